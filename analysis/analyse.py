@@ -163,18 +163,18 @@ def _run(project: Project, entry: Entry, notes: bool, result: Result) -> None:
     from .driver import run_entry
 
     for quick in (bool(entry.names), False):
-        m = run_entry(project, project.parse(entry.path), entry, quick)
-        diagnosis = Diagnosis(m, notes)
-        garbage.count(m.time)
-        if not (m.passed_over and diagnosis.findings):
+        record, cut_short = run_entry(project, project.parse(entry.path), entry, quick)
+        diagnosis = Diagnosis(record, notes)
+        garbage.count(record.end)
+        if not (cut_short and diagnosis.findings):
             break
     result.findings += diagnosis.findings
     result.note_places |= diagnosis.note_places
     result.flows |= {(entry, *flow) for flow in diagnosis.passes.flows()}
-    judged = any(backward.roots for backward in m.backwards) or bool(entry.names)
-    result.covered |= {site for site, recording in m.entered.items() if judged or not recording}
-    result.reached[entry] = frozenset(m.entered)
-    result.files |= m.modules.keys()
+    judged = any(backward.roots for backward in record.backwards) or bool(entry.names)
+    result.covered |= {site for site, recording in record.entered.items() if judged or not recording}
+    result.reached[entry] = frozenset(record.entered)
+    result.files |= record.files
 
 
 def _merge(project: Project, done: list[tuple[Task, Result]], notes: bool, jobs: int) -> Analysis:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from . import stories
-from .backward_pass import Passes
-from .faults import Fault, freed_nodes, in_forward, is_forbidden, spoiled_saves
+from . import wording
 from .findings import Finding, Place, Related, Severity
-from .interpreter.graph import Write
-from .interpreter.machine import Machine
-from .interpreter.writes import root_of
+from .record.faults import Fault, freed_nodes, in_forward, is_forbidden, spoiled_saves
+from .record.graph import Write
+from .record.passes import Passes
+from .record.record import Record
+from .source import root_of
 
 RULE_OF_KIND = {
     "augmented": "augmented-assignment",
@@ -25,21 +25,21 @@ RULE_OF_KIND = {
 
 
 class Diagnosis:
-    def __init__(self, m: Machine, notes: bool) -> None:
-        self.m = m
-        self.passes = Passes(m)
+    def __init__(self, record: Record, notes: bool) -> None:
+        self.record = record
+        self.passes = Passes(record)
         self.note_places: set[Place] = set()
         spoiled = spoiled_saves(self.passes)
         self.findings = list(
             self._tensor_findings([fault for fault in spoiled if not fault.hits_weights], notes)
         )
         stale, freed = [fault for fault in spoiled if fault.hits_weights], freed_nodes(self.passes)
-        if not m.keep_loads:
+        if not record.trains:
             stale, freed = (
                 [],
                 [],
             )  # Those are for the entries that train, which keep the record to explain them.
-        if stale or freed or m.discards or any(backward.retains for backward in self.passes.real):
+        if stale or freed or record.discards or any(backward.retains for backward in self.passes.real):
             from .repairs.stale_graphs import graph_findings
 
             self.findings += graph_findings(self.passes, stale, freed)
@@ -50,7 +50,7 @@ class Diagnosis:
         for fault in faults:
             by_write.setdefault(fault.write, []).append(fault)
         groups: dict[ast.AST, list[Write]] = {}
-        for write in self.m.writes:
+        for write in self.record.writes:
             if write in by_write or write.kind not in ("weights", "lookup"):
                 origin = write.flag.origin if write.flag else None
                 groups.setdefault(origin[1] if origin else write.site, []).append(write)
@@ -66,13 +66,13 @@ class Diagnosis:
                     continue
             from .repairs.tensor_writes import Planner
 
-            planner = planner or Planner(self.m)
+            planner = planner or Planner(self.record)
             repairs, advice = planner.plan(writes, own, forbidden)
-            own.sort(key=lambda fault: not fault.sure)
+            own.sort(key=lambda fault: not fault.certain)
             write = forbidden[0] if forbidden else own[0].write if own else writes[0]
             rule = self._rule(write, own, planner.is_mask(write))
             severity: Severity = (
-                "error" if forbidden or (own and own[0].sure) else "warning" if own else "note"
+                "error" if forbidden or (own and own[0].certain) else "warning" if own else "note"
             )
             story, related = self._story(write, own[0] if own and not forbidden else None)
             keys = frozenset({_key(write)} if severity != "note" else {"note " + _key(write)})
@@ -91,16 +91,16 @@ class Diagnosis:
         return "masked-write" if is_mask else RULE_OF_KIND[write.kind]
 
     def _story(self, write: Write, fault: Fault | None) -> tuple[str, tuple[Related, ...]]:
-        written = stories.related("written", write.run, write.site)
+        written = wording.related("written", write.run, write.site)
         if fault:
-            story = stories.spoiled_tensor(
-                self.m, fault.node, fault.save, write, fault.backward, _place(write)
+            story = wording.spoiled_tensor(
+                self.record, fault.node, fault.save, write, fault.backward, _place(write)
             )
-            related = [stories.related("saved", fault.node.run, fault.node.site), written]
+            related = [wording.related("saved", fault.node.run, fault.node.site), written]
             if fault.backward.real:
-                related.append(stories.related("backward", fault.backward.run, fault.backward.site))
+                related.append(wording.related("backward", fault.backward.run, fault.backward.site))
             return story, tuple(related)
-        actor = stories.quote(write.run, write.run.node if write.kind == "indexed" else write.site)
+        actor = wording.quote(write.run, write.run.node if write.kind == "indexed" else write.site)
         if not is_forbidden(write):
             return (
                 f"{actor} writes in place to a tensor in a graph; no backward in sight needs the old value.",
@@ -114,18 +114,18 @@ class Diagnosis:
 
 def _is_in_graph(write: Write) -> bool:
     node = write.handle.tensor.node
-    if not (write.recorded and node and write.handle.tensor.proven):
+    if not (write.recorded and node and write.handle.tensor.array_like):
         return False
     if write.handle.tensor.is_clone:
         return False  # That is the repair, and is no more worth a note than any out-of-place op.
-    return node.sure or node.weighted or in_forward(write.run) or write.handle.tensor.from_network
+    return node.needs_grad or node.weighted or in_forward(write.run) or write.handle.tensor.from_network
 
 
 def _place(write: Write) -> Place:
     if write.flag and write.flag.origin:
         source, literal = write.flag.origin
         return source.place(literal)
-    return stories.place(write.run, write.site)
+    return wording.place(write.run, write.site)
 
 
 def _key(write: Write) -> str:
@@ -134,5 +134,5 @@ def _key(write: Write) -> str:
         return f"{source.path} flag {getattr(source.scope_of(literal), 'name', '')}"
     target = write.site.target if isinstance(write.site, ast.AugAssign) else write.site
     root = root_of(target) if isinstance(target, ast.expr) else write.run.node
-    name = write.run.frame.source.fingerprint(stories.located(write.run, root))
-    return f"{stories.scope_name(write.run)} {write.kind} {name}"
+    name = write.run.frame.source.fingerprint(wording.located(write.run, root))
+    return f"{wording.scope_name(write.run)} {write.kind} {name}"

@@ -6,18 +6,22 @@ import ast
 import re
 import sys
 
+from .engine import attributes, calls, classes, loops, scopes, statements
+from .engine.machine import Exhausted, Machine
 from .entries import Entry, body_text
-from .interpreter import attributes, calls, classes, loops, networks, scopes, statements
-from .interpreter.graph import Backward, Edge
-from .interpreter.machine import Exhausted, Machine
-from .interpreter.values import NONE, Args, Class, Const, Frame, Function, Instance, Plain, Run, Value
+from .models import dispatch
 from .project import Project
+from .record.graph import Backward, Edge
+from .record.record import Record
+from .record.values import NONE, Args, Class, Const, Frame, Function, Instance, Plain, Run, Value
+from .record.weights import modules
 from .source import Definition, Source
 
 # In statements, on top of a few for each line of the file.
 SCRIPT_BUDGET = 30_000
 TRAINING_BUDGET = 5_000
 FORWARD_BUDGET = 600
+BUDGET_PER_LINE = 4
 RECURSION_LIMIT = 6_000
 
 ACTS = re.compile(
@@ -29,12 +33,13 @@ LISTS_OF_TENSORS = re.compile(r"([lL]ist|Sequence)\[(\w+\.)?Tensor\]")
 OTHER_TYPES = re.compile(r"(Optional\[)?(str|np\.|numpy\.|Path)")
 
 
-def run_entry(project: Project, source: Source, entry: Entry, quick: bool = False) -> Machine:
+def run_entry(project: Project, source: Source, entry: Entry, quick: bool = False) -> tuple[Record, bool]:
+    """Also tells whether a quick run has passed over any call."""
     budget = SCRIPT_BUDGET if not entry.names else TRAINING_BUDGET if entry.trains else FORWARD_BUDGET
     own = source.bindings(source.tree).get(entry.names[0], []) if entry.names else source.tree.body
-    budget += 4 * sum((node.end_lineno or 0) - node.lineno + 1 for node in own)
-    m = Machine(project, source, budget, keep_loads=entry.trains)
-    m.quick = quick
+    budget += BUDGET_PER_LINE * sum((node.end_lineno or 0) - node.lineno + 1 for node in own)
+    m = Machine(Record(project, entry.trains, is_open=bool(entry.names)), source, budget, dispatch)
+    m.quick, exhausted = quick, False
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, RECURSION_LIMIT))
     try:
@@ -43,26 +48,24 @@ def run_entry(project: Project, source: Source, entry: Entry, quick: bool = Fals
         else:
             _run_script(m, source)
     except (Exhausted, RecursionError):
-        m.exhausted, m.path = True, 0
+        exhausted, m.path = True, 0
         for run in m.run.stack():
             _escape_all(m, run.frame)
     finally:
         sys.setrecursionlimit(limit)
-    m.recording, m.path = False, 0
-    return m
+    return m.finish(exhausted), bool(m.cut_short)
 
 
 def _run_script(m: Machine, source: Source) -> None:
     m.modules[source.path] = m.frame
     m.frame.slots["__name__"] = [(0, Const("__main__"))]
     statements.execute(m, source.tree.body)
-    if not m.backwards:
+    if not m.record.backwards:
         m.path = 0
-        _hand_over(m, m.sequence(list(m.losses)))
+        _hand_over(m, m.sequence(list(m.results)))
 
 
 def _run_routine(m: Machine, source: Source, entry: Entry) -> None:
-    m.open = True
     *outer, name = entry.names
     found = scopes.own_name(m, scopes.module_frame(m, source), entry.names[0])
     for inner in outer[1:]:
@@ -88,13 +91,15 @@ def _run_routine(m: Machine, source: Source, entry: Entry) -> None:
     returned = m.sequence(results)
     m.escape(returned)
     if isinstance(receiver, Instance):
-        for part in networks.modules(m, receiver):
+        for part in modules(receiver, m.path):
             _escape_all(m, part)
-    if not m.backwards:
+    if not m.record.backwards:
         kept = [
-            store.value for store in m.stores if store.holder is receiver and store.time > m.sampling_since
+            store.value
+            for store in m.record.stores
+            if store.holder is receiver and store.time > m.sampling_since
         ]
-        _hand_over(m, m.sequence([*results, *m.losses, *kept]))
+        _hand_over(m, m.sequence([*results, *m.results, *kept]))
 
 
 def _escape_all(m: Machine, holder: Frame | Instance) -> None:
@@ -106,7 +111,7 @@ def _escape_all(m: Machine, holder: Frame | Instance) -> None:
 def _hand_over(m: Machine, value: Value) -> None:
     """A caller out of sight will run backward on these."""
     roots = [Edge(guard, h, h.tensor.node) for guard, h in m.tensors_in(value, depth=6) if h.tensor.node]
-    m.backwards.append(Backward(roots, m.run.node, m.run, m.tick(), 0, real=False))
+    m.record.backwards.append(Backward(roots, m.run.node, m.run, m.tick(), 0, real=False))
 
 
 def _call_others(m: Machine, receiver: Value, trainer: Function, pattern: re.Pattern[str] | None) -> None:
@@ -148,7 +153,7 @@ def _call(
             if (value := _argument(m, signature, name, default, annotation, position)) is not None:
                 args.keywords[name] = value
     top = m.run
-    run = m.run = Run(top.node, m.frame, None, m.tick(), m.path, m.grad)
+    run = m.run = Run(top.node, m.frame, None, m.tick(), m.path, m.modes.grad)
     result = calls.call(m, callee, args, top.node)
     run.end, m.run = m.tick(), top
     return result
@@ -175,7 +180,7 @@ def _argument(
         return listed
     value = m.unknown(name, may_need_grad=not constructing)
     is_tensor = annotation.endswith("Tensor") and "[" not in annotation
-    value.tensor.proven = is_tensor or (
+    value.tensor.array_like = is_tensor or (
         function.name == "forward" and not position and name in ("x", "input")
     )
     m.escape(value)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from .candidates import candidates
+from .may_write import write_scan
 from .project import Project
 from .source import Definition, Source, inner_statements, is_main_guard
 from .unrecorded import only_called_under_no_grad
@@ -83,7 +83,7 @@ def is_script(project: Project, source: Source, seen: set[str]) -> bool:
     """`seen` gathers the files that the answer depends on."""
     work = [statement for statement in source.tree.body if not isinstance(statement, DECLARATIONS)]
     in_package = project.text(os.path.join(os.path.dirname(source.path), "__init__.py")) is not None
-    writing = [statement for statement in work if candidates(source).in_statement(statement, source.tree)]
+    writing = [statement for statement in work if write_scan(source).in_statement(statement, source.tree)]
     if writing and (not in_package or any(USES_TORCH.search(_text(source, s)) for s in work)):
         return True
     if has_backward(source.text) and any(map(_calls_something, work)):
@@ -185,8 +185,8 @@ def training_routines(source: Source, distances: dict[str, int]) -> list[Routine
 
 def writing_routines(source: Source) -> list[Routine]:
     """A module's forward comes first where it may lead to the write, since it gives the real arguments."""
-    every = list(routines(source)) if candidates(source).lines else []
-    writing = [routine for routine in every if candidates(source).in_function(routine.node)]
+    every = list(routines(source)) if write_scan(source).lines else []
+    writing = [routine for routine in every if write_scan(source).in_function(routine.node)]
     if writing and "no_grad" in source.text:
         unrecorded = only_called_under_no_grad(source, [routine.node for routine in every])
         writing = [routine for routine in writing if routine.node.name not in unrecorded]

@@ -205,3 +205,15 @@ def is_pure(node: ast.AST) -> bool:
     """Whether evaluating it twice is the same as once."""
     impure = (ast.Call, ast.NamedExpr, ast.Await, ast.Yield, ast.YieldFrom)
     return not any(isinstance(inner, impure) for inner in ast.walk(node))
+
+
+def root_of(node: ast.expr) -> ast.expr:
+    """`y` in `y[0].view(-1).mul_(2)`: the variable or attribute that the chain starts from."""
+    while not dotted(node) or (isinstance(node, ast.Attribute) and node.attr in ("data", "T")):
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+            node = node.func.value
+        elif isinstance(node, ast.Subscript | ast.Attribute):
+            node = node.value
+        else:
+            break
+    return node

@@ -13,7 +13,7 @@ from .frames import coloured_patch, frame
 from .streams import say, write_styled, write_text
 
 if TYPE_CHECKING:
-    from ..workspace.repair_loop import Proposal
+    from ..workspace.repair_loop import Preview
 
 
 class Approver:
@@ -21,13 +21,13 @@ class Approver:
         self._workspace = workspace
         self._standing_answer: bool | None = None
 
-    def __call__(self, proposal: Proposal) -> bool:
+    def __call__(self, preview: Preview) -> bool:
         if self._standing_answer is not None:
             return self._standing_answer
         try:
-            self._show(proposal)
+            self._show(preview)
         except Refusal as refusal:
-            say(f"{display_path(proposal.finding.place.path)}: {refusal}", "red")
+            say(f"{display_path(preview.finding.place.path)}: {refusal}", "red")
             return False
         while True:
             write_text(
@@ -44,12 +44,12 @@ class Approver:
             if answer in ("n", "no", "q", "quit"):
                 return False
 
-    def _show(self, proposal: Proposal) -> None:
+    def _show(self, preview: Preview) -> None:
         sources = self._workspace.sources
-        before = {path: sources[path].edited(text) for path, text in proposal.before.items()}
+        before = {path: sources[path].edited(text) for path, text in preview.before.items()}
         patch = b"".join(
             make_patch(display_path(path), before[path].data, sources[path].edited(text).data)
-            for path, text in sorted(proposal.after.items())
+            for path, text in sorted(preview.after.items())
         )
-        write_styled(frame(self._workspace.describe(proposal.finding, before)), sys.stderr)
+        write_styled(frame(self._workspace.describe(preview.finding, before)), sys.stderr)
         write_styled(coloured_patch(patch), sys.stderr)

@@ -19,7 +19,7 @@ from .streams import say
 from .summary import FAILED, INTERRUPTED, exit_status, print_apply_summary, print_failures, print_repairs
 
 if TYPE_CHECKING:
-    from ..tracing.events import Run
+    from ..tracing.events import Recording
     from ..tracing.runs import TraceReport
 
 
@@ -87,7 +87,7 @@ def trace(
     raise typer.Exit(FAILED if result.run.broke_off else exit_status(report, repairing=fix))
 
 
-def _print_run(run: Run, python: str) -> None:
+def _print_run(run: Recording, python: str) -> None:
     for part in run.untraced:
         say(f"Not traced: {part}.", "yellow")
     if run.ending == "no-torch":

@@ -28,7 +28,7 @@ from . import (
 from .draft import Draft
 from .errors import EditError
 from .layout import Layout
-from .source import Source, parse
+from .source import SourceText, parse
 
 __all__ = ["EditError", "apply_edits"]
 
@@ -60,7 +60,7 @@ def apply_edits(text: str, edits: Sequence[Edit]) -> str:
     imports = [edit for edit in edits if isinstance(edit, kinds.ImportTorch)][:1]
     unique = [*imports, *dict.fromkeys(edit for edit in edits if not isinstance(edit, kinds.ImportTorch))]
     terminated = text.endswith("\n")
-    source = Source(text if terminated else text + "\n")
+    source = SourceText(text if terminated else text + "\n")
     try:
         layout = _plan(source, unique)
         if layout.draft.crowded:
@@ -75,7 +75,7 @@ def apply_edits(text: str, edits: Sequence[Edit]) -> str:
     return result if terminated else result.removesuffix("\n")
 
 
-def _plan(source: Source, edits: Sequence[Edit]) -> Layout:
+def _plan(source: SourceText, edits: Sequence[Edit]) -> Layout:
     layout = Layout(Draft(source))
     for edit in edits:
         if type(edit) in _WITHIN_A_STATEMENT:

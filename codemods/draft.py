@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 
 from .errors import EditError
-from .source import Extent, Source
+from .source import Extent, SourceText
 
 
 class Layer(IntEnum):
@@ -36,7 +36,7 @@ class _Patch:
 class Draft:
     """A rewrite is a function of the text at its extent, which already holds the rewrites inside it."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: SourceText) -> None:
         self.source = source
         # Statements that need lines of their own but share one. The draft is void unless this stays empty.
         self.crowded: list[ast.stmt] = []

@@ -10,7 +10,7 @@ from ..analysis.edits import Span
 from .draft import Draft, Layer
 from .errors import EditError
 from .fragments import ShallowTransformer, call_method, transform_expression
-from .source import Extent, Source
+from .source import Extent, SourceText
 
 
 class MethodCallTransformer(ShallowTransformer):
@@ -21,7 +21,7 @@ class MethodCallTransformer(ShallowTransformer):
         return call_method(updated_node, self.method)
 
 
-def _with_own_parentheses(source: Source, node: ast.expr) -> Extent:
+def _with_own_parentheses(source: SourceText, node: ast.expr) -> Extent:
     bare = source.extent(node)
     if isinstance(node, ast.Name | ast.Attribute | ast.Subscript | ast.Call):
         return bare

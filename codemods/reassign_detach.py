@@ -11,7 +11,7 @@ from ..analysis.edits import ReassignDetach
 from .draft import Layer
 from .fragments import ShallowTransformer, assign, parse_expression, transform_statement
 from .layout import Layout
-from .source import Source
+from .source import SourceText
 
 
 class ReassignTransformer(ShallowTransformer):
@@ -28,7 +28,7 @@ class ReassignTransformer(ShallowTransformer):
         return assign(self.target, value)
 
 
-def _comments_of(source: Source, statement: ast.stmt) -> list[str]:
+def _comments_of(source: SourceText, statement: ast.stmt) -> list[str]:
     above = source.text[source.whole_lines(statement).start : source.extent(statement).start]
     return [line.strip() for line in (*above.split("\n"), source.trailing_comment(statement)) if line.strip()]
 

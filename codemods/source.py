@@ -38,10 +38,10 @@ def parse(text: str, what: str) -> ast.Module:
         raise EditError(f"{what} does not parse: {error}") from error
 
 
-class Source:
+class SourceText:
     """A text that ends in a newline. With `original`, that program laid out anew, under its old spans."""
 
-    def __init__(self, text: str, original: Source | None = None) -> None:
+    def __init__(self, text: str, original: SourceText | None = None) -> None:
         self.text = text
         self.tree = parse(text, "the file")
         self.lines = text.split("\n")
@@ -153,7 +153,7 @@ class Source:
     def shares_line(self, statement: ast.stmt) -> bool:
         return bool(self._gap_before(statement)) or not _LINE_END.match(self.text, self.extent(statement).end)
 
-    def unfolded(self, statements: Iterable[ast.stmt]) -> Source:
+    def unfolded(self, statements: Iterable[ast.stmt]) -> SourceText:
         """The same program, with the lines of these statements split into one statement a line."""
         breaks: dict[Extent, str] = {}
         for statement in statements:
@@ -170,7 +170,7 @@ class Source:
         for gap in sorted(breaks):
             pieces += [self.text[done : gap.start], breaks[gap]]
             done = gap.end
-        return Source("".join(pieces) + self.text[done:], self)
+        return SourceText("".join(pieces) + self.text[done:], self)
 
     def trailing_comment(self, statement: ast.stmt) -> str:
         """With the space before it; empty where there is none."""

@@ -12,11 +12,11 @@ from ..workspace import runs
 from ..workspace.loading import Workspace
 from ..workspace.repair_loop import repair as repair_statically
 from .candidates import Candidate, candidates
-from .events import Fault, Run
+from .events import Recording, TracedFault
 from .matching import GRAPH_RULES, corresponds, own_lines
+from .narrator import Narrator, Traced
 from .origins import Origins
 from .snapshots import snapshot
-from .stories import Narrator, Traced
 from .syntax import Files, earlier_lines
 
 
@@ -30,7 +30,9 @@ class Attempt:
     by_construction: bool
 
 
-def attempts(workspace: Workspace, origins: Origins, project: Project, run: Run) -> Iterator[Attempt | None]:
+def attempts(
+    workspace: Workspace, origins: Origins, project: Project, run: Recording
+) -> Iterator[Attempt | None]:
     """`run` is the traced run of `project`. None stands for a way that yields nothing here."""
     files = Files(project.text)
     traced = [
@@ -62,7 +64,7 @@ def attempts(workspace: Workspace, origins: Origins, project: Project, run: Run)
 
 
 def _static(
-    workspace: Workspace, traced: Project, faults: Sequence[Fault], *, graphs: bool
+    workspace: Workspace, traced: Project, faults: Sequence[TracedFault], *, graphs: bool
 ) -> Attempt | None:
     def wanted(finding: Finding, current: Project) -> bool:
         def lines(place: Place) -> list[int]:

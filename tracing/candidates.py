@@ -9,10 +9,10 @@ from itertools import zip_longest
 
 from ..analysis import edits
 from ..analysis.findings import Repair
-from ..analysis.ops import table
+from ..analysis.models.torch.ops import table
 from ..analysis.source import is_pure
 from .enclosing import enclose
-from .events import Fault, Frame
+from .events import StackFrame, TracedFault
 from .flags import flag_sources
 from .origins import Origins, import_path
 from .syntax import File, Files
@@ -28,7 +28,7 @@ class Candidate:
     by_construction: bool = False
 
 
-def candidates(faults: Sequence[Fault], files: Files, origins: Origins) -> list[Candidate]:
+def candidates(faults: Sequence[TracedFault], files: Files, origins: Origins) -> list[Candidate]:
     """For the faults of one write, best first.
 
     A rewrite of the write hides it from other names for the tensor, and a run shows only the paths that it
@@ -48,7 +48,9 @@ def candidates(faults: Sequence[Fault], files: Files, origins: Origins) -> list[
     return list(dict.fromkeys(found))
 
 
-def _under_no_grad(fault: Fault, frame: Frame, file: File, origins: Origins) -> Iterator[Candidate]:
+def _under_no_grad(
+    fault: TracedFault, frame: StackFrame, file: File, origins: Origins
+) -> Iterator[Candidate]:
     """One write of constants that initialises or updates a parameter: no gradient is cut."""
     statement = file.statement(frame)
     if statement is None or fault.role != "parameter" or fault.from_graph or origins.within(fault.written):
@@ -71,7 +73,7 @@ def _under_no_grad(fault: Fault, frame: Frame, file: File, origins: Origins) -> 
         yield Candidate(Repair("write to the parameter under `no_grad`.", enclosed), by_construction=True)
 
 
-def _flags_off(fault: Fault, files: Files, origins: Origins) -> Iterator[Repair]:
+def _flags_off(fault: TracedFault, files: Files, origins: Origins) -> Iterator[Repair]:
     for file, source in flag_sources(fault, files, origins):
         if isinstance(source, ast.Constant):
             edit: edits.Edit = edits.FlagOff(file.path, file.span(source))
@@ -80,7 +82,9 @@ def _flags_off(fault: Fault, files: Files, origins: Origins) -> Iterator[Repair]
         yield Repair("switch `inplace` off.", (edit,))
 
 
-def _rewrites(faults: Sequence[Fault], frame: Frame, file: File, origins: Origins) -> Iterator[Repair]:
+def _rewrites(
+    faults: Sequence[TracedFault], frame: StackFrame, file: File, origins: Origins
+) -> Iterator[Repair]:
     fault, statement = faults[0], file.statement(frame)
     if statement is None:
         return
@@ -114,7 +118,7 @@ def _rewrites(faults: Sequence[Fault], frame: Frame, file: File, origins: Origin
             )
 
 
-def _twin(call: ast.Call, method: ast.Attribute, file: File, fault: Fault) -> Iterator[Repair]:
+def _twin(call: ast.Call, method: ast.Attribute, file: File, fault: TracedFault) -> Iterator[Repair]:
     op = table.method(method.attr)
     if op is None or op.twin is None:
         return
@@ -137,7 +141,7 @@ def _twin(call: ast.Call, method: ast.Attribute, file: File, fault: Fault) -> It
         )
 
 
-def _clones_at_saves(faults: Sequence[Fault], files: Files, origins: Origins) -> Iterator[Candidate]:
+def _clones_at_saves(faults: Sequence[TracedFault], files: Files, origins: Origins) -> Iterator[Candidate]:
     """Each candidate makes one choice at every save that was hit. The last, as for `h * h`, makes all."""
     by_save = {(origins.nearest(fault.saved), fault.is_output): fault for fault in faults}
     choices = [_clonable(fault, frame, files, origins) for (frame, _), fault in by_save.items() if frame]
@@ -153,7 +157,9 @@ def _clones_at_saves(faults: Sequence[Fault], files: Files, origins: Origins) ->
         yield Candidate(repair, all(certain for _, certain in chosen))
 
 
-def _clonable(fault: Fault, frame: Frame, files: Files, origins: Origins) -> list[tuple[edits.Edit, bool]]:
+def _clonable(
+    fault: TracedFault, frame: StackFrame, files: Files, origins: Origins
+) -> list[tuple[edits.Edit, bool]]:
     """The expressions that may stand for the saved tensor, each with whether a clone is surely harmless."""
     file = files[frame.path]
     nodes = [node for node in file.nodes(frame) if isinstance(node, ast.expr | ast.AugAssign)]
@@ -183,7 +189,7 @@ def _is_unpacked(node: ast.AST, file: File) -> bool:
     return isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Tuple | ast.List)
 
 
-def _names_of_target(fault: Fault, files: Files, origins: Origins) -> set[str]:
+def _names_of_target(fault: TracedFault, files: Files, origins: Origins) -> set[str]:
     names = {fault.name.rpartition(".")[2]} if fault.name else set()
     frame = origins.nearest(fault.written)
     statement = frame and files[frame.path].statement(frame)
@@ -218,7 +224,7 @@ def _operands(node: ast.AST, *, receiver: bool) -> list[ast.expr]:
     return [one for one in flat if isinstance(one, (*_REFERENCES, ast.Call, ast.BinOp))]
 
 
-def _written(statement: ast.stmt, fault: Fault) -> ast.expr | None:
+def _written(statement: ast.stmt, fault: TracedFault) -> ast.expr | None:
     """The expression for the whole tensor that the statement writes to."""
     target: ast.expr | None = None
     for node in ast.walk(statement):

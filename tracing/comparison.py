@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 
-from .events import Fingerprint, Run
+from .events import Fingerprint, Recording
 
 # A rewrite may change the order of a sum. Rounding then grows from one update to the next.
 _ROUNDINGS = 16
 _SINGLE_PRECISION = 2.0**-23
 
 
-def different_values(reference: Run, trial: Run, *, readouts: bool = True) -> str | None:
+def different_values(reference: Recording, trial: Recording, *, readouts: bool = True) -> str | None:
     """Compares losses, gradients and the values that the program reads out, as far as the reference got."""
     if len(trial.passes) < len(reference.passes) or (
         reference.ending != "fault" and len(trial.passes) > len(reference.passes)
@@ -30,13 +30,13 @@ def different_values(reference: Run, trial: Run, *, readouts: bool = True) -> st
     return None
 
 
-def is_informative(reference: Run) -> bool:
+def is_informative(reference: Recording) -> bool:
     """Gradients that are all zero or NaN would equal those of any repair."""
     gradients = [gradient for one in reference.passes for gradient in one.gradients]
     return any(gradient.sums[0] > 0 for gradient in gradients) and not any(one.sums[3] for one in gradients)
 
 
-def lost_gradients(reference: Run, trial: Run, *, keeps_losses: bool) -> str | None:
+def lost_gradients(reference: Recording, trial: Recording, *, keeps_losses: bool) -> str | None:
     """A detach may rightly cut a parameter off from some steps, though not from all."""
     for optimizer, expected in sorted(reference.steps.items()):
         found = trial.steps.get(optimizer, [])

@@ -39,10 +39,10 @@ def trace() -> Iterator[Trace]:
     The forward, the write and the backward must all lie within the block, in this thread.
     """
     from .events import read_events
+    from .narrator import Narrator
     from .origins import Origins
     from .probe.errors import fault_behind
     from .probe.session import probe
-    from .stories import Narrator
     from .syntax import Files
 
     result = Trace()

@@ -21,7 +21,7 @@ _UNTRACED = {
 }
 
 
-class Frame(NamedTuple):
+class StackFrame(NamedTuple):
     """Columns count bytes from 0, as ast does, and are unknown before Python 3.11."""
 
     path: str
@@ -33,11 +33,11 @@ class Frame(NamedTuple):
 
 
 # Innermost first.
-Stack = tuple[Frame, ...]
+Stack = tuple[StackFrame, ...]
 
 
 @dataclass(frozen=True)
-class Fault:
+class TracedFault:
     """A save, a write and a backward, as far as each is known."""
 
     kind: Kind
@@ -100,13 +100,13 @@ class BackwardPass(NamedTuple):
 
 
 @dataclass
-class Run:
+class Recording:
     ending: Ending = "crashed"
     # What a crash was.
     detail: str = ""
     torch_version: str | None = None
     backwards: int = 0
-    faults: list[Fault] = field(default_factory=list)
+    faults: list[TracedFault] = field(default_factory=list)
     untraced: list[str] = field(default_factory=list)
     # The files of all imported modules.
     files: list[str] = field(default_factory=list)
@@ -118,7 +118,7 @@ class Run:
     steps: dict[int, list[frozenset[int]]] = field(default_factory=dict)
 
     @property
-    def errors(self) -> list[Fault]:
+    def errors(self) -> list[TracedFault]:
         return [fault for fault in self.faults if fault.kind != "silent"]
 
     @property
@@ -126,8 +126,8 @@ class Run:
         return self.ending in ("crashed", "no-torch", "interrupted")
 
 
-def read_events(events: Iterable[Mapping[str, Any]]) -> Run:
-    run = Run()
+def read_events(events: Iterable[Mapping[str, Any]]) -> Recording:
+    run = Recording()
     for event in events:
         match event["event"]:
             case "torch":
@@ -152,12 +152,12 @@ def read_events(events: Iterable[Mapping[str, Any]]) -> Run:
     return run
 
 
-def _fault(event: Mapping[str, Any]) -> Fault:
+def _fault(event: Mapping[str, Any]) -> TracedFault:
     fields = {key: value for key, value in event.items() if key != "event"}
-    fields.update({key: tuple(Frame(*frame) for frame in event[key]) for key in _STACKS if key in event})
+    fields.update({key: tuple(StackFrame(*frame) for frame in event[key]) for key in _STACKS if key in event})
     if "shape" in event:
         fields["shape"] = tuple(event["shape"])
-    return Fault(**fields)
+    return TracedFault(**fields)
 
 
 def _fingerprint(entry: Mapping[str, Any]) -> Fingerprint:

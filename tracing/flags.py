@@ -5,12 +5,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from .events import Fault
+from .events import TracedFault
 from .origins import Origins
 from .syntax import File, Files
 
 
-def flag_sources(fault: Fault, files: Files, origins: Origins) -> list[tuple[File, ast.Constant | ast.Call]]:
+def flag_sources(
+    fault: TracedFault, files: Files, origins: Origins
+) -> list[tuple[File, ast.Constant | ast.Call]]:
     """Likeliest first: a literal, or a call whose `inplace=` is computed, as from a configuration."""
     if fault.keyword != "inplace":
         return []

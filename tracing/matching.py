@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from ..analysis.findings import Finding, Place, Related
-from .events import Fault, Stack
-from .stories import Narrator
+from .events import Stack, TracedFault
+from .narrator import Narrator
 
 # Their repairs change what is computed; those of all other rules keep every value.
 GRAPH_RULES = frozenset({"step-before-backward", "carried-state", "stored-graph", "discarded-detach"})
@@ -20,7 +20,7 @@ def own_lines(place: Place) -> range:
     return range(place.line, place.end_line + 1)
 
 
-def corresponds(finding: Finding, fault: Fault, lines: Lines = own_lines) -> bool:
+def corresponds(finding: Finding, fault: TracedFault, lines: Lines = own_lines) -> bool:
     if finding.severity == "note" or fault.kind == "silent":
         return False
 
@@ -42,7 +42,7 @@ def corresponds(finding: Finding, fault: Fault, lines: Lines = own_lines) -> boo
     return on("written", fault.written, fault.flag)
 
 
-def merge(narrator: Narrator, faults: Sequence[Fault], static: Sequence[Finding]) -> list[Finding]:
+def merge(narrator: Narrator, faults: Sequence[TracedFault], static: Sequence[Finding]) -> list[Finding]:
     """The traced findings, each with the cause and the repairs that the static analysis knows for it."""
     merged: dict[tuple[Place, str], Finding] = {}
     for one in narrator.tell(faults):

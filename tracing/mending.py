@@ -10,7 +10,7 @@ from ..analysis.project import Project
 from ..workspace.loading import Workspace
 from . import comparison
 from .attempts import Attempt, attempts
-from .events import Fault, Run
+from .events import Recording, TracedFault
 from .origins import Origins
 from .process import Help
 from .syntax import earlier_lines
@@ -25,7 +25,7 @@ Texts = Mapping[str, str]
 class Mended:
     project: Project
     # The traced run of `project`.
-    run: Run
+    run: Recording
     # Places refer to the texts as they were given.
     repaired: list[tuple[Finding, Repair]] = field(default_factory=list)
     rolled_back: list[tuple[Finding, Repair, str]] = field(default_factory=list)
@@ -36,7 +36,7 @@ class Mended:
 class Values:
     """A run whose values can be compared, and how to have it again."""
 
-    run: Run
+    run: Recording
     texts: Texts
     help: Help = "trace"
 
@@ -46,8 +46,8 @@ class Mender:
         self,
         workspace: Workspace,
         origins: Origins,
-        first: Run,
-        rerun: Callable[[Texts, Help], Run],
+        first: Recording,
+        rerun: Callable[[Texts, Help], Recording],
         tell: Callable[[str], None],
     ) -> None:
         self._workspace, self._origins, self._rerun, self._tell = workspace, origins, rerun, tell
@@ -184,20 +184,20 @@ class Mender:
         clean = f"Without the tracer the program runs {extent} with no error"
         self.state.evidence.insert(0, f"{clean} (backward passes: {plain.backwards}).")
 
-    def _run(self, texts: Texts, help: Help) -> Run:
+    def _run(self, texts: Texts, help: Help) -> Recording:
         run = self._rerun(texts, help)
         if run.ending == "interrupted":
             raise KeyboardInterrupt
         return run
 
-    def _count(self, run: Run) -> int:
-        def lines(fault: Fault) -> tuple[tuple[str, int], ...]:
+    def _count(self, run: Recording) -> int:
+        def lines(fault: TracedFault) -> tuple[tuple[str, int], ...]:
             frames = self._origins.own_frames(fault.written) + self._origins.own_frames(fault.saved)
             return tuple((frame.path, frame.line) for frame in frames)
 
         return len({lines(fault) for fault in run.errors})
 
-    def _end_of(self, run: Run, texts: Mapping[str, str]) -> object:
+    def _end_of(self, run: Recording, texts: Mapping[str, str]) -> object:
         """The error that ends a run, in terms that an edit does not change."""
         for fault in run.errors:
             if fault.ends_run and (frame := self._origins.nearest(fault.written or fault.backward)):

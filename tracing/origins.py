@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 
 from ..workspace.paths import folders_upward, is_below, is_package
-from .events import Frame, Stack
+from .events import Stack, StackFrame
 
 _INSTALLED = ("site-packages", "dist-packages")
 
@@ -24,7 +24,7 @@ class Origins:
         own = tuple(frame for frame in stack if self.owns(frame.path))
         return own or tuple(frame for frame in stack if not _is_library(frame.path))
 
-    def nearest(self, stack: Stack) -> Frame | None:
+    def nearest(self, stack: Stack) -> StackFrame | None:
         """Where a program is all library, as under `-m`, the nearest frame outside torch stands in."""
         return next(iter(self.own_frames(stack) or _outside_torch(stack) or stack), None)
 

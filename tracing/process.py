@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..workspace.errors import SettingsError
-from .events import Run, read_events
+from .events import Recording, read_events
 
 # none: the probe only counts backward passes, and autograd raises as ever.  trace: it carries on past faults.
 # views: it also lets the program write to the pieces of a split.
@@ -66,7 +66,7 @@ def run_program(
     overlay: Mapping[str, str] | None = None,
     quiet: bool = False,
     timeout: float | None = None,
-) -> Run:
+) -> Recording:
     """`overlay` holds texts to run in place of their files. With `evidence` the run is seeded."""
     with tempfile.TemporaryDirectory(prefix="inplacefix-") as scratch:
         events, settings = Path(scratch, "events.jsonl"), Path(scratch, "settings.json")

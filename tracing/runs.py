@@ -17,11 +17,11 @@ from ..workspace.paths import is_below, project_root
 from ..workspace.repair_loop import Outcome
 from ..workspace.reports import Location, Report
 from ..workspace.settings import Settings
-from .events import Run
+from .events import Recording
 from .matching import merge
+from .narrator import Narrator
 from .origins import Origins
 from .process import Help, Program, run_program
-from .stories import Narrator
 from .syntax import Files
 
 # A trial that takes this many times the first run, and a minute more, is taken to hang.
@@ -31,7 +31,7 @@ _PATIENCE = 10
 @dataclass
 class TraceReport:
     # The program's first run.
-    run: Run
+    run: Recording
     report: Report
     evidence: list[str] = field(default_factory=list)
     # The finding's place, the repair and the reason.
@@ -61,7 +61,7 @@ def trace_program(
     run = run_program(program, evidence=fix)
     timeout = 60 + _PATIENCE * (time.monotonic() - started)
 
-    def rerun(overlay: Mapping[str, str], help: Help) -> Run:
+    def rerun(overlay: Mapping[str, str], help: Help) -> Recording:
         return run_program(program, help=help, evidence=True, overlay=overlay, quiet=True, timeout=timeout)
 
     workspace, origins = load_participants(run, home_of(program), settings)
@@ -82,7 +82,7 @@ def trace_program(
     return TraceReport(run, report, mended.evidence, list(dict.fromkeys(rolled_back)), interrupted)
 
 
-def load_participants(run: Run, home: str, settings: Settings) -> tuple[Workspace, Origins]:
+def load_participants(run: Recording, home: str, settings: Settings) -> tuple[Workspace, Origins]:
     """The user's own files that took part in the run: the only ones that a repair may touch."""
     root, working = project_root(home), os.path.realpath(os.curdir)
     roots = [root, working] if is_below(home, working) and os.path.dirname(working) != working else [root]
@@ -101,7 +101,7 @@ def _report(
     workspace: Workspace,
     origins: Origins,
     project: Project,
-    run: Run,
+    run: Recording,
     repaired: Sequence[tuple[Finding, Repair]] = (),
 ) -> Report:
     def read(path: str) -> str | None:

@@ -10,7 +10,7 @@ from itertools import groupby
 from ..analysis import edits
 from ..analysis.findings import Repair
 from .enclosing import enclose
-from .events import Fault, Run
+from .events import Recording, TracedFault
 from .origins import Origins
 from .syntax import File, Files
 
@@ -21,7 +21,7 @@ _SUMMARY = (
 )
 
 
-def snapshot(run: Run, faults: Sequence[Fault], files: Files, origins: Origins) -> Repair | None:
+def snapshot(run: Recording, faults: Sequence[TracedFault], files: Files, origins: Origins) -> Repair | None:
     """Only where the run shows that no graph outlives its round of updates.
 
     Carried state, an accumulator and stored outputs all do, and a snapshot would merely silence them.
@@ -59,6 +59,6 @@ def _stretches(statements: dict[ast.stmt, File]) -> Iterator[tuple[File, edits.S
                 yield file, replace(spans[0], end_line=spans[-1].end_line, end_column=spans[-1].end_column)
 
 
-def _saw_rounds_repeat(run: Run) -> bool:
+def _saw_rounds_repeat(run: Recording) -> bool:
     """A graph can be seen to outlive its round only in a run that was not cut short before the next."""
     return run.ending == "finished" or run.backwards >= _ENOUGH_BACKWARDS

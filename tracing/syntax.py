@@ -9,7 +9,7 @@ from ..analysis.findings import Place
 from ..analysis.project import PARSE_ERRORS
 from ..analysis.source import Source
 from ..workspace.lines import changed_blocks, split_lines
-from .events import Frame
+from .events import StackFrame
 
 Node = ast.expr | ast.stmt
 
@@ -22,7 +22,7 @@ class File(Source):
             super().__init__(path, "")
             self.text = text
 
-    def nodes(self, frame: Frame) -> list[Node]:
+    def nodes(self, frame: StackFrame) -> list[Node]:
         """The node that was running. Without columns, all on the line that may have been, innermost first."""
         nodes = [node for node in ast.walk(self.tree) if isinstance(node, Node)]
         if frame.column is not None:
@@ -36,11 +36,11 @@ class File(Source):
         on_line = [node for node in nodes if node.lineno <= frame.line <= _end(node)[0]]
         return [node for node in reversed(on_line) if isinstance(node, kinds)]
 
-    def statement(self, frame: Frame) -> ast.stmt | None:
+    def statement(self, frame: StackFrame) -> ast.stmt | None:
         above = (node for found in self.nodes(frame)[:1] for node in (found, *self.ancestors(found)))
         return next((node for node in above if isinstance(node, ast.stmt)), None)
 
-    def frame_place(self, frame: Frame) -> Place:
+    def frame_place(self, frame: StackFrame) -> Place:
         if frame.end_line > len(self.lines):
             return Place(self.path, frame.line, 1, frame.line, 1)
         if frame.column is not None and frame.end_column is not None:

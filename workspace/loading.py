@@ -12,20 +12,22 @@ from .errors import Refusal
 from .paths import common_folder, is_below, project_root
 from .reports import Diagnostic, Location
 from .settings import Settings
-from .sources import Source, decode, read_source
+from .sources import SourceFile, decode, read_source
 from .suppression import is_suppressed
 
 
 class Workspace:
     """The files to report on and to edit, and the project around them, which is only read."""
 
-    def __init__(self, root: str, settings: Settings, reader: Callable[[str], Source] = read_source) -> None:
+    def __init__(
+        self, root: str, settings: Settings, reader: Callable[[str], SourceFile] = read_source
+    ) -> None:
         self.root = root
         self.settings = settings
-        self.sources: dict[str, Source] = {}
+        self.sources: dict[str, SourceFile] = {}
         self.skipped: dict[str, str] = {}
         self._reader = reader
-        self._neighbours: dict[str, Source | None] = {}
+        self._neighbours: dict[str, SourceFile | None] = {}
 
     def add(self, path: str, data: bytes | str | None = None) -> None:
         """Take the file at the absolute `path`, or the buffer `data` that stands for it."""
@@ -38,7 +40,7 @@ class Workspace:
         texts = {path: source.text for path, source in self.sources.items()}
         return Project(self.root, texts, self._read, self._name_line)
 
-    def source(self, path: str) -> Source | None:
+    def source(self, path: str) -> SourceFile | None:
         """Any file that can be read, given or not."""
         if path in self.sources:
             return self.sources[path]
@@ -60,7 +62,7 @@ class Workspace:
             return False
         return not is_suppressed(project.text(path) or "", finding.place.line, rule)
 
-    def describe(self, finding: Finding, edited: Mapping[str, Source] | None = None) -> Diagnostic:
+    def describe(self, finding: Finding, edited: Mapping[str, SourceFile] | None = None) -> Diagnostic:
         """`edited` holds the files whose lines the finding counts after an edit."""
         edited = edited or {}
         message = finding.message
@@ -71,7 +73,7 @@ class Workspace:
         related = tuple(zip((related.role for related in finding.related), others, strict=True))
         return Diagnostic(location, finding.rule, finding.severity, message, finding.fix, related)
 
-    def locate(self, place: Place, source: Source | None = None) -> Location:
+    def locate(self, place: Place, source: SourceFile | None = None) -> Location:
         source = source or self.source(place.path)
         if source is None:
             return Location(place.path, None, place.line, place.column, place.end_line, place.end_column)

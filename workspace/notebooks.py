@@ -13,7 +13,7 @@ from .limits import MAX_CODE_BYTES, MAX_NOTEBOOK_BYTES, check_size
 from .lines import carry_lines, split_lines, with_lf
 from .magics import Masks, is_python_cell
 from .notebook_json import replace_sources
-from .sources import Source
+from .sources import SourceFile
 
 # A statement, not a comment: a statement that is moved takes the comments above it along.
 _MARKER = "pass  # notebook cell {}"
@@ -30,7 +30,7 @@ class _Cell:
     marker_line: int
 
 
-class Notebook(Source):
+class Notebook(SourceFile):
     def __init__(self, path: str, data: bytes) -> None:
         check_size(len(data), MAX_NOTEBOOK_BYTES)
         self._masks = Masks()
@@ -59,7 +59,7 @@ class Notebook(Source):
         timed = re.match(r"\s*(%time\s+)", shown)
         return shown, len(self._cell_at(line).indent) + (len(timed[1]) if timed else 0)
 
-    def reword(self, message: str, edited: Source) -> str:
+    def reword(self, message: str, edited: SourceFile) -> str:
         markers = {str(cell.number): cell.marker_line for cell in self._cells}
 
         def rename(match: re.Match[str]) -> str:
@@ -70,7 +70,7 @@ class Notebook(Source):
     def _cell_at(self, line: int) -> _Cell:
         return self._cells[max(bisect_right(self._cells, line, key=lambda cell: cell.marker_line) - 1, 0)]
 
-    def _with_text(self, text: str) -> Source:
+    def _with_text(self, text: str) -> SourceFile:
         sources = {
             cell.number: self._cell_source(cell, code)
             for cell, code in zip(self._cells, self._split(split_lines(text)), strict=True)

@@ -12,7 +12,7 @@ from .loading import Workspace
 from .paths import project_root
 from .reports import Report
 from .settings import Settings, load_settings
-from .sources import Source, decode, read_source
+from .sources import SourceFile, decode, read_source
 
 
 class OpenFile:
@@ -79,7 +79,7 @@ class OpenFile:
             self._workspace.forget(path)
             self._text = None
 
-    def _read(self, path: str) -> Source:
+    def _read(self, path: str) -> SourceFile:
         self._imports[path] = self._state(path)
         return decode(path, self._buffers[path]) if path in self._buffers else read_source(path)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 
-from .sources import Source
+from .sources import SourceFile
 
 _DEFINITION = r"^\s*(?:(?:async\s+)?def|class|type)\s+\w+\s*\["
 # Newest first, so that a line gets the highest version it needs.
@@ -36,7 +36,7 @@ _PYTHON_2 = (
 _LONGEST_LINE = 1000
 
 
-def explain_parse_failure(source: Source, error: Exception) -> str:
+def explain_parse_failure(source: SourceFile, error: Exception) -> str:
     if source.nesting_problem:
         return source.nesting_problem
     if isinstance(error, (RecursionError, MemoryError)):

@@ -27,7 +27,7 @@ class Kept(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Proposal:
+class Preview:
     """A confirmed repair, with the texts of the files that it changes."""
 
     finding: Finding
@@ -54,7 +54,7 @@ def repair(
     wanted: Callable[[Finding, Project], bool] = lambda finding, project: True,
     notes: bool = False,
     unsafe: bool = False,
-    approve: Callable[[Proposal], bool] | None = None,
+    approve: Callable[[Preview], bool] | None = None,
     only: Finding | None = None,
     jobs: int = 1,
     progress: Callable[[int, int], None] | None = None,
@@ -178,7 +178,7 @@ class _Loop:
                 return plans
         return []
 
-    def attempt(self, plans: list[Plan], approve: Callable[[Proposal], bool] | None) -> bool:
+    def attempt(self, plans: list[Plan], approve: Callable[[Preview], bool] | None) -> bool:
         result = self._confirmed(plans)
         if result is None and len(plans) > 1:
             # The second half's places may be out of date once the first is kept; the next round has it anew.
@@ -191,9 +191,7 @@ class _Loop:
         project, analysis = self._without_needless_retains(*result) if finding.rule in GRAPH_RULES else result
         if approve:
             after = {path: text for path, text in project.texts.items() if text != self.project.texts[path]}
-            if not approve(
-                Proposal(finding, made, {path: self.project.texts[path] for path in after}, after)
-            ):
+            if not approve(Preview(finding, made, {path: self.project.texts[path] for path in after}, after)):
                 self.declined.add(self._identity(finding))
                 return False
         self.kept += [Kept(mended, _line_of(self.project, mended), used) for mended, used in plans]

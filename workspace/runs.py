@@ -12,10 +12,10 @@ from ..analysis.project import Project
 from .errors import Refusal, WriteRefusal
 from .loading import Workspace
 from .reports import Change, Repaired, Report
-from .sources import Source
+from .sources import SourceFile
 
 if TYPE_CHECKING:
-    from .repair_loop import Outcome, Proposal
+    from .repair_loop import Outcome, Preview
 
 Progress = Callable[[int, int], None]
 
@@ -42,7 +42,7 @@ def fix(
     workspace: Workspace,
     *,
     project: Project | None = None,
-    approve: Callable[[Proposal], bool] | None = None,
+    approve: Callable[[Preview], bool] | None = None,
     only: Finding | None = None,
     progress: Progress | None = None,
 ) -> Report:
@@ -89,7 +89,7 @@ def report_outcome(workspace: Workspace, outcome: Outcome) -> Report:
     for finding, repair in outcome.repaired:
         paths = frozenset(edit.path for edit in repair.edits)
         report.repaired.append(Repaired(workspace.locate(finding.place), finding.rule, repair.summary, paths))
-    edited: dict[str, Source] = {}
+    edited: dict[str, SourceFile] = {}
     failures = {path: "internal error" for path in outcome.changed if path in report.crashes}
     for path, text in sorted(outcome.changed.items()):
         source = workspace.sources[path]

@@ -21,7 +21,7 @@ NOTEBOOK_SUFFIX = ".ipynb"
 _HARMLESS_LENGTH = 50_000
 
 
-class Source(ABC):
+class SourceFile(ABC):
     """`text` is decoded Python with LF line ends and no BOM."""
 
     def __init__(self, path: str, data: bytes, text: str) -> None:
@@ -52,11 +52,11 @@ class Source(ABC):
         """The line as the user wrote it, and how far to the right its code stands there."""
         return (self.lines[line - 1] if 0 < line <= len(self.lines) else ""), 0
 
-    def reword(self, message: str, edited: Source) -> str:
+    def reword(self, message: str, edited: SourceFile) -> str:
         """Correct a message about lines of the `edited` text that were named by this one's `name_line`."""
         return message
 
-    def edited(self, text: str) -> Source:
+    def edited(self, text: str) -> SourceFile:
         """The file with `text` carried into its bytes, read back and parsed."""
         result = self._with_text(with_lf(text))
         with warnings.catch_warnings():
@@ -65,10 +65,10 @@ class Source(ABC):
         return result
 
     @abstractmethod
-    def _with_text(self, text: str) -> Source: ...
+    def _with_text(self, text: str) -> SourceFile: ...
 
 
-class Script(Source):
+class Script(SourceFile):
     def __init__(self, path: str, data: bytes, encoding: str | None = None) -> None:
         check_size(len(data), MAX_CODE_BYTES)
         if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -79,7 +79,7 @@ class Script(Source):
         self._encoding = encoding or _declared_encoding(data)
         super().__init__(path, data, with_lf(_decode(data[len(self._bom) :], self._encoding)))
 
-    def _with_text(self, text: str) -> Source:
+    def _with_text(self, text: str) -> SourceFile:
         try:
             body = carry_lines(self.data[len(self._bom) :], self.lines, split_lines(text), self._encoding)
             if with_lf(body.decode(self._encoding)) == text:
@@ -93,7 +93,7 @@ def is_notebook(path: str) -> bool:
     return path.lower().endswith(NOTEBOOK_SUFFIX)
 
 
-def decode(path: str, content: bytes | str) -> Source:
+def decode(path: str, content: bytes | str) -> SourceFile:
     """Raises `Refusal` for what is no script or notebook. A str is held as UTF-8, whatever it declares."""
     data = content if isinstance(content, bytes) else content.encode("utf-8", "surrogatepass")
     # Under another name, or on standard input, a notebook's JSON would pass for one harmless dict.
@@ -104,7 +104,7 @@ def decode(path: str, content: bytes | str) -> Source:
     return Script(path, data, None if isinstance(content, bytes) else "utf-8")
 
 
-def read_source(path: str) -> Source:
+def read_source(path: str) -> SourceFile:
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):

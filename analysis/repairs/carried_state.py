@@ -5,16 +5,15 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from .. import stories
-from ..backward_pass import leading_to, reach
+from .. import wording
 from ..edits import Detach, Insert
 from ..findings import Repair
-from ..interpreter import paths
-from ..interpreter.graph import Access, Edge, Handle, Node
-from ..interpreter.machine import ITEMS
-from ..interpreter.values import Const, Dict, Run, Seq, Value, options_of
+from ..record import paths
+from ..record.graph import ITEMS, Access, Edge, Handle, Node, tensors_in
+from ..record.history import Slot, between, frames_of, is_compound, signature, whole_update
+from ..record.passes import leading_to, reach
+from ..record.values import Const, Dict, Run, Seq, Value, options_of
 from .constant_uses import SUMS
-from .history import Slot, between, frames_of, is_compound, signature, whole_update
 from .stale_case import Crossing, StaleCase, Update, Verdict, through
 
 ADVICE = (
@@ -32,11 +31,11 @@ def carried_state(case: StaleCase) -> Verdict | None:
     carried += [crossing for crossing in _carried(whole) if crossing.edge.node not in case.tainted]
     stores = [crossing.store for crossing in carried if crossing.store]
     store = next((store for store in stores if store.site), stores[0])
-    here = stories.place(store.run)
+    here = wording.place(store.run)
     story = (
-        f"{stories.quote(store.run, store.site)} carries its graph past the step at "
-        f"{case.line(stories.place(case.last.run, case.last.site), here)}, so the next backward, at "
-        f"{case.line(stories.place(case.backward.run, case.backward.site), here)}, "
+        f"{wording.quote(store.run, store.site)} carries its graph past the step at "
+        f"{case.line(wording.place(case.last.run, case.last.site), here)}, so the next backward, at "
+        f"{case.line(wording.place(case.backward.run, case.backward.site), here)}, "
         "goes back into weights that have changed."
     )
     at_boundary = list(_at_boundary(case, carried))[:1]
@@ -78,8 +77,8 @@ def _is_recurrent(case: StaleCase, crossing: Crossing) -> bool:
     moment = next(update.time for update in case.updates if update.time > old.time)
     if feeds_its_successor(case, crossing.user, old):
         return True
-    for later in between(case.history.stores[store.holder, store.key], moment, case.m.time + 1)[:8]:
-        nodes = [h.tensor.node for _, h in case.m.tensors_in(later.value) if h.tensor.node]
+    for later in between(case.history.stores[store.holder, store.key], moment, case.record.end)[:8]:
+        nodes = [h.tensor.node for _, h in tensors_in(later.value) if h.tensor.node]
         fresh = [Edge(0, None, node) for node in nodes if node.time > moment]
         renews = later.site is store.site or bool(case.earlier_rounds)
         if renews and old in reach(fresh):
@@ -97,7 +96,7 @@ def _at_boundary(case: StaleCase, carried: list[Crossing]) -> Iterator[Repair]:
     stored = max(c.store.time for c in carried if c.store)
     update = next(update for update in case.updates if update.time > stored)
     # A worker may step the shared weights, and take them over only at the start of its next round.
-    steps = [step for step in between(case.m.steps, stored, update.time) if not step.clears]
+    steps = [step for step in between(case.record.steps, stored, update.time) if not step.clears]
     for end in (update, *steps[-1:]):
         yield from _after(case, carried, end)
 
@@ -111,7 +110,7 @@ def _after(case: StaleCase, carried: list[Crossing], update: Update) -> Iterator
             continue
         if anchor.start < held and frame is not update.run.frame:
             continue  # The call holds whole rounds, or the start of this one.
-        backwards = between(case.m.backwards, 0, update.time)
+        backwards = between(case.record.backwards, 0, update.time)
         anchor = _last_step_of_round(case, whole_update(anchor, backwards[-1].time if backwards else held))
         statements = [_detaching(case, slot, anchor) for slot in slots]
         if None not in statements:
@@ -128,9 +127,9 @@ def _last_step_of_round(case: StaleCase, anchor: Run) -> Run:
     """Steps that follow at once belong to the same update."""
     for node in anchor.frame.source.after(anchor.node):
         run = next((run for run in case.history.runs_of.get(node, ()) if run.start > anchor.end), None)
-        if run is None or is_compound(node) or not between(case.m.steps, run.start, run.end):
+        if run is None or is_compound(node) or not between(case.record.steps, run.start, run.end):
             break
-        if between(case.m.backwards, run.start, run.end):
+        if between(case.record.backwards, run.start, run.end):
             break
         anchor = run
     return anchor
@@ -187,13 +186,13 @@ def _expression(held: list[Value], name: str, item: str) -> str | None:
     if not values or len(sequences) + len(handles) < len(values):
         return None
     if not sequences:
-        if all(handle.tensor.proven for handle in handles):
+        if all(handle.tensor.array_like for handle in handles):
             return f"{name}.detach()"
         return (
             f"tuple({item}.detach() for {item} in {name}) if isinstance({name}, tuple) else {name}.detach()"
         )
     inner = _expression([v for sequence in sequences for _, v in sequence.entries], item, item + "_item")
-    if inner is None or any(handle.tensor.proven for handle in handles):
+    if inner is None or any(handle.tensor.array_like for handle in handles):
         return None
     inner = f"({inner})" if " if " in inner else inner
     if any(sequence.fields for sequence in sequences):
@@ -211,13 +210,13 @@ def _at_store(case: StaleCase, stores: list[Access]) -> list[Repair]:
     for store in stores:
         statement = store.run.node
         single = isinstance(statement, ast.Assign) and statement.targets == [store.site]
-        if not single or not isinstance(statement, ast.Assign) or statement.value in case.m.not_tensors:
+        if not single or not isinstance(statement, ast.Assign) or statement.value in case.record.not_tensors:
             return []
         sites[statement.value] = store.run.frame.source
-    handles = [handle for handle in case.m.handles if handle.site in sites]
+    handles = [handle for handle in case.record.handles if handle.site in sites]
     severed = through(handles)
-    steps = [step for step in case.m.steps if not step.clears]
-    for backward in case.m.backwards:
+    steps = [step for step in case.record.steps if not step.clears]
+    for backward in case.record.backwards:
         for node in case.passes.nodes(backward):
             for edge in filter(severed, node.edges):
                 stepped = {
@@ -228,7 +227,7 @@ def _at_store(case: StaleCase, stores: list[Access]) -> list[Repair]:
                     return []
         if any(map(severed, backward.roots)):
             return []
-    if not all(handle.tensor.proven for handle in handles):
+    if not all(handle.tensor.array_like for handle in handles):
         return []
     edits = tuple(Detach(source.path, source.span(site)) for site, source in sites.items())
     return [

@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
-from .. import stories
-from ..backward_pass import Severed, executed, leading_to, reach
+from .. import wording
 from ..edits import Detach
 from ..findings import Repair
-from ..interpreter.graph import Edge, Handle, Node, Site, Storage
-from ..interpreter.values import Seq
-from .history import signature
+from ..record.graph import Edge, Handle, Node, Site, Storage
+from ..record.history import signature
+from ..record.passes import Severed, executed, leading_to, reach
+from ..record.values import Seq
 from .idle_paths import detachable
 from .stale_case import StaleCase, through
 
@@ -88,7 +88,7 @@ class Uses:
     def _made_by(self, edges: Iterable[Edge], ops: set[str], depth: int = NEARBY) -> bool:
         for edge in edges:
             if edge.node.op in ops or (
-                edge.node.opaque and LOG_PROBABILITY_NAME.search(_names(edge) + edge.node.op)
+                edge.node.unseen and LOG_PROBABILITY_NAME.search(_names(edge) + edge.node.op)
             ):
                 return True
             is_layer = any(inner.node.leaf for inner in edge.node.edges)
@@ -188,7 +188,7 @@ class Uses:
         edits = tuple(
             Detach(h.run.frame.source.path, h.run.frame.source.span(h.site)) for h in handles if h.site
         )
-        names = " and ".join(dict.fromkeys(stories.quote(handle.run, handle.site) for handle in handles))
+        names = " and ".join(dict.fromkeys(wording.quote(handle.run, handle.site) for handle in handles))
         summary = (
             f"detach {names}: the loss uses it as a fixed number, and trains through the fresh forward alone."
         )
@@ -205,7 +205,7 @@ class Uses:
         if None in sites or not sites:
             return set()
         at_source = through(handle for site in sites if site for handle in self.case.handles_at[site])
-        for backward in self.case.m.backwards:
+        for backward in self.case.record.backwards:
             if _uses_of_weights(executed(backward, at_source)) != _uses_of_weights(
                 executed(backward, at_uses)
             ):

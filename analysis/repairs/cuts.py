@@ -11,15 +11,15 @@ from functools import cached_property
 
 from ..edits import Span
 from ..findings import Cut, CutKind
-from ..interpreter.graph import Handle, Write
-from ..interpreter.machine import Machine
-from ..interpreter.values import Const
+from ..record.graph import Handle, Write
+from ..record.record import Record
+from ..record.values import Const
 from ..source import Source
 
 
 class Cuts:
-    def __init__(self, m: Machine) -> None:
-        self.m = m
+    def __init__(self, record: Record) -> None:
+        self.record = record
         # The latest read that stood in the way, for the message.
         self.obstacle: Handle | None = None
         self._verdicts: dict[tuple[Cut, bool], Handle | bool] = {}
@@ -27,7 +27,7 @@ class Cuts:
     @cached_property
     def _handles_by_line(self) -> dict[int, list[Handle]]:
         found: dict[int, list[Handle]] = {}
-        for handle in self.m.handles:
+        for handle in self.record.handles:
             if handle.site:
                 found.setdefault(handle.site.lineno, []).append(handle)
         return found
@@ -35,7 +35,7 @@ class Cuts:
     @cached_property
     def _writes_by_line(self) -> dict[int, list[Write]]:
         found: dict[int, list[Write]] = {}
-        for write in self.m.writes:
+        for write in self.record.writes:
             found.setdefault(getattr(write.site, "lineno", 0), []).append(write)
         return found
 
@@ -51,7 +51,7 @@ class Cuts:
             near = self._writes_by_line.get(cut.span.line, ())
             return [write.handle for write in near if is_at(write.run.frame.source, write.site)]
         flagged = (
-            (w, (w.flag and w.flag.origin, w.flag_argument)) for w in self.m.writes if w.kind == "flag"
+            (w, (w.flag and w.flag.origin, w.flag_argument)) for w in self.record.writes if w.kind == "flag"
         )
         return [write.handle for write, origins in flagged if any(o and is_at(*o) for o in origins)]
 
@@ -66,7 +66,7 @@ class Cuts:
         return verdict is True
 
     def _obstacle(self, cut: Handle, trust_unknown: bool) -> Handle | None:
-        m, memory = self.m, cut.tensor.storage.memory
+        record, memory = self.record, cut.tensor.storage.memory
         sides: dict[Handle, bool] = {cut: True}
 
         def is_below(handle: Handle) -> bool:
@@ -81,7 +81,7 @@ class Cuts:
 
         if not cut.run.grad and cut.tensor.node:
             # A copy made under no_grad has lost its graph.
-            for later in m.handles:
+            for later in record.handles:
                 if later.tensor is cut.tensor and later.run.grad and is_below(later):
                     return later
             if any(is_below(kept) for kept in memory.escapes):
@@ -112,11 +112,11 @@ class Cuts:
                 if (
                     time > write.time
                     and _overlap(reader, written)
-                    and m.possible(cut.path | write.path | path)
+                    and record.possible(cut.path | write.path | path)
                 ):
                     # A second call is only the driver's idea, so it does not count as a read in sight.
                     unseen_read = trust_unknown or (
-                        m.open and reader.run.stack()[0] is not write.run.stack()[0]
+                        record.is_open and reader.run.stack()[0] is not write.run.stack()[0]
                     )
                     if not (unseen_read and _is_behind_unknown(written, reader)):
                         return reader
@@ -141,9 +141,9 @@ def cut_at(at: CutKind, source: Source, node: ast.AST) -> Cut:
     return Cut(at, source.path, source.span(node))
 
 
-def flag_is_only_a_flag(m: Machine, flag: Const) -> bool:
+def flag_is_only_a_flag(record: Record, flag: Const) -> bool:
     """The literal must not also choose a branch."""
-    return not any(other.tested for other, _ in [(flag, None), *m.flags] if other.origin == flag.origin)
+    return not any(other.tested for other, _ in [(flag, None), *record.flags] if other.origin == flag.origin)
 
 
 def joined(first: Span, last: Span) -> Span:

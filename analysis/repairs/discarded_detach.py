@@ -6,15 +6,15 @@ import ast
 import re
 from collections.abc import Iterator
 
-from .. import stories
-from ..backward_pass import Passes, Severed, executed, reach
+from .. import wording
 from ..edits import Edit, ReassignDetach
 from ..findings import Finding, Related, Repair, Severity
-from ..interpreter.graph import Backward, Discard, Edge, Site
-from ..interpreter.values import Seq, options_of
+from ..record.graph import Backward, Discard, Edge, Site
+from ..record.history import History, between
+from ..record.passes import Passes, Severed, executed, reach
+from ..record.values import Seq, options_of
 from ..source import Source, detached_operand, dotted, is_pure
 from .carried_state import feeds_its_successor
-from .history import History, between
 from .stale_case import StaleCase, through
 
 STATE_NAME = re.compile(
@@ -26,7 +26,7 @@ class DiscardedDetach:
     """One statement, or the neighbouring ones that detach the items of one tuple."""
 
     def __init__(self, passes: Passes, history: History, discards: list[Discard]) -> None:
-        self.passes, self.history, self.m = passes, history, passes.m
+        self.passes, self.history, self.record = passes, history, passes.record
         self.discards = discards
         self.run = discards[0].run
         self.statements = list(dict.fromkeys(discard.run.node for discard in discards))
@@ -42,12 +42,12 @@ class DiscardedDetach:
     def finding(self) -> Finding | None:
         tensors = [discard.handle.tensor for discard in self.discards]
         if not self.cases and not any(
-            t.node and (t.proven or t.from_network or self._is_named_like_state()) for t in tensors
+            t.node and (t.array_like or t.from_network or self._is_named_like_state()) for t in tensors
         ):
             return None
-        here = stories.place(self.run)
-        name = stories.quote(self.run, self.discards[0].handle.site)
-        story = f"{stories.quote(self.run)} throws its result away, so {name} keeps its graph"
+        here = wording.place(self.run)
+        name = wording.quote(self.run, self.discards[0].handle.site)
+        story = f"{wording.quote(self.run)} throws its result away, so {name} keeps its graph"
         related: tuple[Related, ...] = ()
         if self.cases:
             case = self.cases[0]
@@ -63,7 +63,7 @@ class DiscardedDetach:
         )
         repairs = (Repair(summary, (edit,), safe, keeps_losses=False),) if edit else ()
         advice = "Not repaired, since the result has no place to go: put it where the tensor is kept."
-        severity: Severity = "error" if any(case.sure for case in self.cases) else "warning"
+        severity: Severity = "error" if any(case.certain for case in self.cases) else "warning"
         source = self.run.frame.source
         key = f"{source.path} discard {source.fingerprint(self.run.node)}"
         return Finding(
@@ -84,7 +84,7 @@ class DiscardedDetach:
         is_item = isinstance(operand, ast.Subscript)
         if is_item and self.discards[0].handle.parent not in self.history.stores_of:
             return None  # A slice of a tensor, or an item of something unknown.
-        if not is_item and operand in self.m.not_rebindable and self._is_bound_elsewhere(operand):
+        if not is_item and operand in self.record.not_rebindable and self._is_bound_elsewhere(operand):
             return None
         if self.discards[0].handle.tensor.is_parameter or len(spans) > 1:
             return None
@@ -94,7 +94,7 @@ class DiscardedDetach:
         return isinstance(operand, ast.Name) or self.discards[0].handle.tensor.owner is None
 
     def _tuple_detached_from(self, operand: ast.Subscript) -> Seq | None:
-        loads = between(self.m.loads, self.run.start, self.run.end)
+        loads = between(self.record.loads, self.run.start, self.run.end)
         found = (option for load in loads for _, option in options_of(load.value))
         return next(
             (value for value in reversed(list(found)) if isinstance(value, Seq) and value.kind == "tuple"),
@@ -136,7 +136,7 @@ class DiscardedDetach:
         if self._is_recurrent():
             in_sight = all(any(self.severed(e) for _, e in case.tainted_edges()) for case in self.cases)
             return not live or (bool(self.cases) and in_sight and not self._starves())
-        handed_over = any(self._cut_edges(b) for b in self.m.backwards if not b.real)
+        handed_over = any(self._cut_edges(b) for b in self.record.backwards if not b.real)
         kept = any(
             discard.handle in handle.lineage()
             for discard in self.discards
@@ -152,7 +152,7 @@ class DiscardedDetach:
         """The cut edges along which a gradient flows today, with no step or freed graph in between."""
         stale = {node for case in self.cases if case.backward is backward for node in case.stale}
         for edge in self._cut_edges(backward):
-            crossed = between(self.m.steps, edge.node.time, backward.time)
+            crossed = between(self.record.steps, edge.node.time, backward.time)
             if not (any(not step.clears for step in crossed) and stale & reach([edge]).keys()):
                 yield edge
 
@@ -170,9 +170,9 @@ class DiscardedDetach:
 def related_places(case: StaleCase) -> tuple[Related, ...]:
     node = min(case.stale, key=lambda node: node.time)
     return (
-        stories.related("saved", node.run, node.site),
-        stories.related("written", case.last.run, case.last.site),
-        stories.related("backward", case.backward.run, case.backward.site),
+        wording.related("saved", node.run, node.site),
+        wording.related("written", case.last.run, case.last.site),
+        wording.related("backward", case.backward.run, case.backward.site),
     )
 
 
@@ -193,13 +193,13 @@ def _is_loop_variable(source: Source, operand: ast.expr) -> bool:
 
 def discarded_detaches(passes: Passes, history: History) -> list[DiscardedDetach]:
     groups: dict[object, list[Discard]] = {}
-    for discard in passes.m.discards:
+    for discard in passes.record.discards:
         operand, source = discard.handle.site, discard.run.frame.source
         key: object = discard.run.node
         if isinstance(operand, ast.Subscript) and type(_position(discard.run.node)) is int:
             holds_tuple = any(
                 isinstance(option, Seq) and option.kind == "tuple"
-                for load in between(passes.m.loads, discard.run.start, discard.run.end)
+                for load in between(passes.record.loads, discard.run.start, discard.run.end)
                 for _, option in options_of(load.value)
             )
             key = (source.parent(discard.run.node), source.code(operand.value)) if holds_tuple else key

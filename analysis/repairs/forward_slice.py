@@ -6,13 +6,12 @@ import ast
 from collections.abc import Sequence
 from itertools import pairwise
 
-from .. import stories
-from ..interpreter import paths
-from ..interpreter.graph import Access, Handle, Tensor
-from ..interpreter.machine import ITEMS
-from ..interpreter.values import Frame, Instance, Plain, Run
+from .. import wording
+from ..record import paths
+from ..record.graph import ITEMS, Access, Handle, Tensor
+from ..record.history import between, during, is_compound
+from ..record.values import Frame, Instance, Plain, Run
 from ..source import inner_statements, names_in
-from .history import between, during, is_compound
 from .stale_case import StaleCase
 
 MOST_STATEMENTS = 40
@@ -31,7 +30,7 @@ class ForwardSlice:
     """The statements that lead from the stepped network to the loss, checked for running at the anchor."""
 
     def __init__(self, case: StaleCase, anchor: Run, after: bool, statements: list[Run], lift: bool) -> None:
-        self.case, self.m, self.history = case, case.m, case.history
+        self.case, self.record, self.history = case, case.record, case.history
         self.anchor, self.after, self.lift = anchor, after, lift
         self.frame, self.source = anchor.frame, anchor.frame.source
         self.around = set(self.source.ancestors(anchor.node))
@@ -40,7 +39,7 @@ class ForwardSlice:
             self._add(run)
         while missing := self._missing_definition(self.units, anchor):
             if self._uses_written_weights(self._unit_of(missing)):
-                raise Obstacle(f"{stories.quote(missing)} would have to run again too")
+                raise Obstacle(f"{wording.quote(missing)} would have to run again too")
             self._add(missing, must_be_new=True)
         for run in self.history.runs_of[anchor.node]:
             self._check_at(run)
@@ -77,10 +76,10 @@ class ForwardSlice:
             or len(self.units) > MOST_STATEMENTS
         ):
             raise Obstacle(
-                f"the result of {stories.quote(unit)} depends on earlier rounds or on the step itself"
+                f"the result of {wording.quote(unit)} depends on earlier rounds or on the step itself"
             )
         if not isinstance(unit.node, ast.stmt) or _leaves_early(unit.node) or _is_elif(unit):
-            raise Obstacle(f"{stories.quote(unit)} cannot stand elsewhere")
+            raise Obstacle(f"{wording.quote(unit)} cannot stand elsewhere")
         self.units = sorted([*self.units, unit], key=lambda other: other.start)
 
     def moment(self, anchor: Run) -> int:
@@ -90,7 +89,7 @@ class ForwardSlice:
         """An earlier statement that must be repeated too, because what it made has changed since."""
         moment = self.moment(anchor)
         for unit in units:
-            for load in during(self.m.loads, unit):
+            for load in during(self.record.loads, unit):
                 stores = self.history.stores.get((load.holder, load.key), [])
                 if load.holder.born > unit.start or load.run.frame.importing:
                     continue
@@ -115,10 +114,10 @@ class ForwardSlice:
 
     def _later_change(self, units: Sequence[Run], moment: int) -> Run | None:
         """A statement that adds to, or writes to, something that the repeat makes anew."""
-        start, end = units[0].start, self.m.time + 1
+        start, end = units[0].start, self.record.end
         changes = [
             store.run
-            for store in between(self.m.stores, start, moment)
+            for store in between(self.record.stores, start, moment)
             if not isinstance(store.holder, Frame)
             and covered(units, store.holder.born)
             and not covered(units, store.time)
@@ -126,7 +125,7 @@ class ForwardSlice:
         ]
         changes += [
             write.run
-            for write in between(self.m.writes, start, moment)
+            for write in between(self.record.writes, start, moment)
             if covered(units, write.handle.tensor.storage.born)
             and not covered(units, write.time)
             and any(time > moment for _, time, _ in write.handle.tensor.storage.memory.reads)
@@ -142,9 +141,9 @@ class ForwardSlice:
 
     def _maker_of_changed_object(self, units: Sequence[Run], unit: Run, moment: int) -> Run | None:
         """A list that the statement fills, or a tensor that is written, must be made anew as well."""
-        births = [store.holder.born for store in during(self.m.stores, unit) if store.key == ITEMS]
-        births += [write.handle.tensor.storage.born for write in during(self.m.writes, unit)]
-        for handle in during(self.m.handles, unit):
+        births = [store.holder.born for store in during(self.record.stores, unit) if store.key == ITEMS]
+        births += [write.handle.tensor.storage.born for write in during(self.record.writes, unit)]
+        for handle in during(self.record.handles, unit):
             storage = handle.tensor.storage
             if not handle.tensor.is_leaf and storage.born < unit.start:
                 later = between(storage.memory.writes, handle.time, moment)
@@ -152,10 +151,10 @@ class ForwardSlice:
                     births.append(storage.born)
         for born in births:
             if not covered(units, born):
-                makers = (r for r in reversed(self.m.runs) if r.frame is self.frame and r.covers(born))
+                makers = (r for r in reversed(self.record.runs) if r.frame is self.frame and r.covers(born))
                 if (maker := next(makers, None)) is None or is_compound(maker.node):
                     raise Obstacle(
-                        f"{stories.quote(unit)} changes, or reads after a change, something made elsewhere"
+                        f"{wording.quote(unit)} changes, or reads after a change, something made elsewhere"
                     )
                 return maker
         return None
@@ -164,12 +163,12 @@ class ForwardSlice:
         used = self._weights_used(unit)
         return any(
             write.handle.tensor in used
-            for write in between(self.m.writes, unit.end, self.moment(self.anchor))
+            for write in between(self.record.writes, unit.end, self.moment(self.anchor))
         )
 
     def _weights_used(self, unit: Run) -> set[Tensor]:
-        used = {handle.tensor for handle in during(self.m.handles, unit) if handle.tensor.is_leaf}
-        for called in between(self.m.network_calls, unit.start - 1, unit.end):
+        used = {handle.tensor for handle in during(self.record.handles, unit) if handle.tensor.is_leaf}
+        for called in between(self.record.network_calls, unit.start - 1, unit.end):
             if isinstance(called.network, Handle):
                 used |= {called.network.tensor.weights.tensor} if called.network.tensor.weights else set()
             else:
@@ -189,14 +188,14 @@ class ForwardSlice:
                 or not self._always_precedes(earlier[-1], anchor)
                 or earlier[-1].grad != anchor.grad
             ):
-                raise Obstacle(f"{stories.quote(unit)} has not always run by then")
+                raise Obstacle(f"{wording.quote(unit)} has not always run by then")
             units.append(earlier[-1])
         self.frame = anchor.frame
         if sorted(units, key=lambda unit: unit.start) != units or self._missing_definition(units, anchor):
             raise Obstacle("its inputs have changed by then")
         for unit in units:
             self._check_repeatable(unit, moment)
-            for store in during(self.m.stores, unit):
+            for store in during(self.record.stores, unit):
                 if store.holder.born < unit.start and store.key != ITEMS:
                     self._check_not_clobbered(store, units, anchor)
         self.frame = self.anchor.frame
@@ -213,39 +212,39 @@ class ForwardSlice:
         )
 
     def _check_repeatable(self, unit: Run, moment: int) -> None:
-        m = self.m
+        record = self.record
         acts = any(
             e.kind in ("output", "schedule", "mode") and not e.run.frame.importing
-            for e in during(m.effects, unit)
+            for e in during(record.effects, unit)
         )
         if (
             acts
-            or during(m.steps, unit)
-            or any(backward.accumulates for backward in during(m.backwards, unit))
+            or during(record.steps, unit)
+            or any(backward.accumulates for backward in during(record.backwards, unit))
         ):
-            raise Obstacle(f"{stories.quote(unit)} does more than compute")
-        read = [load.value for load in during(m.loads, unit)]
-        for effect in between(m.effects, unit.end, moment):
+            raise Obstacle(f"{wording.quote(unit)} does more than compute")
+        read = [load.value for load in during(record.loads, unit)]
+        for effect in between(record.effects, unit.end, moment):
             changes_input = isinstance(effect.subject, Plain) and any(
                 effect.subject is value for value in read
             )
             if changes_input or (
                 effect.kind == "mode" and isinstance(effect.subject, Instance) and self._has_modes(unit)
             ):
-                raise Obstacle(f"what {stories.quote(unit)} reads has changed by then")
+                raise Obstacle(f"what {wording.quote(unit)} reads has changed by then")
         used = self._weights_used(unit)
-        for write in between(m.writes, unit.end, moment):
+        for write in between(record.writes, unit.end, moment):
             if write.handle.tensor in used and not self.case.passes.is_trained(write.handle.tensor):
-                raise Obstacle(f"{stories.quote(unit)} also runs a network that has been overwritten by then")
+                raise Obstacle(f"{wording.quote(unit)} also runs a network that has been overwritten by then")
         inputs = names_in([unit.node], ast.Load)
-        for block, run, time in m.skipped:
+        for block, run, time in record.skipped:
             if unit.end < time < moment and run.frame is unit.frame and names_in(block, ast.Store) & inputs:
-                raise Obstacle(f"another setting would change what {stories.quote(unit)} reads")
+                raise Obstacle(f"another setting would change what {wording.quote(unit)} reads")
 
     def _has_modes(self, unit: Run) -> bool:
-        calls = between(self.m.network_calls, unit.start - 1, unit.end)
+        calls = between(self.record.network_calls, unit.start - 1, unit.end)
         return any(isinstance(call.network, Instance) for call in calls) and bool(
-            during(self.m.effects, unit)
+            during(self.record.effects, unit)
         )
 
     def _check_not_clobbered(self, store: Access, units: list[Run], anchor: Run) -> None:
@@ -254,7 +253,7 @@ class ForwardSlice:
         current = self.history.definitions(slot, moment, anchor.path)
         if all(covered(units, other.time) or other.time < store.time for other in current):
             return
-        for load in between(self.history.loads.get(slot, []), moment, self.m.time + 1)[:4]:
+        for load in between(self.history.loads.get(slot, []), moment, self.record.end)[:4]:
             if any(other.time < moment for other in self.history.definitions(slot, load.time, load.path)):
                 raise Obstacle(f"`{store.key}` holds something else by then")
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from .. import stories
-from ..backward_pass import Severed
+from .. import wording
 from ..edits import Detach, Enclose
 from ..findings import Repair
-from ..interpreter.graph import Edge, Handle, Node, Site
-from ..interpreter.values import Run
-from .history import during, frames_of, is_compound
+from ..record.graph import Edge, Handle, Node, Site
+from ..record.history import during, frames_of, is_compound
+from ..record.passes import Severed
+from ..record.values import Run
 from .stale_case import StaleCase, through
 from .torch_name import torch_name
 
@@ -48,7 +48,7 @@ def detachable(case: StaleCase, site: Site | None) -> list[Handle]:
     """Every value of the expression, if `.detach()` may be written after it."""
     if (
         site is None
-        or site in case.m.not_tensors
+        or site in case.record.not_tensors
         or isinstance(site, ast.arg)
         or isinstance(getattr(site, "ctx", None), ast.Store)
     ):
@@ -56,8 +56,8 @@ def detachable(case: StaleCase, site: Site | None) -> list[Handle]:
     handles = case.handles_at.get(site, [])
     written = any(w.handle.tensor.storage is h.tensor.storage and w.time > h.time and w.recorded
                   for h in handles for w in h.tensor.storage.writes)  # fmt: skip
-    editable = all(handle.run.frame.source.path in case.m.project.texts for handle in handles)
-    return handles if editable and not written and all(handle.tensor.proven for handle in handles) else []
+    editable = all(handle.run.frame.source.path in case.record.project.texts for handle in handles)
+    return handles if editable and not written and all(handle.tensor.array_like for handle in handles) else []
 
 
 def _detach(case: StaleCase, handle: Handle, node: Node) -> Repair | None:
@@ -66,7 +66,7 @@ def _detach(case: StaleCase, handle: Handle, node: Node) -> Repair | None:
         return None
     assert handle.site
     source = handle.run.frame.source
-    name = stories.quote(handle.run, handle.site)
+    name = wording.quote(handle.run, handle.site)
     summary = f"detach {name}; no optimizer uses the gradient that flows through it."
     return Repair(summary, (Detach(source.path, source.span(handle.site)),))
 
@@ -75,7 +75,7 @@ def _no_grad(case: StaleCase, run: Run, node: Node) -> Repair | None:
     runs = case.history.runs_of.get(run.node, [])
     source = run.frame.source
     named = torch_name(source, run.node) if isinstance(run.node, ast.Assign) else None
-    if not named or any(during(case.m.backwards, other) for other in runs):
+    if not named or any(during(case.record.backwards, other) for other in runs):
         return None
 
     def severed(edge: Edge) -> bool:
@@ -89,5 +89,5 @@ def _no_grad(case: StaleCase, run: Run, node: Node) -> Repair | None:
         return None
     edits = (Enclose(source.path, source.span(run.node), f"{named[0]}.no_grad()"), *named[1])
     return Repair(
-        f"run {stories.quote(run)} under `no_grad`; no optimizer uses the gradient through it.", edits
+        f"run {wording.quote(run)} under `no_grad`; no optimizer uses the gradient through it.", edits
     )

@@ -6,10 +6,9 @@ import ast
 import re
 
 from ..edits import Edit, Where
-from ..interpreter import scalars
-from ..interpreter.graph import Handle, Write
-from ..interpreter.machine import Machine
-from ..interpreter.values import Const, Plain, Seq, Slice, options_of
+from ..record.graph import Handle, Write
+from ..record.record import Record
+from ..record.values import Const, Plain, Seq, Slice, is_number, options_of
 from ..source import dotted
 from .torch_name import torch_name
 
@@ -31,20 +30,20 @@ def is_mask(write: Write) -> bool:
     return not is_number and bool(MASK_NAME.search(write.run.frame.source.code(index)))
 
 
-def as_where(m: Machine, writes: list[Write]) -> tuple[Edit, ...] | None:
+def as_where(record: Record, writes: list[Write]) -> tuple[Edit, ...] | None:
     statement, source = writes[0].run.node, writes[0].run.frame.source
     target = writes[0].site
     if not (isinstance(statement, ast.Assign) and statement.targets == [target]):
         return None
     assert isinstance(target, ast.Subscript)
-    fills_number = all(scalars.is_number(write.operands[0]) for write in writes) and not _may_be_array(
+    fills_number = all(is_number(write.operands[0]) for write in writes) and not _may_be_array(
         statement.value
     )
     named = torch_name(source, statement)
     if not (named and dotted(target.value) and fills_number and all(map(is_mask, writes))):
         return None
     torch, imports = named
-    missing = {_missing_dims(m, write) for write in writes}
+    missing = {_missing_dims(record, write) for write in writes}
     span = source.span(statement)
     if len(missing) == 1 and (dims := missing.pop()) is not None:
         return (Where(source.path, span, torch, dims), *imports)
@@ -58,17 +57,19 @@ def _may_be_array(fill: ast.expr) -> bool:
     )
 
 
-def _missing_dims(m: Machine, write: Write) -> int | None:
+def _missing_dims(record: Record, write: Write) -> int | None:
     """Indexing aligns a mask from the left and `where` from the right. None where that is not proven."""
     mask, target = write.index, write.handle
     if not isinstance(mask, Handle) or mask.tensor.dtype != "bool" or mask.strided or target.strided:
         return None
     if mask.rank is target.rank and not isinstance(mask.rank, int):
-        return 0 if not any(earlier.strided for earlier in m.handles if earlier.rank is mask.rank) else None
-    if m.uses_devices or m.open or not isinstance(target.rank, int):
+        return (
+            0 if not any(earlier.strided for earlier in record.handles if earlier.rank is mask.rank) else None
+        )
+    if "uses-devices" in record.traits or record.is_open or not isinstance(target.rank, int):
         return None
     if target.rank == 1:
         return 0
-    if isinstance(mask.rank, int) and not any(handle.strided for handle in m.handles):
+    if isinstance(mask.rank, int) and not any(handle.strided for handle in record.handles):
         return target.rank - mask.rank if target.rank >= mask.rank else None
     return None

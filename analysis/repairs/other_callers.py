@@ -8,8 +8,8 @@ from dataclasses import replace
 from ..driver import run_entry
 from ..entries import Entry, routines
 from ..findings import Cut, Finding, Repair
-from ..interpreter.machine import Machine
 from ..project import Project
+from ..record.record import Record
 from ..workers import TRAINING_WEIGHT, map_in_order
 from .cuts import Cuts
 from .retain_graph import needed_retains
@@ -26,7 +26,7 @@ def confirmed_everywhere(
             shared.setdefault(entry, []).append(cut)
 
     def vetoes(entry: Entry) -> set[Cut]:
-        return _vetoes(run_entry(project, project.parse(entry.path), entry), shared[entry])
+        return _vetoes(run_entry(project, project.parse(entry.path), entry)[0], shared[entry])
 
     size = sum(len(project.texts[entry.path]) * TRAINING_WEIGHT for entry in shared if entry.trains)
     vetoed = {cut for own in map_in_order(vetoes, list(shared), jobs, size) for cut in own}
@@ -63,7 +63,7 @@ def _entries_at(
     ]
 
 
-def _vetoes(m: Machine, cuts: list[Cut]) -> set[Cut]:
-    checker = Cuts(m)
-    needed = needed_retains(m) if any(cut.at == "retain" for cut in cuts) else set()
+def _vetoes(record: Record, cuts: list[Cut]) -> set[Cut]:
+    checker = Cuts(record)
+    needed = needed_retains(record) if any(cut.at == "retain" for cut in cuts) else set()
     return {cut for cut in cuts if (cut in needed if cut.at == "retain" else not checker.holds(cut))}

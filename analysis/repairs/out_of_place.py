@@ -6,12 +6,10 @@ import ast
 import re
 
 from ..edits import OutOfPlace
-from ..interpreter import scalars
-from ..interpreter.graph import Handle, Write
-from ..interpreter.values import Plain, options_of
-from ..interpreter.writes import root_of
-from ..ops import table
-from ..source import dotted
+from ..models.torch.ops import table
+from ..record.graph import Handle, Write
+from ..record.values import Plain, is_number, options_of
+from ..source import dotted, root_of
 
 # These twins do not keep the layout in memory, on which a later `.view` or a random mask depends.
 MAKES_CONTIGUOUS = re.compile(r"masked_|index_|scatter|tri[lu]|cum|add[bm]|baddbmm|put|renorm")
@@ -22,7 +20,7 @@ def keeps_dtype(write: Write) -> bool:
     own = write.handle.tensor.dtype
     if own in ("int", "bool"):
         return False
-    others = [o for value in write.operands for _, o in options_of(value) if not scalars.is_number(o)]
+    others = [o for value in write.operands for _, o in options_of(value) if not is_number(o)]
     if any(isinstance(other, Plain) and other.kind == "array" for other in others):
         return False
     dtypes = [other.tensor.dtype for other in others if isinstance(other, Handle)]

@@ -5,16 +5,15 @@ from __future__ import annotations
 import ast
 import re
 
-from .. import stories
-from ..backward_pass import leading_to
+from .. import wording
 from ..edits import Insert
 from ..findings import Repair
-from ..interpreter.graph import Access, Backward, Handle, Node
-from ..interpreter.machine import ITEMS
-from ..interpreter.values import NONE, Frame, Holder, Run, Seq
+from ..record.dependence import loads_behind
+from ..record.graph import ITEMS, Access, Backward, Handle, Node, tensors_in
+from ..record.history import Slot, between, during, is_compound, shared_frames, whole_update
+from ..record.passes import leading_to
+from ..record.values import NONE, Frame, Holder, Run, Seq
 from .constant_uses import JOINS, SUMS, Uses
-from .dependence import loads_behind
-from .history import Slot, between, during, is_compound, shared_frames, whole_update
 from .stale_case import Crossing, StaleCase, Verdict
 
 PAIRWISE = {"MatMult", "matmul", "mm", "bmm", "einsum", "cdist", "cosine_similarity", "Mult", "mul"}
@@ -59,12 +58,12 @@ def never_reset(case: StaleCase) -> Verdict | None:
     if not sums and (not lists or not _all_would_learn(case)):
         return None
     store = [*lists.values(), *sums.values()][0]
-    here = stories.place(store.run)
+    here = wording.place(store.run)
     story = (
-        f"{stories.quote(store.run)} keeps adding to what the backward at "
-        f"{case.line(stories.place(earlier.run, earlier.site), here)} has already used, "
+        f"{wording.quote(store.run)} keeps adding to what the backward at "
+        f"{case.line(wording.place(earlier.run, earlier.site), here)} has already used, "
         "so the next loss includes graphs from before the step at "
-        f"{case.line(stories.place(case.last.run, case.last.site), here)}."
+        f"{case.line(wording.place(case.last.run, case.last.site), here)}."
     )
     slots: list[Slot] = [
         *((holder, ITEMS) for holder in (*lists, *_siblings(case, store, earlier, lists))),
@@ -103,7 +102,7 @@ def _companions(case: StaleCase, store: Access, earlier: Backward, known: list[S
             and again.run.parent is not None
             and store.run.parent is not None
             and again.run.parent.node is store.run.parent.node
-            and not any(h.tensor.node for _, h in case.m.tensors_in(again.value))
+            and not any(h.tensor.node for _, h in tensors_in(again.value))
             for again in stores
         )
         if (
@@ -156,7 +155,7 @@ def _is_growing_list(case: StaleCase, store: Access, earlier: Backward) -> bool:
     appended = (
         s for s in case.history.stores[holder, ITEMS] if s.time < case.backward.time and s.site is store.site
     )
-    nodes = [[h.tensor.node for _, h in case.m.tensors_in(s.value) if h.tensor.node] for s in appended]
+    nodes = [[h.tensor.node for _, h in tensors_in(s.value) if h.tensor.node] for s in appended]
     used = case.nodes.keys() | case.passes.nodes(earlier).keys()
     return not holder.drawn_from and (holder.walked or all(used.intersection(own) for own in nodes))
 
@@ -249,7 +248,7 @@ def _after_last_use(case: StaleCase, slots: list[Slot], step: Run) -> Run:
 def _is_read_when_empty(case: StaleCase, slot: Slot, anchor: Run) -> bool:
     for run in case.history.runs_of[anchor.node]:
         refill = next((store for store in case.history.stores[slot] if store.time > run.end), None)
-        if between(_uses(case, slot), run.end, refill.run.start if refill else case.m.time + 1):
+        if between(_uses(case, slot), run.end, refill.run.start if refill else case.record.end):
             return True
     return False
 

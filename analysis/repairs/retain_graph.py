@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from .. import stories
-from ..backward_pass import Passes
+from .. import wording
 from ..edits import Edit, SetKeyword
 from ..findings import Cut, Finding, Repair
-from ..interpreter.graph import Backward, Edge, Handle, Node
-from ..interpreter.machine import Machine
+from ..record.graph import Backward, Edge, Handle, Node
+from ..record.passes import Passes
+from ..record.record import Record
 from .cuts import cut_at
 
 
@@ -29,7 +29,7 @@ def _spelled_out(backward: Backward) -> bool:
 
 
 def _may_be_needed(passes: Passes, backward: Backward) -> bool:
-    m = passes.m
+    record = passes.record
     for node in passes.nodes(backward):
         if node.leaf:
             continue
@@ -37,12 +37,12 @@ def _may_be_needed(passes: Passes, backward: Backward) -> bool:
         if (
             node.op == "input"
             and node.time
-            and any(e.handle and e.handle.tensor.proven for e in _into(passes, backward, node))
+            and any(e.handle and e.handle.tensor.array_like for e in _into(passes, backward, node))
         ):
             return True
-        if node.op != "input" and any(m.possible(other.path | backward.path) for other in later):
+        if node.op != "input" and any(record.possible(other.path | backward.path) for other in later):
             return True
-        if node.op != "input" and any(not b.real and node in passes.nodes(b) for b in m.backwards):
+        if node.op != "input" and any(not b.real and node in passes.nodes(b) for b in record.backwards):
             return True
         for edge in node.edges:
             if edge.handle and _is_kept_out_of_sight(edge.handle):
@@ -52,8 +52,8 @@ def _may_be_needed(passes: Passes, backward: Backward) -> bool:
         for root in backward.roots
     ):
         return True
-    skipped = (block for block, _, _ in m.skipped)
-    return m.exhausted or any(
+    skipped = (block for block, _, _ in record.skipped)
+    return record.exhausted or any(
         isinstance(node, ast.Attribute) and node.attr in ("backward", "grad")
         for block in skipped
         for statement in block
@@ -66,7 +66,7 @@ def _into(passes: Passes, backward: Backward, target: Node) -> list[Edge]:
         edge
         for node in passes.nodes(backward)
         for edge in node.edges
-        if edge.node is target and not node.opaque
+        if edge.node is target and not node.unseen
     ]
 
 
@@ -83,8 +83,8 @@ def _by_site(passes: Passes) -> dict[ast.AST, list[Backward]]:
     return found
 
 
-def needed_retains(m: Machine) -> set[Cut]:
-    passes = Passes(m)
+def needed_retains(record: Record) -> set[Cut]:
+    passes = Passes(record)
     return {
         cut_at("retain", executions[0].run.frame.source, site)
         for site, executions in _by_site(passes).items()
@@ -102,5 +102,5 @@ def needless_retains(passes: Passes) -> Iterator[Finding]:
             story = "No later backward uses this graph, so `retain_graph=True` only holds on to memory."
             key = frozenset({f"note {source.path} retain {source.fingerprint(site)}"})
             yield Finding(
-                stories.place(run, site), "needless-retain-graph", "note", story, (), (repair,), "", key
+                wording.place(run, site), "needless-retain-graph", "note", story, (), (repair,), "", key
             )

@@ -6,15 +6,15 @@ import ast
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from .. import stories
-from ..backward_pass import executed
+from .. import wording
 from ..edits import Edit, Relocate, SetKeyword
 from ..findings import Repair
-from ..interpreter import networks, training
-from ..interpreter.graph import Backward, Edge, Handle, Step, Tensor
-from ..interpreter.values import Instance, Run, Value
+from ..record.graph import Backward, Edge, Handle, Step, Tensor, identity
+from ..record.history import Route, between, during, is_compound, shared_frames, signature
+from ..record.passes import executed
+from ..record.values import Instance, Run, Value
+from ..record.weights import held_weights
 from ..source import Source, inner_statements
-from .history import Route, between, during, is_compound, shared_frames, signature
 from .retain_graph import retaining
 from .stale_case import StaleCase
 
@@ -60,7 +60,7 @@ def narrower_backward(case: StaleCase) -> Iterator[Repair]:
 
 
 def _optimizers(case: StaleCase, backward: Backward) -> list[Step]:
-    steps = {training.identity_of(step): step for step in case.passes.consumers(backward)}
+    steps = {identity(step.owner): step for step in case.passes.consumers(backward)}
     return list(steps.values())
 
 
@@ -78,7 +78,7 @@ def _inputs(case: StaleCase) -> str | None:
         left_out = {node.leaf for node in case.passes.nodes(backward) if node.leaf} - trained
         last_step = min(step.time for step in case.passes.consumers(backward))
         clipped = {
-            e.subject for e in between(case.m.effects, backward.time, last_step) if e.kind == "weights"
+            e.subject for e in between(case.record.effects, backward.time, last_step) if e.kind == "weights"
         }
         if left_out & (case.passes.learners(backward) | clipped):
             return None
@@ -96,12 +96,12 @@ def _inputs(case: StaleCase) -> str | None:
 def _weights_of(case: StaleCase, steps: list[tuple[Backward, Step]]) -> str | None:
     def is_network(value: Value, step: Step) -> bool:
         if isinstance(value, Instance) and value.is_module:
-            return {handle.tensor for handle in networks.parameters(case.m, value)} == set(step.leaves)
+            return {handle.tensor for handle in held_weights(value)} == set(step.leaves)
         weights = value.tensor.weights if isinstance(value, Handle) else None
         return bool(weights and step.leaves and weights.tensor is step.leaves[0] and len(_roots(step)) == 1)
 
     def is_optimizer(value: Value, step: Step) -> bool:
-        return training.same_owner(value, step.owner)
+        return identity(value) == identity(step.owner)
 
     def route_for(test: Callable[[Value, Step], bool]) -> Route | None:
         (backward, step), *others = steps
@@ -111,7 +111,7 @@ def _weights_of(case: StaleCase, steps: list[tuple[Backward, Step]]) -> str | No
                 return route
         return None
 
-    toggled = {effect.subject for effect in case.m.effects if effect.kind == "mode"}
+    toggled = {effect.subject for effect in case.record.effects if effect.kind == "mode"}
     frozen = any(not leaf.grad or leaf.owner or leaf in toggled for _, step in steps for leaf in step.leaves)
     keep = " if p.requires_grad" if frozen else ""
     if route := route_for(is_network):
@@ -130,7 +130,7 @@ def _roots(step: Step) -> list[Tensor]:
 def _deferral(case: StaleCase, steps: list[tuple[Run, Step | None]]) -> Edit | None:
     frames = shared_frames([case.backward.run, *(run for run, _ in steps)])
     anchor = case.backward.run.within(frames[0]) if frames else None
-    if anchor is None or is_compound(anchor.node) or during(case.m.steps, anchor):
+    if anchor is None or is_compound(anchor.node) or during(case.record.steps, anchor):
         return None
     source = anchor.frame.source
     block = source.block_of(anchor.node)
@@ -147,7 +147,7 @@ def _deferral(case: StaleCase, steps: list[tuple[Run, Step | None]]) -> Edit | N
         earlier = statement.node in source.before(anchor.node)
         if (
             not earlier
-            or during(case.m.backwards, statement)
+            or during(case.record.backwards, statement)
             or set(step.leaves) & _trained(case, case.backward)
         ):
             return None
@@ -174,22 +174,22 @@ def _exits_between(source: Source, first: ast.AST, last: ast.AST) -> bool:
 
 def _touches(case: StaleCase, leaves: set[Tensor], start: int, end: int) -> bool:
     """Whether these weights, their gradients or a schedule are used in that time."""
-    m = case.m
+    record = case.record
     if any(
         e.kind == "schedule" or (e.kind == "weights" and e.subject in leaves)
-        for e in between(m.effects, start, end)
+        for e in between(record.effects, start, end)
     ):
         return True
-    if any(leaves & set(step.leaves) for step in between(m.steps, start, end)):
+    if any(leaves & set(step.leaves) for step in between(record.steps, start, end)):
         return True
-    for called in between(m.network_calls, start, end):
+    for called in between(record.network_calls, start, end):
         if isinstance(called.network, Instance):
-            used = {handle.tensor for handle in networks.parameters(m, called.network)}
+            used = {handle.tensor for handle in held_weights(called.network)}
         else:
             used = {called.network.tensor.weights.tensor} if called.network.tensor.weights else set()
         if used & leaves:
             return True
-    return any(handle.tensor in leaves and handle.site for handle in between(m.handles, start, end))
+    return any(handle.tensor in leaves and handle.site for handle in between(record.handles, start, end))
 
 
 def earlier_update(case: StaleCase) -> Iterator[Repair]:
@@ -201,17 +201,17 @@ def earlier_update(case: StaleCase) -> Iterator[Repair]:
     assert update and first
     source = update.frame.source
     block = source.block_of(update.node)
-    steps = [step for step in during(case.m.steps, update) if not step.clears]
+    steps = [step for step in during(case.record.steps, update) if not step.clears]
     if (
         not steps
         or not isinstance(update.node, ast.Expr)
         or first.node not in block
-        or not during(case.m.backwards, first)
+        or not during(case.record.backwards, first)
     ):
         return
     if first.node not in source.before(update.node) or _exits_between(source, first.node, update.node):
         return
-    for load in during(case.m.loads, update):
+    for load in during(case.record.loads, update):
         if load.holder.born < update.start and between(
             case.history.stores.get((load.holder, load.key), []), first.start, update.start
         ):
@@ -219,7 +219,7 @@ def earlier_update(case: StaleCase) -> Iterator[Repair]:
     if not _touches(case, {leaf for step in steps for leaf in step.leaves}, first.start, update.start):
         span = source.span(update.node)
         summary = (
-            f"make the update {stories.quote(update)} before {stories.quote(first)}, while the weights "
+            f"make the update {wording.quote(update)} before {wording.quote(first)}, while the weights "
             "that it needs are as its forward saw them."
         )
         yield Repair(summary, (Relocate(source.path, source.span(first.node), (span,), (span,)),))

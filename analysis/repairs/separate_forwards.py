@@ -6,17 +6,16 @@ import ast
 import re
 from collections.abc import Iterator
 
-from .. import stories
-from ..backward_pass import leading_to, reach
+from .. import wording
 from ..edits import Relocate
 from ..findings import Repair
-from ..interpreter.graph import Edge, Handle, Node
-from ..interpreter.machine import ITEMS
-from ..interpreter.values import Frame, Run
+from ..record.dependence import loads_behind
+from ..record.graph import ITEMS, Edge, Handle, Node
+from ..record.history import between, during, shared_frames
+from ..record.passes import leading_to, reach
+from ..record.values import Frame, Run
 from ..source import detached_operand, dotted, names_in
-from .dependence import loads_behind
 from .forward_slice import ForwardSlice, Obstacle, covered
-from .history import between, during, shared_frames
 from .stale_case import StaleCase
 
 REPORTS = re.compile(r"\.(item|numpy|tolist)\(|print|log(?!_p)")
@@ -57,7 +56,9 @@ def separate_forwards(case: StaleCase) -> tuple[list[Repair], list[Repair], str]
 
 def _derived_weights(case: StaleCase) -> set[Node]:
     """Such as `log_std.exp()` above a loop that steps: torch lets it pass, but it would never change."""
-    stepped = {leaf for step in between(case.m.steps, 0, case.backward.time)[-8:] for leaf in step.leaves}
+    stepped = {
+        leaf for step in between(case.record.steps, 0, case.backward.time)[-8:] for leaf in step.leaves
+    }
     return {
         node
         for node in (case.nodes if case.earlier_rounds else ())
@@ -137,9 +138,9 @@ class Forward(ForwardSlice):
             node = unit.node
             assert isinstance(node, ast.stmt)
             own_block = source.block_of(node)
-            stores = [store for store in during(self.m.stores, unit) if store.holder.born < unit.start]
+            stores = [store for store in during(self.record.stores, unit) if store.holder.born < unit.start]
             changes_objects = any(store.holder is not unit.frame for store in stores) or any(
-                write.handle.tensor.storage.born < unit.start for write in during(self.m.writes, unit)
+                write.handle.tensor.storage.born < unit.start for write in during(self.record.writes, unit)
             )
             if node.lineno >= first_after or changes_objects or len(own_block) - len(moved) < 2:
                 continue
@@ -164,10 +165,10 @@ class Forward(ForwardSlice):
             same_block = self.source.block_of(unit.node) is self.source.block_of(self.anchor.node)
             passed = [
                 e
-                for e in between(self.m.effects, unit.end, self.moment(self.anchor))
+                for e in between(self.record.effects, unit.end, self.moment(self.anchor))
                 if not covered(self.moved, e.time)
             ]
-            for effect in during(self.m.effects, unit):
+            for effect in during(self.record.effects, unit):
                 crossed = any(
                     other.kind == effect.kind and other.subject is effect.subject for other in passed
                 )
@@ -183,9 +184,9 @@ class Forward(ForwardSlice):
 
     def _redone_loss(self) -> str:
         """A repeat that also binds an earlier backward's loss changes what is logged of it."""
-        earlier = between(self.m.backwards, self.units[0].start, self.moment(self.anchor))
+        earlier = between(self.record.backwards, self.units[0].start, self.moment(self.anchor))
         spent = {edge.node for backward in earlier for edge in backward.roots} - self.case.nodes.keys()
-        for store in (store for unit in self.units for store in during(self.m.stores, unit)):
+        for store in (store for unit in self.units for store in during(self.record.stores, unit)):
             if (
                 store.holder is self.frame
                 and isinstance(store.value, Handle)
@@ -194,7 +195,7 @@ class Forward(ForwardSlice):
                 later = between(
                     self.history.loads.get((store.holder, store.key), []),
                     self.moment(self.anchor),
-                    self.m.time,
+                    self.record.end,
                 )
                 if later and store in self.history.definitions((store.holder, store.key), later[0].time, 0):
                     return f"computes `{store.key}` again"
@@ -202,7 +203,7 @@ class Forward(ForwardSlice):
 
     def _check_draws_agree(self) -> None:
         """A reward or a label that came from the first draw would not fit the second."""
-        drawing = [u for u in self.units if any(e.kind == "draw" for e in during(self.m.effects, u))]
+        drawing = [u for u in self.units if any(e.kind == "draw" for e in during(self.record.effects, u))]
         if not drawing or all(unit in self.moved for unit in self.units):
             return
         later = [unit for unit in self.units if unit.start >= drawing[0].start]
@@ -210,7 +211,7 @@ class Forward(ForwardSlice):
             if load.time < self.moment(self.anchor) and not covered(self.units, load.time):
                 stores = self.history.definitions((load.holder, load.key), load.time, load.path)
                 if any(covered(later, store.time) for store in stores):
-                    user = stories.quote(load.run.within(self.frame) or load.run)
+                    user = wording.quote(load.run.within(self.frame) or load.run)
                     raise Obstacle(f"{user} belongs to the random numbers that were drawn the first time")
 
     def _shifted_constant(self) -> Handle | None:
@@ -220,7 +221,7 @@ class Forward(ForwardSlice):
             for run in self.history.runs_of[self.anchor.node]
             if run.end > self.units[0].start
         )
-        for handle in between(self.m.handles, first, self.m.time):
+        for handle in between(self.record.handles, first, self.record.end):
             parent = handle.parent
             if (
                 parent
@@ -238,7 +239,7 @@ class Forward(ForwardSlice):
         return None
 
     def _is_returned_loss(self, handle: Handle) -> bool:
-        roots = {edge.node for backward in self.m.backwards for edge in backward.roots}
+        roots = {edge.node for backward in self.record.backwards for edge in backward.roots}
         return isinstance(handle.run.node, ast.Return) and bool(
             handle.parent and handle.parent.tensor.node in roots
         )
@@ -265,15 +266,15 @@ class Forward(ForwardSlice):
         verb = "move" if len(self.moved) == len(self.units) else "repeat"
         rest = " and what follows from it" if len(self.units) > 1 else ""
         summary = (
-            f"{verb} {stories.quote(self.units[0])}{rest} after the step, so that this loss is computed "
+            f"{verb} {wording.quote(self.units[0])}{rest} after the step, so that this loss is computed "
             "with the updated weights, in a forward pass of its own."
         )
         summary += f" That pass {self.side_effect}." if self.side_effect else ""
-        calls = (call for unit in self.units for call in during(self.m.network_calls, unit))
+        calls = (call for unit in self.units for call in during(self.record.network_calls, unit))
         if not self.side_effect and any(isinstance(call.network, Handle) for call in calls):
             summary += " A network out of sight is assumed to be deterministic."
         if self.shifted:
-            summary += f" {stories.quote(self.shifted.run)} then takes its fixed value from the new pass too."
+            summary += f" {wording.quote(self.shifted.run)} then takes its fixed value from the new pass too."
         return Repair(summary, (edit,), safe=not self.shifted)
 
 

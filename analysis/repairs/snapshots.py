@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 
-from .. import stories
+from .. import wording
 from ..edits import Edit, Enclose
-from ..faults import Fault
 from ..findings import Repair
-from ..interpreter.machine import Machine
-from ..interpreter.values import Run
-from .history import during, frames_of, is_compound
+from ..record.faults import Fault
+from ..record.history import during, frames_of, is_compound
+from ..record.record import Record
+from ..record.values import Run
 from .stale_case import StaleCase
 from .torch_name import torch_name
 
@@ -20,7 +20,7 @@ FEW_LAYERS = 3
 
 def snapshot(case: StaleCase) -> Iterator[Repair]:
     """Only where each graph serves one round of updates; otherwise the same stale gradient is used again."""
-    if case.other_rounds or case.m.replays_forward or not case.spoiled:
+    if case.other_rounds or "replays-forward" in case.record.traits or not case.spoiled:
         return
     statements: dict[ast.AST, Run] = {}
     for fault in case.spoiled:
@@ -34,7 +34,7 @@ def snapshot(case: StaleCase) -> Iterator[Repair]:
         statements[run.node] = run
     edits = _under_hooks(statements.values())
     summary = (
-        f"let {stories.quote(next(iter(statements.values())))} save copies of the weights. Its gradient is "
+        f"let {wording.quote(next(iter(statements.values())))} save copies of the weights. Its gradient is "
         "then that of the weights that made it, applied to the newer ones, and each waiting graph costs a "
         "copy of them."
     )
@@ -42,7 +42,7 @@ def snapshot(case: StaleCase) -> Iterator[Repair]:
         yield Repair(summary, edits, safe=False)
 
 
-def copying_saves(m: Machine, faults: list[Fault]) -> Iterator[Repair]:
+def copying_saves(record: Record, faults: list[Fault]) -> Iterator[Repair]:
     """For a write that aliases rely on, when what it spoils is the result of another such write."""
     runs = {fault.node.run.node: fault.node.run for fault in faults}
     for run in runs.values():
@@ -51,15 +51,15 @@ def copying_saves(m: Machine, faults: list[Fault]) -> Iterator[Repair]:
         if (
             not isinstance(run.node, ast.stmt)
             or is_compound(run.node)
-            or during(m.backwards, run)
+            or during(record.backwards, run)
             or compiled
         ):
             return
-    if not m.replays_forward and (edits := _under_hooks(runs.values())):
+    if "replays-forward" not in record.traits and (edits := _under_hooks(runs.values())):
         # Around a whole network, the copies would cost real memory.
-        small = all(len(during(m.network_calls, run)) <= FEW_LAYERS for run in runs.values())
+        small = all(len(during(record.network_calls, run)) <= FEW_LAYERS for run in runs.values())
         yield Repair(
-            f"let {stories.quote(next(iter(runs.values())))} save copies for its backward.", edits, small
+            f"let {wording.quote(next(iter(runs.values())))} save copies for its backward.", edits, small
         )
 
 
@@ -79,4 +79,4 @@ def _under_hooks(runs: Iterable[Run]) -> tuple[Edit, ...]:
 def _is_only_a_forward(case: StaleCase, run: Run) -> bool:
     if not isinstance(run.node, ast.stmt) or is_compound(run.node):
         return False
-    return not during(case.m.backwards, run) and not run.covers(case.last.time)
+    return not during(case.record.backwards, run) and not run.covers(case.last.time)

@@ -7,14 +7,13 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from .. import stories
-from ..backward_pass import Passes, Reach, Severed, executed, fed_by_data, leading_to, reach
-from ..faults import Fault, Freed
+from .. import wording
 from ..findings import Place, Repair
-from ..interpreter.graph import Access, Backward, Edge, Handle, Node, Site, Step, Tensor, Write
-from ..interpreter.machine import ITEMS
-from ..interpreter.values import Seq
-from .history import History, between, signature
+from ..record.faults import Fault, Freed
+from ..record.graph import ITEMS, Access, Backward, Edge, Handle, Node, Site, Step, Tensor, Write
+from ..record.history import History, between, signature
+from ..record.passes import Passes, Reach, Severed, executed, fed_by_data, leading_to, reach
+from ..record.values import Seq
 
 Update = Write | Step
 
@@ -41,7 +40,7 @@ class Verdict(NamedTuple):
 
 class StaleCase:
     def __init__(self, passes: Passes, history: History, faults: Sequence[Fault | Freed]) -> None:
-        self.passes, self.history, self.m = passes, history, passes.m
+        self.passes, self.history, self.record = passes, history, passes.record
         self.faults = faults
         self.backward = faults[0].backward
         self.stale = {fault.node for fault in faults}
@@ -54,11 +53,13 @@ class StaleCase:
         self.tainted = leading_to(self.nodes, self.stale)
 
     @cached_property
-    def sure(self) -> bool:
+    def certain(self) -> bool:
         lists = (store.holder for store in self.appended.values())
         if any(isinstance(holder, Seq) and holder.windowed for holder in lists):
             return False
-        return any(fault.node.sure if isinstance(fault, Freed) else fault.sure for fault in self.faults)
+        return any(
+            fault.node.needs_grad if isinstance(fault, Freed) else fault.certain for fault in self.faults
+        )
 
     @property
     def is_under_two_tests(self) -> bool:
@@ -87,7 +88,9 @@ class StaleCase:
         found = []
         for user, edge in self.tainted_edges():
             path = edge.guard | edge.node.path | self.backward.path | (user.path if user else 0)
-            later = (u for u in self.updates if u.time > edge.node.time and self.m.possible(u.path | path))
+            later = (
+                u for u in self.updates if u.time > edge.node.time and self.record.possible(u.path | path)
+            )
             moment = next((update.time for update in later), None)
             if moment and (user is None or user.time > moment) and edge.handle:
                 older = [handle for handle in edge.handle.journey() if handle.time < moment]
@@ -115,7 +118,7 @@ class StaleCase:
             for other in self.passes.runners.get(node, ()):
                 if other not in found and other is not self.backward and signature(other.run) == own:
                     both = (one | two for one in self.nodes[node] for two in self.passes.nodes(other)[node])
-                    found |= {other} if any(map(self.m.possible, both)) else set()
+                    found |= {other} if any(map(self.record.possible, both)) else set()
         return sorted(found, key=lambda backward: backward.time)
 
     @property
@@ -141,11 +144,11 @@ class StaleCase:
         return crossed or any(isinstance(holder, Seq) and holder.vague for holder in lists)
 
     def line(self, at: Place, seen_from: Place | None = None) -> str:
-        return stories.line(self.m, at, seen_from or stories.place(self.last.run, self.last.site))
+        return wording.line(self.record, at, seen_from or wording.place(self.last.run, self.last.site))
 
     def changes_no_gradient(self, severed: Severed) -> bool:
         """Whether every weight that learns gets the same gradient without these edges."""
-        for backward in self.m.backwards:
+        for backward in self.record.backwards:
             nodes = self.passes.nodes(backward)
             cut = [e for e in (*backward.roots, *(e for node in nodes for e in node.edges)) if severed(e)]
             if not cut:

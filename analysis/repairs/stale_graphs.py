@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from .. import stories
-from ..backward_pass import Passes
-from ..faults import Fault, Freed
+from .. import wording
 from ..findings import Finding, Place, Repair, Severity
-from ..interpreter.graph import Backward, Node
-from ..interpreter.values import Run
+from ..record.faults import Fault, Freed
+from ..record.graph import Backward, Node
+from ..record.history import History, shared_frames, signature
+from ..record.passes import Passes
+from ..record.values import Run
 from . import same_forward
 from .carried_state import carried_state
 from .constant_uses import Uses
 from .discarded_detach import discarded_detaches, related_places
-from .history import History, shared_frames, signature
 from .idle_paths import idle_path_cuts
 from .resets import never_reset
 from .retain_graph import needless_retains, retaining
@@ -29,7 +29,7 @@ MOST_CASES_PER_BACKWARD = 3
 
 
 def graph_findings(passes: Passes, stale: list[Fault], freed: list[Freed]) -> Iterator[Finding]:
-    history = History(passes.m)
+    history = History(passes.record)
     discards = discarded_detaches(passes, history)
     for faults, keys in _groups([*stale, *freed]):
         case = StaleCase(passes, history, faults)
@@ -68,11 +68,11 @@ def _key(fault: Fault | Freed) -> str:
 
     node = fault.node
     saver = node.run.frame.source.fingerprint(
-        getattr(node.site, "func", None) or stories.located(node.run, node.site)
+        getattr(node.site, "func", None) or wording.located(node.run, node.site)
     )
     cause = name(fault.write.run) if isinstance(fault, Fault) else "freed"
     where = fault.backward.run.frame.source.path
-    return f"{where} {name(fault.backward.run)} {cause} {stories.scope_name(node.run)} {saver}"
+    return f"{where} {name(fault.backward.run)} {cause} {wording.scope_name(node.run)} {saver}"
 
 
 def _other_causes(case: StaleCase) -> Verdict:
@@ -107,11 +107,11 @@ def _stored_graph(case: StaleCase, uses: Uses) -> Verdict:
         *(crossing.store for crossing in case.crossings),
     )
     store = next((store for store in stores if store and store.site), None)
-    here = stories.place(store.run) if store else None
+    here = wording.place(store.run) if store else None
     story = store and (
-        f"{stories.quote(store.run)} keeps a tensor with its graph past the step at "
-        f"{case.line(stories.place(case.last.run, case.last.site), here)}, and the backward at "
-        f"{case.line(stories.place(case.backward.run, case.backward.site), here)} goes into it."
+        f"{wording.quote(store.run)} keeps a tensor with its graph past the step at "
+        f"{case.line(wording.place(case.last.run, case.last.site), here)}, and the backward at "
+        f"{case.line(wording.place(case.backward.run, case.backward.site), here)} goes into it."
     )
     repairs: list[Repair] = []
     advice = "Not repaired: store `.detach()` of what is used as a number, and compute again what must learn."
@@ -140,13 +140,13 @@ def _step_before_backward(case: StaleCase) -> Verdict:
     repairs = [
         *clean,
         *kept,
-        *(redrawn if case.sure and not case.is_under_two_tests else ()),
+        *(redrawn if case.certain and not case.is_under_two_tests else ()),
         *snapshot(case),
     ]
     statement = _call_of_network(min(case.stale, key=lambda node: node.time).run)
     why = "running it again would change more than this loss" if redrawn else obstacle
     advice = (
-        f"Not repaired, since {why}. Compute {stories.quote(statement)} and the loss again after the step, "
+        f"Not repaired, since {why}. Compute {wording.quote(statement)} and the loss again after the step, "
         "or run every backward before any step, each with `inputs=` its own optimizer's parameters."
     )
     return Verdict("step-before-backward", None, "", repairs, advice)
@@ -169,7 +169,7 @@ def _only_freed(case: StaleCase) -> Verdict | None:
 
 
 def _findings(case: StaleCase, verdict: Verdict, keys: frozenset[str]) -> Iterator[Finding]:
-    severity: Severity = "error" if case.sure and not _rests_on_guessed_calls(case) else "warning"
+    severity: Severity = "error" if case.certain and not _rests_on_guessed_calls(case) else "warning"
     repairs = tuple(verdict.repairs)
     if verdict.place:
         yield Finding(
@@ -188,9 +188,9 @@ def _findings(case: StaleCase, verdict: Verdict, keys: frozenset[str]) -> Iterat
         here = _statement_place(case, update)
         node = min((fault.node for fault in own), key=lambda node: node.time)
         related = (
-            stories.related("saved", node.run, node.site),
-            stories.related("written", update.run, update.site),
-            stories.related("backward", case.backward.run, case.backward.site),
+            wording.related("saved", node.run, node.site),
+            wording.related("written", update.run, update.site),
+            wording.related("backward", case.backward.run, case.backward.site),
         )
         story = _story(case, own, update, here)
         yield Finding(here, "step-before-backward", severity, story, related, repairs, verdict.advice, keys)
@@ -198,7 +198,9 @@ def _findings(case: StaleCase, verdict: Verdict, keys: frozenset[str]) -> Iterat
 
 def _rests_on_guessed_calls(case: StaleCase) -> bool:
     """The graph crosses from one call to another, in an order that only the driver chose."""
-    return case.m.open and any(node.run.stack()[0] is not case.backward.run.stack()[0] for node in case.stale)
+    return case.record.is_open and any(
+        node.run.stack()[0] is not case.backward.run.stack()[0] for node in case.stale
+    )
 
 
 def _statement_place(case: StaleCase, update: Update) -> Place:
@@ -206,9 +208,9 @@ def _statement_place(case: StaleCase, update: Update) -> Place:
     frames = shared_frames([update.run, case.backward.run])
     run = update.run.within(frames[0]) if frames else None
     return (
-        stories.place(run)
+        wording.place(run)
         if run and run is not update.run and hasattr(run.node, "lineno")
-        else stories.place(update.run, update.site)
+        else wording.place(update.run, update.site)
     )
 
 
@@ -225,18 +227,18 @@ def _call_of_network(run: Run) -> Run:
 def _story(case: StaleCase, faults: Sequence[Fault | Freed], update: Update, here: Place) -> str:
     fault = min(faults, key=lambda fault: (isinstance(fault, Freed), fault.node.time))
     forward = _call_of_network(fault.node.run)
-    needs = stories.needed_by(case.m, case.backward, here).removesuffix(" it")
-    made = f"{stories.quote(forward)} at {case.line(stories.place(forward), here)}"
+    needs = wording.needed_by(case.record, case.backward, here).removesuffix(" it")
+    made = f"{wording.quote(forward)} at {case.line(wording.place(forward), here)}"
     if isinstance(fault, Freed):
-        freed_at = case.line(stories.place(fault.earlier.run, fault.earlier.site), here)
+        freed_at = case.line(wording.place(fault.earlier.run, fault.earlier.site), here)
         return f"The backward at {freed_at} frees the graph of {made}, and after this step {needs} it again."
     story = (
-        f"{stories.quote(update.run, update.site)} overwrites weights that {made} saved, and {needs} them."
+        f"{wording.quote(update.run, update.site)} overwrites weights that {made} saved, and {needs} them."
     )
-    if fault.write.handle.tensor.doubtful:
+    if fault.write.handle.tensor.maybe_frozen:
         story += " That is, unless the test that picks the weights to train leaves these out."
-    elif not fault.write.sure:
+    elif not fault.write.certain:
         story += " Which weights it steps is assumed from its name."
-    elif fault.node.opaque:
+    elif fault.node.unseen:
         story += " The network is out of sight, and is assumed to save its weights."
     return story

@@ -11,15 +11,14 @@ import copy
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..backward_pass import leading_to, reach
 from ..edits import Detach, Edit, Insert, Substitute
 from ..findings import Repair
-from ..interpreter import distributions
-from ..interpreter.graph import Edge, Handle, Node
-from ..interpreter.values import Instance, Run
+from ..record.graph import Edge, Handle, Node
+from ..record.history import between, during
+from ..record.passes import leading_to, reach
+from ..record.values import Instance, Run
 from ..source import names_in
 from .constant_uses import DIFFERENCES, KEEPS_VALUES, PRODUCTS, REGRESSIONS, TARGET_NAME, Uses
-from .history import between, during
 from .stale_case import StaleCase, through
 
 
@@ -67,7 +66,7 @@ def _freeze(case: StaleCase, uses: Uses) -> list[Edit] | None:
 
 def _fresh_call(case: StaleCase) -> tuple[Run, ast.Call] | None:
     """The update's own forward on the stored input."""
-    for called in between(case.m.network_calls, case.last.time, case.backward.time):
+    for called in between(case.record.network_calls, case.last.time, case.backward.time):
         run = called.run.within(case.backward.run.frame)
         if run and isinstance(run.node, ast.Assign):
             own = called.site if called.run is run else run.node.value
@@ -84,7 +83,9 @@ def _output_behind(case: StaleCase, edge: Edge) -> Output | None:
     for handle in edge.handle.journey() if edge.handle else ():
         run, statement = handle.run, handle.run.node
         in_network = run.frame.function is not None and run.frame.function.name == "forward"
-        called = [] if in_network or run.end > case.updates[0].time else during(case.m.network_calls, run)
+        called = (
+            [] if in_network or run.end > case.updates[0].time else during(case.record.network_calls, run)
+        )
         target = statement.targets[0] if isinstance(statement, ast.Assign) else None
         if called and isinstance(target, ast.Tuple) and handle.site in target.elts:
             assert isinstance(statement, ast.Assign) and isinstance(handle.site, ast.expr)
@@ -128,7 +129,7 @@ class _Rewrite:
                 edits.append(Substitute(self.source.path, self.source.span(node), code))
                 first = min(first, run, key=lambda one: one.start)
         inputs = names_in(self.fresh_call.args)
-        stores = between(self.case.m.stores, first.start, self.fresh_run.start)
+        stores = between(self.case.record.stores, first.start, self.fresh_run.start)
         if not edits or not self._all_terms_learn() or any(store.key in inputs for store in stores):
             return []
         forwards = tuple(f"{', '.join(names)} = {call}" for call, names in self.forwards.values())
@@ -182,18 +183,14 @@ class _Rewrite:
 
     def _entropy(self, user: Run) -> str | None:
         for name, value in self.case.history.variables(user, user.start).items():
-            if (
-                isinstance(value, Instance)
-                and value.born > self.case.last.time
-                and distributions.is_distribution(value)
-            ):
+            if isinstance(value, Instance) and value.born > self.case.last.time and value.is_distribution:
                 return f"{name}.entropy()"
         return None
 
     def _round_text(self) -> str:
         """The code that leads to the fresh call's input."""
         inputs = names_in(self.fresh_call.args)
-        stores = between(self.case.m.stores, self.case.last.time, self.fresh_run.start)
+        stores = between(self.case.record.stores, self.case.last.time, self.fresh_run.start)
         runs = [
             store.run for store in stores if store.key in inputs and isinstance(store.run.node, ast.Assign)
         ]
@@ -214,7 +211,8 @@ class _Rewrite:
             )
             twice = any(code.startswith(f"{callee}(") for code, _ in self.forwards.values())
             draws = any(
-                e.kind == "draw" and e.run is not output.run for e in during(self.case.m.effects, output.run)
+                e.kind == "draw" and e.run is not output.run
+                for e in during(self.case.record.effects, output.run)
             )
             if not in_scope or twice or draws or len(call.args) != len(self.fresh_call.args) or call.keywords:
                 return None

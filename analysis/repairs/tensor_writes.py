@@ -7,14 +7,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from .. import stories
+from .. import wording
 from ..edits import CloneAtSave, CloneBeforeWrite, Edit, FlagOff, Insert, Rebind, Substitute
-from ..faults import Fault
 from ..findings import Cut, Repair
-from ..interpreter.graph import Handle, Write
-from ..interpreter.machine import Machine
-from ..interpreter.writes import root_of
-from ..source import dotted, is_pure
+from ..record.faults import Fault
+from ..record.graph import Handle, Write, tensors_in
+from ..record.record import Record
+from ..source import dotted, is_pure, root_of
 from . import leaf_writes, masks
 from .cuts import Cuts, cut_at, flag_is_only_a_flag
 from .out_of_place import keeps_dtype, without_underscores
@@ -24,9 +23,9 @@ MOST_REPAIRS = 4
 
 
 class Planner:
-    def __init__(self, m: Machine) -> None:
-        self.m = m
-        self.cuts = Cuts(m)
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self.cuts = Cuts(record)
         self.is_mask = masks.is_mask
 
     def plan(
@@ -52,8 +51,8 @@ class Planner:
             trusted = owned if self._all_callers_seen(borrowed) else []
             kept_on_object = any(isinstance(_root(write), ast.Attribute) for write in borrowed)
             repairs = at_save + trusted if kept_on_object else trusted + at_save
-        if faults and not forbidden and all(fault.save.sure for fault in faults):
-            repairs = repairs[: MOST_REPAIRS - 1] + list(copying_saves(self.m, faults))
+        if faults and not forbidden and all(fault.save.certain for fault in faults):
+            repairs = repairs[: MOST_REPAIRS - 1] + list(copying_saves(self.record, faults))
         if not repairs and (faults or forbidden):
             repairs = [
                 Repair(
@@ -68,9 +67,9 @@ class Planner:
 
     def _advice(self, write: Write, obstacle: Handle | None, faulty: bool) -> str:
         if obstacle and obstacle.site:
-            here = stories.place(write.run, write.site)
-            at = stories.line(self.m, stories.place(obstacle.run, obstacle.site), here)
-            alias = stories.quote(obstacle.run, obstacle.site)
+            here = wording.place(write.run, write.site)
+            at = wording.line(self.record, wording.place(obstacle.run, obstacle.site), here)
+            alias = wording.quote(obstacle.run, obstacle.site)
             why = f"{alias} at {at} shares the tensor and relies on the write"
         elif obstacle or _is_borrowed(write):
             why = "the tensor is not this code's own, and a caller may rely on the write"
@@ -81,16 +80,18 @@ class Planner:
 
     def _all_callers_seen(self, writes: list[Write]) -> bool:
         """Whether every call of the function that the project spells out was followed."""
-        m = self.m
-        if m.exhausted:
+        record = self.record
+        if record.exhausted:
             return False
         for name in {w.run.frame.function.name for w in writes if w.run.frame.function} - {
             "forward",
             "__call__",
         }:
             pattern = re.compile(rf"(?<!def )\b{re.escape(name)}\(")
-            spelled = sum(len(pattern.findall(text)) for text in m.project.texts.values() if name in text)
-            calls = (site.func for site in m.call_sites if isinstance(site, ast.Call))
+            spelled = sum(
+                len(pattern.findall(text)) for text in record.project.texts.values() if name in text
+            )
+            calls = (site.func for site in record.call_sites if isinstance(site, ast.Call))
             if spelled > sum(getattr(f, "attr", getattr(f, "id", "")) == name for f in calls):
                 return False
         return True
@@ -100,7 +101,11 @@ class Planner:
         statement, source = write.run.node, write.run.frame.source
         if write.kind == "flag":
             flag = write.flag
-            if flag and flag.origin and all(w.flag and flag_is_only_a_flag(self.m, w.flag) for w in writes):
+            if (
+                flag
+                and flag.origin
+                and all(w.flag and flag_is_only_a_flag(self.record, w.flag) for w in writes)
+            ):
                 home, literal = flag.origin
                 edit = FlagOff(home.path, home.span(literal))
                 yield Repair("turn `inplace` off.", (edit,), cuts=(cut_at("flag", home, literal),))
@@ -108,10 +113,10 @@ class Planner:
         if write.kind in ("weights", "lookup") or any(w.handle.tensor.is_parameter for w in writes):
             return
         same_dtype = all(
-            keeps_dtype(w) for w in self.m.writes if w.run.node is statement and w.kind != "weights"
+            keeps_dtype(w) for w in self.record.writes if w.run.node is statement and w.kind != "weights"
         )
         if isinstance(write.site, ast.AugAssign):
-            if same_dtype and is_pure(write.site.target) and write.site not in self.m.not_tensors:
+            if same_dtype and is_pure(write.site.target) and write.site not in self.record.not_tensors:
                 edit_ = Rebind(source.path, source.span(statement))
                 summary = f"compute a new `{source.code(write.site.target)}` instead."
                 yield Repair(summary, (edit_,), cuts=(cut_at("write", source, write.site),))
@@ -128,9 +133,9 @@ class Planner:
         if root is None or not self._is_rebindable(root) or not self._is_whole_statement(write):
             return
         cuts = (cut_at("expression", source, root),)
-        if not all(handle.tensor.proven for handle in self.cuts.handles(cuts[0])):
+        if not all(handle.tensor.array_like for handle in self.cuts.handles(cuts[0])):
             return
-        if where := masks.as_where(self.m, writes):
+        if where := masks.as_where(self.record, writes):
             yield Repair("select with `where` instead.", where, cuts=cuts)
         name = source.code(root)
         uses_target = any(self._right_side_uses_target(w) for w in writes)
@@ -140,12 +145,12 @@ class Planner:
             yield Repair(f"write to a clone of `{name}`.", (clone,), cuts=cuts)
 
     def _is_rebindable(self, variable: ast.expr) -> bool:
-        return variable not in self.m.not_rebindable and variable not in self.m.not_tensors
+        return variable not in self.record.not_rebindable and variable not in self.record.not_tensors
 
     def _is_whole_statement(self, write: Write) -> bool:
         statement = write.run.node
         if isinstance(statement, ast.AugAssign):
-            return write.site in (statement, statement.target) and statement not in self.m.not_tensors
+            return write.site in (statement, statement.target) and statement not in self.record.not_tensors
         if isinstance(statement, ast.Assign):
             return statement.targets == [write.site]
         return isinstance(statement, ast.Expr) and statement.value is write.site
@@ -156,9 +161,7 @@ class Planner:
         if any(other is not write and write.run.covers(other.time) for other in storage.memory.writes):
             return True
         pending = [write.handle.tensor.node] if write.handle.tensor.node else []
-        pending += [
-            h.tensor.node for value in write.operands for _, h in self.m.tensors_in(value) if h.tensor.node
-        ]
+        pending += [h.tensor.node for value in write.operands for _, h in tensors_in(value) if h.tensor.node]
         seen = set(pending)
         while pending:
             node = pending.pop()
@@ -182,7 +185,7 @@ class Planner:
                 return []
             handle, (cut, edit) = found
             chosen[cut] = edit, handle
-        names = " and ".join(dict.fromkeys(stories.quote(h.run, h.site) for _, h in chosen.values()))
+        names = " and ".join(dict.fromkeys(wording.quote(h.run, h.site) for _, h in chosen.values()))
         edits = tuple(edit for edit, _ in chosen.values())
         return [
             Repair(f"clone {names}, so that the write misses what was saved.", edits, cuts=tuple(chosen))
@@ -190,7 +193,7 @@ class Planner:
 
     def _clone_at(self, handle: Handle) -> tuple[Cut, Edit] | None:
         site, source = handle.site, handle.run.frame.source
-        if site is None or site in self.m.not_tensors or source.path not in self.m.project.texts:
+        if site is None or site in self.record.not_tensors or source.path not in self.record.project.texts:
             return None
         edit: Edit = CloneAtSave(source.path, source.span(site))
         if isinstance(getattr(site, "ctx", None), ast.Store):
@@ -210,14 +213,14 @@ class Planner:
         elif isinstance(site, ast.Starred):
             return None
         cut = cut_at("expression", source, site)
-        tensors = all(h.tensor.proven for h in self.cuts.handles(cut))
+        tensors = all(h.tensor.array_like for h in self.cuts.handles(cut))
         return (cut, edit) if tensors and self.cuts.holds(cut) else None
 
     def _leaf_write(self, writes: list[Write], write: Write) -> tuple[tuple[Repair, ...], str]:
         simple = isinstance(write.run.node, ast.Expr | ast.AugAssign) or self._is_whole_statement(write)
-        if simple and (enclosed := leaf_writes.under_no_grad(self.m, write)):
+        if simple and (enclosed := leaf_writes.under_no_grad(self.record, write)):
             return (enclosed,), ""
-        if leaf_writes.is_weight(self.m, write):
+        if leaf_writes.is_weight(self.record, write):
             return (), leaf_writes.ADVICE
         rebinds = [repair for repair in self._at_the_write(writes) if all(map(self.cuts.holds, repair.cuts))]
         if not rebinds:

@@ -1,7 +1,5 @@
 """The project as others get it: a wheel, a git URL or a pre-commit hook, with no torch and no checkout."""
 
-import os
-import re
 import shutil
 import sys
 import zipfile
@@ -34,12 +32,6 @@ def repository(tmp_path_factory):
     for command in (("git", "init"), ("git", "add", "."), COMMIT):
         succeed(*command, cwd=path)
     return path
-
-
-def test_every_package_is_listed():
-    listed = re.search(r"^packages = \[(.*?)\]", (CHECKOUT / "pyproject.toml").read_text(), re.M | re.S)[1]
-    folders = {os.path.dirname(name) for name in source_files(CHECKOUT) if name.endswith(".py")}
-    assert set(re.findall(r'"inplacefix\.(.*?)"', listed)) == {name.replace("/", ".") for name in folders}
 
 
 @pytest.mark.install

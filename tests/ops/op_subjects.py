@@ -7,8 +7,8 @@ from typing import NamedTuple
 import op_class_samples
 import op_samples
 import torch
-from inplacefix.analysis.ops import table
-from inplacefix.analysis.ops.notation import lines
+from inplacefix.analysis.models.torch.ops import table
+from inplacefix.analysis.models.torch.ops.notation import lines
 from op_probe import Call, tensors
 
 torch.set_num_threads(1)

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from inplacefix.analysis.ops import table
+from inplacefix.analysis.models.torch.ops import table
 from op_cuda import saved_on_cuda
 from op_probe import (
     can_need_gradient,

@@ -4,7 +4,7 @@ import inspect
 
 import pytest
 import torch
-from inplacefix.analysis.ops import table
+from inplacefix.analysis.models.torch.ops import table
 from op_subjects import SUBJECTS, build_layer, layer_samples, split_key, torch_object
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 import torch
-from inplacefix.analysis.ops import table
-from inplacefix.analysis.ops.notation import lines, parse_op
-from inplacefix.analysis.ops.schema import Op, Saved
+from inplacefix.analysis.models.torch.ops import table
+from inplacefix.analysis.models.torch.ops.notation import lines, parse_op
+from inplacefix.analysis.models.torch.ops.schema import Op, Saved
 from op_subjects import SUBJECTS
 from test_op_rows import check
 
@@ -67,7 +67,10 @@ def test_no_name_has_two_rows():
 
 
 def test_the_table_loads_without_torch():
-    code = "import sys, inplacefix.analysis.ops.table as t; t.method('add'); sys.exit('torch' in sys.modules)"
+    code = (
+        "import sys, inplacefix.analysis.models.torch.ops.table as t; "
+        "t.method('add'); sys.exit('torch' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -1,0 +1,1 @@
+"""Python's semantics on abstract values. What the outside does is asked of `outside.py`."""

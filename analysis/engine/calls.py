@@ -1,0 +1,221 @@
+"""Calls: binding arguments and running the project's own functions."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+
+from ..record.graph import Access
+from ..record.values import (
+    NONE,
+    Args,
+    Choice,
+    Class,
+    Const,
+    Context,
+    Dict,
+    Frame,
+    Function,
+    Generator,
+    Instance,
+    Method,
+    Partial,
+    Plain,
+    Run,
+    Seq,
+    Value,
+    constant,
+)
+from ..source import SCOPES, Definition
+from . import allowance, attributes, classes, containers, decorators, expressions, loops, statements
+from .machine import Machine
+
+MOST_DEPTH = 30
+MOST_RECURSION = 3
+OWN_CALLABLES = (Function, Class, Partial, Instance)
+
+
+def evaluate_call(m: Machine, node: ast.Call) -> Value:
+    callee = expressions.evaluate(m, node.func)
+    args = Args()
+    for argument in node.args:
+        if isinstance(argument, ast.Starred):
+            spread, vague = loops.collect(m, expressions.evaluate(m, argument.value))
+            args.vague |= vague
+            args.positional += [Choice([(guard, v)]) if guard & ~m.path else v for guard, v in spread]
+        else:
+            args.positional.append(expressions.evaluate(m, argument))
+    for keyword in node.keywords:
+        value = expressions.evaluate(m, keyword.value)
+        if keyword.arg:
+            args.keywords[keyword.arg] = value
+        else:
+            m.fork(value, lambda mapping: _spread_keywords(m, mapping, args))
+    return call(m, callee, args, node)
+
+
+def _spread_keywords(m: Machine, mapping: Value, args: Args) -> Value:
+    args.vague |= not isinstance(mapping, Dict) or mapping.vague
+    if isinstance(mapping, Dict):
+        for _, key in containers.entries(m, mapping):
+            if isinstance(name := constant(key), str):
+                args.keywords[name] = containers.lookup(m, mapping, key) or NONE
+    return NONE
+
+
+def call(m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
+    if m.quick and isinstance(callee, Function | Class) and allowance.applies(m, callee, args):
+        result = allowance.attempt(m, callee, lambda: call(m, callee, args, site))
+        return result or m.outside.call_unfollowed(m, callee, args, site)
+    if isinstance(callee, Function):
+        return invoke(m, callee, args, site)
+    if isinstance(callee, Partial):
+        fixed = callee.args
+        joined = Args(fixed.positional + args.positional, {**fixed.keywords, **args.keywords}, args.vague)
+        return call(m, callee.callee, joined, site)
+    if isinstance(callee, Method) and isinstance(callee.receiver, Seq):
+        return containers.sequence_method(m, callee.receiver, callee.name, args, site)
+    if isinstance(callee, Method) and isinstance(callee.receiver, Dict):
+        return containers.dict_method(m, callee.receiver, callee.name, args, site)
+    if isinstance(callee, Class):
+        return classes.instantiate(m, callee, args, site)
+    if isinstance(callee, Instance):
+        method = attributes.special(m, callee, "__call__")
+        return call(m, method or Method(callee, "__call__"), args, site)
+    if isinstance(callee, Choice):
+        # None is not callable, so those paths do not go on.
+        callables = Choice([option for option in callee.options if not isinstance(option[1], Const)])
+        return m.fork(callables, lambda option: call(m, option, args, site))
+    if isinstance(callee, Context):
+        return args.first()
+    return m.outside.call(m, callee, args, site)
+
+
+def invoke(m: Machine, function: Function, args: Args, site: ast.AST) -> Value:
+    if function.wrapper and function.inner:
+        function.inner.owner = function.owner
+        return call(m, function.wrapper, args, site)
+    if m.frame.depth > MOST_DEPTH or m.active.get(function.node, 0) >= MOST_RECURSION:
+        return m.outside.call_unfollowed(m, function, args, site)
+    scope = function.scope
+    # A method does not see the names of its class's body.
+    frame = Frame(m.tick(), scope.source, scope.outer if scope.pending and scope.outer else scope, m.run)
+    frame.function = function
+    frame.receiver = args.positional[0] if args.positional else None
+    m.record.call_sites.add(site)
+    caller, m.run = m.run, Run(function.node, frame, m.run, m.time, m.path, m.modes.grad)
+    _bind_parameters(m, frame, function, args)
+    m.run.end, m.run = m.tick(), caller
+    if _yields(function):
+        return Generator(frame)
+    result = _run(m, frame)
+    if function.decorators & decorators.CACHES:
+        m.escape(result)  # The next caller gets the same tensor.
+    return result
+
+
+def _yields(function: Function) -> bool:
+    node, source = function.node, function.scope.source
+    known: dict[ast.AST, bool] = source.memo.setdefault("yields", {})
+    if node not in known:
+        mentioned = any("yield" in line for line in source.lines[node.lineno - 1 : node.end_lineno])
+        known[node] = mentioned and _has_own_yield(node)
+    return known[node]
+
+
+def _has_own_yield(node: ast.AST) -> bool:
+    children = (child for child in ast.iter_child_nodes(node) if not isinstance(child, SCOPES))
+    return isinstance(node, ast.Yield | ast.YieldFrom) or any(map(_has_own_yield, children))
+
+
+def _run(m: Machine, frame: Frame) -> Value:
+    function = frame.function
+    assert function
+    node = function.node
+    saved = m.frame, m.run, m.path, m.breaks, m.continues
+    outer_modes = m.modes
+    context = next(filter(None, map(m.outside.decorator_context, function.decorators)), None)
+    m.modes = context.change(m.modes) if context else m.modes
+    m.frame, m.breaks, m.continues = frame, [], []
+    m.active[node] = m.active.get(node, 0) + 1
+    m.times_called[node] = m.times_called.get(node, 0) + 1
+    key = (frame.source.path, node.lineno)
+    m.record.entered[key] = m.record.entered.get(key, False) or m.modes.grad
+    try:
+        if isinstance(node, ast.Lambda):
+            run = m.run = Run(node.body, frame, m.run, m.tick(), m.path, m.modes.grad)
+            frame.exits.append((m.path, expressions.evaluate(m, node.body)))
+            run.end = m.tick()
+        elif statements.execute(m, node.body):
+            frame.exits.append((m.path, NONE))
+    except loops.Stopped:
+        m.frame, m.run, m.path, m.breaks, m.continues = saved
+        raise
+    finally:
+        m.active[node] -= 1
+    m.frame, m.run, m.path, m.breaks, m.continues = saved
+    m.modes = outer_modes if context else m.modes
+    return m.merge(frame.exits)
+
+
+def resume(m: Machine, generator: Generator, consume: Callable[[Value], None]) -> None:
+    """Run a generator, handing each item to its consumer in the consumer's own frame."""
+    consumer = m.frame, m.run, m.breaks, m.continues
+
+    def give(item: Value) -> None:
+        producer = m.frame, m.run, m.breaks, m.continues
+        m.frame, m.run, m.breaks, m.continues = consumer
+        consume(m.sequence([Plain("number"), item], "tuple") if generator.numbered else item)
+        m.frame, m.run, m.breaks, m.continues = producer
+
+    if generator.frame.on_yield is None:
+        generator.frame.on_yield = give
+        _run(m, generator.frame)
+    else:
+        consume(m.unknown())
+
+
+def _bind_parameters(m: Machine, frame: Frame, function: Function, args: Args) -> None:
+    signature = function.node.args
+    names = [arg.arg for arg in (*signature.posonlyargs, *signature.args)]
+    keywords = dict(args.keywords)
+    values: dict[str, Value] = dict(zip(names, args.positional, strict=False))
+    for name, default in parameters(function.node)[len(values) :]:
+        if name in keywords:
+            values[name] = keywords.pop(name)
+        elif default is None:
+            values[name] = m.unknown(name, may_need_grad=function.name != "__init__")
+        else:
+            values[name] = default_value(m, function.scope, default)
+    if signature.vararg:
+        values[signature.vararg.arg] = m.sequence(args.positional[len(names) :], "tuple", args.vague)
+    if signature.kwarg:
+        values[signature.kwarg.arg] = containers.new_dict(m, Args([], keywords, args.vague))
+    for arg in (*signature.posonlyargs, *signature.args, *signature.kwonlyargs):
+        values[arg.arg] = expressions.at_site(m, values[arg.arg], arg)
+    for name, value in values.items():
+        frame.slots[name] = list(value.options) if isinstance(value, Choice) else [(0, value)]
+        if m.record.trains:
+            m.record.stores.append(Access(m.tick(), frame, name, m.run, m.path, value))
+
+
+def parameters(node: Definition | ast.Lambda) -> list[tuple[str, ast.expr | None]]:
+    """The named parameters in order, with their defaults."""
+    signature = node.args
+    positional = [*signature.posonlyargs, *signature.args]
+    defaults = [None] * (len(positional) - len(signature.defaults)) + signature.defaults
+    pairs = [
+        *zip(positional, defaults, strict=True),
+        *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
+    ]
+    return [(arg.arg, default) for arg, default in pairs]
+
+
+def default_value(m: Machine, scope: Frame, default: ast.expr) -> Value:
+    frame, run = m.frame, m.run
+    m.frame, m.run = scope, Run(default, scope, None, m.time, m.path, m.modes.grad)
+    value = expressions.evaluate(m, default)
+    m.frame, m.run = frame, run
+    if isinstance(value, Seq | Dict):
+        value.vague = True  # It is shared with every earlier call.
+    return value

@@ -1,0 +1,43 @@
+"""What decorators do to a function. One that is out of sight is taken to leave it as it is."""
+
+from __future__ import annotations
+
+import ast
+
+from ..record.values import Args, Function, Instance, Partial, Value
+from ..source import Definition, dotted
+from . import calls, expressions
+from .machine import Machine
+
+CACHES = {"cache", "lru_cache", "cached_property", "lazy_property", "memoize", "cached"}
+# These are known by name, wherever they come from.
+MODELLED = CACHES | {"property", "staticmethod", "classmethod", "contextmanager", "wraps"}
+
+
+def _name(decorator: ast.expr) -> str:
+    return (dotted(decorator.func if isinstance(decorator, ast.Call) else decorator) or "").rpartition(".")[2]
+
+
+def define(m: Machine, node: Definition) -> Value | None:
+    names = frozenset(map(_name, node.decorator_list))
+    if names & {"overload", "deleter", "register"} and node.name in m.frame.slots:
+        return None
+    if "setter" in names:
+        m.put(m.frame, f"{node.name}.setter", Function(node, m.frame))
+        return None
+    function = Function(node, m.frame, None, names)
+    wrapped: Value = function
+    for decorator in reversed(node.decorator_list):
+        if _name(decorator) not in MODELLED and not m.outside.decorator_context(_name(decorator)):
+            wrapped = _apply(m, decorator, wrapped)
+    if wrapped is function:
+        return function
+    # It keeps its name, its class and its way of binding; a call goes to the wrapper.
+    return Function(node, m.frame, None, names, wrapper=wrapped, inner=function)
+
+
+def _apply(m: Machine, decorator: ast.expr, function: Value) -> Value:
+    if not isinstance(expressions.evaluate(m, getattr(decorator, "func", decorator)), calls.OWN_CALLABLES):
+        return function
+    result = calls.call(m, expressions.evaluate(m, decorator), Args([function]), decorator)
+    return result if isinstance(result, Function | Partial | Instance) else function

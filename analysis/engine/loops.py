@@ -1,0 +1,267 @@
+"""Iteration. Short known loops run in full; the rest run twice, so that one round can meet the next."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from functools import partial
+from itertools import takewhile
+
+from ..record import paths
+from ..record.graph import Handle
+from ..record.values import (
+    Args,
+    Choice,
+    Const,
+    Counter,
+    Dict,
+    Generator,
+    Instance,
+    Options,
+    Plain,
+    Range,
+    Seq,
+    Value,
+    constant,
+)
+from . import attributes, calls, containers, expressions, scalars, statements
+from .machine import Machine
+
+MOST_ROUNDS = 4
+# Where no backward has been seen yet, a loop is more likely to build layers than to train.
+MOST_BUILDING_ROUNDS = 8
+OFTEN = 8
+
+
+class Stopped(Exception):
+    """The consumer of a generator has left its loop."""
+
+
+def collect(m: Machine, value: Value, longest: int = MOST_ROUNDS) -> tuple[Options, bool]:
+    """The items that iteration gives, and whether they are only a sample."""
+    if isinstance(value, Seq | Dict):
+        return containers.entries(m, value), value.vague
+    if isinstance(value, Range):
+        return _numbers(value, longest)
+    if isinstance(value, Choice):
+        found: Options = []
+        vague = False
+        for guard, option in m.live(value.options):
+            items, sampled = collect(m, option, longest)
+            found += [(guard | own, item) for own, item in items]
+            vague |= sampled
+        return found, vague
+    if isinstance(value, Generator):
+        yielded = m.sequence([])
+        calls.resume(m, value, lambda item: containers.append(m, yielded, [(0, item)], None))
+        return m.live(yielded.entries), yielded.vague
+    if isinstance(value, Instance):
+        return _instance_items(m, value)
+    if isinstance(value, Handle):
+        return [(0, m.outside.row(m, value, position)) for position in range(2)], True
+    if isinstance(text := constant(value), str) and len(text) <= 2 * longest:
+        return [(0, Const(character)) for character in text], False
+    if isinstance(value, Const):
+        return ([] if value.value is None else [(0, Plain()), (0, Plain())]), value.value is not None
+    return [(0, Plain(value.kind) if isinstance(value, Plain) else m.unknown()) for _ in range(2)], True
+
+
+def _numbers(span: Range, longest: int) -> tuple[Options, bool]:
+    start, stop, step = (constant(bound) for bound in (span.start, span.stop, span.step))
+    if all(isinstance(bound, int) for bound in (start, stop, step)) and step:
+        numbers = range(start, stop, step)
+        if not numbers[longest:]:
+            return [(0, Const(number)) for number in numbers], False
+    known = isinstance(start, int)
+    stride = step if isinstance(step, int) else 1
+    first = start if known else (0 if stride > 0 else 1)
+    begins = start if known and stride > 0 else None
+    ends = span.stop if stride == 1 else None
+    return [(0, Counter(first + n * stride, n == 0, begins, ends)) for n in range(2)], True
+
+
+def _instance_items(m: Machine, value: Instance) -> tuple[Options, bool]:
+    if (items := m.outside.library_items(m, value)) is not None:
+        return [(0, item) for item in items], True
+    if (method := attributes.special(m, value, "__iter__")) is not None:
+        iterator = calls.call(m, method, Args(), m.run.node)
+        if not isinstance(iterator, Instance):
+            return collect(m, iterator)
+        if (advance := attributes.special(m, iterator, "__next__")) is not None:
+            return [(0, calls.call(m, advance, Args(), m.run.node)) for _ in range(2)], True
+    if value.content is not None:
+        return collect(m, value.content)
+    if (method := attributes.special(m, value, "__getitem__")) is not None:
+        return [(0, calls.call(m, method, Args([Plain("number")]), m.run.node)) for _ in range(2)], True
+    return [(0, m.unknown()) for _ in range(2)], True
+
+
+def unpack(m: Machine, value: Value, count: int, star: int | None = None) -> list[Value]:
+    if isinstance(value, Choice):
+        outer, columns = m.path, []
+        for guard, option in m.live(value.options):
+            if constant(option, "?") is not None:
+                m.path = outer | guard
+                columns.append((guard, unpack(m, option, count, star)))
+        m.path = outer
+        return [m.merge([(guard, parts[n]) for guard, parts in columns]) for n in range(count)]
+    if isinstance(value, Handle):
+        return [m.outside.row(m, value, position, unpacking=True) for position in range(count)]
+    if isinstance(value, Plain | Const):
+        return [Plain(value.kind if isinstance(value, Plain) else "other") for _ in range(count)]
+    sequence = value if isinstance(value, Seq) else containers.copy_of(m, value)
+    if sequence.kind == "pieces":
+        return [m.outside.row(m, sequence, position) for position in range(count)]
+    parts: list[Value] = []
+    for position in range(count):
+        if position == star:
+            found = containers.entries(m, sequence)
+            parts.append(Seq(m.tick(), "list", found[star : len(found) - (count - star - 1)], sequence.vague))
+        else:
+            at = position if star is None or position < star else position - count
+            parts.append(containers.item(m, sequence, Const(at)))
+    return parts
+
+
+class _Loop:
+    """Runs rounds of a body, and gathers the paths that leave it."""
+
+    def __init__(self, m: Machine, sampled: bool) -> None:
+        self.m = m
+        self.outer = m.breaks, m.continues, m.sampling_since
+        self.exits_before = len(m.frame.exits)
+        self.breaks: list[int] = []
+        self.alive = True
+        if sampled:
+            m.sampling_since = m.tick()
+
+    def round(self, body: Callable[[], bool], guard: int = 0) -> None:
+        m = self.m
+        if not self.alive or paths.clashes(m.path | guard):
+            return
+        skipping = paths.without(m.path, guard)
+        m.breaks, m.continues = self.breaks, []
+        m.path |= guard
+        ends = [m.path] if body() else []
+        ends += m.continues + skipping
+        self.alive = bool(ends)
+        m.path = paths.common(ends)
+        m.breaks, m.continues = self.outer[:2]
+
+    def finish(self, otherwise: list[ast.stmt], endless: bool = False) -> bool:
+        m = self.m
+        m.sampling_since = self.outer[2]
+        leaves_elsewhere = self.breaks or len(m.frame.exits) > self.exits_before
+        if endless and leaves_elsewhere and self.alive:
+            if m.path not in self.breaks and m.path:
+                m.record.impossible.append(m.path)
+            self.alive = False
+        ends = list(self.breaks)
+        if self.alive and statements.execute(m, otherwise):
+            ends.append(m.path)
+        m.path = paths.common(ends)
+        return bool(ends)
+
+
+def each(m: Machine, iterable: Value, body: Callable[[Value], bool], otherwise: list[ast.stmt]) -> bool:
+    if isinstance(iterable, Generator):
+        return _each_yield(m, iterable, body, otherwise)
+    in_constructor = bool(m.frame.function and m.frame.function.name == "__init__")
+    found, sampled = collect(m, iterable, MOST_BUILDING_ROUNDS if in_constructor else MOST_ROUNDS)
+    if sampled and len(found) > MOST_ROUNDS * 2 and not isinstance(iterable, Seq):
+        found = found[:MOST_ROUNDS] + found[-MOST_ROUNDS:]
+    loop = _Loop(m, sampled)
+    starts = []
+    for guard, item in found:
+        starts.append(m.time)
+        if isinstance(iterable, Seq):
+            m.load_items(iterable)
+        loop.round(partial(body, item), guard)
+        if sampled and not isinstance(iterable, Seq) and _is_routine(m, starts[0]):
+            return loop.finish(otherwise)
+    if sampled and len(found) == 2 and needs_third_round(m, *starts):
+        guard, item = found[1]
+        loop.round(
+            partial(body, Counter(item.sample + 1, False) if isinstance(item, Counter) else item), guard
+        )
+    return loop.finish(otherwise)
+
+
+def _is_routine(m: Machine, start: int) -> bool:
+    """The function has run often, and this round neither wrote nor trained: another would add nothing."""
+    often = m.frame.function is not None and m.times_called.get(m.frame.function.node, 0) > OFTEN
+    return often and not any(
+        events and events[-1].time > start for events in (m.record.writes, m.record.backwards)
+    )
+
+
+def needs_third_round(m: Machine, first: int, second: int) -> bool:
+    """Given when two rounds began, whether they were too few for two alike updates to meet.
+
+    Training may wait for a warm-up. Or a state is carried over, which in the first round had no graph, so
+    that some weights were not saved.
+    """
+    recent = list(takewhile(lambda backward: backward.time > first, reversed(m.record.backwards)))
+    if not recent or recent[-1].time > second:
+        return bool(recent)
+    pending = [edge.node for backward in recent if backward.time > second for edge in backward.roots]
+    seen = set(pending)
+    while pending:
+        node = pending.pop()
+        if first < node.time < second and node.edges:
+            return True
+        further = {edge.node for edge in node.edges if edge.node.time > first} - seen
+        seen |= further
+        pending += further
+    return False
+
+
+def _each_yield(
+    m: Machine, source: Generator, body: Callable[[Value], bool], otherwise: list[ast.stmt]
+) -> bool:
+    loop = _Loop(m, sampled=True)
+
+    def consume(item: Value) -> None:
+        loop.round(lambda: body(item))
+        if not loop.alive:
+            raise Stopped
+
+    try:
+        calls.resume(m, source, consume)
+    except Stopped:
+        if loop.alive:
+            raise
+    return loop.finish(otherwise)
+
+
+def for_statement(m: Machine, node: ast.For | ast.AsyncFor) -> bool:
+    def body(item: Value) -> bool:
+        statements.assign(m, node.target, item)
+        return statements.execute(m, node.body)
+
+    iterable = expressions.evaluate(m, node.iter)
+    if isinstance(iterable, Handle):
+        iterable = m.outside.iterable(m, iterable)
+    return each(m, iterable, body, node.orelse)
+
+
+def while_statement(m: Machine, node: ast.While) -> bool:
+    loop = _Loop(m, sampled=True)
+    starts: list[int] = []
+    for position in range(3):
+        if (position == 1 and _is_routine(m, *starts)) or (
+            position == 2 and not needs_third_round(m, *starts)
+        ):
+            break
+        starts.append(m.time)
+        answer = loop.alive and scalars.truth(m, expressions.evaluate(m, node.test))
+        if answer is False:
+            return loop.finish(node.orelse)
+        if position and answer is not True:  # The first round is taken to happen.
+            loop.breaks.append(m.path | paths.opposite(answer))
+            m.path |= answer
+        loop.round(lambda: statements.execute(m, node.body))
+    answer = loop.alive and scalars.truth(m, expressions.evaluate(m, node.test))
+    if not isinstance(answer, bool):
+        m.record.impossible.append(m.path | answer)  # What follows the loop is only for paths that leave it.
+    return loop.finish(node.orelse, endless=isinstance(node.test, ast.Constant) and bool(node.test.value))

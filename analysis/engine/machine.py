@@ -1,0 +1,227 @@
+"""The state of one abstract run, and the record of what happened in it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+
+from ..record import paths
+from ..record.graph import (
+    ITEMS,
+    Access,
+    Effect,
+    EffectKind,
+    Handle,
+    Memory,
+    Node,
+    Site,
+    Storage,
+    Tensor,
+    tensors_in,
+)
+from ..record.record import Record
+from ..record.values import NONE, Args, Choice, Formula, Frame, Holder, Modes, Options, Run, Seq, Value
+from ..source import Source
+from .outside import Outside
+
+MOST_OPTIONS = 14
+
+# The model of a function of Python or its standard library.
+Builtin = Callable[["Machine", Args, ast.AST], Value]
+
+
+class Exhausted(Exception):
+    """The budget of steps is spent."""
+
+
+class Machine:
+    def __init__(self, record: Record, source: Source, budget: int, outside: Outside) -> None:
+        self.record = record
+        self.project = record.project
+        self.outside = outside
+        self.budget: float = budget
+        # See allowance.py.
+        self.quick = False
+        self.cut_short: set[Value] = set()
+
+        self.time = 0
+        self.path = 0
+        self.decisions = 0
+        self.compound_tests: dict[Hashable, int] = {}
+        self.number_tests: dict[Value, list[tuple[Formula, int]]] = {}
+
+        self.frame = Frame(0, source, None, None)
+        self.run = Run(source.tree, self.frame, None, 0, 0, True)
+        # What the context managers in force have set. Only the models give it a meaning.
+        self.modes = Modes()
+        # When the innermost loop that is cut short began; 0 outside any.
+        self.sampling_since = 0
+        self.breaks: list[int] = []
+        self.continues: list[int] = []
+        self.active: dict[ast.AST, int] = {}
+        self.times_called: dict[ast.AST, int] = {}
+        self.modules: dict[str, Frame] = {}
+        self.imported: set[ast.stmt] = set()
+        # What the program kept under a name that suggests a result, for a caller out of sight.
+        self.results: list[Handle] = []
+
+    def finish(self, exhausted: bool) -> Record:
+        self.record.files.update(self.modules)
+        return replace(self.record, end=self.time + 1, exhausted=exhausted)
+
+    def tick(self) -> int:
+        self.time += 1
+        return self.time
+
+    def decide(self) -> int:
+        """The "true" outcome of a new decision."""
+        self.decisions += 1
+        self.budget -= self.decisions / 500  # Each makes every later condition a longer number.
+        return 1 << (3 * self.decisions - 3)
+
+    def live(self, options: Options) -> Options:
+        path = self.path
+        return [option for option in options if not (both := option[0] | path) & (both >> 1)]
+
+    def merge(self, options: Options) -> Value:
+        flat: Options = []
+        for guard, value in options:
+            if isinstance(value, Choice):
+                flat += [(guard | own, v) for own, v in value.options if not paths.clashes(guard | own)]
+            else:
+                flat.append((guard, value))
+        if not flat:
+            return self.unknown()
+        first = flat[0][1]
+        if all(value is first for _, value in flat):
+            return first
+        return Choice(self._capped(flat))
+
+    def _capped(self, options: Options) -> Options:
+        for _, dropped in options[:-MOST_OPTIONS]:
+            if isinstance(dropped, Handle) and all(
+                dropped is not kept for _, kept in options[-MOST_OPTIONS:]
+            ):
+                self.escape(dropped)
+        return options[-MOST_OPTIONS:]
+
+    def fork(self, value: Value, action: Callable[[Value], Value]) -> Value:
+        """Run the action on each thing that the value may be, under its condition."""
+        if not isinstance(value, Choice):
+            return action(value)
+        outer = self.path
+        results: Options = []
+        for guard, option in self.live(value.options):
+            self.budget -= 0.25
+            self.path = outer | guard
+            results.append((guard, action(option)))
+        self.path = outer
+        return self.merge(results)
+
+    def for_each(self, value: Value, action: Callable[[Value], object]) -> None:
+        """A fork whose results are of no use."""
+
+        def act(option: Value) -> Value:
+            action(option)
+            return NONE
+
+        self.fork(value, act)
+
+    def load(self, holder: Holder, key: Hashable) -> Value | None:
+        options = holder.slots.get(key)
+        if not options:
+            return None
+        if len(options) > 1 or options[0][0] & ~self.path:
+            options = self.live(options)
+            if not options:
+                return None
+        value = options[0][1] if len(options) == 1 else self.merge(options)
+        if self.record.trains:
+            self.record.loads.append(Access(self.tick(), holder, key, self.run, self.path, value))
+        return value
+
+    def store(self, holder: Holder, key: Hashable, value: Value, site: ast.AST | None = None) -> None:
+        self.put(holder, key, value)
+        self.record.stores.append(Access(self.tick(), holder, key, self.run, self.path, value, site))
+
+    def put(self, holder: Holder, key: Hashable, value: Value) -> None:
+        """Change a slot without recording it as something that the program did."""
+        path = self.path
+        old = holder.slots.get(key)
+        kept = self.outside_path(old) if old else []
+        if isinstance(value, Choice):
+            kept += [(guard | path, option) for guard, option in self.live(value.options)]
+        else:
+            kept.append((path, value))
+        holder.slots[key] = kept if len(kept) <= MOST_OPTIONS else self._capped(kept)
+
+    def outside_path(self, options: Options) -> Options:
+        """What remains of the options when those on the current path are replaced."""
+        path = self.path
+        return [(rest, v) for guard, v in options if path & ~guard for rest in paths.without(guard, path)]
+
+    def effect(self, kind: EffectKind, subject: object = None) -> None:
+        self.record.effects.append(Effect(kind, self.run, self.tick(), self.path, subject))
+
+    def sequence(self, values: list[Value], kind: str = "list", vague: bool = False) -> Seq:
+        return Seq(self.tick(), kind, [(0, value) for value in values], vague)
+
+    def node(self, op: str, site: ast.AST | None) -> Node:
+        return Node(op, site, self.run, self.tick(), self.path)
+
+    def handle(self, tensor: Tensor, parent: Handle | None = None, site: Site | None = None) -> Handle:
+        self.time += 1
+        handle = Handle(tensor, parent, site, self.run, self.time, self.path)
+        self.record.handles.append(handle)
+        return handle
+
+    def fresh(
+        self, node: Node | None, grad: bool | None, array_like: bool = True, alias_of: Handle | None = None
+    ) -> Handle:
+        """A tensor with a version counter of its own, which may still share the bytes of `alias_of`."""
+        memory: Memory | None = alias_of.tensor.storage.memory if alias_of else None
+        handle = self.handle(Tensor(Storage(self.time, memory), node, grad, array_like), alias_of)
+        if alias_of:
+            handle.piece, handle.strided = None, False
+        return handle
+
+    def unknown(self, label: str = "", may_need_grad: bool = False) -> Handle:
+        node = self.node("input", None) if may_need_grad else None
+        if node:
+            node.may_need_grad = (
+                not self.record.trains
+            )  # Training code is given data; a forward may be given anything.
+        handle = self.fresh(node, None if may_need_grad else False, array_like=False)
+        handle.tensor.label = label
+        return handle
+
+    def make_leaf(self, handle: Handle, parameter: bool) -> Handle:
+        tensor = handle.tensor
+        tensor.node = self.node("leaf", None)
+        tensor.node.leaf, tensor.node.needs_grad, tensor.node.may_need_grad = tensor, True, True
+        tensor.grad = tensor.is_leaf = tensor.array_like = True
+        tensor.is_parameter = parameter
+        self.record.leaves.append(tensor)
+        return handle
+
+    def tensors_in(self, value: Value, depth: int = 4) -> Iterator[tuple[int, Handle]]:
+        """Those that may be there on the current path. Looking into a list counts as a load of it."""
+        return tensors_in(value, depth, self.path, self.load_items if self.record.trains else None)
+
+    def load_items(self, container: Holder) -> None:
+        if self.record.trains:
+            self.record.loads.append(Access(self.tick(), container, ITEMS, self.run, self.path, container))
+
+    def read(self, value: Value) -> None:
+        for guard, handle in self.tensors_in(value):
+            memory = handle.tensor.storage.memory
+            if memory.writes:
+                memory.reads.append((handle, self.tick(), self.path | guard))
+
+    def escape(self, value: Value) -> None:
+        for _, handle in self.tensors_in(value):
+            handle.tensor.storage.memory.escapes.append(handle)
+
+    def changed(self, container: Holder, added: Value = NONE, site: ast.AST | None = None) -> None:
+        self.record.stores.append(Access(self.tick(), container, ITEMS, self.run, self.path, added, site))

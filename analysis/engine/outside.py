@@ -1,0 +1,76 @@
+"""What the engine asks about everything that the project does not define. `models/` answers."""
+
+from __future__ import annotations
+
+import ast
+from typing import TYPE_CHECKING, Protocol
+
+from ..record.graph import Handle
+from ..record.values import Args, Class, Context, External, Function, Holder, Instance, Seq, Value
+
+if TYPE_CHECKING:
+    from .machine import Machine
+
+
+class Outside(Protocol):
+    """A handle is a value that belongs to the outside: a tensor, or something unknown."""
+
+    def unbound_name(self, name: str) -> str | None:
+        """The qualified name that a fragment without its imports means by this one."""
+
+    def exports(self, module: str, name: str) -> bool:
+        """Whether `from module import *` binds the name."""
+
+    def decorator_context(self, name: str) -> Context | None: ...
+
+    def call(self, m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
+        """Any callee but the project's own functions and classes."""
+
+    def call_unfollowed(self, m: Machine, callee: Function | Class, args: Args, site: ast.AST) -> Value:
+        """One of the project's own, for which no work is left."""
+
+    def adopt(self, instance: Instance, bases: list[str]) -> None:
+        """A new object's class has these bases from outside the project."""
+
+    def initialise(self, m: Machine, instance: Instance, args: Args, site: ast.AST) -> Instance:
+        """The constructor of those bases."""
+
+    def library_attribute(self, m: Machine, instance: Instance, name: str, site: ast.AST) -> Value | None: ...
+
+    def attribute(self, m: Machine, owner: Handle | External, name: str, site: ast.AST) -> Value: ...
+
+    def member(self, m: Machine, owner: Handle, name: str) -> Value:
+        """An attribute of which nothing is known."""
+
+    def set_attribute(self, m: Machine, owner: Handle, name: str, value: Value, site: ast.AST) -> None: ...
+
+    def item(self, m: Machine, owner: Handle, index: Value, site: ast.AST) -> Value: ...
+
+    def set_item(
+        self, m: Machine, owner: Handle, index: Value, value: Value, site: ast.Subscript
+    ) -> None: ...
+
+    def row(self, m: Machine, owner: Handle | Seq, position: int, unpacking: bool = False) -> Value:
+        """What iteration or unpacking takes from a handle, or from the pieces of one."""
+
+    def iterable(self, m: Machine, source: Handle) -> Value:
+        """What a `for` statement runs over."""
+
+    def library_items(self, m: Machine, instance: Instance) -> list[Value] | None:
+        """A sample of what a library's object yields."""
+
+    def operate(self, m: Machine, name: str, operands: list[Value], site: ast.AST) -> Value:
+        """An operator, by the name of its ast class, with a handle among its operands."""
+
+    def compare(self, m: Machine, operands: list[Value]) -> Value: ...
+
+    def update(self, m: Machine, node: ast.AugAssign, old: Handle, operand: Value) -> Value | None:
+        """`old += operand`. None where that is an ordinary operation and an assignment."""
+
+    def update_item(self, m: Machine, node: ast.AugAssign, owner: Value, index: Value) -> None: ...
+
+    def assigned(self, m: Machine, holder: Holder, name: str, value: Value) -> None:
+        """A variable or an attribute has been set."""
+
+    def discarded(self, m: Machine, statement: ast.Expr, value: Value, wrote: bool) -> None:
+        """A statement has thrown the result of a call away."""

@@ -1,0 +1,251 @@
+"""Statements, in execution order."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..record import paths
+from ..record.values import NONE, Args, Context, Generator, Instance, Plain, Run, Value, is_number, options_of
+from ..source import names_in
+from . import (
+    attributes,
+    augmented,
+    calls,
+    classes,
+    decorators,
+    expressions,
+    loops,
+    scalars,
+    scopes,
+    subscripts,
+)
+from .machine import Exhausted, Machine
+
+
+def execute(m: Machine, block: Sequence[ast.stmt]) -> bool:
+    """False where no path reaches the end of the block."""
+    outer = m.run
+    for node in block:
+        m.budget -= 1
+        if m.budget < 0:
+            raise Exhausted
+        m.time += 1
+        run = m.run = Run(node, m.frame, outer, m.time, m.path, m.modes.grad)
+        if m.record.trains:
+            m.record.runs.append(run)
+        handler = HANDLERS.get(type(node))
+        alive = handler(m, node) is not False if handler else True
+        run.end = m.tick()
+        m.run = outer
+        if not alive:
+            return False
+    return True
+
+
+def assign(m: Machine, target: ast.expr, value: Value) -> None:
+    if isinstance(target, ast.Name):
+        scopes.bind(m, target.id, value, target)
+        m.outside.assigned(m, m.frame, target.id, value)
+    elif isinstance(target, ast.Attribute):
+        attributes.assign(m, expressions.evaluate(m, target.value), target.attr, value, target)
+    elif isinstance(target, ast.Subscript):
+        subscripts.assign(m, target, value)
+    elif isinstance(target, ast.Tuple | ast.List):
+        star = next((n for n, item in enumerate(target.elts) if isinstance(item, ast.Starred)), None)
+        for item, part in zip(target.elts, loops.unpack(m, value, len(target.elts), star), strict=True):
+            inner = item.value if isinstance(item, ast.Starred) else item
+            assign(m, inner, expressions.at_site(m, part, inner))
+
+
+def _assignment(m: Machine, node: ast.Assign | ast.AnnAssign) -> None:
+    if node.value is None:
+        return
+    value = expressions.evaluate(m, node.value)
+    for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+        counts = m.sampling_since and isinstance(node.value, ast.BinOp) and is_number(value)
+        if counts and ast.unparse(target) in ast.unparse(node.value):
+            value = Plain("number")  # A count after a few sampled rounds says nothing of the real one.
+        assign(m, target, value)
+
+
+def _expression(m: Machine, node: ast.Expr) -> None:
+    if isinstance(node.value, ast.Constant):
+        return
+    written = len(m.record.writes)
+    value = expressions.evaluate(m, node.value)
+    if isinstance(node.value, ast.Call):
+        m.outside.discarded(m, node, value, len(m.record.writes) > written)
+    else:
+        m.read(value)  # A notebook shows it.
+
+
+def _skip(m: Machine, block: list[ast.stmt]) -> None:
+    """A setting may change, so a branch that it rules out still counts as a reader."""
+    if block:
+        m.record.skipped.append((block, m.run, m.tick()))
+        if m.frame.wrote:
+            for name in names_in(block, ast.Load):
+                for _, value in m.frame.slots.get(name, ()):
+                    m.read(value)
+
+
+def _if(m: Machine, node: ast.If) -> bool:
+    answer = scalars.truth(m, expressions.evaluate(m, node.test))
+    if not isinstance(answer, bool):
+        if isinstance(node.body[-1], ast.Raise):
+            return execute(m, node.orelse)
+        if node.orelse and isinstance(node.orelse[-1], ast.Raise):
+            return execute(m, node.body)
+        return branch(m, answer, lambda: execute(m, node.body), lambda: execute(m, node.orelse))
+    _skip(m, node.orelse if answer else node.body)
+    return execute(m, node.body if answer else node.orelse)
+
+
+def branch(m: Machine, outcome: int, then: Callable[[], bool], otherwise: Callable[[], bool]) -> bool:
+    outer = m.path
+    before = len(m.frame.exits), len(m.breaks), len(m.continues)
+    ends = []
+    for taken, arm in ((outcome, then), (paths.opposite(outcome), otherwise)):
+        m.path = outer | taken
+        if arm():
+            ends.append(m.path)
+    m.path = paths.common(ends) if ends else outer
+    left = (
+        [guard for guard, _ in m.frame.exits[before[0] :]] + m.breaks[before[1] :] + m.continues[before[2] :]
+    )
+    if left := [path for path in left if ends and not paths.clashes(path | m.path)]:
+        # Some paths have left from deeper inside; what follows is not for them.
+        survived = m.decide()
+        m.path |= survived
+        m.record.impossible.extend([path | survived for path in left])
+    return bool(ends)
+
+
+def _match(m: Machine, node: ast.Match) -> bool:
+    subject = expressions.evaluate(m, node.subject)
+
+    def from_case(position: int) -> bool:
+        if position == len(node.cases):
+            return True
+        case = node.cases[position]
+        answer: scalars.Truth = m.decide()
+        if isinstance(case.pattern, ast.MatchValue) and not case.guard:
+            wanted = expressions.evaluate(m, case.pattern.value)
+            answer = scalars.truth(m, scalars.compare(m, ast.Eq, subject, wanted))
+        elif isinstance(case.pattern, ast.MatchAs) and not case.pattern.pattern and not case.guard:
+            answer = True
+        for pattern in ast.walk(case.pattern):
+            if isinstance(pattern, ast.MatchAs) and pattern.name:
+                m.escape(subject)
+                scopes.bind(m, pattern.name, m.unknown())
+        if isinstance(answer, bool):
+            return execute(m, case.body) if answer else from_case(position + 1)
+        return branch(m, answer, lambda: execute(m, case.body), lambda: from_case(position + 1))
+
+    return from_case(0)
+
+
+def _with(m: Machine, node: ast.With | ast.AsyncWith, position: int = 0) -> bool:
+    if position == len(node.items):
+        return execute(m, node.body)
+    item = node.items[position]
+    modes = m.modes
+    manager = expressions.evaluate(m, item.context_expr)
+    results: list[bool] = []
+
+    def inside(entered: Value) -> None:
+        if item.optional_vars:
+            assign(m, item.optional_vars, entered)
+        if not results:
+            results.append(_with(m, node, position + 1))
+
+    if isinstance(manager, Generator):
+        calls.resume(m, manager, inside)
+        manager = NONE
+    for _, option in options_of(manager):
+        if isinstance(option, Context):
+            m.modes = option.change(m.modes)
+    enter = attributes.special(m, manager, "__enter__") if isinstance(manager, Instance) else None
+    if not results:
+        inside(calls.call(m, enter, Args(), item.context_expr) if enter else m.unknown())
+    if isinstance(manager, Instance) and (leave := attributes.special(m, manager, "__exit__")):
+        calls.call(m, leave, Args([NONE, NONE, NONE]), item.context_expr)
+    m.modes = modes
+    return results[0]
+
+
+def _try(m: Machine, node: ast.Try) -> bool:
+    outer = m.path
+    exits = len(m.frame.exits) + len(m.breaks) + len(m.continues)
+    alive = execute(m, node.body) and execute(m, node.orelse)
+    raised = not alive and exits == len(m.frame.exits) + len(m.breaks) + len(m.continues)
+    if raised and node.handlers:
+        m.path = outer
+        alive = execute(m, node.handlers[0].body)
+    else:
+        for handler in node.handlers:
+            _skip(m, handler.body)
+    return execute(m, node.finalbody) and alive
+
+
+def _return(m: Machine, node: ast.Return) -> bool:
+    value = expressions.evaluate(m, node.value) if node.value else NONE
+    m.frame.exits.append((m.path, value))
+    return False
+
+
+def _leave(m: Machine, node: ast.Break | ast.Continue) -> bool:
+    (m.breaks if isinstance(node, ast.Break) else m.continues).append(m.path)
+    return False
+
+
+def _delete(m: Machine, node: ast.Delete) -> None:
+    for target in node.targets:
+        if isinstance(target, ast.Subscript):
+            subscripts.delete(m, target)
+        elif isinstance(target, ast.Name | ast.Attribute):
+            assign(m, target, NONE)
+
+
+def _assert(m: Machine, node: ast.Assert) -> bool:
+    if m.frame.wrote:
+        m.read(expressions.evaluate(m, node.test))
+    return not (isinstance(node.test, ast.Constant) and not node.test.value)
+
+
+def _define(m: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> None:
+    made = classes.define(m, node) if isinstance(node, ast.ClassDef) else decorators.define(m, node)
+    if made is not None:
+        scopes.bind(m, node.name, made)
+
+
+HANDLERS: dict[type[ast.AST], Callable[[Machine, Any], bool | None]] = {
+    ast.Assign: _assignment,
+    ast.AnnAssign: _assignment,
+    ast.AugAssign: lambda m, node: augmented.execute(m, node),
+    ast.Expr: _expression,
+    ast.If: _if,
+    ast.Match: _match,
+    ast.For: lambda m, node: loops.for_statement(m, node),
+    ast.AsyncFor: lambda m, node: loops.for_statement(m, node),
+    ast.While: lambda m, node: loops.while_statement(m, node),
+    ast.With: _with,
+    ast.AsyncWith: _with,
+    ast.Try: _try,
+    getattr(ast, "TryStar", ast.Try): _try,
+    ast.Return: _return,
+    ast.Break: _leave,
+    ast.Continue: _leave,
+    ast.Raise: lambda m, node: False,
+    ast.Delete: _delete,
+    ast.Assert: _assert,
+    ast.FunctionDef: _define,
+    ast.AsyncFunctionDef: _define,
+    ast.ClassDef: _define,
+    ast.Import: lambda m, node: scopes.import_modules(m, node),
+    ast.ImportFrom: lambda m, node: scopes.import_from(m, node),
+    ast.Global: lambda m, node: scopes.share(m, node),
+    ast.Nonlocal: lambda m, node: scopes.share(m, node),
+}

@@ -1,1 +1,0 @@
-"""Runs a program abstractly and records what autograd would."""

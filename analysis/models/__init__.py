@@ -1,0 +1,1 @@
+"""What code outside the project does: one file or folder a library, found by `registry.py`."""

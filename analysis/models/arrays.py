@@ -1,0 +1,29 @@
+"""numpy and the libraries built on it. They read what they are given, and give no tensor."""
+
+from __future__ import annotations
+
+import ast
+
+from ..engine.machine import Machine
+from ..record.graph import Handle
+from ..record.values import Args, Plain, Seq, Value
+from . import unseen
+from .registry import Library
+
+NUMPY_NUMBERS = {"sqrt", "log", "exp", "pi", "prod", "ceil", "floor", "power", "randint", "clip", "mean"}
+
+
+def _has_array(args: Args) -> bool:
+    return "size" in args.keywords or any(
+        isinstance(value, Seq | Handle) or (isinstance(value, Plain) and value.kind != "number")
+        for value in args.all()
+    )
+
+
+def _call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
+    unseen.only_reads(m, args, draws=".random" in qualified)
+    is_number = qualified.rpartition(".")[2] in NUMPY_NUMBERS and not _has_array(args)
+    return Plain("number" if is_number else "array")
+
+
+LIBRARY = Library({"numpy", "scipy", "pandas", "cv2", "sklearn"}, _call)

@@ -1,0 +1,127 @@
+"""Answers the questions of `engine/outside.py`: by a library's model, as a tensor, or as unseen code."""
+
+from __future__ import annotations
+
+import ast
+
+from ..engine.machine import Machine
+from ..record.graph import Handle
+from ..record.values import (
+    Args,
+    Class,
+    Const,
+    Context,
+    External,
+    Function,
+    Holder,
+    Instance,
+    Method,
+    Plain,
+    Seq,
+    Value,
+    constant,
+)
+from . import conventions, registry, unseen
+from .torch import functions, tensor_members, tensors, writes
+
+NUMERIC_CONSTANTS = {"math.pi", "math.e", "math.inf", "numpy.pi", "numpy.inf", "torch.pi", "torch.inf"}
+
+member = unseen.member
+set_attribute = tensor_members.set_attribute
+iterable = unseen.batches
+operate = tensors.operate
+compare = tensors.comparison
+update = writes.update
+update_item = writes.update_item
+discarded = writes.discarded
+
+
+def unbound_name(name: str) -> str | None:
+    return conventions.CUSTOMARY.get(name)
+
+
+def decorator_context(name: str) -> Context | None:
+    return functions.GRAD_MODES.get(name)
+
+
+def exports(module: str, name: str) -> bool:
+    return any(library.exports(module, name) for library in registry.owners(module.partition(".")[0]))
+
+
+def call(m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
+    if isinstance(callee, Handle):
+        return unseen.call_unknown(m, callee, args, site)
+    if isinstance(callee, External):
+        for library in registry.owners(callee.name.partition(".")[0]):
+            if (result := library.call(m, callee.name, args, site)) is not None:
+                return result
+        return unseen.call_by_name(m, callee.name, args, site)
+    if isinstance(callee, Method):
+        for library in registry.libraries():
+            if (result := library.method(m, callee, args, site)) is not None:
+                return result
+        return unseen.call_function(m, callee.name, args, site)
+    for argument in args.all():
+        m.read(argument)
+    return Plain(callee.kind) if isinstance(callee, Plain) else m.unknown()
+
+
+def call_unfollowed(m: Machine, callee: Function | Class, args: Args, site: ast.AST) -> Value:
+    return unseen.call_function(m, callee.name, args, site)
+
+
+def adopt(instance: Instance, bases: list[str]) -> None:
+    for base in bases:
+        any(library.adopt(instance, base) for library in registry.libraries())
+
+
+def initialise(m: Machine, instance: Instance, args: Args, site: ast.AST) -> Instance:
+    any(library.initialise(m, instance, args, site) for library in registry.libraries())
+    return instance
+
+
+def library_attribute(m: Machine, instance: Instance, name: str, site: ast.AST) -> Value | None:
+    return next(
+        filter(None, (library.attribute(m, instance, name, site) for library in registry.libraries())), None
+    )
+
+
+def library_items(m: Machine, instance: Instance) -> list[Value] | None:
+    return next(filter(None, (library.items(m, instance) for library in registry.libraries())), None)
+
+
+def attribute(m: Machine, owner: Handle | External, name: str, site: ast.AST) -> Value:
+    if isinstance(owner, Handle):
+        return tensor_members.attribute(m, owner, name, site)
+    qualified = f"{owner.name}.{name}"
+    return Plain("number") if qualified in NUMERIC_CONSTANTS else External(qualified)
+
+
+def item(m: Machine, owner: Handle, index: Value, site: ast.AST) -> Value:
+    tensor, key = owner.tensor, constant(index)
+    if isinstance(key, str) or (not tensor.array_like and not tensor.node and isinstance(index, Const)):
+        return unseen.member(m, owner, f"[{key!r}]")
+    if not tensor.array_like and type(key) is int:
+        return tensors.row(m, owner, key, selected=True)
+    return tensors.index(m, owner, index, site)
+
+
+def set_item(m: Machine, owner: Handle, index: Value, value: Value, site: ast.Subscript) -> None:
+    if isinstance(key := constant(index), str):
+        unseen.set_member(m, owner, f"[{key!r}]", value, site)
+    else:
+        writes.indexed(m, owner, index, value, site)
+
+
+def row(m: Machine, owner: Handle | Seq, position: int, unpacking: bool = False) -> Value:
+    if isinstance(owner, Seq):
+        return tensors.piece(m, owner, position)
+    return tensors.row(m, owner, position, unpacking)
+
+
+def assigned(m: Machine, holder: Holder, name: str, value: Value) -> None:
+    if isinstance(holder, Instance):
+        if name == "inplace" and isinstance(value, Const):
+            m.record.flags.append((value, holder))
+    elif isinstance(value, Handle) and "loss" in name.lower():
+        m.results.append(value)

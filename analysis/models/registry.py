@@ -1,0 +1,53 @@
+"""Finds the models of libraries.
+
+A library is a file in this folder that defines `LIBRARY`, or a folder whose `library.py` does.
+"""
+
+from __future__ import annotations
+
+import ast
+import importlib
+import os
+import pkgutil
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cache
+
+from ..engine.machine import Machine
+from ..record.values import Args, Instance, Method, Value
+
+
+@dataclass(frozen=True)
+class Library:
+    """A hook gives None, or False, for what is not its business. A call that none models is a gap."""
+
+    # The top-level packages whose functions and classes `call` is asked about, by their qualified names.
+    packages: Collection[str]
+    call: Callable[[Machine, str, Args, ast.AST], Value | None]
+    # For a class of the project with this base: marks the new object, as by setting its `native`.
+    adopt: Callable[[Instance, str], bool] = lambda instance, base: False
+    # The rest is for objects that `call` made or `adopt` marked.
+    initialise: Callable[[Machine, Instance, Args, ast.AST], bool] = lambda m, instance, args, site: False
+    attribute: Callable[[Machine, Instance, str, ast.AST], Value | None] = lambda m, instance, name, site: (
+        None
+    )
+    # Runs what `attribute` gave as a `Method`.
+    method: Callable[[Machine, Method, Args, ast.AST], Value | None] = lambda m, method, args, site: None
+    items: Callable[[Machine, Instance], list[Value] | None] = lambda m, instance: None
+    exports: Callable[[str, str], bool] = lambda module, name: False
+
+
+@cache
+def libraries() -> list[Library]:
+    """A framework comes before torch, on which it builds."""
+    found = []
+    for module in pkgutil.iter_modules([os.path.dirname(__file__)]):
+        name = f".{module.name}.library" if module.ispkg else f".{module.name}"
+        if library := getattr(importlib.import_module(name, __package__), "LIBRARY", None):
+            found.append(library)
+    return sorted(found, key=lambda library: "torch" in library.packages)
+
+
+@cache
+def owners(package: str) -> list[Library]:
+    return [library for library in libraries() if package in library.packages]

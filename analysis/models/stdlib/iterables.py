@@ -1,0 +1,182 @@
+"""The builtins and standard-library functions that make or walk sequences."""
+
+from __future__ import annotations
+
+import ast
+
+from ...engine import attributes, calls, containers, loops, scalars
+from ...engine.machine import Builtin, Machine
+from ...record.graph import Handle
+from ...record.values import (
+    NONE,
+    Args,
+    Const,
+    Counter,
+    Dict,
+    Generator,
+    Instance,
+    Options,
+    Plain,
+    Range,
+    Seq,
+    Value,
+    constant,
+    options_of,
+)
+
+
+def _range(m: Machine, args: Args, site: ast.AST) -> Value:
+    bounds = [scalars.as_number(bound) for bound in args.positional] or [Plain("number")]
+    if len(bounds) == 1:
+        bounds.insert(0, Const(0))
+    return Range(*[*bounds, Const(1)][:3])
+
+
+def _length(m: Machine, args: Args, site: ast.AST) -> Value:
+    def of(value: Value) -> Value:
+        if method := attributes.special(m, value, "__len__"):
+            return calls.call(m, method, Args(), site)
+        value = value.content or value if isinstance(value, Instance) else value
+        if isinstance(value, Seq | Dict):
+            return containers.length(m, value)
+        if isinstance(value, Handle):
+            return (
+                attributes.get(m, value, "shape", site)
+                if value.tensor.array_like
+                else scalars.as_number(value)
+            )
+        return Plain("number")
+
+    return m.fork(args.first(), of)
+
+
+def _enumerate(m: Machine, args: Args, site: ast.AST) -> Value:
+    source = args.first()
+    if isinstance(source, Generator):
+        return Generator(source.frame, numbered=True)
+    found, vague = loops.collect(m, source)
+    start = constant(args.get(1, "start"), 0)
+    start = start if isinstance(start, int) else 0
+    certain = not vague and all(not guard & ~m.path for guard, _ in found)
+    rows: Options = []
+    for position, (guard, item) in enumerate(found):
+        number = Const(start + position) if certain else Counter(start + position, position == 0, start)
+        rows.append((guard, m.sequence([number, item], "tuple")))
+    return Seq(m.tick(), "list", rows, vague)
+
+
+def _zip(m: Machine, args: Args, site: ast.AST) -> Value:
+    columns = [loops.collect(m, column) for column in args.positional]
+    exact = [len(found) for found, vague in columns if not vague]
+    listed = [
+        len(found)
+        for (found, _), given in zip(columns, args.positional, strict=True)
+        if isinstance(given, Seq)
+    ]
+    count = min(exact) if exact else max(listed or [2 * bool(columns)])
+    rows: Options = []
+    for position in range(count if all(found for found, _ in columns) else 0):
+        picked = [found[min(position, len(found) - 1)] for found, _ in columns]
+        if args.vague:  # A transposition: the columns are a sample, each with its own condition.
+            given = (options_of(column)[0][0] for column in args.positional)
+            cells = [(guard | own, value) for own, (guard, value) in zip(given, picked, strict=True)]
+            rows.append((0, Seq(m.tick(), "tuple", cells, vague=True)))
+            continue
+        guard = 0
+        for own, _ in picked:
+            guard |= own
+        rows.append((guard, m.sequence([value for _, value in picked], "tuple")))
+    return Seq(m.tick(), "list", rows, vague=not exact)
+
+
+def _reordered(backwards: bool) -> Builtin:
+    def reorder(m: Machine, args: Args, site: ast.AST) -> Value:
+        copy = containers.copy_of(m, args.first())
+        if backwards:
+            copy.entries = [
+                (g, Counter(v.sample, False) if isinstance(v, Counter) else v) for g, v in copy.entries
+            ]
+            copy.entries.reverse()
+        return copy
+
+    return reorder
+
+
+def _sample(m: Machine, args: Args, site: ast.AST) -> Value:
+    m.effect("draw")
+    for _, population in options_of(args.first()):
+        if isinstance(population, Seq):
+            population.drawn_from = True
+    copy = containers.copy_of(m, args.first())
+    copy.vague = True
+    return copy
+
+
+def _choice(m: Machine, args: Args, site: ast.AST) -> Value:
+    return m.merge(loops.collect(m, _sample(m, args, site))[0])
+
+
+def _map(m: Machine, args: Args, site: ast.AST) -> Value:
+    rows = _zip(m, args.rest(), site)
+    assert isinstance(rows, Seq)
+    mapped = m.sequence([], vague=rows.vague)
+
+    def apply(row: Value) -> bool:
+        assert isinstance(row, Seq)
+        result = calls.call(m, args.first(), Args([value for _, value in row.entries]), site)
+        containers.append(m, mapped, [(0, result)], None)
+        return True
+
+    loops.each(m, rows, apply, [])
+    return mapped
+
+
+def _chain(m: Machine, args: Args, site: ast.AST) -> Value:
+    joined = m.sequence([], vague=args.vague)
+    for part in args.positional:
+        joined = containers.concatenate(m, joined, part)
+    return joined
+
+
+def flatten(m: Machine, args: Args, site: ast.AST) -> Value:
+    found, vague = loops.collect(m, args.first())
+    return _chain(m, Args([part for _, part in found], vague=vague), site)
+
+
+def _next(m: Machine, args: Args, site: ast.AST) -> Value:
+    found, _ = loops.collect(m, args.first())
+    if not isinstance(args.first(), Seq) or not found:
+        return found[0][1] if found else m.unknown()
+    return found[0][1] if not any(isinstance(v, Seq) for _, v in found) else m.merge(found[:1])
+
+
+def _deque(m: Machine, args: Args, site: ast.AST) -> Value:
+    queue = containers.copy_of(m, args.get(0, "iterable") or NONE)
+    queue.bounded = constant(args.get(1, "maxlen") or NONE, "?") is not None
+    return queue
+
+
+FUNCTIONS: dict[str, Builtin] = {
+    "range": _range,
+    "len": _length,
+    "enumerate": _enumerate,
+    "zip": _zip,
+    "reversed": _reordered(backwards=True),
+    "sorted": _reordered(backwards=False),
+    "list": _reordered(backwards=False),
+    "set": _reordered(backwards=False),
+    "tuple": lambda m, args, site: containers.copy_of(m, args.first(), "tuple"),
+    "iter": lambda m, args, site: args.first(),
+    "next": _next,
+    "filter": lambda m, args, site: containers.copy_of(m, args.get(1) or NONE),
+    "map": _map,
+    "itertools.chain": _chain,
+    "itertools.from_iterable": flatten,
+    "itertools.count": lambda m, args, site: Range(args.get(0) or Const(0), Plain("number"), Const(1)),
+    "itertools.islice": lambda m, args, site: args.first(),
+    "itertools.cycle": lambda m, args, site: args.first(),
+    "random.sample": _sample,
+    "random.choices": _sample,
+    "random.choice": _choice,
+    "collections.deque": _deque,
+}

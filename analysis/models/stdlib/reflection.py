@@ -1,0 +1,162 @@
+"""The builtins that ask about types and attributes."""
+
+from __future__ import annotations
+
+import ast
+
+from ...engine import attributes, classes, scalars
+from ...engine.machine import Builtin, Machine
+from ...record.graph import Handle
+from ...record.values import (
+    FALSE,
+    NONE,
+    TRUE,
+    Args,
+    Class,
+    Const,
+    Dict,
+    External,
+    Function,
+    Instance,
+    Partial,
+    Plain,
+    Seq,
+    Super,
+    Value,
+    constant,
+)
+from ..torch import networks
+from ..torch.ops import table
+
+PYTHON_TYPES: dict[str, type | tuple[type, ...]] = {
+    "int": int,
+    "float": float,
+    "str": str,
+    "bool": bool,
+    "Number": (int, float),
+}
+CONTAINER_TYPES = {"list": ("list",), "tuple": ("tuple", "pieces"), "Sequence": ("list", "tuple", "pieces")}
+
+
+def is_instance(m: Machine, value: Value, types: Value) -> Value:
+    def check(option: Value) -> Value:
+        answers = [_is_instance(option, cls) for cls in _flat_types(types)]
+        if True in answers or None not in answers:
+            return TRUE if True in answers else FALSE
+        return scalars.compare(m, ast.Eq, option, External(f"<type of {getattr(types, 'name', id(types))}>"))
+
+    return m.fork(value, check)
+
+
+def _flat_types(types: Value) -> list[Value]:
+    return [t for _, item in types.entries for t in _flat_types(item)] if isinstance(types, Seq) else [types]
+
+
+def _is_instance(value: Value, cls: Value) -> bool | None:
+    if not isinstance(cls, Class | External) or isinstance(value, Plain):
+        return None if not isinstance(cls, External) or not cls.name.startswith("torch") else False
+    name = cls.name.rpartition(".")[2]
+    if isinstance(value, Handle):
+        if name == "Parameter":
+            return value.tensor.is_parameter if value.tensor.array_like else None
+        return name in ("Tensor", "Variable") if value.tensor.array_like else None
+    if isinstance(cls, Class):
+        own = value.cls if isinstance(value, Instance) else value.record if isinstance(value, Seq) else None
+        return bool(own and classes.inherits(own, cls))
+    if isinstance(value, Const):
+        return name in PYTHON_TYPES and isinstance(value.value, PYTHON_TYPES[name])
+    if isinstance(value, Seq):
+        return value.kind in CONTAINER_TYPES.get(name, ()) or name == "Iterable"
+    if isinstance(value, Instance):
+        base = name.lstrip("_").removesuffix("Nd")
+        return (
+            (name == "Module" and value.is_module)
+            or value.native == name
+            or (name[0] == "_" and base in value.native)
+        )
+    if isinstance(value, Dict):
+        return name in ("dict", "Mapping", "OrderedDict")
+    return name == "Callable" if isinstance(value, Function | Partial) else None if name == "type" else False
+
+
+def _type(m: Machine, args: Args, site: ast.AST) -> Value:
+    value = args.first()
+    if isinstance(value, Instance) and (value.cls or value.is_module):
+        return value.cls or External(f"torch.nn.{value.native}")
+    if isinstance(value, Seq) and value.kind in ("list", "tuple"):
+        return value.record or External(f"builtins.{value.kind}")
+    return External("torch.Tensor") if isinstance(value, Handle) and value.tensor.array_like else m.unknown()
+
+
+def _has(m: Machine, owner: Value, name: str) -> bool | None:
+    if not isinstance(owner, Instance):
+        return False if isinstance(owner, Const) else None
+    if m.load(owner, name) is not None or (owner.cls and classes.member(m, owner.cls, name)):
+        return True
+    if networks.attribute(m, owner, name):
+        return True
+    return None if m.record.is_open or owner.native or (owner.cls and "?" in owner.cls.foreign) else False
+
+
+def _get_attribute(m: Machine, args: Args, site: ast.AST) -> Value:
+    owner, default = args.first(), args.get(2)
+
+    def named(key: Value) -> Value:
+        if not isinstance(name := constant(key), str):
+            return _any_attribute(m, owner, key)
+        return default if default and _has(m, owner, name) is False else attributes.get(m, owner, name, site)
+
+    return m.fork(args.get(1) or NONE, named)
+
+
+def _any_attribute(m: Machine, owner: Value, key: Value) -> Value:
+    """An attribute whose name is not known: one of those that were set under such a name."""
+    if isinstance(owner, Instance):
+        nameless = [o for name, options in owner.slots.items() if str(name)[1:-1].isdigit() for o in options]
+        if nameless:
+            return m.merge(m.live(nameless))
+        if table.layer(owner.native) and (weight := m.load(owner, "weight")):
+            return weight
+    return m.unknown()
+
+
+def _set_attribute(m: Machine, args: Args, site: ast.AST) -> Value:
+    owner, name, value = args.first(), constant(args.get(1)), args.get(2) or NONE
+    if not isinstance(name, str):
+        name = f"<{len(getattr(owner, 'slots', ()))}>"
+        m.escape(value)
+    attributes.assign(m, owner, name, value, site)
+    return NONE
+
+
+def _has_attribute(m: Machine, args: Args, site: ast.AST) -> Value:
+    name = constant(args.get(1))
+    answer = _has(m, args.first(), name) if isinstance(name, str) else None
+    return Plain("number") if answer is None else Const(answer)
+
+
+def _any_variable(m: Machine, args: Args, site: ast.AST) -> Value:
+    if isinstance(holder := args.first(), Instance):
+        return attributes.slots_as_dict(holder)
+    for options in (*m.frame.slots.values(), *m.run.frame.slots.values()):
+        for _, value in options:
+            m.escape(value)
+    return m.unknown()
+
+
+def _super(m: Machine, args: Args, site: ast.AST) -> Value:
+    cls = args.get(0) or (m.frame.function.owner if m.frame.function else None)
+    receiver = args.get(1) or m.frame.receiver
+    return Super(receiver, cls) if receiver and isinstance(cls, Class) else m.unknown()
+
+
+FUNCTIONS: dict[str, Builtin] = {
+    "isinstance": lambda m, args, site: is_instance(m, args.first(), args.get(1) or NONE),
+    "callable": lambda m, args, site: FALSE if isinstance(args.first(), Const) else Plain("number"),
+    "type": _type,
+    "getattr": _get_attribute,
+    "setattr": _set_attribute,
+    "hasattr": _has_attribute,
+    "super": _super,
+    **dict.fromkeys(("vars", "locals", "globals", "eval", "exec"), _any_variable),
+}

@@ -1,0 +1,1 @@
+"""torch: tensors, autograd, modules and optimizers."""

@@ -1,0 +1,210 @@
+"""The functions and classes of torch that are no rows of the op table."""
+
+from __future__ import annotations
+
+import ast
+
+from ...engine import attributes, calls, classes, loops
+from ...engine.machine import Machine
+from ...record.graph import Handle, Tensor
+from ...record.values import (
+    NONE,
+    Args,
+    Class,
+    Const,
+    Context,
+    External,
+    Instance,
+    Partial,
+    Plain,
+    Seq,
+    Value,
+    constant,
+)
+from .. import unseen
+from ..stdlib import reflection
+from . import distributions, loaders, networks, tensor_members, tensors, training, writes
+from .ops import table
+from .ops.schema import Op
+
+
+def _setting(**modes: bool) -> Context:
+    return Context(lambda outer: outer._replace(**modes))
+
+
+GRAD_MODES = {
+    "no_grad": _setting(grad=False),
+    "inference_mode": _setting(grad=False),
+    "enable_grad": _setting(grad=True),
+}
+CONTEXTS = {
+    **GRAD_MODES,
+    "autocast": _setting(autocast=True),
+    "saved_tensors_hooks": _setting(copies_saves=True),
+    "save_on_cpu": _setting(copies_saves=True),
+    "allow_mutation_on_saved_tensors": _setting(copies_saves=True),
+}
+# These give back the network or function that they are given.
+PASS_THROUGH = {"compile", "script", "trace", "spectral_norm", "weight_norm", "convert_sync_batchnorm"}
+SAVED = "torch.<saved>"
+
+
+def instance_method(m: Machine, instance: Instance, name: str, args: Args, site: ast.AST) -> Value:
+    if name == "__init__":
+        return m.outside.initialise(m, instance, args, site)
+    if name == "__setattr__" and isinstance(key := constant(args.first()), str):
+        m.store(instance, key, args.get(1) or NONE)
+        return NONE
+    if name == "__getattr__" and isinstance(key := constant(args.first()), str):
+        return m.load(instance, key) or m.unknown(key)
+    if instance.native == training.OPTIMIZER and instance.content:
+        return training.optimizer_method(m, instance, name, args, site)
+    if instance.native == training.SCALER:
+        return training.scaler_method(m, name, args, site)
+    if instance.native == training.SCHEDULER:
+        m.effect("schedule")
+        return Plain()
+    if instance.is_distribution:
+        return distributions.call_method(m, instance, name, args, site)
+    if instance.is_module:
+        return networks.call_method(m, instance, name, args, site)
+    return calls.call(m, unseen.member(m, attributes.hidden_part(m, instance), name), args, site)
+
+
+def custom_function(m: Machine, cls: Class, args: Args, site: ast.AST) -> Value:
+    """A subclass of torch.autograd.Function: its forward runs unrecorded, and it says what it saves."""
+    forward = classes.member(m, cls, "forward")
+    if forward is None or classes.member(m, cls, "setup_context"):
+        return unseen.call_function(m, cls.name, args, site)
+    context, saved = Instance(m.tick(), None, m.run), m.sequence([])
+    m.put(context, "save_for_backward", Partial(External(SAVED), Args([saved])))
+    outer, m.modes = m.modes, m.modes._replace(grad=False)
+    output = calls.call(m, forward, args.after(context), site)
+    m.modes = outer
+    node = tensors.record(
+        m, Op(cls.name, ()), tensors.gather_operands(m, {"input": m.sequence(args.all())}), site
+    )
+    if node is None:
+        return output
+    for guard, handle in m.tensors_in(saved):
+        tensors.save(
+            m, node, handle, "input" if handle.tensor.storage.born < context.born else "output", guard
+        )
+
+    def tracked(value: Value) -> Value:
+        if isinstance(value, Seq):
+            return m.sequence([m.fork(item, tracked) for _, item in value.entries], "tuple")
+        if not isinstance(value, Handle):
+            return value
+        return m.handle(Tensor(value.tensor.storage, node, node.needs_grad or None, array_like=True), value)
+
+    return m.fork(output, tracked)
+
+
+def call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
+    if qualified == SAVED and isinstance(saved := args.first(), Seq):
+        saved.entries += [(m.path, value) for value in args.positional[1:]]
+        return NONE
+    qualified = qualified.replace(".cuda.Float", ".Float").replace("torch.functional.", "torch.")
+    if (result := tensor_members.call_function(m, qualified, args, site)) is not None:
+        return result
+    owner, _, name = qualified.rpartition(".")
+    first = args.first()
+    if name in CONTEXTS:
+        return CONTEXTS[name] if constant(args.keywords.get("enabled"), True) else Context()
+    if name == "set_grad_enabled":
+        enabled = constant(first, True) is not False
+        if isinstance(m.run.node, ast.Expr):
+            m.modes = m.modes._replace(grad=enabled)
+        return _setting(grad=enabled)
+    if name[:1].isupper() and (made := _construct(m, qualified, args, site)) is not None:
+        return made
+    if isinstance(first, Instance) and owner.rpartition(".")[2][:1].isupper() and name not in PASS_THROUGH:
+        return instance_method(m, first, name, args.rest(), site)  # As in `nn.Module.__init__(self)`.
+    if name in PASS_THROUGH:
+        return first
+    if qualified == "torch.autograd.backward":
+        training.backward(m, args.get(0, "tensors") or NONE, Args(args.positional[1:4], args.keywords), site)
+        return NONE
+    if qualified == "torch.autograd.grad":
+        return training.gradient(m, args, site)
+    if name == "detach":
+        return m.fork(first, lambda t: tensor_members.detach(m, t) if isinstance(t, Handle) else t)
+    if name == "checkpoint":
+        m.record.traits.add("replays-forward")
+        keywords = {
+            k: v for k, v in args.keywords.items() if k not in ("use_reentrant", "preserve_rng_state")
+        }
+        return calls.call(m, first, Args(args.positional[1:], keywords), site)
+    if owner.startswith("torch.func"):
+        m.record.traits.add("replays-forward")
+    if name.startswith("clip_grad"):
+        for _, item in loops.collect(m, first)[0] if not isinstance(first, Handle) else [(0, first)]:
+            if isinstance(item, Handle):
+                m.effect("weights", item.tensor)
+        return m.fresh(None, False)
+    if name.startswith("_foreach_") and name.endswith("_"):
+        for guard, handle in m.tensors_in(first):
+            writes.mark(m, "function", handle, site, guard)
+        return NONE
+    if name == "is_tensor":
+        return reflection.is_instance(m, first, External("torch.Tensor"))
+    if name.startswith(("is_", "get_")) or name in (
+        "device",
+        "Size",
+        "finfo",
+        "manual_seed",
+        "save",
+        "numel",
+    ):
+        m.read(first)
+        if name in ("manual_seed", "save"):
+            m.effect("draw" if name == "manual_seed" else "output")
+        return Const(False) if name in ("is_scripting", "is_tracing", "is_in_onnx_export") else Plain()
+    result = unseen.call_function(m, name, args, site)
+    if isinstance(result, Handle) and name == "load":
+        result.tensor.dtype = "other"
+    elif isinstance(result, Handle) and owner in ("torch", "torch.nn.functional"):
+        result.tensor.array_like = name.islower()
+    return result
+
+
+def _construct(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value | None:
+    name = qualified.rpartition(".")[2]
+    first = args.first()
+    if name in ("Parameter", "Variable", "Buffer"):
+        wanted = args.get(1, "requires_grad") or Const(name == "Parameter")
+        return m.fork(args.get(0, "data") or NONE, lambda data: _new_leaf(m, data, name, wanted))
+    instance = Instance(m.tick(), None, m.run, name)
+    if "lr_scheduler" in qualified:
+        instance.native = training.SCHEDULER
+    elif qualified.startswith("torch.optim") and "swa_utils" not in qualified:
+        instance.native = training.OPTIMIZER
+    elif qualified.startswith("torch.distributions") and "ransform" not in name.replace("TransformedD", ""):
+        if not table.distribution(name):
+            instance.native = distributions.OTHER
+            distributions.initialise(m, instance, args, site)
+            return instance
+    elif name in networks.WRAPPERS:
+        if isinstance(first, Instance):
+            m.put(first, "module", first)
+        return first
+    elif name == "DataLoader":
+        return loaders.new_loader(m, args.get(0, "dataset") or NONE)
+    elif name == "TensorDataset":
+        rows = [m.fork(column, lambda t: loaders.collated(m, t)) for column in args.positional]
+        return m.sequence([m.sequence(rows, "tuple")] * 2, vague=True)
+    elif qualified.startswith("torch.nn") and networks.is_module_class(name):
+        instance.is_module = True
+    elif name != training.SCALER:
+        return None
+    return m.outside.initialise(m, instance, args, site)
+
+
+def _new_leaf(m: Machine, data: Value, kind: str, wanted: Value) -> Value:
+    if kind == "Buffer":
+        return data
+    handle = tensor_members.detach(m, data) if isinstance(data, Handle) else m.fresh(None, False)
+    if kind == "Parameter" or constant(wanted):
+        m.make_leaf(handle, kind == "Parameter").tensor.grad = constant(wanted, True) is not False
+    return handle

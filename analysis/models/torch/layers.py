@@ -1,0 +1,72 @@
+"""The layers of torch.nn that the op table describes."""
+
+from __future__ import annotations
+
+import ast
+
+from ...engine.machine import Machine
+from ...record.graph import Handle, NetworkCall
+from ...record.values import NONE, Args, Const, Instance, Value, constant, options_of
+from . import (
+    tensor_members,
+    tensors,
+    writes,
+)
+from .ops.schema import Layer
+
+
+def initialise(m: Machine, instance: Instance, row: Layer, args: Args, site: ast.AST) -> None:
+    settings = {**dict(zip(row.init, args.positional, strict=False)), **args.keywords}
+    for name, value in settings.items():
+        if name not in row.weights:
+            instance.slots[name] = list(options_of(value))
+    instance.flag_argument = tensor_members.flag_argument(m, site)
+    for _, flag in options_of(settings.get("inplace", NONE)):
+        if isinstance(flag, Const) and flag.value:
+            m.record.flags.append((flag, instance))
+    default_affine = not instance.native.startswith("InstanceNorm")
+    affine = constant(settings.get("affine") or settings.get("elementwise_affine"), default_affine)
+    for name in row.weights:
+        if not affine or (name == "bias" and constant(settings.get("bias"), True) is False):
+            instance.slots[name] = [(0, NONE)]
+        else:
+            weight = m.make_leaf(m.fresh(None, False), parameter=True)
+            weight.tensor.dtype = (
+                "other" if "dtype" in settings and tensors.named_dtype(settings["dtype"]) == "other" else None
+            )
+            instance.slots[name] = [(0, weight)]
+
+
+def _setting(module: Instance, name: str, default: object) -> object:
+    """A layer's setting; "?" where it is given but not known."""
+    options = module.slots.get(name)
+    return constant(options[-1][1], "?") if options else default
+
+
+def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST) -> Value:
+    op = row.forward
+    bound = tensors.bind(op, args)
+    for value in bound.values():
+        if isinstance(value, Handle):
+            value.tensor.array_like = True
+    for name in row.weights:
+        bound[name] = m.merge(m.live(module.slots.get(name, [(0, NONE)])))
+    if row.weights and isinstance(site, ast.Call) and not module.cls:
+        m.record.network_calls.append(NetworkCall(module, site, m.run, m.time))
+    training_mode = _setting(module, "training", True) is not False
+    if op.draws:
+        default = 0.5 if "p" in row.init else 0.1 if "Transformer" in module.native else 0
+        rate = _setting(module, "p" if "p" in row.init else "dropout", 1 if "lower" in row.init else default)
+        op = op._replace(draws=training_mode and rate != 0)
+    tracks = _setting(module, "track_running_stats", not module.native.startswith("InstanceNorm"))
+    if row.statistics and training_mode and tracks:
+        m.effect("statistics", module)
+    if _setting(module, "max_norm", None) is not None:
+        for guard, weight in m.tensors_in(bound["weight"]):
+            writes.mark(m, "lookup", weight, site, guard).recorded = False
+    if row.inplace and (flag := m.load(module, "inplace")):
+        return tensor_members.flagged(m, op, row.inplace, bound, flag, site, module.flag_argument)
+    result = tensors.apply(m, op, bound, site)
+    if isinstance(result, Handle) and row.weights and result.tensor.dtype != "other":
+        result.tensor.dtype = "float"
+    return result

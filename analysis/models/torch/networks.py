@@ -1,0 +1,321 @@
+"""torch.nn modules: containers, and what every module can do."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Hashable, Iterator
+
+from ...engine import attributes, calls, containers, loops
+from ...engine.machine import Machine
+from ...record.graph import Handle, NetworkCall, Tensor, identity
+from ...record.values import (
+    FALSE,
+    NONE,
+    TRUE,
+    Args,
+    Const,
+    Dict,
+    Instance,
+    Method,
+    Plain,
+    Seq,
+    Value,
+    constant,
+    options_of,
+)
+from ...record.weights import contents, modules, related_weights
+from .. import unseen
+from . import distributions, layers, tensor_members, tensors, training
+from .ops import table
+
+LISTS = {"Sequential", "ModuleList", "ParameterList"}
+DICTS = {"ModuleDict", "ParameterDict"}
+WRAPPERS = {"DataParallel", "DistributedDataParallel"}
+RETURNS_ITSELF = {
+    "to",
+    "cuda",
+    "cpu",
+    "float",
+    "double",
+    "half",
+    "bfloat16",
+    "share_memory",
+    "type",
+    "to_empty",
+}
+METHODS = RETURNS_ITSELF | {
+    "__init__", "__setattr__", "__getattr__", "forward",
+    "parameters", "named_parameters", "buffers", "named_buffers", "modules",
+    "children", "named_modules", "named_children", "state_dict", "load_state_dict", "zero_grad", "train",
+    "eval", "apply", "requires_grad_", "register_buffer", "register_parameter", "add_module",
+    "register_module", "register_forward_hook", "register_forward_pre_hook", "flatten_parameters",
+    "reset_parameters",
+}  # fmt: skip
+CONTAINER_METHODS = {"append", "extend", "insert", "keys", "values", "items", "update", "pop", "get"}
+PRE_HOOKS, HOOKS = "<pre-hooks>", "<hooks>"
+
+
+def is_module_class(name: str) -> bool:
+    return name == "Module" or name in LISTS | DICTS | WRAPPERS or table.layer(name) is not None
+
+
+def adopt(instance: Instance, base: str) -> bool:
+    name = base.rpartition(".")[2]
+    if base.startswith("torch.optim"):
+        instance.native = training.OPTIMIZER
+    elif base.startswith("torch.distributions") and table.distribution(name):
+        instance.native, instance.is_distribution = name, True
+    elif name.endswith("Module") or base.startswith("torch.nn") or base == "?":
+        instance.is_module = True
+        if base.startswith("torch.nn") and name != "Module" and is_module_class(name):
+            instance.native = name
+    else:
+        return False
+    return True
+
+
+def initialise(m: Machine, instance: Instance, args: Args, site: ast.AST) -> Instance:
+    """The constructor of a library class."""
+    name = instance.native
+    if name == training.OPTIMIZER:
+        training.new_optimizer(m, instance, args)
+    elif not instance.is_module and table.distribution(name):
+        distributions.initialise(m, instance, args, site)
+    elif name in LISTS:
+        given = args.first()
+        if name == "Sequential" and isinstance(given, Dict):
+            instance.content = containers.copy_of(m, containers.dict_method(m, given, "values", Args(), site))
+            instance.slots.update({key: list(options) for key, options in given.slots.items()})
+        elif name == "Sequential":
+            stages = [option for value in args.positional for option in _as_entries(value)]
+            instance.content = Seq(m.tick(), "list", stages, args.vague)
+        else:
+            instance.content = containers.copy_of(m, given)
+    elif name in DICTS:
+        instance.content = containers.new_dict(m, args)
+    elif isinstance(instance.content, Dict):
+        containers.update(m, instance.content, args)
+    elif row := table.layer(name):
+        layers.initialise(m, instance, row, args, site)
+    elif not instance.is_module or (instance.cls and "?" in instance.cls.foreign):
+        for argument in args.all():
+            m.escape(argument)
+    return instance
+
+
+def _as_entries(value: Value) -> list[tuple[int, Value]]:
+    options = options_of(value)
+    return options if len(options) == 1 else [(0, value)]
+
+
+def attribute(m: Machine, instance: Instance, name: str) -> Value | None:
+    if instance.native in (training.OPTIMIZER, training.SCALER, training.SCHEDULER):
+        return Method(instance, name) if name != "param_groups" else _groups(m, instance)
+    if instance.content is not None and name in CONTAINER_METHODS:
+        return Method(instance.content, name)
+    if not instance.is_module:
+        return None
+    if name in METHODS:
+        return Method(instance, name)
+    if name == "training":
+        return TRUE
+    if name == "_modules" and isinstance(instance.content, Seq) and instance.content.entries:
+        stages = Dict(instance.born)
+        for position, (guard, stage) in enumerate(instance.content.entries):
+            stages.slots[str(position)], stages.keys[str(position)] = [(guard, stage)], Const(str(position))
+        stages.vague = instance.content.vague
+        return stages
+    if name in ("_modules", "_parameters", "_buffers"):
+        return instance.content if isinstance(instance.content, Dict) else attributes.slots_as_dict(instance)
+    if isinstance(instance.content, Dict) and name in instance.content.slots:
+        return m.load(instance.content, name)
+    if instance.native and name.startswith(("weight_", "bias_", "in_proj_")):
+        return m.load(instance, "weight")
+    return None
+
+
+def _groups(m: Machine, optimizer: Instance) -> Value:
+    group = containers.new_dict(m, Args([], {"params": optimizer.content or NONE}, vague=True))
+    return m.sequence([group], vague=True)
+
+
+def parameters(m: Machine, root: Instance) -> list[Handle]:
+    found: dict[Tensor, Handle] = {}
+    for module in modules(root, m.path):
+        for value in contents(module, m.path):
+            if isinstance(value, Handle) and value.tensor.is_parameter:
+                found[value.tensor] = value
+            elif (
+                isinstance(value, Handle) and _may_be_network(value.tensor) and not table.layer(module.native)
+            ):
+                weights = unseen.weights_of(m, value)
+                found[weights.tensor] = weights
+        if module.cls and (module.hidden or "?" in module.cls.foreign):
+            weights = unseen.weights_of(m, attributes.hidden_part(m, module))
+            found[weights.tensor] = weights
+    return list(found.values())
+
+
+def _may_be_network(tensor: Tensor) -> bool:
+    return not tensor.array_like and not tensor.from_network and not tensor.derived and not tensor.outcome
+
+
+def _buffers(m: Machine, root: Instance) -> list[Handle]:
+    return [h for module in modules(root, m.path) for h in _registered(m, module)]
+
+
+def _registered(m: Machine, module: Instance) -> Iterator[Handle]:
+    for key, options in module.slots.items():
+        if ("<buffer>", key) in module.slots:
+            yield from (value for _, value in m.live(options) if isinstance(value, Handle))
+
+
+def call_module(m: Machine, module: Instance, args: Args, site: ast.AST) -> Value:
+    if module.cls and isinstance(site, ast.Call) and not m.frame.importing:
+        m.record.network_calls.append(NetworkCall(module, site, m.run, m.time))
+    for _, hook in module.slots.get(PRE_HOOKS, ()):
+        calls.call(m, hook, Args([module, m.sequence(args.positional, "tuple")]), site)
+    forward = attributes.special(m, module, "forward") or m.load(module, "forward")
+    result = calls.call(m, forward, args, site) if forward else _native_forward(m, module, args, site)
+    for _, hook in module.slots.get(HOOKS, ()):
+        replaced = calls.call(m, hook, Args([module, m.sequence(args.positional, "tuple"), result]), site)
+        result = result if replaced is NONE else replaced
+    return result
+
+
+def _native_forward(m: Machine, module: Instance, args: Args, site: ast.AST) -> Value:
+    if module.native == "Sequential" and isinstance(module.content, Seq):
+        if isinstance(site, ast.Call) and not module.cls:
+            m.record.network_calls.append(NetworkCall(module, site, m.run, m.time))
+        flowing = Seq(m.tick(), "tuple", [])
+        m.put(flowing, 0, args.first())
+
+        def through(layer: Value) -> bool:
+            m.budget -= 1
+            m.put(flowing, 0, calls.call(m, layer, Args([m.merge(m.live(flowing.slots[0]))]), site))
+            return True
+
+        loops.each(m, Seq(0, "list", containers.entries(m, module.content)), through, [])
+        return m.merge(m.live(flowing.slots[0]))
+    if row := table.layer(module.native):
+        return layers.forward(m, module, row, args, site)
+    return unseen.call_unknown(m, attributes.hidden_part(m, module), args, site)
+
+
+def call_method(m: Machine, module: Instance, name: str, args: Args, site: ast.AST) -> Value:
+    if name == "__call__":
+        return call_module(m, module, args, site)
+    if name == "forward":
+        return _native_forward(m, module, args, site)
+    if name.removeprefix("named_") in ("parameters", "buffers", "modules", "children"):
+        return _listing(m, module, name)
+    if name in ("register_buffer", "register_parameter", "add_module", "register_module"):
+        _register(m, module, name, args, site)
+    elif name in ("register_forward_hook", "register_forward_pre_hook"):
+        module.slots.setdefault(HOOKS if name == "register_forward_hook" else PRE_HOOKS, []).append(
+            (0, args.first())
+        )
+        return Plain()
+    elif name == "state_dict":
+        state = Dict(m.tick())
+        for position, handle in enumerate(parameters(m, module) + _buffers(m, module)):
+            m.effect("weights", handle.tensor)
+            containers.set_key(m, state, Const(f"<{position}>"), tensor_members.detach(m, handle))
+        state.vague = True
+        return state
+    elif name == "load_state_dict":
+        training.overwrite(m, _leaves(m, module) + [handle.tensor for handle in _buffers(m, module)], site)
+    elif name == "zero_grad":
+        if constant(args.get(0, "set_to_none") or TRUE) is not True:
+            m.record.traits.add("keeps-zero-gradients")
+        training.clear_gradients(m, module, _leaves(m, module), site)
+    elif name in ("train", "eval"):
+        mode = FALSE if name == "eval" else args.get(0, "mode") or TRUE
+        for part in modules(module, m.path):
+            m.put(part, "training", mode)
+        m.effect("mode", module)
+    elif name == "requires_grad_":
+        for handle in parameters(m, module):
+            tensor_members.set_requires_grad(m, handle, args.get(0, "requires_grad") or TRUE)
+    elif name == "apply":
+        for part in modules(module, m.path)[:24] if m.record.trains else ():
+            calls.call(m, args.first(), Args([part]), site)
+    elif name in RETURNS_ITSELF:
+        if name in tensor_members.MOVES:
+            m.record.traits.add("uses-devices")
+        if name in ("double", "half", "bfloat16") or any(
+            tensors.named_dtype(v) == "other" for v in args.all()
+        ):
+            for handle in parameters(m, module):
+                handle.tensor.dtype = "other"
+    elif name not in METHODS:
+        return calls.call(m, unseen.member(m, attributes.hidden_part(m, module), name), args, site)
+    return module
+
+
+def _leaves(m: Machine, module: Instance) -> list[Tensor]:
+    return [leaf for handle in parameters(m, module) for leaf in related_weights(handle.tensor)]
+
+
+def _listing(m: Machine, module: Instance, name: str) -> Value:
+    kind = name.removeprefix("named_")
+    found: list[Value]
+    if kind == "children":
+        found = [
+            child for child in contents(module, m.path) if isinstance(child, Instance) and child.is_module
+        ]
+    elif kind == "modules":
+        found = [*modules(module, m.path)]
+    else:
+        found = [*(parameters if kind == "parameters" else _buffers)(m, module)]
+    if kind != name:
+        names = _names(m, module) if m.record.trains else {}
+        if kind == "children":
+            names = {key: known for key, known in names.items() if "." not in known}
+        keys = (names.get(identity(item)) for item in found)
+        found = [
+            m.sequence([Plain() if key is None else Const(key), item], "tuple")
+            for key, item in zip(keys, found, strict=True)
+        ]
+    listing = m.sequence(found)
+    listing.vague = kind == "parameters" and any(isinstance(h, Handle) and h.tensor.owner for h in found)
+    return listing
+
+
+def _names(m: Machine, root: Instance) -> dict[Hashable, str]:
+    """The dotted name of each part and weight, as far as it is certain."""
+    names: dict[Hashable, str] = {root: ""}
+    for module in modules(root, m.path):
+        # The weights of these layers are modelled as fewer than they are.
+        if module not in names or re.search("RNN|LSTM|GRU|Attention|Transformer", module.native):
+            continue
+        slots = {**module.slots, **(module.content.slots if isinstance(module.content, Dict) else {})}
+        parts = [(key, value) for key, options in slots.items() for _, value in m.live(options)]
+        if isinstance(module.content, Seq):
+            parts += enumerate(containers.exact(m, module.content) or ())
+        for key, value in parts:
+            if isinstance(key, int) or (isinstance(key, str) and not key.startswith("<")):
+                names.setdefault(identity(value), f"{names[module]}.{key}".lstrip("."))
+    return names
+
+
+def _register(m: Machine, module: Instance, method: str, args: Args, site: ast.AST) -> None:
+    key = constant(args.get(0, "name"))
+    value = (
+        args.get(1)
+        or args.keywords.get("tensor")
+        or args.keywords.get("param")
+        or args.keywords.get("module")
+    )
+    if value is None:
+        return
+    if isinstance(module.content, Seq) and method.endswith("module"):
+        containers.append(m, module.content, [(0, value)], site)
+    if not isinstance(key, str):
+        key = f"<{len(module.slots)}>"
+    m.store(module, key, value)
+    if method == "register_buffer":
+        module.slots["<buffer>", key] = []
+        for _, handle in m.tensors_in(value):
+            handle.tensor.array_like = True

@@ -1,0 +1,234 @@
+"""Attributes and methods of tensors."""
+
+from __future__ import annotations
+
+import ast
+
+from ...engine.machine import Machine
+from ...record.graph import Handle, Tensor, identity
+from ...record.values import NONE, Args, Const, Method, Origin, Plain, Value, constant, options_of
+from ...source import dotted
+from .. import unseen
+from . import tensors, training, writes
+from .ops import table
+from .ops.schema import Op
+
+VIEW_PROPERTIES = {"T", "mT", "H", "mH", "real", "imag"}
+METADATA = {"shape", "ndim", "dtype", "device", "is_cuda", "requires_grad", "is_leaf", "grad_fn", "layout"}
+METADATA_METHODS = {"size", "dim", "numel", "nelement", "ndimension", "is_contiguous", "stride", "get_device"}
+OWN_METHODS = {"detach", "detach_", "requires_grad_", "backward", "retain_grad", "register_hook"}
+# Networks, containers, strings and distributions have methods of these names too.
+AMBIGUOUS = {
+    "add", "append", "apply", "copy", "count", "cpu", "cuda", "double", "float", "get", "half", "index",
+    "indices", "items", "keys", "log", "mode", "new", "pop", "put", "select", "size", "sort", "split", "take",
+    "to", "type", "update", "values", "eval", "train", "share_memory", "to_dense", "dim", "backward", "act",
+}  # fmt: skip
+MOVES = {"to", "cuda", "cpu"}
+
+
+def attribute(m: Machine, handle: Handle, name: str, site: ast.AST) -> Value:
+    tensor = handle.tensor
+    if tensor.members and (stored := m.load(tensor.members, name)) is not None:
+        return stored
+    if name == "data" and (tensor.array_like or tensor.node):
+        twin = m.fresh(None, False, tensor.array_like, alias_of=handle)
+        twin.tensor.dtype = tensor.dtype
+        _note_weights_use(m, tensor)
+        return twin
+    if name == "grad":
+        tensor.storage.memory.identity_uses.append(handle)
+        _note_weights_use(m, tensor)
+        return m.fresh(None, False)
+    if name in METADATA:
+        if tensor.derived is None:
+            tensor.derived = {}
+        return tensor.derived.setdefault(name, Plain("other" if name in ("dtype", "device") else "number"))
+    op = table.method(name)
+    if op and name in VIEW_PROPERTIES:
+        return tensors.apply(m, op, {op.params[0]: handle}, site)
+    is_called = isinstance(site, ast.Attribute) and not _is_bare_attribute(m, site)
+    if name in OWN_METHODS or (tensor.array_like and is_called):
+        return Method(handle, name)
+    looks_like_data = tensor.node is not None and name not in ("keys", "values", "items", "get", "pop")
+    if op and is_called and (name not in AMBIGUOUS or looks_like_data or name in MOVES or name == "float"):
+        return Method(handle, name)
+    return unseen.member(m, handle, name)
+
+
+def _is_bare_attribute(m: Machine, site: ast.Attribute) -> bool:
+    """Whether no `(` follows. Looking at the text spares building a map of parents for every file."""
+    assert site.end_lineno and site.end_col_offset
+    line = m.frame.source.lines[site.end_lineno - 1]
+    rest = line[site.end_col_offset :] if line.isascii() else line.encode()[site.end_col_offset :].decode()
+    return not rest.lstrip().startswith("(")
+
+
+def _note_weights_use(m: Machine, tensor: Tensor) -> None:
+    if tensor.is_leaf:
+        m.effect("weights", tensor)
+
+
+def set_attribute(m: Machine, handle: Handle, name: str, value: Value, site: ast.AST) -> None:
+    if name == "requires_grad":
+        set_requires_grad(m, handle, value)
+    elif name in ("data", "grad"):
+        m.read(value)
+        handle.tensor.storage.memory.identity_uses.append(handle)
+        if name == "grad" and constant(value, "?") is None:
+            training.clear_gradients(m, handle, [handle.tensor], site)
+        else:
+            m.effect("weights" if handle.tensor.is_leaf else "output", handle.tensor)
+            if name == "data":
+                m.escape(value)
+    else:
+        unseen.set_member(m, handle, name, value, site)
+
+
+def set_requires_grad(m: Machine, handle: Handle, wanted: Value) -> None:
+    tensor = handle.tensor
+    if tensor.is_leaf:
+        tensor.grad = constant(wanted, True) is not False
+        tensor.maybe_frozen = not isinstance(wanted, Const)
+        m.effect("mode", tensor)
+    elif constant(wanted) is True and not tensor.grad and not (tensor.node and tensor.node.op != "input"):
+        m.make_leaf(handle, parameter=False)
+        tensor.storage.memory.identity_uses.append(handle)
+
+
+def detach(m: Machine, handle: Handle) -> Handle:
+    twin = Tensor(handle.tensor.storage, None, False, array_like=True)
+    twin.dtype = handle.tensor.dtype
+    handle.tensor.array_like |= handle.tensor.node is not None and handle.tensor.from_network
+    return m.handle(twin, handle)
+
+
+def call(m: Machine, handle: Handle, name: str, args: Args, site: ast.AST) -> Value:
+    tensor = handle.tensor
+    if name == "detach":
+        return detach(m, handle)
+    if name == "detach_":
+        tensor.node, tensor.grad = None, False
+        tensor.storage.memory.identity_uses.append(handle)
+        m.effect("output")
+        return handle
+    if name == "requires_grad_":
+        if not tensor.array_like and not tensor.node and isinstance(m.run.node, ast.Expr) and args.all():
+            handle = unseen.weights_of(m, handle)  # A bare call with a flag is how a network is frozen.
+        set_requires_grad(m, handle, args.get(0, "requires_grad") or Const(True))
+        return handle
+    if name == "backward":
+        training.backward(m, handle, args, site)
+        return NONE
+    if name in ("retain_grad", "register_hook"):
+        memory = tensor.storage.memory
+        (memory.retained if name == "retain_grad" else memory.identity_uses).append(handle)
+        return Plain()
+    if name in METADATA_METHODS:
+        if tensor.derived is None:
+            tensor.derived = {}
+        return tensor.derived.setdefault((name, *map(identity, args.all())), Plain("number"))
+    if name == "numpy":
+        m.escape(handle) if not tensor.grad and handle.parent and _is_kept(m) else m.read(handle)
+        return Plain("array")
+    if name in MOVES and not all(tensors.named_dtype(value) for value in args.all() or [NONE]):
+        m.record.traits.add("uses-devices")
+    if name in (*MOVES, "float") and not tensor.array_like and not tensor.node:
+        return handle
+    op = overload(f"Tensor.{name}", args.after(handle))
+    if op is None:
+        if name.endswith("_") and not name.startswith("_"):
+            op = Op(name, ("input", "*others"), mutates="input")
+        else:
+            return unseen.call_function(m, name, args.after(handle), site)
+    tensor.array_like |= name not in AMBIGUOUS
+    if tensor.is_leaf and not m.modes.grad:
+        m.effect("weights", tensor)
+    return tensors.apply(m, op, tensors.bind(op, args.after(handle)), site)
+
+
+def _is_kept(m: Machine) -> bool:
+    """An array shares its tensor's memory; one that is kept may see later writes."""
+    return isinstance(m.run.node, ast.Assign | ast.Expr) and m.run.grad
+
+
+def overload(qualified: str, args: Args) -> Op | None:
+    """The row for these arguments, among those of one name."""
+    name = qualified.rpartition(".")[2]
+    second = args.get(1, "other") or args.keywords.get("exponent")
+    tensor_second = second is not None and any(
+        isinstance(option, Handle) and (option.tensor.array_like or bool(option.tensor.node))
+        for _, option in options_of(second)
+    )
+    suffix = ""
+    if name in ("max", "min", "median", "nanmedian"):
+        suffix = ".other" if tensor_second else ".dim" if second or "dim" in args.keywords else ""
+    elif name in ("pow", "pow_") and tensor_second:
+        suffix = ".tensor"
+    elif name == "where" and len(args.all()) == 1:
+        suffix = ".condition"
+    elif (
+        name in ("Tensor", "FloatTensor")
+        and isinstance(first := args.first(), Handle)
+        and first.tensor.array_like
+    ):
+        suffix = ".tensor"
+    elif name == "pad" and constant(args.get(2, "mode")) in ("reflect", "replicate"):
+        suffix = ".reflect"
+    elif name == "interpolate" and constant(args.get(3, "mode")) == "area":
+        suffix = ".area"
+    elif name == "einsum" and len(args.positional) == 2 and isinstance(args.positional[1], Handle):
+        suffix = ".single"
+    if qualified.startswith("Tensor."):
+        return table.method(name + suffix)
+    return table.function(qualified + suffix)
+
+
+def call_function(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value | None:
+    """A torch function that the op table knows."""
+    op = overload(qualified, args)
+    if op is None:
+        return None
+    bound = tensors.bind(op, args)
+    for name in op.params[:1] if op.outputs != "i" and op.name != "as_tensor" else ():
+        if isinstance(first := bound.get(name), Handle):
+            first.tensor.array_like = True
+    if "device" in bound:
+        m.record.traits.add("uses-devices")
+    if op.draws and op.result == "maybe-view" and not drops_out(bound.get("p"), bound.get("training")):
+        op = op._replace(draws=False)
+    if op.name == "embedding" and constant(bound.get("max_norm", NONE), "?") is not None:
+        for guard, weight in m.tensors_in(bound.get("weight", NONE)):
+            writes.mark(m, "lookup", weight, site, guard).recorded = False
+    written = table.inplace_form(qualified) if "inplace" in op.params else None
+    if written is None:
+        return tensors.apply(m, op, bound, site, "function")
+    return flagged(m, op, written, bound, bound.get("inplace", NONE), site, flag_argument(m, site))
+
+
+def drops_out(probability: Value | None, training: Value | None) -> bool:
+    return constant(probability, 1) != 0 and constant(training, True) is not False
+
+
+def flag_argument(m: Machine, site: ast.AST) -> Origin | None:
+    """`flag` in `inplace=flag`, where it is handed on from elsewhere."""
+    passed = (keyword.value for keyword in getattr(site, "keywords", ()) if keyword.arg == "inplace")
+    return next(((m.frame.source, value) for value in passed if dotted(value)), None)
+
+
+def flagged(
+    m: Machine, op: Op, written: Op, bound: tensors.Bound, flag: Value, site: ast.AST, argument: Origin | None
+) -> Value:
+    """An op with an `inplace` parameter. One that comes from the program's settings may be on."""
+
+    def with_flag(option: Value) -> Value:
+        is_on = bool(constant(option))
+        is_setting = isinstance(option, Handle) and unseen.SETTINGS.search(option.tensor.label)
+        if not (is_on or is_setting) or (written.draws and not op.draws):
+            return tensors.apply(m, op, dict(bound), site)
+        first = len(m.record.writes)
+        result = tensors.apply(m, written, {**bound, "inplace": option}, site, "flag")
+        for write in m.record.writes[first:]:
+            write.certain, write.flag_argument = is_on, argument
+        return result
+
+    return m.fork(flag, with_flag)

@@ -1,0 +1,405 @@
+"""Applies a row of the op table: makes the result, the graph node and the saves."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from ...engine import containers
+from ...engine.machine import Machine
+from ...record.graph import Edge, Handle, Node, Save, SavedAs, WriteKind
+from ...record.values import (
+    NONE,
+    Args,
+    Choice,
+    Const,
+    Counter,
+    External,
+    Plain,
+    Seq,
+    Slice,
+    Value,
+    constant,
+    is_number,
+    options_of,
+)
+from . import writes
+from .ops import table
+from .ops.schema import Op, Saved
+
+Bound = dict[str, Value]
+Operands = dict[str, list[tuple[int, Handle]]]
+
+REORDERS_AXES = {
+    "t",
+    "T",
+    "mT",
+    "H",
+    "mH",
+    "transpose",
+    "permute",
+    "swapaxes",
+    "swapdims",
+    "movedim",
+    "moveaxis",
+}
+COPIES_IF_REORDERED = {"reshape", "reshape_as", "contiguous", "flatten", "ravel", "Flatten"}
+SHAPE_IN_ARGUMENTS = {
+    "view",
+    "reshape",
+    "expand",
+    "zeros",
+    "ones",
+    "empty",
+    "rand",
+    "randn",
+    "new_zeros",
+    "new_ones",
+}
+FROM_DATA = {"tensor", "as_tensor", "asarray"}
+TO_ONE_NUMBER = {"argmax", "argmin", "sum", "max", "min", "count_nonzero"}
+DTYPES = {
+    **dict.fromkeys(("float", "float32", "FloatTensor"), "float"),
+    **dict.fromkeys(("long", "int", "int8", "int16", "int32", "int64", "uint8", "LongTensor"), "int"),
+    **dict.fromkeys(("bool", "BoolTensor"), "bool"),
+}
+
+
+def bind(op: Op, args: Args) -> Bound:
+    bound = dict(args.keywords)
+    for position, (name, value) in enumerate(zip(op.params, args.positional, strict=False)):
+        if name[0] == "*":
+            bound[name[1:]] = Seq(0, "tuple", [(0, rest) for rest in args.positional[position:]], args.vague)
+            break
+        bound[name] = value
+    return bound
+
+
+def _needs_grad(found: list[tuple[int, Handle]]) -> bool | None:
+    """Whether some of these need a gradient. A mere unknown, like a setting, is taken not to."""
+    answer: bool | None = False
+    for _, handle in found:
+        tensor = handle.tensor
+        if tensor.grad:
+            return True
+        if (
+            tensor.grad is None
+            and tensor.node
+            and tensor.node.may_need_grad
+            and (tensor.array_like or tensor.node.op != "input")
+        ):
+            answer = None
+    return answer
+
+
+def record(m: Machine, op: Op, operands: Operands, site: ast.AST) -> Node | None:
+    """The graph node for an op, with its inputs saved; None where autograd records nothing."""
+    if not m.modes.grad:
+        return None
+    edges = [
+        Edge(guard, handle, handle.tensor.node, name)
+        for name, found in operands.items()
+        if name not in op.constants
+        for guard, handle in found
+        if handle.tensor.node and handle.tensor.grad is not False
+    ]
+    if not edges:
+        return None
+    node = m.node(op.name, site)
+    node.edges = edges
+    node.needs_grad = any(edge.handle and edge.handle.tensor.grad for edge in edges)
+    node.may_need_grad = any(edge.node.may_need_grad for edge in edges)
+    node.weighted = any(edge.node.leaf or edge.node.weighted for edge in edges)
+    for saved in op.saves:
+        if saved.what in operands and (certain := is_saved(saved.when, operands)) is not False:
+            for guard, handle in operands[saved.what]:
+                is_weight = handle.tensor.is_parameter or (saved.what == "weight" and handle.tensor.is_leaf)
+                save(m, node, handle, "weights" if is_weight else "input", guard, bool(certain))
+    return node
+
+
+def is_saved(when: tuple[str, ...], operands: Operands) -> bool | None:
+    return _needs_grad([found for name in when for found in operands.get(name, ())]) if when else True
+
+
+def save(m: Machine, node: Node, handle: Handle, what: SavedAs, guard: int = 0, certain: bool = True) -> None:
+    if not m.modes.copies_saves:
+        node.saves.append(Save(handle, what, m.tick(), m.path | guard, certain))
+
+
+def gather_operands(m: Machine, bound: Bound) -> Operands:
+    return {name: found for name, value in bound.items() if (found := list(m.tensors_in(value)))}
+
+
+def apply(m: Machine, op: Op, bound: Bound, site: ast.AST, kind: WriteKind = "method") -> Value:
+    if op.draws:
+        m.effect("draw")
+    destination = bound.pop("out", None)
+    if op.mutates:
+        return writes.mutate(m, op, bound, site, kind)
+    first = op.shares or (op.params[0].lstrip("*") if op.params else "")
+    if op.result in ("view", "maybe-view", "pieces") and op.outputs != "i" and first in bound:
+        return m.fork(bound[first], lambda source: _view_of(m, op, source, bound, site))
+    operands = gather_operands(m, bound)
+    for found in operands.values():
+        for guard, handle in found:
+            if handle.tensor.storage.memory.writes:
+                m.read(Choice([(guard, handle)]))
+    if op.result == "python":
+        return Plain("array" if op.name == "numpy" else "other" if op.name == "tolist" else "number")
+    result = _fresh_result(m, op, bound, operands, site)
+    if destination is not None and constant(destination, "?") is not None:
+        return writes.mutate(m, writes.OVERWRITE, {"input": destination, "other": result}, site, "function")
+    return result
+
+
+def _fresh_result(m: Machine, op: Op, bound: Bound, operands: Operands, site: ast.AST) -> Value:
+    node = record(m, op, operands, site) if "t" in op.outputs else None
+    dtype = _dtype(op, bound, operands)
+    rank = _rank(op, bound, operands)
+    given = (handle for found in operands.values() for _, handle in found)
+    reordered = op.rank in ("same", "broadcast") and any(h.strided or h.tensor.reordered for h in given)
+    flat: list[Handle] = []
+
+    def build(shape: Iterator[str]) -> list[Value]:
+        parts: list[Value] = []
+        for mark in shape:
+            if mark == ")":
+                break
+            if mark == "(":
+                parts.append(m.sequence(build(shape), "tuple"))
+                continue
+            tracked = node if mark == "t" else None
+            handle = m.fresh(tracked, (tracked.needs_grad or None) if tracked else False)
+            handle.tensor.dtype = dtype if mark == "t" or len(op.outputs) == 1 else "int"
+            handle.rank = handle.rank if rank is None else rank
+            handle.tensor.is_clone = op.name == "clone"
+            handle.tensor.reordered = reordered
+            flat.append(handle)
+            parts.append(handle)
+        return parts
+
+    result = build(iter(op.outputs))[0]
+    if isinstance(result, Seq):
+        result.fields = op.fields
+    for saved in op.saves if node else ():
+        if (
+            node
+            and saved.what.startswith("result")
+            and (certain := is_saved(saved.when, operands)) is not False
+        ):
+            position = saved.what.removeprefix("result")
+            for handle in flat[int(position) : int(position) + 1] if position else flat:
+                save(m, node, handle, "output", certain=bool(certain))
+    if isinstance(result, Handle) and constant(bound.get("requires_grad")) is True:
+        m.make_leaf(result, parameter=False)
+    return m.sequence([result, result], "tuple", vague=True) if op.result == "pieces" else result
+
+
+def named_dtype(value: Value | None) -> str | None:
+    if isinstance(value, External) and value.name == "builtins.float":
+        return "other"  # Python's float is float64.
+    if isinstance(value, External) and value.name.startswith(("torch.", "builtins.")):
+        return DTYPES.get(value.name.rpartition(".")[2], "other")
+    return None
+
+
+def _dtype(op: Op, bound: Bound, operands: Operands) -> str | None:
+    if "dtype" in bound and constant(bound["dtype"], "?") is not None:
+        return named_dtype(bound["dtype"]) or "other"
+    if op.dtype != "same":
+        return op.dtype
+    if op.name in FROM_DATA and _may_be_double(bound.get(op.params[0], NONE)):
+        return "other"
+    kinds = {h.tensor.dtype for name, found in operands.items() if name not in op.constants for _, h in found}
+    plain = [
+        option for value in bound.values() for _, option in options_of(value) if isinstance(option, Plain)
+    ]
+    if "other" in kinds or any(value.kind == "array" for value in plain):
+        return "other"
+    if len(kinds) == 1 and (kinds == {"float"} or op.name.startswith(("Bit", "Invert", "clone", "logical"))):
+        return kinds.pop()
+    return "float" if "float" in kinds else None
+
+
+def _may_be_double(data: Value, inside: bool = False) -> bool:
+    """Data from numpy or from a file keeps its 64 bits; Python's own floats become 32."""
+    if isinstance(data, Seq | Choice):
+        parts = data.entries if isinstance(data, Seq) else data.options
+        return any(_may_be_double(part, inside or isinstance(data, Seq)) for _, part in parts)
+    if isinstance(data, Plain):
+        return inside or data.kind != "number"
+    return isinstance(data, Handle) and not data.tensor.array_like
+
+
+def _rank(op: Op, bound: Bound, operands: Operands) -> object:
+    ranks = [handle.rank for found in operands.values() for _, handle in found]
+    if op.rank == "same" and ranks:
+        return ranks[0]
+    if op.rank == "broadcast" and ranks:
+        numbers = [rank for rank in ranks if isinstance(rank, int)]
+        if len(numbers) == len(ranks):
+            return max(numbers)
+        return ranks[0] if all(rank is ranks[0] for rank in ranks) else None
+    if op.name in TO_ONE_NUMBER and len(bound) == 1:
+        return 0
+    if op.name in FROM_DATA and isinstance(bound.get(op.params[0]), Const):
+        return 0
+    if op.name in ("arange", "linspace", "randperm"):
+        return 1
+    sizes = bound.get("size") or bound.get("shape")
+    if op.name in SHAPE_IN_ARGUMENTS and isinstance(sizes, Seq):
+        if len(sizes.entries) == 1 and isinstance(sizes.entries[0][1], Seq):
+            sizes = sizes.entries[0][1]
+        several = len(sizes.entries) > 1
+        if not sizes.vague and (several or all(isinstance(size, Const) for _, size in sizes.entries)):
+            return len(sizes.entries)
+    return None
+
+
+def _view_of(m: Machine, op: Op, source: Value, bound: Bound, site: ast.AST) -> Value:
+    if not isinstance(source, Handle):
+        copied = op._replace(result="fresh", outputs="i", draws=False)
+        return apply(m, copied, dict(bound), site)
+    if op.name in FROM_DATA and not source.tensor.array_like and not source.tensor.node:
+        source.tensor.dtype = "other"
+    source.tensor.array_like |= op.name not in (
+        "to",
+        "cuda",
+        "cpu",
+        "split",
+        "Identity",
+        "type",
+        "float",
+        "half",
+    )
+    wanted = _converted_dtype(op, bound)
+    converts = wanted is not None and wanted != (source.tensor.dtype or "float")
+    reordered = source.strided and op.name in COPIES_IF_REORDERED
+    if op.result == "maybe-view" and (converts or reordered or op.draws):
+        m.read(source)
+        node = record(m, op, {"input": [(0, source)]}, site) if wanted in (None, "float", "other") else None
+        copy = m.fresh(node, (node.needs_grad or None) if node else False, alias_of=source)
+        copy.tensor.dtype = wanted or source.tensor.dtype
+        copy.rank = source.rank if op.rank == "same" else _rank(op, bound, {}) or copy.tensor
+        return copy
+    view = m.handle(source.tensor, source)
+    if op.rank != "same":
+        view.rank = _rank(op, bound, {}) or object()
+    view.strided |= op.name in REORDERS_AXES
+    if op.result != "pieces":
+        return view
+    pieces = Seq(m.tick(), "pieces", [], vague=True)
+    for position in range(2):
+        pieces.entries.append((0, part := m.handle(view.tensor, view)))
+        part.piece = (pieces, position)
+    return pieces
+
+
+def _converted_dtype(op: Op, bound: Bound) -> str | None:
+    given = bound.get("args")
+    for value in (bound.get("dtype"), *(v for _, v in (given.entries if isinstance(given, Seq) else ()))):
+        if dtype := named_dtype(value):
+            return dtype
+    return None if op.dtype == "same" else op.dtype
+
+
+def piece(m: Machine, pieces: Seq, position: int) -> Value:
+    first = pieces.entries[0][1]
+    assert isinstance(first, Handle)
+    part = m.handle(first.tensor, first.parent)
+    part.piece = (pieces, position if isinstance(position, int) else -1)
+    return part
+
+
+def operate(m: Machine, name: str, operands: list[Value], site: ast.AST) -> Value:
+    for operand in operands:
+        for _, option in options_of(operand):
+            if isinstance(option, Handle) and option.tensor.from_network:
+                option.tensor.array_like = True
+    if name == "Div" and is_number(operands[0]):
+        name = "Div.number"
+    elif name == "Pow" and not is_number(operands[1]):
+        name = "Pow.tensor" if any(h.tensor.array_like for _, h in m.tensors_in(operands[1])) else name
+    op = table.operator(name)
+    assert op
+    result = apply(m, op, dict(zip(op.params, operands, strict=False)), site)
+    if isinstance(result, Handle) and op.result == "fresh":
+        result.tensor.array_like = any(
+            h.tensor.array_like for side in operands for _, h in m.tensors_in(side)
+        )
+    return result
+
+
+def comparison(m: Machine, operands: list[Value]) -> Value:
+    op = table.operator("Eq")
+    assert op
+    return apply(m, op, dict(zip(op.params, operands, strict=False)), m.run.node)
+
+
+def index_parts(m: Machine, index: Value) -> list[Value]:
+    is_tuple = isinstance(index, Seq) and index.kind == "tuple" and not index.vague
+    return (
+        [part for _, part in containers.entries(m, index)] if isinstance(index, Seq) and is_tuple else [index]
+    )
+
+
+def _is_basic(part: Value) -> bool | None:
+    """Whether this part of an index gives a view."""
+    if isinstance(part, Choice):
+        answers = {_is_basic(option) for _, option in part.options}
+        return answers.pop() if len(answers) == 1 else None
+    if isinstance(part, Handle):
+        if part.rank == 0 and part.tensor.dtype == "int":
+            return True
+        return False if part.tensor.array_like and part.rank != 0 else None
+    if isinstance(part, Plain):
+        return None if part.kind == "other" else part.kind == "number"
+    return isinstance(part, Const | Slice | Counter | External)
+
+
+ADVANCED_INDEX = Op("indexing", ("input", "index"), (Saved("index"),), constants=("index",))
+
+
+def index(m: Machine, owner: Handle, at: Value, site: ast.AST) -> Value:
+    parts = index_parts(m, at)
+    owner.tensor.array_like |= (
+        len(parts) > 1 and any(isinstance(part, Slice) for part in parts) and bool(owner.tensor.node)
+    )
+    kinds = {_is_basic(part) for part in parts}
+    if kinds <= {True}:
+        view = m.handle(owner.tensor, owner)
+        if not all(isinstance(part, Slice) for part in parts):
+            view.rank = _indexed_rank(owner.rank, parts)
+        return view
+    m.read(owner)
+    m.read(at)
+    node = record(m, ADVANCED_INDEX, gather_operands(m, {"input": owner, "index": at}), site)
+    grad = (node.needs_grad or None) if node else False
+    result = m.fresh(node, grad, owner.tensor.array_like, alias_of=None if False in kinds else owner)
+    result.tensor.dtype, result.rank = owner.tensor.dtype, result.tensor
+    result.tensor.from_network = owner.tensor.from_network
+    return result
+
+
+def _indexed_rank(rank: object, parts: list[Value]) -> object:
+    if not isinstance(rank, int):
+        return object()
+    return rank - sum(map(is_number, parts)) + sum(constant(part, "?") is None for part in parts)
+
+
+def row(m: Machine, owner: Handle, position: int, unpacking: bool = False, selected: bool = False) -> Value:
+    """An item that iteration or unpacking takes from a tensor, or from something unknown."""
+    tensor = owner.tensor
+    if tensor.array_like:
+        part = m.handle(tensor, owner)
+        part.piece, part.rank = (owner, position), _indexed_rank(owner.rank, [Const(0)])
+        return part
+    m.read(owner)
+    item = m.fresh(tensor.node, tensor.grad, array_like=False, alias_of=None if unpacking else owner)
+    item.parent, item.tensor.from_network = owner, tensor.from_network
+    if tensor.node and tensor.from_network and tensor.node.unseen and (unpacking or selected):
+        save(m, tensor.node, item, "output", certain=False)
+    if not tensor.node and not unpacking:
+        item.tensor.label = f"{tensor.label}[{position}]"
+    return item

@@ -1,0 +1,158 @@
+"""In-place writes: what they mark, and how they change the graph."""
+
+from __future__ import annotations
+
+import ast
+
+from ...engine import expressions, rebinding
+from ...engine.machine import Machine
+from ...record.graph import Discard, Edge, Handle, Write, WriteKind
+from ...record.values import NONE, Choice, Const, Dict, Plain, Seq, Value, is_number, options_of
+from ...source import detached_operand
+from . import tensors
+from .ops import table
+from .ops.schema import Op, Saved
+
+OVERWRITE = Op("out=", ("input", "other"), mutates="input", result="view")
+INDEX_PUT = Op(
+    "index_put", ("input", "index", "value"), (Saved("index"),), constants=("index",), mutates="input"
+)
+
+
+def mark(m: Machine, kind: WriteKind, target: Handle, site: ast.AST, guard: int = 0) -> Write:
+    tensor = target.tensor
+    on_leaf = tensor.is_leaf and bool(tensor.node and tensor.node.leaf)
+    write = Write(kind, target, site, m.run, m.tick(), m.path | guard, tensor.grad, on_leaf, m.modes.grad)
+    write.autocast = m.modes.autocast
+    tensor.storage.writes.append(write)
+    tensor.storage.memory.writes.append(write)
+    m.record.writes.append(write)
+    m.frame.wrote = True
+    return write
+
+
+def mutate(m: Machine, op: Op, bound: tensors.Bound, site: ast.AST, kind: WriteKind) -> Value:
+    assert op.mutates
+    name = op.mutates
+    flag = bound.pop("inplace", None)
+
+    def write_to(target: Value) -> Value:
+        if not isinstance(target, Handle):
+            return target
+        # A flag or a function has no expression of its own for the target, so give it a handle.
+        target = m.handle(target.tensor, target)
+        others = {key: value for key, value in bound.items() if key != name}
+        for value in (target, *others.values()):
+            m.read(value)
+        operands = tensors.gather_operands(m, {name: target, **others})
+        node = tensors.record(m, op, operands, site) if op.outputs != "i" else None
+        saves_result = any(
+            s.what == "result" and tensors.is_saved(s.when, operands) is not False for s in op.saves
+        )
+        write = mark(m, kind, target, site)
+        write.operands = [value for key, value in others.items() if key != "index"]
+        write.index, write.twin = others.get("index"), op.twin
+        write.flag = flag if isinstance(flag, Const) else None
+        write.recorded &= op.outputs != "i" or kind != "function"
+        tensor = target.tensor
+        tensor.array_like |= kind in ("method", "function", "flag")
+        if node and not (write.on_leaf and tensor.grad):
+            if tensor.node and m.path:
+                # On other paths the tensor still has its old history.
+                joined = m.node("either", None)
+                joined.edges = [Edge(0, None, tensor.node), Edge(m.path, None, node)]
+                joined.needs_grad, joined.may_need_grad, joined.path = (
+                    node.needs_grad,
+                    node.may_need_grad,
+                    tensor.node.path & m.path,
+                )
+                tensor.node = joined if m.path & ~tensor.node.path else node
+            else:
+                tensor.node = node
+            tensor.grad = node.needs_grad or None
+            tensor.is_leaf = False
+        if node and saves_result:
+            tensors.save(m, node, target, "output")
+        if op.rank != "same" and op is not INDEX_PUT and op is not OVERWRITE:
+            for alias in target.journey():
+                alias.rank = object()
+        return target
+
+    return m.fork(bound.get(name, NONE), write_to)
+
+
+def indexed(m: Machine, owner: Handle, index: Value, value: Value, target: ast.Subscript) -> None:
+    if not owner.tensor.array_like:
+        plain_value = not any(True for _ in m.tensors_in(value)) and not is_number(value)
+        data = isinstance(value, Handle | Choice | Const | Plain) and not plain_value
+        computed = owner.tensor.node or owner.tensor.from_network
+        if not (data and computed):
+            m.escape(value)  # More likely a container than a tensor.
+            m.effect("output")
+            return
+    mutate(m, INDEX_PUT, {"input": owner, "index": index, "value": value}, target, "indexed")
+
+
+def update_item(m: Machine, node: ast.AugAssign, owner: Value, index: Value) -> None:
+    """`t[i] += x` writes to `t`, and keeps for itself the part of `t` that it needs."""
+    assert isinstance(node.target, ast.Subscript)
+    operand = expressions.evaluate(m, node.value)
+    op = table.operator(f"{type(node.op).__name__}=")
+    if op:
+        saves = tuple(saved for saved in op.saves if saved.what != "result")
+        op = op._replace(saves=(*saves, Saved("index")), constants=("index",), mutates="left", rank="same")
+    written = len(m.record.writes)
+
+    def write_to(option: Value) -> Value:
+        if op and isinstance(option, Handle) and (option.tensor.array_like or option.tensor.node):
+            return mutate(m, op, {"left": option, "index": index, "right": operand}, node.target, "indexed")
+        m.read(operand)
+        return NONE
+
+    m.fork(owner, write_to)
+    if len(m.record.writes) > written:
+        rebinding.follow_root(m, node.target.value, owner)
+
+
+def _is_text(value: Value) -> bool:
+    return isinstance(value, Const) and isinstance(value.value, str | bytes)
+
+
+def _follow_bare_call(m: Machine, statement: ast.Expr) -> None:
+    own = [
+        write for write in m.record.writes[-8:] if write.run is m.run and write.kind in ("method", "function")
+    ]
+    if own and isinstance(call := own[-1].site, ast.Call):
+        target = call.args[0] if own[-1].kind == "function" and call.args else call
+        last = [(write.path, write.handle) for write in own if write.site is call]
+        rebinding.follow_root(m, target, m.merge(list(last)))
+
+
+def update(m: Machine, node: ast.AugAssign, old: Handle, operand: Value) -> Value | None:
+    tensor = old.tensor
+    extends = any(isinstance(o, Seq | Dict) or _is_text(o) for _, o in options_of(operand))
+    if extends and not tensor.array_like:
+        m.record.not_tensors.add(node)
+        m.escape(operand)
+        m.effect("output")
+        return old
+    operands = [handle.tensor for _, handle in m.tensors_in(operand)]
+    if not (tensor.array_like or tensor.node or operands):
+        return m.unknown(tensor.label)  # A count.
+    by_tensor = isinstance(node.op, ast.Pow) and any(other.array_like for other in operands)
+    op = table.operator(f"{type(node.op).__name__}={'.tensor' * by_tensor}")
+    if not (op and op.mutates):
+        return None
+    tensor.array_like |= tensor.from_network
+    target = m.handle(tensor, old, node.target)
+    return mutate(m, op, {op.mutates: target, op.params[1]: operand}, node, "augmented")
+
+
+def discarded(m: Machine, statement: ast.Expr, value: Value, wrote: bool) -> None:
+    if wrote:
+        _follow_bare_call(m, statement)
+    elif (operand := detached_operand(statement.value)) is not None:
+        for _, result in m.tensors_in(value, depth=1):
+            detached = [handle for handle in result.lineage() if handle.site is operand]
+            m.record.discards.extend(Discard(handle, m.run) for handle in detached[:1])
+        rebinding.follow(m, operand, value)

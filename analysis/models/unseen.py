@@ -1,0 +1,199 @@
+"""What is assumed of code out of sight.
+
+An unknown callee is taken to save its input and its weights, to be deterministic, and perhaps to have
+saved its output or returned its input.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from ..engine.machine import Machine
+from ..record.graph import Handle, NetworkCall, Tensor
+from ..record.values import Args, Holder, Instance, Plain, Seq, Value
+from .torch import networks, tensors, training
+from .torch.ops.schema import Op
+
+RETURNS_ITSELF = {"to", "cuda", "cpu", "train", "eval", "float", "double", "half", "apply", "share_memory"}
+KEEPS_ARGUMENTS = re.compile(
+    r"(append|appendleft|extend|insert|add|put|push|update|setdefault|store"
+    r"|remember|save|record|cache|memorize)(_|$)"
+)
+# Calls that fetch data or report, and run no network.
+NO_NETWORK = re.compile(
+    r"(step|reset|render|close|seed|get|pop|keys|values|items|copy|format|join|split|read|write|load|log|info"
+    r"|debug|warning|print|plot|clear|flush|set_description|set_postfix|parse_args|add_argument|index|count"
+    r"|size|next|sample_batch|sample_buffer|get_batch|state_dict|strip|replace|startswith"
+    r"|lower|astype|tolist)$"
+)
+DRAWS = {"sample", "rsample", "sample_normal", "reset_noise", "sample_noise"}
+SETTINGS = re.compile(
+    r"(^|[._])(args|cfg|conf|config|opt|opts|options|params|hp|hparams|settings|device|dir|path)\b"
+)
+CONSTRUCTS = re.compile(
+    r"(^|_)(class|cls|factory|builder)$|^(make|build|create|setup|init)_|^[A-Z][a-z]+[A-Z]"
+)
+# Callees that have no weights.
+PREPARES_DATA = re.compile(r"(^|\.)((\w+_)?transforms?|augment\w*|preprocess\w*|tokenizer)$")
+UNKNOWN_OP = Op("call", ())
+
+
+def member(m: Machine, owner: Handle, name: str) -> Value:
+    """An attribute or a keyed item of something unknown: the same thing each time."""
+    tensor = owner.tensor
+    if tensor.members is None:
+        tensor.members = Holder(tensor.storage.born)
+    if (known := m.load(tensor.members, name)) is not None:
+        return known
+    computed = tensor.node is not None
+    found = m.fresh(tensor.node, tensor.grad, array_like=False)
+    found.parent = owner if computed else None
+    found.tensor.label = f"{tensor.label}.{name}" if name[0] != "[" else tensor.label + name
+    found.tensor.owner, found.tensor.dtype = tensor, tensor.dtype
+    found.tensor.from_network = tensor.from_network
+    found.tensor.storage.born = tensor.storage.born
+    if not tensor.from_network:
+        m.escape(found)
+    tensor.members.slots.setdefault(name, []).insert(0, (0, found))
+    return found
+
+
+def set_member(m: Machine, owner: Handle, name: str, value: Value, site: ast.AST) -> None:
+    if owner.tensor.members is None:
+        owner.tensor.members = Holder(owner.tensor.storage.born)
+    m.store(owner.tensor.members, name, value, site)
+    m.escape(value)
+
+
+def weights_of(m: Machine, network: Handle) -> Handle:
+    tensor = network.tensor
+    if tensor.weights is None:
+        tensor.weights = m.make_leaf(m.fresh(None, False), parameter=True)
+        tensor.weights.tensor.label, tensor.weights.tensor.owner = tensor.label, tensor
+        tensor.weights.tensor.storage.born = 0
+    return tensor.weights
+
+
+def call_unknown(m: Machine, callee: Handle, args: Args, site: ast.AST) -> Value:
+    tensor = callee.tensor
+    name = tensor.label.rpartition(".")[2] if tensor.owner else ""
+    receiver = m.handle(tensor.owner) if tensor.owner else None
+    if receiver and (result := training.unknown_method(m, receiver, name, args, site)) is not None:
+        return result
+    if receiver and name in RETURNS_ITSELF:
+        return receiver
+    if KEEPS_ARGUMENTS.match(name) or NO_NETWORK.match(name):
+        keeps = KEEPS_ARGUMENTS.match(name) and not name.startswith(("add_scalar", "add_image", "add_hist"))
+        for argument in args.all():
+            (m.escape if keeps else m.read)(argument)
+        expose(m, args)
+        if not re.match(r"get|keys|values|items|format|size|index|count|copy|astype|tolist", name):
+            m.effect("output")
+        return m.unknown("args" if name == "parse_args" else "")
+    if name in DRAWS or name.startswith("sample"):
+        m.effect("draw")
+    takes_data = any(
+        _may_be_data(handle.tensor) for value in args.all() for _, handle in m.tensors_in(value, depth=2)
+    )
+    takes_data |= any(isinstance(value, Plain) and value.kind == "array" for value in args.all())
+    if tensor.owner and tensor.owner.node and tensor.owner.node.op != "input":
+        # A method of something computed, such as a distribution.
+        assert receiver
+        if name == "sample":
+            return m.fresh(None, False)
+        return call_function(m, name, args.after(receiver), site, network=tensor.from_network)
+    if takes_data and PREPARES_DATA.search(tensor.label):
+        return call_function(m, tensor.label, args, site)
+    if not takes_data or CONSTRUCTS.search(name or tensor.label):
+        expose(m, args)
+        if isinstance(m.run.node, ast.Expr):
+            m.effect("output")
+        return m.unknown()
+    m.record.network_calls.append(NetworkCall(callee, site, m.run, m.tick()))
+    return call_function(m, tensor.label, args, site, weights_of(m, callee), network=True)
+
+
+def _may_be_data(tensor: Tensor) -> bool:
+    return tensor.array_like or tensor.from_network or not SETTINGS.search(tensor.label)
+
+
+def expose(m: Machine, args: Args) -> None:
+    """Code out of sight that is given a network, or its parameters, may train it."""
+    for value in args.all() if m.record.trains else ():
+        if isinstance(value, Instance) and value.is_module:
+            found = networks.parameters(m, value)
+        else:
+            found = [handle for _, handle in m.tensors_in(value, depth=3)] if isinstance(value, Seq) else []
+        for handle in found:
+            handle.tensor.exposed = handle.tensor.is_parameter
+
+
+def call_function(
+    m: Machine, name: str, args: Args, site: ast.AST, weights: Handle | None = None, network: bool = False
+) -> Value:
+    given = args.all()
+    expose(m, args)
+    for argument in given:
+        m.read(argument)
+    operands = tensors.gather_operands(m, {str(position): value for position, value in enumerate(given)})
+    inputs = [found for group in operands.values() for found in group]
+    if weights and not _is_frozen(weights.tensor):
+        operands["weight"] = [(0, weights)]
+    if isinstance(m.run.node, ast.Expr) and m.run.node.value is site:
+        m.effect("output")
+    node = tensors.record(m, UNKNOWN_OP._replace(name=name), operands, site)
+    first = inputs[0][1] if inputs and isinstance(args.first(), Handle) else None
+    result = m.fresh(node, None if node else False, array_like=False, alias_of=first)
+    result.rank = result.tensor
+    result.tensor.from_network = network or any(
+        h.tensor.array_like or h.tensor.from_network for _, h in inputs
+    )
+    result.tensor.dtype = "other" if any(h.tensor.dtype == "other" for _, h in inputs) else None
+    if node:
+        node.unseen = True
+        node.needs_grad = any(handle.tensor.grad for _, handle in inputs)
+        for guard, handle in inputs:
+            tensors.save(m, node, handle, "input", guard, certain=False)
+        if weights:
+            tensors.save(m, node, weights, "weights", certain=False)
+        if result.tensor.from_network:
+            tensors.save(m, node, result, "output", certain=False)
+    return result
+
+
+def _is_frozen(leaf: Tensor) -> bool:
+    owner = leaf.owner
+    while owner:
+        if owner.weights and owner.weights.tensor.grad is False:
+            return True
+        owner = owner.owner
+    return False
+
+
+def batches(m: Machine, source: Handle) -> Value:
+    """What a `for` takes from something unknown. A loader out of sight yields no graphs."""
+    tensor = source.tensor
+    if tensor.array_like or not tensor.node or tensor.node.op != "input":
+        return source
+    if re.search(r"loader|dataset|data_?iter|batches", tensor.label, re.IGNORECASE):
+        return m.sequence([m.unknown(), m.unknown()], vague=True)
+    return source
+
+
+def only_reads(m: Machine, args: Args, draws: bool = False) -> None:
+    """A library function that is known to keep none of its arguments."""
+    for argument in args.all():
+        m.read(argument)
+    if draws:
+        m.effect("draw")
+    elif isinstance(m.run.node, ast.Expr):
+        m.effect("output")
+
+
+def call_by_name(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
+    """A function or class of a library that has no model."""
+    name = qualified.rpartition(".")[2]
+    if "transforms" in qualified.split(".") and name[:1].isupper():
+        return m.unknown("transform")
+    return call_function(m, name, args, site)

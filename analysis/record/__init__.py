@@ -1,0 +1,1 @@
+"""What one run of an entry leaves behind, and the questions that can be asked of it."""

@@ -1,0 +1,35 @@
+"""What a loss was computed from, through plain numbers and detached tensors as well as through its graph."""
+
+from __future__ import annotations
+
+import ast
+
+from .graph import Access
+from .history import History, during, is_compound
+from .values import Run
+
+MOST_STATEMENTS = 2_000
+
+
+def loads_behind(history: History, last: Run, since: int) -> list[Access]:
+    """The reads of variables, from `since` on, whose values may have gone into this statement."""
+    found: list[Access] = []
+    pending, seen = [last], {last}
+    while pending and len(seen) < MOST_STATEMENTS:
+        run = pending.pop()
+        loads = [load for load in during(history.record.loads, run) if load.run is run]
+        found += loads
+        sources = [
+            store.run
+            for load in loads
+            for store in history.definitions((load.holder, load.key), load.time, load.path)
+            if store.time > since
+        ]
+        sources += history.returns.get(run, ())
+        if isinstance(run.node, ast.FunctionDef | ast.Lambda) and run.parent:
+            sources.append(run.parent)  # A parameter comes from the call.
+        elif run.parent and is_compound(run.parent.node) and run.parent.start > since:
+            sources.append(run.parent)  # A test or a loop's range decides whether it runs.
+        pending += [source for source in dict.fromkeys(sources) if source not in seen]
+        seen.update(sources)
+    return found

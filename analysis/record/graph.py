@@ -1,0 +1,309 @@
+"""What torch keeps: tensors, their storages, the graph, and the saves, writes and backwards of a run."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from . import paths
+from .values import Choice, Const, Dict, External, Holder, Instance, Options, Origin, Run, Seq, Value
+
+# What a tensor passes through: an expression, a target or a parameter.
+Site = ast.expr | ast.arg
+
+
+# The key under which a list's or a dict's items are loaded and stored.
+ITEMS = "<items>"
+
+
+class Memory:
+    """Bytes that may be shared. Decides who could notice if a write went elsewhere."""
+
+    __slots__ = ("escapes", "identity_uses", "reads", "retained", "writes")
+
+    def __init__(self) -> None:
+        self.writes: list[Write] = []
+        # Handle, time and path. Only reads after a write are kept.
+        self.reads: list[tuple[Handle, int, int]] = []
+        # Handles that code out of sight may read at any time.
+        self.escapes: list[Handle] = []
+        # Uses that need this very tensor and not a copy, such as `.grad`.
+        self.identity_uses: list[Handle] = []
+        # `retain_grad()` follows a tensor through in-place writes, but not into a copy.
+        self.retained: list[Handle] = []
+
+
+class Storage:
+    """Tensors that share a version counter. Decides whether a write spoils a save."""
+
+    __slots__ = ("born", "memory", "writes")
+
+    def __init__(self, born: int, memory: Memory | None = None) -> None:
+        self.born = born
+        self.memory = memory or Memory()
+        self.writes: list[Write] = []
+
+
+class Tensor:
+    """A tensor with its views, or a value so unknown that it may be one."""
+
+    __slots__ = (
+        "array_like",
+        "derived",
+        "dtype",
+        "exposed",
+        "from_network",
+        "grad",
+        "is_clone",
+        "is_leaf",
+        "is_parameter",
+        "label",
+        "maybe_frozen",
+        "members",
+        "node",
+        "outcome",
+        "owner",
+        "reordered",
+        "storage",
+        "weights",
+    )  # fmt: skip
+
+    def __init__(self, storage: Storage, node: Node | None, grad: bool | None, array_like: bool) -> None:
+        self.storage = storage
+        self.node = node
+        # Whether it requires a gradient; None where that is not known.
+        self.grad = grad
+        # There is evidence that it is a tensor.
+        self.array_like = array_like
+        self.dtype: str | None = None
+        self.is_clone = False
+        # Computed from a tensor with reordered axes, whose layout in memory it may have kept.
+        self.reordered = False
+        self.is_leaf = False
+        self.is_parameter = False
+        self.from_network = False
+        # A leaf that was handed to code out of sight, which may use its gradient.
+        self.exposed = False
+        # A leaf that may be frozen, or left out of an optimizer, by a test that is not understood.
+        self.maybe_frozen = False
+        self.label = ""
+        # The rest is for unknown values: their attributes, whose attribute they are, and their weights.
+        self.members: Holder | None = None
+        self.owner: Tensor | None = None
+        self.weights: Handle | None = None
+        self.derived: dict[Hashable, Value] | None = None
+        self.outcome = 0
+
+
+class Handle(Value):
+    """A tensor as one expression yields it. Handles form a tree, along which a clone or a detach can cut."""
+
+    __slots__ = ("parent", "path", "piece", "rank", "run", "site", "strided", "tensor", "time")
+
+    def __init__(
+        self, tensor: Tensor, parent: Handle | None, site: Site | None, run: Run, time: int, path: int
+    ) -> None:
+        self.tensor = tensor
+        self.parent = parent
+        self.site = site
+        self.run = run
+        self.time = time
+        self.path = path
+        # A number, or a token that is the same for tensors known to have the same rank.
+        self.rank: object = parent.rank if parent else tensor
+        # Which output of which split it lies in.
+        self.piece: tuple[object, int] | None = parent.piece if parent else None
+        # Its axes may have been reordered.
+        self.strided: bool = parent.strided if parent else False
+
+    def lineage(self) -> Iterator[Handle]:
+        handle: Handle | None = self
+        while handle:
+            yield handle
+            handle = handle.parent
+
+    def journey(self) -> Iterator[Handle]:
+        """The handles that the gradient passes on its way back to the op that made the tensor."""
+        for handle in self.lineage():
+            same_node = self.tensor.node is not None and handle.tensor.node is self.tensor.node
+            if handle.tensor is not self.tensor and not same_node:
+                return
+            yield handle
+
+
+class Edge(NamedTuple):
+    guard: int
+    handle: Handle | None
+    node: Node
+    # Which parameter of the op the tensor was given for.
+    param: str = ""
+
+
+SavedAs = Literal["input", "output", "weights"]
+
+
+class Save(NamedTuple):
+    handle: Handle
+    what: SavedAs
+    time: int
+    path: int
+    certain: bool
+
+
+class Node:
+    __slots__ = (
+        "edges",
+        "leaf",
+        "may_need_grad",
+        "needs_grad",
+        "op",
+        "path",
+        "run",
+        "saves",
+        "site",
+        "time",
+        "unseen",
+        "weighted",
+    )  # fmt: skip
+
+    def __init__(self, op: str, site: ast.AST | None, run: Run, time: int, path: int) -> None:
+        self.op = op
+        self.site = site
+        self.run = run
+        self.time = time
+        self.path = path
+        self.edges: list[Edge] = []
+        self.saves: list[Save] = []
+        self.leaf: Tensor | None = None
+        # Something that it depends on is known to need a gradient.
+        self.needs_grad = False
+        # It depends on weights, seen or not, or on the input of a forward pass.
+        self.may_need_grad = False
+        # It depends on weights, seen or not.
+        self.weighted = False
+        self.unseen = False
+
+
+WriteKind = Literal["augmented", "indexed", "method", "function", "flag", "weights", "lookup"]
+
+
+@dataclass(eq=False)
+class Write:
+    kind: WriteKind
+    handle: Handle
+    site: ast.AST
+    run: Run
+    time: int
+    path: int
+    # Whether the target required a gradient, was a leaf, and autograd was recording, at that moment.
+    target_grad: bool | None
+    on_leaf: bool
+    recorded: bool
+    operands: list[Value] = field(default_factory=list)
+    index: Value | None = None
+    flag: Const | None = None
+    flag_argument: Origin | None = None
+    autocast: bool = False
+    # False where only a naming convention says that the target is written.
+    certain: bool = True
+    step: Step | None = None
+    # The out-of-place op that gives the same values.
+    twin: str | None = None
+
+
+@dataclass(eq=False)
+class Backward:
+    roots: list[Edge]
+    site: ast.AST
+    run: Run
+    time: int
+    path: int
+    # None where it is not known.
+    retains: bool | None = False
+    inputs: list[Edge] | None = None
+    # False for autograd.grad, which fills no `.grad`.
+    accumulates: bool = True
+    # False where the graph only goes to a caller out of sight.
+    real: bool = True
+
+
+@dataclass(eq=False)
+class Step:
+    """An optimizer's step, or with `clears` a zero_grad."""
+
+    owner: Value
+    leaves: list[Tensor]
+    site: ast.AST
+    run: Run
+    time: int
+    path: int
+    clears: bool = False
+
+
+# "weights" is a use of a parameter's value or gradient outside a forward pass.
+EffectKind = Literal["draw", "statistics", "output", "schedule", "weights", "mode"]
+
+
+class Effect(NamedTuple):
+    kind: EffectKind
+    run: Run
+    time: int
+    path: int
+    subject: object = None
+
+
+class Access(NamedTuple):
+    """A load or a store of a variable, an attribute or a container's items."""
+
+    time: int
+    holder: Holder
+    key: Hashable
+    run: Run
+    path: int
+    value: Value
+    site: ast.AST | None = None
+
+
+class Discard(NamedTuple):
+    """A statement that detaches a tensor and throws the result away."""
+
+    handle: Handle
+    run: Run
+
+
+class NetworkCall(NamedTuple):
+    network: Instance | Handle
+    site: ast.AST
+    run: Run
+    time: int
+
+
+def tensors_in(
+    value: Value, depth: int = 4, path: int = 0, on_list: Callable[[Seq], None] | None = None, guard: int = 0
+) -> Iterator[tuple[int, Handle]]:
+    """The handles in a value and in the plain containers inside it, each with its condition."""
+    if isinstance(value, Handle):
+        yield guard, value
+    elif depth:
+        inner: Options = []
+        if isinstance(value, Choice):
+            inner = value.options
+        elif isinstance(value, Seq):
+            inner = value.entries
+            if on_list and value.kind == "list":
+                on_list(value)
+        elif isinstance(value, Dict) or (isinstance(value, Instance) and not value.is_module):
+            inner = [option for options in value.slots.values() for option in options]
+        for own, item in inner:
+            if not paths.clashes(guard | own | path):
+                yield from tensors_in(item, depth - 1, path, on_list, guard | own)
+
+
+def identity(value: Value) -> Hashable:
+    if isinstance(value, Const):
+        return ("const", value.value)
+    if isinstance(value, External):
+        return value.name
+    return value.tensor if isinstance(value, Handle) else value

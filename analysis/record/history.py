@@ -1,0 +1,253 @@
+"""Questions about what a run's variables held, and what they could be called, at a given moment."""
+
+from __future__ import annotations
+
+import ast
+from bisect import bisect_left, bisect_right
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cached_property
+from typing import Protocol, TypeVar
+
+from ..source import names_in
+from . import paths
+from .graph import ITEMS, Access, Handle, Site
+from .record import Record
+from .values import Choice, Const, Counter, Dict, Frame, Holder, Instance, Run, Seq, Value, options_of
+
+Slot = tuple[Holder, Hashable]
+# A variable, then attribute names and subscripts, each as it is written: ("self", ".nets", "[0]").
+Route = tuple[str, ...]
+LONGEST_ROUTE = 5
+MOST_VISITS = 3000
+
+
+class Timed(Protocol):
+    @property
+    def time(self) -> int: ...
+
+
+Event = TypeVar("Event", bound=Timed)
+
+
+def between(events: Sequence[Event], start: int, end: int) -> Sequence[Event]:
+    return events[
+        bisect_right(events, start, key=lambda e: e.time) : bisect_left(events, end, key=lambda e: e.time)
+    ]
+
+
+def during(events: Sequence[Event], run: Run) -> Sequence[Event]:
+    return between(events, run.start, run.end)
+
+
+def signature(run: Run) -> tuple[ast.AST, ...]:
+    """The same for each execution of a statement that is reached through the same calls."""
+    return tuple(outer.node for outer in run.stack())
+
+
+def is_compound(node: ast.AST) -> bool:
+    return hasattr(node, "body") or isinstance(node, ast.Match)
+
+
+def whole_update(run: Run, backward_time: int) -> Run:
+    """The statement with the loop over parameters, or the `no_grad`, that it stands in."""
+    while (outer := run.parent) and outer.frame is run.frame and isinstance(outer.node, ast.For | ast.With):
+        if outer.covers(backward_time):
+            break
+        run = outer
+    return run
+
+
+def frames_of(run: Run) -> list[Frame]:
+    """Innermost first."""
+    return list(dict.fromkeys(outer.frame for outer in run.stack()[::-1]))
+
+
+def shared_frames(runs: Sequence[Run]) -> list[Frame]:
+    return [frame for frame in frames_of(runs[0]) if all(run.within(frame) for run in runs[1:])]
+
+
+def _by_slot(accesses: list[Access]) -> dict[Slot, list[Access]]:
+    found: dict[Slot, list[Access]] = {}
+    for access in accesses:
+        found.setdefault((access.holder, access.key), []).append(access)
+    return found
+
+
+class History:
+    def __init__(self, record: Record) -> None:
+        self.record = record
+
+    @cached_property
+    def stores(self) -> dict[Slot, list[Access]]:
+        return _by_slot(self.record.stores)
+
+    @cached_property
+    def loads(self) -> dict[Slot, list[Access]]:
+        return _by_slot(self.record.loads)
+
+    @cached_property
+    def runs_of(self) -> dict[ast.AST, list[Run]]:
+        found: dict[ast.AST, list[Run]] = {}
+        for run in self.record.runs:
+            found.setdefault(run.node, []).append(run)
+        return found
+
+    @cached_property
+    def returns(self) -> dict[Run, list[Run]]:
+        """For each statement, the `return`s of the functions that it called."""
+        found: dict[Run, list[Run]] = {}
+        for run in self.record.runs:
+            if isinstance(run.node, ast.Return) and run.frame.caller:
+                found.setdefault(run.frame.caller, []).append(run)
+        return found
+
+    @cached_property
+    def handles_at(self) -> dict[Site, list[Handle]]:
+        found: dict[Site, list[Handle]] = {}
+        for handle in self.record.handles:
+            if handle.site:
+                found.setdefault(handle.site, []).append(handle)
+        return found
+
+    @cached_property
+    def stores_of(self) -> dict[Handle, list[Access]]:
+        """Where each handle was put, on its own or inside a tuple or the like."""
+        found: dict[Handle, list[Access]] = {}
+        for access in self.record.stores:
+            for handle in _handles_in(access.value, access.time, 4):
+                found.setdefault(handle, []).append(access)
+        return found
+
+    def definitions(self, slot: Slot, time: int, path: int) -> list[Access]:
+        """The stores whose value the slot may hold at that moment, latest first."""
+        stores = self.stores.get(slot, [])
+        found = []
+        for position in range(bisect_left(stores, time, key=lambda store: store.time) - 1, -1, -1):
+            store = stores[position]
+            if not paths.clashes(store.path | path):
+                found.append(store)
+                if paths.implies(path, store.path) and slot[1] != ITEMS:
+                    break
+        return found
+
+    def values(self, slot: Slot, time: int, path: int) -> list[Value]:
+        holder, key = slot
+        if slot not in self.stores:
+            return [value for _, value in holder.slots.get(key, ())]
+        stored = (store.value for store in self.definitions(slot, time, path))
+        return list(dict.fromkeys(option for value in stored for _, option in options_of(value)))
+
+    def _steps(self, holder: Value, run: Run, time: int) -> Iterator[tuple[str, Value]]:
+        """What can be written after an expression for the holder, and the one value that gives."""
+        if isinstance(holder, Handle) and holder.tensor.members:
+            holder = holder.tensor.members
+        if isinstance(holder, Instance):
+            for inner in (holder.content, holder.hidden):
+                yield from self._steps(inner, run, time) if inner else ()
+        items: dict[Hashable, tuple[str | None, Value]] = {}
+        if isinstance(holder, Seq):
+            if not any(guard & ~run.path for guard, _ in holder.entries):
+                for position, (_, item) in enumerate(holder.entries):
+                    step = f".{holder.fields[position]}" if holder.fields else f"[{position}]"
+                    items[position] = None if holder.vague else step, item
+        elif isinstance(holder, Holder):
+            for key in list(holder.slots):
+                if len(found := self.values((holder, key), time, run.path)) == 1:
+                    items[key] = suffix(holder, key), found[0]
+        for name, key in self._loop_keys(run, time) if isinstance(holder, Seq | Dict) else ():
+            if key in items:
+                yield f"[{name}]", items[key][1]
+        yield from ((step, value) for step, value in items.values() if step)
+
+    def _loop_keys(self, run: Run, time: int) -> Iterator[tuple[str, Hashable]]:
+        """The variables of the loops around the statement that are a position or a key."""
+        loops = (r.node for r in run.stack() if r.frame is run.frame and isinstance(r.node, ast.For))
+        for name in sorted(names_in([loop.target for loop in loops])):
+            for value in self.values((run.frame, name), time, run.path)[:1]:
+                if isinstance(value, Counter | Const):
+                    yield name, value.sample if isinstance(value, Counter) else value.value
+
+    def variables(self, run: Run, time: int) -> dict[str, Value]:
+        found: dict[str, Value] = {}
+        frame: Frame | None = run.frame
+        while frame:
+            for name in list(frame.slots):
+                values = self.values((frame, name), time, run.path)
+                if isinstance(name, str) and name.isidentifier() and len(values) == 1:
+                    found.setdefault(name, values[0])
+            frame = frame.outer
+        return found
+
+    def routes(self, run: Run, time: int, wanted: Callable[[Value], bool]) -> Iterator[Route]:
+        """The ways to write such a value in this statement's place: from its own variables, then globals."""
+        variables = self.variables(run, time)
+        for is_own in (True, False):
+            starts = {name: v for name, v in variables.items() if (name in run.frame.slots) == is_own}
+            yield from self._routes_from(starts, run, time, wanted)
+
+    def _routes_from(
+        self, starts: dict[str, Value], run: Run, time: int, wanted: Callable[[Value], bool]
+    ) -> Iterator[Route]:
+        """Shortest first."""
+        pending: deque[tuple[Route, Value]] = deque(((name,), value) for name, value in starts.items())
+        for _ in range(MOST_VISITS):
+            if not pending:
+                return
+            route, value = pending.popleft()
+            if wanted(value):
+                yield route
+            elif len(route) < LONGEST_ROUTE:
+                pending += [((*route, step), inner) for step, inner in self._steps(value, run, time)]
+
+    def follow(self, route: Route, run: Run, time: int) -> Value | None:
+        value = self.variables(run, time).get(route[0])
+        for step in route[1:]:
+            value = dict(self._steps(value, run, time)).get(step) if value else None
+        return value
+
+    def slot_name(self, slot: Slot, run: Run, assigning: bool) -> str | None:
+        """How the slot is written just after this statement."""
+        holder, key = slot
+        if isinstance(holder, Frame):
+            own = holder is run.frame or run.frame.shared.get(str(key)) is holder
+            return str(key) if own or (not assigning and key in self.variables(run, run.end)) else None
+        step = "" if key == ITEMS else suffix(holder, key)
+        if step is None:
+            return None
+
+        def is_holder(value: Value) -> bool:
+            hidden = value.hidden if isinstance(value, Instance) else value
+            return value is holder or (isinstance(hidden, Handle) and hidden.tensor.members is holder)
+
+        for route in self.routes(run, run.end, is_holder):
+            # The statement may run for several agents; the name must not be that of one of them.
+            others = (self.follow(route, other, other.end) for other in self.runs_of.get(run.node, ()))
+            if all(type(found) is type(self.follow(route, run, run.end)) for found in others):
+                return "".join(route) + step
+        return None
+
+
+def suffix(holder: Holder, key: Hashable) -> str | None:
+    if isinstance(holder, Dict):
+        return f"[{_literal(key)}]" if isinstance(key, str | int) else None
+    if isinstance(key, str) and key.startswith("["):
+        return key
+    return f".{key}" if isinstance(key, str) and key.isidentifier() else None
+
+
+def _literal(key: str | int) -> str:
+    return f'"{key}"' if isinstance(key, str) and key.isidentifier() else repr(key)
+
+
+def _handles_in(value: Value, time: int, depth: int) -> Iterator[Handle]:
+    if isinstance(value, Handle):
+        if value.time < time:
+            yield value
+    elif depth and isinstance(value, Choice | Seq):
+        for _, item in value.options if isinstance(value, Choice) else value.entries:
+            yield from _handles_in(item, time, depth - 1)
+    elif depth and (isinstance(value, Dict) or (isinstance(value, Instance) and not value.is_module)):
+        for options in value.slots.values():
+            for _, item in options:
+                yield from _handles_in(item, time, depth - 1)

@@ -1,0 +1,64 @@
+"""The result of running one entry."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..project import Project
+from . import paths
+from .graph import Access, Backward, Discard, Effect, Handle, NetworkCall, Step, Tensor, Write
+from .values import Const, Instance, Run
+
+Trait = Literal["uses-devices", "keeps-zero-gradients", "replays-forward"]
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """Events stand in the order of their times. Only the engine and the models add to it."""
+
+    project: Project
+    # The entry may run a backward, so every load and every statement is recorded.
+    trains: bool
+    # The entry is a function: callers out of sight may hold what goes in and comes out.
+    is_open: bool
+    # A time after all events, and whether the budget ended the run before the program did.
+    end: int = 0
+    exhausted: bool = False
+
+    loads: list[Access] = field(default_factory=list)
+    stores: list[Access] = field(default_factory=list)
+    runs: list[Run] = field(default_factory=list)
+    handles: list[Handle] = field(default_factory=list)
+    writes: list[Write] = field(default_factory=list)
+    backwards: list[Backward] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    effects: list[Effect] = field(default_factory=list)
+    discards: list[Discard] = field(default_factory=list)
+    network_calls: list[NetworkCall] = field(default_factory=list)
+    optimizers: list[Instance] = field(default_factory=list)
+    leaves: list[Tensor] = field(default_factory=list)
+    # Each `inplace` flag, with the layer that it was given to.
+    flags: list[tuple[Const, Instance]] = field(default_factory=list)
+    # Branches that a constant ruled out.
+    skipped: list[tuple[list[ast.stmt], Run, int]] = field(default_factory=list)
+    # Expressions that were at some time no tensor, and `+=` statements that extended a container.
+    not_tensors: set[ast.AST] = field(default_factory=set)
+    # Names and attributes that an assignment in their place would not simply rebind.
+    not_rebindable: set[ast.AST] = field(default_factory=set)
+    # For each function that ran, whether autograd was recording.
+    entered: dict[tuple[str, int], bool] = field(default_factory=dict)
+    call_sites: set[ast.AST] = field(default_factory=set)
+    files: set[str] = field(default_factory=set)
+    traits: set[Trait] = field(default_factory=set)
+    # Sets of outcomes that cannot all hold, though no two of them are opposites.
+    impossible: list[int] = field(default_factory=list)
+    _possible: dict[int, bool] = field(default_factory=dict)
+
+    def possible(self, path: int) -> bool:
+        if path not in self._possible:
+            self._possible[path] = not paths.clashes(path) and not any(
+                path & bad == bad for bad in self.impossible
+            )
+        return self._possible[path]

@@ -1,0 +1,348 @@
+"""Abstract Python values. Tensors are in graph.py."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from ..source import Bindings, Definition, Source
+
+if TYPE_CHECKING:
+    from .graph import Handle
+
+
+class Value:
+    __slots__ = ()
+
+
+# Values, each with the path condition under which it holds.
+Options = list[tuple[int, Value]]
+
+Origin = tuple[Source, ast.expr]
+
+
+class Choice(Value):
+    __slots__ = ("options",)
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+
+
+class Const(Value):
+    __slots__ = ("origin", "tested", "value")
+
+    def __init__(self, value: Any, origin: Origin | None = None) -> None:
+        self.value = value
+        # The literal that a True comes from, since it may end up as an inplace flag.
+        self.origin = origin
+        self.tested = False
+
+
+NONE, TRUE, FALSE = Const(None), Const(True), Const(False)
+
+
+class Formula(NamedTuple):
+    """How a number follows from an unknown one, by operations with constants."""
+
+    root: Plain
+    compute: Callable[[float], float]
+    constants: tuple[float, ...]
+    whole: bool
+
+
+class Plain(Value):
+    """Not known, but no tensor."""
+
+    __slots__ = ("derived", "formula", "kind", "offset", "outcome", "root")
+
+    def __init__(self, kind: Literal["number", "array", "other"] = "other", outcome: int = 0) -> None:
+        self.kind = kind
+        # The outcome that means "this is true", once something has asked.
+        self.outcome = outcome
+        # Results of operators, so that a test written twice is decided once.
+        self.derived: dict[Hashable, Value] = {}
+        # This is `root + offset`.
+        self.root: object = self
+        self.offset = 0
+        self.formula: Formula | None = None
+
+
+class Counter(Plain):
+    """The variable of a loop that is run twice: once as its first round, once as a later and last one."""
+
+    __slots__ = ("first", "sample", "start", "stop")
+
+    def __init__(self, sample: int, first: bool, start: int | None = None, stop: Value | None = None) -> None:
+        super().__init__("number")
+        self.sample, self.first, self.start, self.stop = sample, first, start, stop
+
+
+@dataclass(eq=False)
+class Range(Value):
+    start: Value
+    stop: Value
+    step: Value
+
+
+@dataclass(eq=False)
+class Slice(Value):
+    bounds: tuple[Value, Value, Value]
+
+
+class Holder(Value):
+    """Something with named slots."""
+
+    __slots__ = ("born", "slots")
+
+    def __init__(self, born: int) -> None:
+        self.born = born
+        self.slots: dict[Hashable, Options] = {}
+
+
+class Seq(Holder):
+    __slots__ = (
+        "bounded",
+        "drawn_from",
+        "entries",
+        "fields",
+        "kind",
+        "record",
+        "vague",
+        "walked",
+        "windowed",
+    )
+
+    def __init__(self, born: int, kind: str, entries: Options, vague: bool = False) -> None:
+        super().__init__(born)
+        self.kind = kind
+        self.entries = entries
+        # The entries are a sample of the real ones.
+        self.vague = vague
+        # Old entries drop out by themselves, as from a deque with a maxlen.
+        self.bounded = False
+        # Items are picked from it at random, as from a replay memory.
+        self.drawn_from = False
+        # A loop over its length takes each item in turn.
+        self.walked = False
+        # Only its last few items are taken.
+        self.windowed = False
+        self.fields: tuple[str, ...] = ()
+        self.record: Class | None = None
+
+
+class Dict(Holder):
+    __slots__ = ("default", "keys", "vague")
+
+    def __init__(self, born: int) -> None:
+        super().__init__(born)
+        self.keys: dict[Hashable, Value] = {}
+        self.vague = False
+        self.default: Value | None = None
+
+
+class Frame(Holder):
+    """A scope: a module, a class body, a call or a comprehension."""
+
+    __slots__ = (
+        "caller", "depth", "exits", "function", "importing", "on_yield", "outer", "pending", "receiver",
+        "shared", "source", "wrote",
+    )  # fmt: skip
+
+    def __init__(self, born: int, source: Source, outer: Frame | None, caller: Run | None) -> None:
+        super().__init__(born)
+        self.source = source
+        self.outer = outer
+        self.caller = caller
+        self.depth: int = caller.frame.depth + 1 if caller else 0
+        self.function: Function | None = None
+        self.receiver: Value | None = None
+        # Statements of a module or class that run only when their name is asked for.
+        self.pending: Bindings | None = None
+        # Such statements belong to no caller, whoever happened to ask.
+        self.importing: bool = bool(caller and caller.frame.importing)
+        # Names declared global or nonlocal, with the scope that owns them.
+        self.shared: dict[str, Frame] = {}
+        self.exits: Options = []
+        self.on_yield: Callable[[Value], None] | None = None
+        self.wrote = False
+
+
+class Run:
+    """One execution of one statement."""
+
+    __slots__ = ("end", "frame", "grad", "node", "parent", "path", "start")
+
+    def __init__(self, node: ast.AST, frame: Frame, parent: Run | None, time: int, path: int, grad: bool):
+        self.node = node
+        self.frame = frame
+        # The compound statement around it or, at the top of a function, the statement that made the call.
+        self.parent = parent
+        self.start = time
+        self.end = 1 << 60
+        self.path = path
+        self.grad = grad
+
+    def stack(self) -> list[Run]:
+        """From the outermost statement down to this one."""
+        runs = [self]
+        while runs[-1].parent:
+            runs.append(runs[-1].parent)
+        return runs[::-1]
+
+    def within(self, frame: Frame) -> Run | None:
+        """The innermost statement of that frame that this one runs under."""
+        run: Run | None = self
+        while run and run.frame is not frame:
+            run = run.parent
+        return run
+
+    def covers(self, time: int) -> bool:
+        return self.start <= time <= self.end
+
+
+@dataclass(eq=False)
+class Function(Value):
+    node: Definition | ast.Lambda
+    scope: Frame
+    owner: Class | None = None
+    decorators: frozenset[str] = frozenset()
+    # What the project's own decorators made of it, and the function that they were given.
+    wrapper: Value | None = None
+    inner: Function | None = None
+
+    @property
+    def name(self) -> str:
+        return getattr(self.node, "name", "<lambda>")
+
+
+@dataclass(eq=False)
+class Class(Value):
+    name: str
+    body: Frame | None
+    # Method resolution order, after the class itself.
+    ancestors: list[Class] = field(default_factory=list)
+    # Qualified names of the bases that are not the project's; "?" for one that cannot be resolved.
+    foreign: list[str] = field(default_factory=list)
+    # For a dataclass or a named tuple, with their defaults.
+    fields: dict[str, tuple[ast.expr, Frame] | None] | None = None
+    frozen: bool = False
+
+
+class Instance(Holder):
+    __slots__ = ("cls", "content", "flag_argument", "hidden", "is_distribution", "is_module", "native", "run")
+
+    def __init__(self, born: int, cls: Class | None, run: Run, native: str = "") -> None:
+        super().__init__(born)
+        self.cls = cls
+        self.run = run
+        # The library class that it is or extends, by its short name.
+        self.native = native
+        self.is_module = False
+        self.is_distribution = False
+        # What a container module, an optimizer or a loader holds.
+        self.content: Seq | Dict | None = None
+        # Where a layer's `inplace=` was handed on from elsewhere.
+        self.flag_argument: Origin | None = None
+        # Stands for the part of the object that is out of sight.
+        self.hidden: Handle | None = None
+
+
+@dataclass(eq=False)
+class Module(Value):
+    # A file, or the folder of a package with no __init__.
+    path: str
+
+
+@dataclass(eq=False)
+class External(Value):
+    """A name from outside the project, such as `torch.nn.Linear` or `builtins.len`."""
+
+    name: str
+
+
+@dataclass(eq=False)
+class Method(Value):
+    """A method of a tensor, container or library object, before it is called."""
+
+    receiver: Value
+    name: str
+
+
+@dataclass(eq=False)
+class Args:
+    positional: list[Value] = field(default_factory=list)
+    keywords: dict[str, Value] = field(default_factory=dict)
+    # Some came from a * or ** of unknown length.
+    vague: bool = False
+
+    def get(self, index: int | None, name: str = "") -> Value | None:
+        if index is not None and index < len(self.positional):
+            return self.positional[index]
+        return self.keywords.get(name)
+
+    def first(self) -> Value:
+        return next(iter(self.all()), NONE)
+
+    def all(self) -> list[Value]:
+        return [*self.positional, *self.keywords.values()]
+
+    def after(self, *first: Value) -> Args:
+        return Args([*first, *self.positional], self.keywords, self.vague)
+
+    def rest(self) -> Args:
+        return Args(self.positional[1:], self.keywords, self.vague)
+
+
+@dataclass(eq=False)
+class Partial(Value):
+    """A bound method, or what functools.partial makes."""
+
+    callee: Value
+    args: Args
+
+
+@dataclass(eq=False)
+class Super(Value):
+    receiver: Value
+    after: Class
+
+
+@dataclass(eq=False)
+class Generator(Value):
+    """A generator that has not started; it runs in step with the loop that consumes it."""
+
+    frame: Frame
+    numbered: bool = False
+
+
+class Modes(NamedTuple):
+    """How autograd records."""
+
+    grad: bool = True
+    autocast: bool = False
+    copies_saves: bool = False
+
+
+@dataclass(eq=False)
+class Context(Value):
+    """A context manager or decorator that changes the modes."""
+
+    change: Callable[[Modes], Modes] = lambda modes: modes
+
+
+def options_of(value: Value) -> Options:
+    return value.options if isinstance(value, Choice) else [(0, value)]
+
+
+def constant(value: Value | None, default: Any = None) -> Any:
+    return value.value if isinstance(value, Const) else default
+
+
+def is_number(value: Value) -> bool:
+    if isinstance(value, Choice):
+        return all(is_number(option) for _, option in value.options)
+    if isinstance(value, Const):
+        return isinstance(value.value, int | float)
+    return isinstance(value, Plain) and value.kind == "number"
