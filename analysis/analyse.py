@@ -159,8 +159,8 @@ def _perform(project: Project, task: Task, shares: int) -> Result:
 
 def _run(project: Project, entry: Entry, notes: bool, result: Result) -> None:
     # The interpreter is loaded only once a file gives it something to do.
-    from .diagnosis import Diagnosis
     from .driver import run_entry
+    from .rules.diagnosis import Diagnosis
 
     for quick in (bool(entry.names), False):
         record, cut_short = run_entry(project, project.parse(entry.path), entry, quick)
@@ -170,7 +170,7 @@ def _run(project: Project, entry: Entry, notes: bool, result: Result) -> None:
             break
     result.findings += diagnosis.findings
     result.note_places |= diagnosis.note_places
-    result.flows |= {(entry, *flow) for flow in diagnosis.passes.flows()}
+    result.flows |= {(entry, *flow) for flow in diagnosis.study.passes.flows()}
     judged = any(backward.roots for backward in record.backwards) or bool(entry.names)
     result.covered |= {site for site, recording in record.entered.items() if judged or not recording}
     result.reached[entry] = frozenset(record.entered)
@@ -195,7 +195,7 @@ def _merge(project: Project, done: list[tuple[Task, Result]], notes: bool, jobs:
             merged[start] = _graver(merged.get(start), finding)
     ours = [finding for _, finding in sorted(merged.items()) if _concerns(project, finding)]
     if any(finding.repairs for finding in ours):
-        from .repairs.other_callers import confirmed_everywhere
+        from .other_callers import confirmed_everywhere
 
         ours = confirmed_everywhere(project, ours, reached, jobs)
     analysis.needless = [finding for finding in ours if finding.rule == "needless-retain-graph"]

@@ -6,6 +6,7 @@ import ast
 import re
 import sys
 
+from .conventions import ACTS, RESETS
 from .engine import attributes, calls, classes, loops, scopes, statements
 from .engine.machine import Exhausted, Machine
 from .entries import Entry, body_text
@@ -13,8 +14,7 @@ from .models import dispatch
 from .project import Project
 from .record.graph import Backward, Edge
 from .record.record import Record
-from .record.values import NONE, Args, Class, Const, Frame, Function, Instance, Plain, Run, Value
-from .record.weights import modules
+from .record.values import NONE, Args, Class, Const, Function, Instance, Plain, Run, Value
 from .source import Definition, Source
 
 # In statements, on top of a few for each line of the file.
@@ -24,12 +24,9 @@ FORWARD_BUDGET = 600
 BUDGET_PER_LINE = 4
 RECURSION_LIMIT = 6_000
 
-ACTS = re.compile(
-    r"act$|(select|choose|get|take|sample|pick)_action|store|remember|push|add|put_|observe|record"
-)
-RESETS = re.compile(r"clear|reset|empty|flush|detach|repackage|init_hidden|after_update")
 NUMBER_TYPES = re.compile(r"(Optional\[)?(int|float|bool)\b")
 LISTS_OF_TENSORS = re.compile(r"([lL]ist|Sequence)\[(\w+\.)?Tensor\]")
+TENSOR_TYPE = re.compile(r"[\w.]*Tensor")
 OTHER_TYPES = re.compile(r"(Optional\[)?(str|np\.|numpy\.|Path)")
 
 
@@ -39,7 +36,7 @@ def run_entry(project: Project, source: Source, entry: Entry, quick: bool = Fals
     own = source.bindings(source.tree).get(entry.names[0], []) if entry.names else source.tree.body
     budget += BUDGET_PER_LINE * sum((node.end_lineno or 0) - node.lineno + 1 for node in own)
     m = Machine(Record(project, entry.trains, is_open=bool(entry.names)), source, budget, dispatch)
-    m.quick, exhausted = quick, False
+    m.quick = quick
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, RECURSION_LIMIT))
     try:
@@ -48,12 +45,11 @@ def run_entry(project: Project, source: Source, entry: Entry, quick: bool = Fals
         else:
             _run_script(m, source)
     except (Exhausted, RecursionError):
-        exhausted, m.path = True, 0
-        for run in m.run.stack():
-            _escape_all(m, run.frame)
+        m.path = 0
+        m.gap("work", None, *dict.fromkeys(run.frame for run in m.run.stack()))
     finally:
         sys.setrecursionlimit(limit)
-    return m.finish(exhausted), bool(m.cut_short)
+    return m.finish(), bool(m.cut_short)
 
 
 def _run_script(m: Machine, source: Source) -> None:
@@ -88,11 +84,7 @@ def _run_routine(m: Machine, source: Source, entry: Entry) -> None:
         _call_others(m, receiver, found, ACTS if entry.trains else None)
         results.append(_call_on(m, receiver, found))
         _call_others(m, receiver, found, RESETS if entry.trains else None)
-    returned = m.sequence(results)
-    m.escape(returned)
-    if isinstance(receiver, Instance):
-        for part in modules(receiver, m.path):
-            _escape_all(m, part)
+    m.gap("outside", found.node, receiver, *results, *m.modules.values())
     if not m.record.backwards:
         kept = [
             store.value
@@ -100,12 +92,6 @@ def _run_routine(m: Machine, source: Source, entry: Entry) -> None:
             if store.holder is receiver and store.time > m.sampling_since
         ]
         _hand_over(m, m.sequence([*results, *m.results, *kept]))
-
-
-def _escape_all(m: Machine, holder: Frame | Instance) -> None:
-    for options in holder.slots.values():
-        for _, value in options:
-            m.escape(value)
 
 
 def _hand_over(m: Machine, value: Value) -> None:
@@ -147,7 +133,9 @@ def _call(
         annotations = {
             a.arg: a.annotation for a in (*declared.posonlyargs, *declared.args, *declared.kwonlyargs)
         }
-        for position, (name, default) in enumerate(calls.parameters(signature.node)[bound:]):
+        given = calls.parameters(signature.node)[bound:]
+        # A method that was pasted without its class still takes its input after `self`.
+        for position, (name, default) in enumerate(given, -any(name == "self" for name, _ in given[:1])):
             written = annotations[name]
             annotation = signature.scope.source.code(written) if written else ""
             if (value := _argument(m, signature, name, default, annotation, position)) is not None:
@@ -176,12 +164,14 @@ def _argument(
         return Plain("array" if "np." in annotation else "other")
     if LISTS_OF_TENSORS.fullmatch(annotation):
         items = [_argument(m, function, name, None, "Tensor", position) or NONE for _ in range(2)]
-        m.escape(listed := m.sequence(items, vague=True))
+        m.gap("outside", function.node, listed := m.sequence(items, vague=True))
         return listed
     value = m.unknown(name, may_need_grad=not constructing)
-    is_tensor = annotation.endswith("Tensor") and "[" not in annotation
+    is_tensor = bool(TENSOR_TYPE.fullmatch(annotation))
     value.tensor.array_like = is_tensor or (
         function.name == "forward" and not position and name in ("x", "input")
     )
-    m.escape(value)
+    if function.name == "forward" or TENSOR_TYPE.fullmatch(re.sub(r"Optional\[|\]| \| None", "", annotation)):
+        value.tensor.torch_on = (0,)
+    m.gap("outside", function.node, value)
     return value

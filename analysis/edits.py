@@ -65,8 +65,11 @@ class CloneAtSave(Edit):
     """The expression at the span gets `.clone()`."""
 
 
+@dataclass(frozen=True)
 class Detach(Edit):
-    """The expression at the span gets `.detach()`."""
+    """The expression at the span gets `.detach()`, with `replaces_clone` in place of its last `.clone()`."""
+
+    replaces_clone: bool = False
 
 
 class FlagOff(Edit):
@@ -96,6 +99,8 @@ class Relocate(Edit):
     statements: tuple[Span, ...]
     moved: tuple[Span, ...] = ()
     after: bool = False
+    # Variables that go by another name in the new place.
+    renames: tuple[tuple[Span, str], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -130,3 +135,7 @@ class Enclose(Edit):
 
 class ImportTorch(Edit):
     """`import torch` goes among the file's first imports. The span is not used."""
+
+
+def joined(first: Span, last: Span) -> Span:
+    return Span(first.line, first.column, last.end_line, last.end_column)

@@ -3,29 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from .edits import Edit, Span
 
 Severity = Literal["error", "warning", "note"]
+ClaimKind = Literal["tensor", "unread", "dtype", "gradient", "no-forward", "needless"]
+ClaimPlace = Literal["expression", "write", "flag", "backward"]
 Role = Literal["saved", "written", "backward"]
-CutKind = Literal["expression", "write", "flag", "retain"]
-
-RULES = (
-    "augmented-assignment",
-    "indexed-write",
-    "masked-write",
-    "inplace-method",
-    "inplace-flag",
-    "buffer-write",
-    "leaf-write",
-    "discarded-detach",
-    "step-before-backward",
-    "carried-state",
-    "stored-graph",
-    "needless-retain-graph",
-    "silent-write",
-)
 
 
 @dataclass(frozen=True, order=True)
@@ -45,26 +30,26 @@ class Related:
     place: Place
 
 
-@dataclass(frozen=True)
-class Cut:
-    """Where a repair parts a tensor from its aliases. It must be harmless in every run that gets there."""
+class Claim(NamedTuple):
+    """An obligation that names only a place, so that any run which gets there can be asked about it."""
 
-    # The span is that of an expression, of a write, or of a literal that is an inplace flag.
-    at: CutKind
+    kind: ClaimKind
+    # The span is that of an expression, of a write, of a literal that is an inplace flag, or of a backward.
+    at: ClaimPlace
     path: str
     span: Span
 
 
 @dataclass(frozen=True)
 class Repair:
-    """One way to mend a finding. All its edits are made, or none."""
+    """A proposal that the gate has judged; nothing else makes one. All its edits are made, or none."""
 
     summary: str
     edits: tuple[Edit, ...]
-    safe: bool = True
+    safe: bool
     # Whether every optimizer must still step on the same losses. A detach cuts some on purpose.
     keeps_losses: bool = True
-    cuts: tuple[Cut, ...] = ()
+    claims: tuple[Claim, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -81,6 +66,11 @@ class Finding:
     advice: str = ""
     # The faults behind the finding, named without line numbers so that they can be known after an edit.
     faults: frozenset[str] = frozenset()
+    # For a fault of the training loop: causes overlap, and those of lower rank are mended first.
+    # None for a write to a tensor, whose repairs keep every value.
+    training_rank: int | None = None
+    # It stands at the statement that keeps a graph, and not at the step.
+    at_cause: bool = False
 
     @property
     def fix(self) -> Literal["safe", "unsafe"] | None:

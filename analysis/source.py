@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
 from .edits import Span
-from .findings import Place
+from .findings import Claim, ClaimKind, ClaimPlace, Place
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
 Bindings = dict[str, list[ast.stmt]]
@@ -19,7 +19,7 @@ SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 STAR = "*"
 # Calls that may follow `.detach()` and still give a tensor to keep.
 KEEPS_TENSOR = {"to", "cuda", "cpu", "clone", "contiguous", "float", "double", "half", "requires_grad_"}
-REPAIR_MARKS = re.compile(r"\.(clone|detach)\(\)|,? ?retain_graph ?= ?True|[\s()'\"]")
+REPAIR_MARKS = re.compile(r"\.(clone|detach)\(\)|,? ?retain_graph ?= ?True|\bnew_|[\s()'\"]")
 
 
 class Source:
@@ -32,7 +32,7 @@ class Source:
         self._bindings: dict[ast.AST, Bindings] = {}
         self._parents: dict[ast.AST, ast.AST] = {}
         # What later stages work out about this file.
-        self.memo: dict[str, Any] = {}
+        self.memo: dict[Hashable, Any] = {}
         self._texts: dict[ast.AST, str] = {}
 
     @cached_property
@@ -60,6 +60,9 @@ class Source:
         span = self.span(node)
         return Place(self.path, span.line, span.column + 1, span.end_line, span.end_column + 1)
 
+    def claim(self, kind: ClaimKind, at: ClaimPlace, node: ast.AST) -> Claim:
+        return Claim(kind, at, self.path, self.span(node))
+
     def code(self, node: ast.AST) -> str:
         """The node as the user wrote it, if that is one line."""
         if node not in self._texts:
@@ -73,6 +76,20 @@ class Source:
     def fingerprint(self, node: ast.AST) -> str:
         """Names the code without its position or the parts that repairs add and remove."""
         return REPAIR_MARKS.sub("", self.code(node)).split(".backward")[0]
+
+    def occurrence(self, node: ast.AST) -> int:
+        """How many earlier statements of its scope have the same fingerprint."""
+        key = "occurrence", node
+        if key not in self.memo:
+            own, line = self.fingerprint(node), getattr(node, "lineno", 0)
+            earlier = (
+                n
+                for n in ast.walk(self.scope_of(node))
+                if type(n) is type(node) and getattr(n, "lineno", 0) < line
+            )
+            self.memo[key] = sum(self.fingerprint(other) == own for other in earlier)
+        count: int = self.memo[key]
+        return count
 
     def parent(self, node: ast.AST) -> ast.AST | None:
         if node not in self._parents and node is not self.tree:

@@ -1,4 +1,4 @@
-"""`inplacefix explain`. The pages in rules/ are also the text of docs/rules.md."""
+"""`inplacefix explain`. The rules' pages are also the text of docs/rules.md."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from ..analysis.findings import RULES
+from ..analysis.rules import RULES, page_path
 from ..workspace.errors import SettingsError
 from ..workspace.settings import suggest
 from .guard import guarded
@@ -21,7 +21,7 @@ LINE_STYLES = {"#": "bold", "+": "green", "-": "red", "```": "dim"}
 def page(rule: str) -> str:
     if rule not in RULES:
         raise SettingsError(f"unknown rule `{rule}`; {suggest(rule, RULES)}")
-    return (Path(__file__).with_name("rules") / f"{rule}.md").read_text(encoding="utf-8")
+    return Path(page_path(rule)).read_text(encoding="utf-8")
 
 
 def summary(rule: str) -> str:

@@ -23,6 +23,12 @@ if TYPE_CHECKING:
     from ..tracing.runs import TraceReport
 
 
+FILES_WARNING = (
+    "This runs your program several times, with all that it does to files, also under --diff: "
+    "checkpoints and logs that it writes are replaced or added to."
+)
+
+
 class TraceCommand(TyperCommand):
     """As with `python`, all that follows the script or the module is the program's."""
 
@@ -40,7 +46,7 @@ def trace(
         bool, typer.Option("--fix", help="Repair the faults, and prove each repair by a run.")
     ] = False,
     diff: Annotated[
-        bool, typer.Option("--diff", help="As --fix, but write nothing and print one patch.")
+        bool, typer.Option("--diff", help="As --fix, but print one patch and leave the source as it is.")
     ] = False,
     unsafe: options.Unsafe = None,
     output_format: options.OutputFormat = Format.text,
@@ -68,6 +74,8 @@ def trace(
             find_python(python), command[0], tuple(command[1:]), as_module, max_backwards or None
         )
         settings = load_settings(home_of(program)).overridden(unsafe=unsafe)
+        if fix:
+            say(FILES_WARNING, "yellow")
         result = trace_program(program, settings, fix=fix, tell=lambda news: say(news, "dim"))
         report = result.report
         if diff:

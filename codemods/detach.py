@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import ast
+
+import libcst as cst
+
 from ..analysis.edits import Detach
 from .draft import Draft, Layer
+from .fragments import ShallowTransformer, rewrite_expression
 from .method_call import MethodCallTransformer, append_call
 
 
@@ -11,5 +16,16 @@ class DetachTransformer(MethodCallTransformer):
     method = "detach"
 
 
+class CloneToDetachTransformer(ShallowTransformer):
+    def leave_Call(self, original_node: cst.Call, updated_node: cst.Call) -> cst.Call:
+        method = cst.ensure_type(updated_node.func, cst.Attribute)
+        return updated_node.with_changes(func=method.with_changes(attr=cst.Name("detach")))
+
+
 def plan(edit: Detach, draft: Draft) -> None:
-    append_call(draft, edit.span, Layer.DETACH, DetachTransformer())
+    if edit.replaces_clone:
+        rewrite_expression(
+            draft, draft.source.find(edit.span, ast.Call), Layer.DETACH, CloneToDetachTransformer()
+        )
+    else:
+        append_call(draft, edit.span, Layer.DETACH, DetachTransformer())

@@ -17,8 +17,11 @@ Lines = Callable[[], str]
 _BLANK_LINES = re.compile(r"(?:[ \t]*\n)*")
 
 
-def _surround(before: list[Lines], after: list[Lines], code: str) -> str:
-    return "".join(lines() for lines in before) + code + "".join(lines() for lines in after)
+def _surround(before: list[Lines], after: list[Lines], heading: int, code: str) -> str:
+    """The first `heading` characters stay on top."""
+    return "".join(
+        [code[:heading], *(lines() for lines in before), code[heading:], *(lines() for lines in after)]
+    )
 
 
 class Layout:
@@ -27,10 +30,14 @@ class Layout:
         self.source = draft.source
         self._added: dict[tuple[ast.stmt, bool], list[Lines]] = {}
         self._removed: dict[ast.stmt, Extent] = {}
+        self._below_comments: set[ast.stmt] = set()
         self._enclosed: list[Extent] = []
 
-    def add(self, anchor: ast.stmt, lines: Lines, *, after: bool) -> None:
+    def add(self, anchor: ast.stmt, lines: Lines, *, after: bool, below_comments: bool = False) -> None:
+        """With `below_comments`, the lines join the block that the comments above the anchor head."""
         self.draft.own_lines(anchor)
+        if below_comments and not after:
+            self._below_comments.add(anchor)
         self._added.setdefault((anchor, after), []).append(lines)
 
     def remove(self, statement: ast.stmt) -> None:
@@ -51,7 +58,9 @@ class Layout:
             ]
             extent = max([own, *edge], key=lambda extent: extent.end - extent.start)
             sides = ([], added) if after else (added, [])
-            self.draft.rewrite(extent, Layer.SURROUND, partial(_surround, *sides))
+            heads = not after and not edge and anchor in self._below_comments and anchor not in self._removed
+            comments = self.source.line_start(self.source.extent(anchor).start) - own.start if heads else 0
+            self.draft.rewrite(extent, Layer.SURROUND, partial(_surround, *sides, comments))
         for extent in self._removed.values():
             self.draft.rewrite(extent, Layer.REMOVE, lambda code: "")
         for run in self._vanishing_runs():

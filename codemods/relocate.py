@@ -10,17 +10,27 @@ from .draft import Draft, Layer
 from .errors import EditError
 from .layout import Layout
 from .reindent import reindent
+from .source import Extent
 
 
-def _lines(draft: Draft, statement: ast.stmt, moved: bool, indent: str) -> str:
+def _read(draft: Draft, extent: Extent, up_to: Layer, renames: dict[Extent, str]) -> str:
+    own = sorted(name for name in renames if extent.start <= name.start < extent.end)
+    if not own:
+        return draft.read(extent, up_to)
+    code = draft.source.code(extent)
+    for name in reversed(own):
+        code = code[: name.start - extent.start] + renames[name] + code[name.end - extent.start :]
+    return code
+
+
+def _lines(draft: Draft, statement: ast.stmt, moved: bool, indent: str, renames: dict[Extent, str]) -> str:
     source = draft.source
     old = source.indent(statement)
     if moved:
-        lines = draft.read(source.whole_lines(statement), Layer.ENCLOSE)
+        lines = _read(draft, source.whole_lines(statement), Layer.ENCLOSE, renames)
     else:
-        lines = (
-            f"{old}{draft.read(source.extent(statement), Layer.GUARD)}{source.trailing_comment(statement)}\n"
-        )
+        code = _read(draft, source.extent(statement), Layer.GUARD, renames)
+        lines = f"{old}{code}{source.trailing_comment(statement)}\n"
     return reindent(lines, old, indent)
 
 
@@ -31,11 +41,15 @@ def plan(edit: Relocate, layout: Layout) -> None:
         raise EditError(
             f"a statement that is to move to line {edit.span.line} is not among those placed there"
         )
+    renames = {source.extent(source.find(span, ast.Name)): name for span, name in edit.renames}
     for span in edit.statements:
         statement = source.find(span, ast.stmt)
         moved = span in edit.moved
         if moved:
             layout.remove(statement)
         layout.add(
-            anchor, partial(_lines, layout.draft, statement, moved, source.indent(anchor)), after=edit.after
+            anchor,
+            partial(_lines, layout.draft, statement, moved, source.indent(anchor), renames),
+            after=edit.after,
+            below_comments=True,
         )

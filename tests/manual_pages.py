@@ -9,7 +9,7 @@ import shutil
 import tempfile
 
 from fixture_cases import FIXTURES, read_case
-from inplacefix.analysis.findings import RULES
+from inplacefix.analysis.rules import RULES, page_path
 from inplacefix.cli.app import app
 from inplacefix.cli.explain import page, summary
 from sample_programs import CHECKOUT
@@ -66,7 +66,7 @@ def migration_guide():
 
 
 if __name__ == "__main__":
-    pages = {f"cli/rules/{rule}.md": rule_page(rule) for rule in RULES}
+    pages = {page_path(rule): rule_page(rule) for rule in RULES}
     pages |= {"docs/rules.md": rules_reference(), "docs/migrating.md": migration_guide()}
     for name, text in pages.items():
         (CHECKOUT / name).write_text(text, encoding="utf-8")

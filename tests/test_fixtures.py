@@ -7,8 +7,8 @@ import pytest
 from fixture_cases import LEFT_ALONE, read_cases
 from fixture_runs import assert_same_training, assert_same_values, reference_run, run_program
 from inplacefix.analysis.analyse import analyse
-from inplacefix.analysis.findings import RULES
 from inplacefix.analysis.project import Project
+from inplacefix.analysis.rules import RULES
 from inplacefix.tracing import trace
 from inplacefix.workspace.repair_loop import repair
 

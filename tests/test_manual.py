@@ -5,7 +5,8 @@ import re
 import pytest
 from fixture_cases import INPLACE_ERROR, read_program
 from fixture_runs import run_program
-from inplacefix.analysis.findings import RULES
+from inplacefix.analysis.rules import RULES
+from inplacefix.analysis.rules.rule_parts import all_rules
 from manual_pages import migration_guide, rule_page, rules_reference
 from sample_programs import CHECKOUT, code_blocks, lay_out
 
@@ -54,7 +55,7 @@ def test_an_unknown_rule_is_refused_with_the_nearest(cli, given, hint):
 
 def test_the_reference_is_made_of_the_pages():
     assert (CHECKOUT / "docs" / "rules.md").read_text(encoding="utf-8") == rules_reference(), OUT_OF_DATE
-    assert {path.stem for path in (CHECKOUT / "cli" / "rules").iterdir()} == set(RULES)
+    assert {rule.name for rule in all_rules()} == set(RULES)
 
 
 def test_the_example_raises_before_apply_and_learns_after(cli, folder):

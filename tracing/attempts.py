@@ -11,13 +11,13 @@ from ..codemods.apply import EditError, apply_edits
 from ..workspace import runs
 from ..workspace.loading import Workspace
 from ..workspace.repair_loop import repair as repair_statically
-from .candidates import Candidate, candidates
 from .events import Recording, TracedFault
-from .matching import GRAPH_RULES, corresponds, own_lines
+from .matching import corresponds, own_lines
 from .narrator import Narrator, Traced
 from .origins import Origins
 from .snapshots import snapshot
 from .syntax import Files, earlier_lines
+from .traced_repairs import Option, options_for
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def attempts(
         first = [
             fault for fault in one.faults if fault.is_first_write and fault.written and not fault.on_weights
         ]
-        found = candidates(first, files, origins) if first else []
+        found = options_for(first, files, origins) if first else []
         options.append([(one, option) for option in found if option.repair.safe or workspace.settings.unsafe])
     yield _edited(project, [choices[0] for choices in options if choices])
     for choices in options:
@@ -60,7 +60,7 @@ def attempts(
     if on_weights and workspace.settings.unsafe:
         stale = [fault for one in on_weights for fault in one.faults]
         if copying := snapshot(run, stale, files, origins):
-            yield _edited(project, [(one, Candidate(copying, by_construction=True)) for one in on_weights])
+            yield _edited(project, [(one, Option(copying, by_construction=True)) for one in on_weights])
 
 
 def _static(
@@ -72,7 +72,7 @@ def _static(
             return [earlier for line in own_lines(place) for earlier in earlier_lines(*texts, line)]
 
         return (
-            (finding.rule in GRAPH_RULES) == graphs
+            (finding.training_rank is not None) == graphs
             and runs.admits(workspace, finding, current, {})
             and any(corresponds(finding, fault, lines) for fault in faults)
         )
@@ -81,8 +81,8 @@ def _static(
     return Attempt(outcome.changed, outcome.repaired, not graphs, True) if outcome.changed else None
 
 
-def _edited(project: Project, chosen: Sequence[tuple[Traced, Candidate]]) -> Attempt | None:
-    edits = [edit for _, candidate in chosen for edit in candidate.repair.edits]
+def _edited(project: Project, chosen: Sequence[tuple[Traced, Option]]) -> Attempt | None:
+    edits = [edit for _, option in chosen for edit in option.repair.edits]
     if not edits or any(edit.path not in project.texts for edit in edits):
         return None
     try:
@@ -92,5 +92,5 @@ def _edited(project: Project, chosen: Sequence[tuple[Traced, Candidate]]) -> Att
         }
     except EditError:
         return None
-    repairs = [(one.finding, candidate.repair) for one, candidate in chosen]
-    return Attempt(changed, repairs, True, all(candidate.by_construction for _, candidate in chosen))
+    repairs = [(one.finding, option.repair) for one, option in chosen]
+    return Attempt(changed, repairs, True, all(option.by_construction for _, option in chosen))

@@ -9,9 +9,6 @@ from ..analysis.findings import Finding, Place, Related
 from .events import Stack, TracedFault
 from .narrator import Narrator
 
-# Their repairs change what is computed; those of all other rules keep every value.
-GRAPH_RULES = frozenset({"step-before-backward", "carried-state", "stored-graph", "discarded-detach"})
-
 # The lines of the traced text that a place stands for.
 Lines = Callable[[Place], Iterable[int]]
 
@@ -34,10 +31,10 @@ def corresponds(finding: Finding, fault: TracedFault, lines: Lines = own_lines) 
         return any((place.path, line) in passed for place in places for line in lines(place))
 
     if fault.kind == "freed":
-        return finding.rule in GRAPH_RULES and on("backward", fault.backward)
+        return finding.training_rank is not None and on("backward", fault.backward)
     if fault.kind == "unseen-write":
         return on("backward", fault.backward) and (not fault.saved or on("saved", fault.saved))
-    if fault.on_weights and finding.rule in GRAPH_RULES:
+    if fault.on_weights and finding.training_rank is not None:
         return on("written", fault.written) or (on("saved", fault.saved) and on("backward", fault.backward))
     return on("written", fault.written, fault.flag)
 
@@ -53,7 +50,11 @@ def merge(narrator: Narrator, faults: Sequence[TracedFault], static: Sequence[Fi
             for known in matches
             if (known.place.path, known.place.line) == (seen.place.path, seen.place.line)
         ]
-        causes = [known for known in matches if known not in same and known.rule in GRAPH_RULES - {seen.rule}]
+        causes = [
+            known
+            for known in matches
+            if known not in same and known.training_rank and known.rule != seen.rule
+        ]
         for cause in causes:
             story = f"{cause.story} In the run: {narrator.story(cause.place, one.faults)}"
             told = merged.get((cause.place, cause.rule)) or replace(

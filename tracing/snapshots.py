@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import groupby
 
-from ..analysis import edits
+from ..analysis.edits import Span, joined
 from ..analysis.findings import Repair
-from .enclosing import enclose
+from ..analysis.rules.saved_copies import COPIES_WEIGHTS, under_hooks
+from ..analysis.safety import gate
+from ..analysis.safety.obligations import Proposal
 from .events import Recording, TracedFault
 from .origins import Origins
 from .syntax import File, Files
+from .traced_evidence import TracedEvidence
 
 _ENOUGH_BACKWARDS = 20
 _SUMMARY = (
     "keep a copy of what that forward saves, so that its gradient is the one for the weights before the "
-    "write. This costs memory."
+    "write."
 )
 
 
@@ -37,26 +39,22 @@ def snapshot(run: Recording, faults: Sequence[TracedFault], files: Files, origin
         if statement is None or hasattr(statement, "body"):
             return None
         enclosed[statement] = files[frames[-1].path]
-    changes: list[edits.Edit] = []
-    for file, span in _stretches(enclosed):
-        enclosing = enclose(
-            file, span, "{torch}.autograd.graph.saved_tensors_hooks({torch}.clone, lambda t: t)"
-        )
-        if not enclosing:
-            return None
-        changes += enclosing
-    return Repair(_SUMMARY, tuple(changes), safe=False)
+    changes = under_hooks(_stretches(enclosed))
+    evidence = TracedEvidence(faults[0], origins, None, {})
+    return (
+        gate.judge([Proposal(_SUMMARY, changes, (COPIES_WEIGHTS,))], evidence).repairs[0] if changes else None
+    )
 
 
-def _stretches(statements: dict[ast.stmt, File]) -> Iterator[tuple[File, edits.Span]]:
+def _stretches(statements: dict[ast.stmt, File]) -> Iterator[tuple[File, ast.stmt, Span]]:
     """Neighbours share one `with`."""
     for file, block in {
         id(file.block_of(one)): (file, file.block_of(one)) for one, file in statements.items()
     }.values():
         for chosen, group in groupby(block, statements.__contains__):
             if chosen:
-                spans = [file.span(statement) for statement in group]
-                yield file, replace(spans[0], end_line=spans[-1].end_line, end_column=spans[-1].end_column)
+                stretch = list(group)
+                yield file, stretch[0], joined(file.span(stretch[0]), file.span(stretch[-1]))
 
 
 def _saw_rounds_repeat(run: Recording) -> bool:

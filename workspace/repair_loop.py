@@ -12,8 +12,6 @@ from ..analysis.edits import Edit
 from ..analysis.findings import Finding, Repair
 from ..analysis.project import Project
 
-# The causes of a stale graph overlap, so the more specific are mended first.
-GRAPH_RULES = ("discarded-detach", "carried-state", "stored-graph", "step-before-backward")
 MOST_ROUNDS = 200
 UNCONFIRMED = "Not repaired: a rewrite was tried, but a second analysis did not confirm it. It was to {}"
 
@@ -108,7 +106,7 @@ def _faults(findings: Iterable[Finding]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for finding in findings:
         for fault in finding.faults:
-            counts[fault] = 1 if finding.rule in GRAPH_RULES[1:] else counts[fault] + 1
+            counts[fault] = counts[fault] + 1 if finding.training_rank is None else 1
     return counts
 
 
@@ -154,9 +152,7 @@ class _Loop:
     def next_plans(self, findings: list[Finding], unsafe: bool) -> list[Plan]:
         """Repairs that cannot affect one another. Unsafe ones wait until no safe one is left."""
         findings = [f for f in findings if not self.declined or self._identity(f) not in self.declined]
-        findings.sort(
-            key=lambda f: (f.severity == "note", GRAPH_RULES.index(f.rule) if f.rule in GRAPH_RULES else -1)
-        )
+        findings.sort(key=lambda f: (f.severity == "note", f.training_rank or 0))
         for allowed in [True, False] if unsafe else [True]:
             plans: list[Plan] = []
             taken: set[object] = set()
@@ -170,7 +166,7 @@ class _Loop:
                 lines = {(e.path, n) for e in made.edits for n in range(e.span.line, e.span.end_line + 1)}
                 saves = {related.place for related in finding.related if related.role == "saved"}
                 whole_files = {("whole", path) for path in files}
-                moves_code = finding.rule in GRAPH_RULES
+                moves_code = finding.training_rank is not None
                 if not taken & (files if moves_code else lines | saves | whole_files):
                     plans.append((finding, made))
                     taken |= files | lines | saves | (whole_files if moves_code else set())
@@ -188,7 +184,7 @@ class _Loop:
         if result is None:
             self.failed.add(self._identity(finding, made))
             return False
-        project, analysis = self._without_needless_retains(*result) if finding.rule in GRAPH_RULES else result
+        project, analysis = self._without_needless_retains(*result) if finding.training_rank else result
         if approve:
             after = {path: text for path, text in project.texts.items() if text != self.project.texts[path]}
             if not approve(Preview(finding, made, {path: self.project.texts[path] for path in after}, after)):
@@ -222,8 +218,7 @@ class _Loop:
         # Two causes may lead to the same faults; mending one shows in its finding being gone.
         standing = {(f.rule, _line_of(result[0], f)) for f in result[1].findings}
         if not none_new or not all(
-            f.faults & gone.keys()
-            or (f.rule in GRAPH_RULES[1:3] and (f.rule, _line_of(self.project, f)) not in standing)
+            f.faults & gone.keys() or (f.at_cause and (f.rule, _line_of(self.project, f)) not in standing)
             for f, _ in plans
         ):
             return None

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from ..analysis.findings import RULES
+from ..analysis.rules import RULES
 from .errors import SettingsError
 from .paths import display_path, folders_upward
 

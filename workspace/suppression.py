@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from ..analysis.findings import RULES
+from ..analysis.rules import RULES
 from .tokens import scan
 
 _COMMENT = r"#\s*inplacefix:\s*ignore(?:\s*\[([^\]]*)\]|(?![\w-]|\s*\[))"

@@ -102,6 +102,7 @@ def slots_as_dict(holder: Holder) -> Dict:
 def hidden_part(m: Machine, instance: Instance) -> Handle:
     if instance.hidden is None:
         instance.hidden = m.unknown("self")
+        instance.hidden.tensor.part_of = instance
     return instance.hidden
 
 
@@ -137,7 +138,7 @@ def assign(m: Machine, owner: Value, name: str, value: Value, site: ast.AST) -> 
         if not owner.is_module and (
             owner.content or (owner.cls and classes.member(m, owner.cls, "__setattr__"))
         ):
-            m.escape(value)  # Such an object may keep it under a key as well.
+            m.gap("outside", site, value)  # Such an object may keep it under a key as well.
         if isinstance(value, Handle) and not value.tensor.array_like and not value.tensor.node:
             value.tensor.label = value.tensor.label or name
         m.outside.assigned(m, owner, name, value)
@@ -150,4 +151,4 @@ def assign(m: Machine, owner: Value, name: str, value: Value, site: ast.AST) -> 
     elif isinstance(owner, Module) and (source := m.project.source(owner.path)):
         m.store(scopes.module_frame(m, source), name, value, site)
     else:
-        m.escape(value)
+        m.gap("outside", site, value)

@@ -108,9 +108,12 @@ def invoke(m: Machine, function: Function, args: Args, site: ast.AST) -> Value:
     m.run.end, m.run = m.tick(), caller
     if _yields(function):
         return Generator(frame)
+    gap = m.gap("context", site) if function.has_unseen_decorator else None
     result = _run(m, frame)
+    if gap:
+        gap.until = m.tick()
     if function.decorators & decorators.CACHES:
-        m.escape(result)  # The next caller gets the same tensor.
+        m.gap("cache", site, result)  # The next caller gets the same tensor.
     return result
 
 
@@ -160,6 +163,8 @@ def _run(m: Machine, frame: Frame) -> Value:
 
 def resume(m: Machine, generator: Generator, consume: Callable[[Value], None]) -> None:
     """Run a generator, handing each item to its consumer in the consumer's own frame."""
+    if generator.frame.born < m.run.start:
+        m.effect("consumes")
     consumer = m.frame, m.run, m.breaks, m.continues
 
     def give(item: Value) -> None:

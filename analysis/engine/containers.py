@@ -20,6 +20,7 @@ from ..record.values import (
     Plain,
     Seq,
     Slice,
+    Text,
     Value,
     constant,
     options_of,
@@ -112,8 +113,7 @@ def append(m: Machine, sequence: Seq, added: Options, site: ast.AST | None, fron
     sequence.vague |= sequence.born < m.sampling_since or sequence.bounded
     if len(sequence.entries) > MOST_ENTRIES:
         half = MOST_ENTRIES // 2
-        for _, dropped in sequence.entries[half:-half]:
-            m.escape(dropped)
+        m.gap("shortened", site, *(dropped for _, dropped in sequence.entries[half:-half]))
         sequence.entries, sequence.vague = sequence.entries[:half] + sequence.entries[-half:], True
     for _, value in added:
         m.changed(sequence, value, site)
@@ -156,7 +156,18 @@ def set_item(m: Machine, sequence: Seq, index: Value, value: Value, site: ast.AS
 
 def remove_at(m: Machine, sequence: Seq, index: Value) -> Value:
     if isinstance(index, Slice):
-        clear(m, sequence)
+        bounds, items = [constant(bound, "?") for bound in index.bounds], exact(m, sequence)
+        if (
+            items is None
+            or m.path
+            or bounds[2] == 0
+            or not all(b is None or isinstance(b, int) for b in bounds)
+        ):
+            clear(m, sequence)
+        else:
+            del items[slice(*bounds)]
+            sequence.entries = [(0, kept) for kept in items]
+            m.changed(sequence)
         return NONE
     removed = item(m, sequence, index)
     position = _position(index)
@@ -190,10 +201,19 @@ def lookup(m: Machine, mapping: Dict, key: Value) -> Value | None:
     others = [
         option
         for name, options in mapping.slots.items()
-        if not (isinstance(key, Const) and isinstance(mapping.keys.get(name, key), Const))
+        if _may_equal(key, mapping.keys.get(name, key))
         for option in m.live(options)
     ]
     return m.merge(others) if others else None
+
+
+def _may_equal(one: Value, other: Value) -> bool:
+    if isinstance(one, Const) and isinstance(other, Const):
+        return False
+    starts = [key.start if isinstance(key, Text) else constant(key) for key in (one, other)]
+    if not all(isinstance(start, str) for start in starts):
+        return True
+    return bool(max(starts, key=len).startswith(min(starts, key=len)))
 
 
 def get_key(m: Machine, mapping: Dict, key: Value, site: ast.AST) -> Value:
@@ -234,6 +254,7 @@ def update(m: Machine, mapping: Dict, args: Args) -> None:
                 key, value = loops.unpack(m, pair, 2)
                 set_key(m, mapping, key, value)
         elif source is not NONE:
+            m.gap("shortened", None, source)
             mapping.vague = True
         return NONE
 
@@ -305,7 +326,7 @@ def sequence_method(m: Machine, sequence: Seq, name: str, args: Args, site: ast.
                 set_item(m, changed, Const(changed.fields.index(field)), value, site)
         return changed
     else:
-        m.read(sequence)
+        m.read(m.sequence([sequence, *args.all()], "tuple"))
         return Plain("number")
     return NONE
 
@@ -336,5 +357,6 @@ def dict_method(m: Machine, mapping: Dict, name: str, args: Args, site: ast.AST)
     elif name == "copy":
         return new_dict(m, Args([mapping]))
     else:
+        m.gap("library", site, mapping, *args.all())
         return m.unknown()
     return NONE

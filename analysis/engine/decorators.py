@@ -1,4 +1,4 @@
-"""What decorators do to a function. One that is out of sight is taken to leave it as it is."""
+"""What decorators do to a function. One that is out of sight makes each call a gap."""
 
 from __future__ import annotations
 
@@ -29,15 +29,17 @@ def define(m: Machine, node: Definition) -> Value | None:
     wrapped: Value = function
     for decorator in reversed(node.decorator_list):
         if _name(decorator) not in MODELLED and not m.outside.decorator_context(_name(decorator)):
-            wrapped = _apply(m, decorator, wrapped)
+            applied = _apply(m, decorator, wrapped)
+            function.has_unseen_decorator |= applied is None
+            wrapped = applied or wrapped
     if wrapped is function:
         return function
     # It keeps its name, its class and its way of binding; a call goes to the wrapper.
     return Function(node, m.frame, None, names, wrapper=wrapped, inner=function)
 
 
-def _apply(m: Machine, decorator: ast.expr, function: Value) -> Value:
+def _apply(m: Machine, decorator: ast.expr, function: Value) -> Value | None:
     if not isinstance(expressions.evaluate(m, getattr(decorator, "func", decorator)), calls.OWN_CALLABLES):
-        return function
+        return None
     result = calls.call(m, expressions.evaluate(m, decorator), Args([function]), decorator)
-    return result if isinstance(result, Function | Partial | Instance) else function
+    return result if isinstance(result, Function | Partial | Instance) else None

@@ -21,7 +21,9 @@ from ..record.values import (
     Plain,
     Seq,
     Slice,
+    Text,
     Value,
+    constant,
     is_number,
     options_of,
 )
@@ -134,6 +136,13 @@ def binary(m: Machine, op: type[ast.AST], left: Value, right: Value, site: ast.A
     handles = [side for side in sides if isinstance(side, Handle)]
     if any(h.tensor.array_like or (h.tensor.node and op not in (ast.Mod, ast.FloorDiv)) for h in handles):
         return m.outside.operate(m, op.__name__, [left, right], site)
+    if (
+        isinstance(text := constant(left), str)
+        and op in (ast.Add, ast.Mod)
+        and not isinstance(right, Const | Choice)
+    ):
+        m.read(right)
+        return Text(text.partition("%")[0] if op is ast.Mod else text)
     if any(isinstance(side, Const) and isinstance(side.value, str) for side in sides) and handles:
         return Plain()
     if len(sides) > 5:
@@ -241,7 +250,11 @@ def _text(m: Machine, node: ast.JoinedStr) -> Value:
         m.read(part)
     plain = all(not isinstance(part, ast.FormattedValue) or not part.format_spec for part in node.values)
     known = [part.value for part in parts if isinstance(part, Const)]
-    return Const("".join(map(str, known))) if plain and len(known) == len(parts) else Plain()
+    return (
+        Const("".join(map(str, known)))
+        if plain and len(known) == len(parts)
+        else Text(constant(parts[0], "") if isinstance(node.values[0], ast.Constant) else "")
+    )
 
 
 def _named(m: Machine, node: ast.NamedExpr) -> Value:

@@ -24,7 +24,7 @@ from ..record.values import (
     Value,
     constant,
 )
-from . import attributes, calls, containers, expressions, scalars, statements
+from . import attributes, calls, containers, expressions, scalars, statements, unfollowed
 from .machine import Machine
 
 MOST_ROUNDS = 4
@@ -53,7 +53,11 @@ def collect(m: Machine, value: Value, longest: int = MOST_ROUNDS) -> tuple[Optio
         return found, vague
     if isinstance(value, Generator):
         yielded = m.sequence([])
+        # A loop over `zip(generator, ...)` would take the items one by one.
+        gap = m.gap("lazy", m.run.node.iter) if isinstance(m.run.node, ast.For) else None
         calls.resume(m, value, lambda item: containers.append(m, yielded, [(0, item)], None))
+        if gap:
+            gap.until = m.tick()
         return m.live(yielded.entries), yielded.vague
     if isinstance(value, Instance):
         return _instance_items(m, value)
@@ -170,6 +174,10 @@ def each(m: Machine, iterable: Value, body: Callable[[Value], bool], otherwise: 
     found, sampled = collect(m, iterable, MOST_BUILDING_ROUNDS if in_constructor else MOST_ROUNDS)
     if sampled and len(found) > MOST_ROUNDS * 2 and not isinstance(iterable, Seq):
         found = found[:MOST_ROUNDS] + found[-MOST_ROUNDS:]
+    if isinstance(iterable, Range) and not all(isinstance(b, Const) for b in (iterable.start, iterable.stop)):
+        m.gap("count", getattr(m.run.node, "iter", None))
+    elif sampled and not isinstance(iterable, Range):
+        m.gap("length", getattr(m.run.node, "iter", None))
     loop = _Loop(m, sampled)
     starts = []
     for guard, item in found:
@@ -179,12 +187,18 @@ def each(m: Machine, iterable: Value, body: Callable[[Value], bool], otherwise: 
         loop.round(partial(body, item), guard)
         if sampled and not isinstance(iterable, Seq) and _is_routine(m, starts[0]):
             return loop.finish(otherwise)
-    if sampled and len(found) == 2 and needs_third_round(m, *starts):
+    if sampled and len(found) == 2 and not _has_ended(found[1][1]) and needs_third_round(m, *starts):
         guard, item = found[1]
-        loop.round(
-            partial(body, Counter(item.sample + 1, False) if isinstance(item, Counter) else item), guard
-        )
+        if isinstance(item, Counter):
+            item = Counter(item.sample + 1, False, item.start, item.stop)
+        loop.round(partial(body, item), guard)
     return loop.finish(otherwise)
+
+
+def _has_ended(item: Value) -> bool:
+    """The body has asked whether this round is the last, and was told so."""
+    parts = [value for _, value in item.entries] if isinstance(item, Seq) else [item]
+    return any(isinstance(part, Counter) and part.was_last for part in parts)
 
 
 def _is_routine(m: Machine, start: int) -> bool:
@@ -219,6 +233,7 @@ def needs_third_round(m: Machine, first: int, second: int) -> bool:
 def _each_yield(
     m: Machine, source: Generator, body: Callable[[Value], bool], otherwise: list[ast.stmt]
 ) -> bool:
+    m.gap("length", getattr(m.run.node, "iter", None))
     loop = _Loop(m, sampled=True)
 
     def consume(item: Value) -> None:
@@ -239,13 +254,15 @@ def for_statement(m: Machine, node: ast.For | ast.AsyncFor) -> bool:
         statements.assign(m, node.target, item)
         return statements.execute(m, node.body)
 
-    iterable = expressions.evaluate(m, node.iter)
+    iterable = unfollowed.evaluate_kept(m, node.iter)
     if isinstance(iterable, Handle):
         iterable = m.outside.iterable(m, iterable)
     return each(m, iterable, body, node.orelse)
 
 
 def while_statement(m: Machine, node: ast.While) -> bool:
+    if not isinstance(node.test, ast.Constant):
+        m.gap("length", node.test)
     loop = _Loop(m, sampled=True)
     starts: list[int] = []
     for position in range(3):

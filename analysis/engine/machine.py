@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 
 from ..record import paths
+from ..record.gaps import Gap, GapKind
 from ..record.graph import (
     ITEMS,
     Access,
@@ -21,7 +22,20 @@ from ..record.graph import (
     tensors_in,
 )
 from ..record.record import Record
-from ..record.values import NONE, Args, Choice, Formula, Frame, Holder, Modes, Options, Run, Seq, Value
+from ..record.values import (
+    NONE,
+    Args,
+    Choice,
+    Formula,
+    Frame,
+    Holder,
+    Instance,
+    Modes,
+    Options,
+    Run,
+    Seq,
+    Value,
+)
 from ..source import Source
 from .outside import Outside
 
@@ -66,9 +80,9 @@ class Machine:
         # What the program kept under a name that suggests a result, for a caller out of sight.
         self.results: list[Handle] = []
 
-    def finish(self, exhausted: bool) -> Record:
+    def finish(self) -> Record:
         self.record.files.update(self.modules)
-        return replace(self.record, end=self.time + 1, exhausted=exhausted)
+        return replace(self.record, end=self.time + 1)
 
     def tick(self) -> int:
         self.time += 1
@@ -77,6 +91,7 @@ class Machine:
     def decide(self) -> int:
         """The "true" outcome of a new decision."""
         self.decisions += 1
+        self.record.tests.append(self.gap("test", None))
         self.budget -= self.decisions / 500  # Each makes every later condition a longer number.
         return 1 << (3 * self.decisions - 3)
 
@@ -99,12 +114,11 @@ class Machine:
         return Choice(self._capped(flat))
 
     def _capped(self, options: Options) -> Options:
-        for _, dropped in options[:-MOST_OPTIONS]:
-            if isinstance(dropped, Handle) and all(
-                dropped is not kept for _, kept in options[-MOST_OPTIONS:]
-            ):
-                self.escape(dropped)
-        return options[-MOST_OPTIONS:]
+        kept = options[-MOST_OPTIONS:]
+        dropped = (value for _, value in options[:-MOST_OPTIONS] if isinstance(value, Handle))
+        if lost := [value for value in dropped if all(value is not other for _, other in kept)]:
+            self.gap("shortened", None, *lost)
+        return kept
 
     def fork(self, value: Value, action: Callable[[Value], Value]) -> Value:
         """Run the action on each thing that the value may be, under its condition."""
@@ -201,7 +215,7 @@ class Machine:
         tensor.node = self.node("leaf", None)
         tensor.node.leaf, tensor.node.needs_grad, tensor.node.may_need_grad = tensor, True, True
         tensor.grad = tensor.is_leaf = tensor.array_like = True
-        tensor.is_parameter = parameter
+        tensor.is_parameter, tensor.torch_on = parameter, (0,)
         self.record.leaves.append(tensor)
         return handle
 
@@ -214,14 +228,18 @@ class Machine:
             self.record.loads.append(Access(self.tick(), container, ITEMS, self.run, self.path, container))
 
     def read(self, value: Value) -> None:
+        if isinstance(value, Instance) and value.is_module and self.record.writes:
+            self.gap("shown", None, value)
         for guard, handle in self.tensors_in(value):
             memory = handle.tensor.storage.memory
             if memory.writes:
                 memory.reads.append((handle, self.tick(), self.path | guard))
 
-    def escape(self, value: Value) -> None:
-        for _, handle in self.tensors_in(value):
-            handle.tensor.storage.memory.escapes.append(handle)
+    def gap(self, kind: GapKind, site: ast.AST | None, *values: Value) -> Gap:
+        """The one way to approximate: say what was not followed, and which values it could reach."""
+        gap = Gap(kind, self.run, site, self.tick(), self.path, values, self.time)
+        self.record.gaps.append(gap)
+        return gap
 
     def changed(self, container: Holder, added: Value = NONE, site: ast.AST | None = None) -> None:
         self.record.stores.append(Access(self.tick(), container, ITEMS, self.run, self.path, added, site))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Hashable
 
-from ..record.graph import Handle
+from ..record.graph import Access, Handle
 from ..record.values import NONE, Holder, Instance, Options, Seq, Value, constant, options_of
 from ..source import is_pure, root_of
 from . import expressions
@@ -36,6 +36,7 @@ def follow(m: Machine, root: ast.expr, value: Value) -> None:
         holder = NONE
     if isinstance(holder, Holder) and key in holder.slots and len(used) == len(options_of(value)):
         m.put(holder, key, m.merge(used))
+        m.record.rebindings.append(Access(m.tick(), holder, key, m.run, m.path, m.merge(used), root))
         return
     for _, sequence in options_of(holder):
         if isinstance(sequence, Seq):

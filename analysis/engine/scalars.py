@@ -240,6 +240,7 @@ def _round_comparison(op: type[ast.cmpop], counter: Counter, offset: int, right:
     elif isinstance(stop, Plain) and isinstance(right, Plain) and right.root is stop.root:
         short_of_stop = stop.offset - right.offset + offset
     if short_of_stop == 1:
+        counter.was_last = not counter.first
         return not counter.first if op is ast.Eq else (op is ast.Lt and counter.first)
     return None
 

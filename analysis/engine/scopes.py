@@ -75,6 +75,10 @@ def look_up(m: Machine, name: str) -> Value:
     if found is None:
         meant = m.outside.unbound_name(name)
         found = External(meant) if meant else m.unknown(name, may_need_grad=True)
+        if meant:
+            m.gap("name", None).result = found
+        else:
+            m.gap("outside", None, found)
     frame.slots[name] = [(0, found)]
     return found
 

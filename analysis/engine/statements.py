@@ -7,8 +7,20 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..record import paths
-from ..record.values import NONE, Args, Context, Generator, Instance, Plain, Run, Value, is_number, options_of
-from ..source import names_in
+from ..record.graph import Handle
+from ..record.values import (
+    NONE,
+    Args,
+    Choice,
+    Context,
+    Generator,
+    Instance,
+    Plain,
+    Run,
+    Value,
+    is_number,
+    options_of,
+)
 from . import (
     attributes,
     augmented,
@@ -20,6 +32,7 @@ from . import (
     scalars,
     scopes,
     subscripts,
+    unfollowed,
 )
 from .machine import Exhausted, Machine
 
@@ -62,8 +75,10 @@ def assign(m: Machine, target: ast.expr, value: Value) -> None:
 def _assignment(m: Machine, node: ast.Assign | ast.AnnAssign) -> None:
     if node.value is None:
         return
-    value = expressions.evaluate(m, node.value)
-    for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+    targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+    unpacks = isinstance(targets[0], ast.Tuple | ast.List)
+    value = expressions.evaluate(m, node.value) if unpacks else unfollowed.evaluate_kept(m, node.value)
+    for target in targets:
         counts = m.sampling_since and isinstance(node.value, ast.BinOp) and is_number(value)
         if counts and ast.unparse(target) in ast.unparse(node.value):
             value = Plain("number")  # A count after a few sampled rounds says nothing of the real one.
@@ -81,25 +96,17 @@ def _expression(m: Machine, node: ast.Expr) -> None:
         m.read(value)  # A notebook shows it.
 
 
-def _skip(m: Machine, block: list[ast.stmt]) -> None:
-    """A setting may change, so a branch that it rules out still counts as a reader."""
-    if block:
-        m.record.skipped.append((block, m.run, m.tick()))
-        if m.frame.wrote:
-            for name in names_in(block, ast.Load):
-                for _, value in m.frame.slots.get(name, ()):
-                    m.read(value)
-
-
 def _if(m: Machine, node: ast.If) -> bool:
     answer = scalars.truth(m, expressions.evaluate(m, node.test))
     if not isinstance(answer, bool):
         if isinstance(node.body[-1], ast.Raise):
+            unfollowed.skip(m, "branch", node.body)
             return execute(m, node.orelse)
         if node.orelse and isinstance(node.orelse[-1], ast.Raise):
+            unfollowed.skip(m, "branch", node.orelse)
             return execute(m, node.body)
         return branch(m, answer, lambda: execute(m, node.body), lambda: execute(m, node.orelse))
-    _skip(m, node.orelse if answer else node.body)
+    unfollowed.skip(m, "branch", node.orelse if answer else node.body)
     return execute(m, node.body if answer else node.orelse)
 
 
@@ -138,7 +145,7 @@ def _match(m: Machine, node: ast.Match) -> bool:
             answer = True
         for pattern in ast.walk(case.pattern):
             if isinstance(pattern, ast.MatchAs) and pattern.name:
-                m.escape(subject)
+                m.gap("shortened", node.subject, subject)
                 scopes.bind(m, pattern.name, m.unknown())
         if isinstance(answer, bool):
             return execute(m, case.body) if answer else from_case(position + 1)
@@ -154,6 +161,8 @@ def _with(m: Machine, node: ast.With | ast.AsyncWith, position: int = 0) -> bool
     modes = m.modes
     manager = expressions.evaluate(m, item.context_expr)
     results: list[bool] = []
+    is_known = not isinstance(manager, Handle | Choice) and getattr(manager, "certain", True)
+    gap = None if is_known else m.gap("context", item.context_expr)
 
     def inside(entered: Value) -> None:
         if item.optional_vars:
@@ -173,10 +182,18 @@ def _with(m: Machine, node: ast.With | ast.AsyncWith, position: int = 0) -> bool
     if isinstance(manager, Instance) and (leave := attributes.special(m, manager, "__exit__")):
         calls.call(m, leave, Args([NONE, NONE, NONE]), item.context_expr)
     m.modes = modes
+    if gap:
+        gap.until = m.tick()
     return results[0]
 
 
 def _try(m: Machine, node: ast.Try) -> bool:
+    if node.handlers and all(_gives_constant(block) for block in (node.body, node.handlers[0].body)):
+        # It asks whether something raises, and either answer may be the true one.
+        alive = branch(
+            m, m.decide(), lambda: execute(m, node.body), lambda: execute(m, node.handlers[0].body)
+        )
+        return execute(m, node.finalbody) and alive
     outer = m.path
     exits = len(m.frame.exits) + len(m.breaks) + len(m.continues)
     alive = execute(m, node.body) and execute(m, node.orelse)
@@ -186,13 +203,22 @@ def _try(m: Machine, node: ast.Try) -> bool:
         alive = execute(m, node.handlers[0].body)
     else:
         for handler in node.handlers:
-            _skip(m, handler.body)
+            unfollowed.skip(m, "handler", handler.body)
     return execute(m, node.finalbody) and alive
 
 
+def _gives_constant(block: list[ast.stmt]) -> bool:
+    return isinstance(block[-1], ast.Return) and isinstance(block[-1].value, ast.Constant)
+
+
 def _return(m: Machine, node: ast.Return) -> bool:
-    value = expressions.evaluate(m, node.value) if node.value else NONE
+    value = unfollowed.evaluate_kept(m, node.value) if node.value else NONE
     m.frame.exits.append((m.path, value))
+    return False
+
+
+def _raise(m: Machine, node: ast.Raise) -> bool:
+    unfollowed.skip(m, "handler", [node])  # Whoever catches it gets what it names.
     return False
 
 
@@ -210,7 +236,7 @@ def _delete(m: Machine, node: ast.Delete) -> None:
 
 
 def _assert(m: Machine, node: ast.Assert) -> bool:
-    if m.frame.wrote:
+    if m.record.writes:
         m.read(expressions.evaluate(m, node.test))
     return not (isinstance(node.test, ast.Constant) and not node.test.value)
 
@@ -238,7 +264,7 @@ HANDLERS: dict[type[ast.AST], Callable[[Machine, Any], bool | None]] = {
     ast.Return: _return,
     ast.Break: _leave,
     ast.Continue: _leave,
-    ast.Raise: lambda m, node: False,
+    ast.Raise: _raise,
     ast.Delete: _delete,
     ast.Assert: _assert,
     ast.FunctionDef: _define,

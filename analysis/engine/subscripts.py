@@ -58,6 +58,8 @@ def put(m: Machine, container: Value, index: Value, value: Value, target: ast.Su
             m.outside.set_item(m, owner, index, value, target)
         else:
             m.read(value)
+            if not (isinstance(owner, Plain) and owner.kind == "array"):
+                m.gap("library", target, value)
             m.effect("output", owner)
         return NONE
 

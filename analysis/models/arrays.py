@@ -6,10 +6,11 @@ import ast
 
 from ..engine.machine import Machine
 from ..record.graph import Handle
-from ..record.values import Args, Plain, Seq, Value
+from ..record.values import Args, External, Plain, Seq, Value
 from . import unseen
 from .registry import Library
 
+SHARES_MEMORY = {"asarray", "asanyarray", "ascontiguousarray", "from_dlpack", "reshape", "ravel", "squeeze"}
 NUMPY_NUMBERS = {"sqrt", "log", "exp", "pi", "prod", "ceil", "floor", "power", "randint", "clip", "mean"}
 
 
@@ -21,8 +22,13 @@ def _has_array(args: Args) -> bool:
 
 
 def _call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
+    name = qualified.rpartition(".")[2]
+    if name in ("default_rng", "RandomState"):
+        return External("numpy.random")
     unseen.only_reads(m, args, draws=".random" in qualified)
-    is_number = qualified.rpartition(".")[2] in NUMPY_NUMBERS and not _has_array(args)
+    if name in SHARES_MEMORY:
+        m.gap("library", site, args.first())
+    is_number = name in NUMPY_NUMBERS and not _has_array(args)
     return Plain("number" if is_number else "array")
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from .. import conventions
 from ..engine.machine import Machine
 from ..record.graph import Handle
 from ..record.values import (
@@ -21,7 +22,7 @@ from ..record.values import (
     Value,
     constant,
 )
-from . import conventions, registry, unseen
+from . import registry, unseen
 from .torch import functions, tensor_members, tensors, writes
 
 NUMERIC_CONSTANTS = {"math.pi", "math.e", "math.inf", "numpy.pi", "numpy.inf", "torch.pi", "torch.inf"}
@@ -37,7 +38,7 @@ discarded = writes.discarded
 
 
 def unbound_name(name: str) -> str | None:
-    return conventions.CUSTOMARY.get(name)
+    return conventions.USUAL_NAMES.get(name)
 
 
 def decorator_context(name: str) -> Context | None:
@@ -63,11 +64,15 @@ def call(m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
         return unseen.call_function(m, callee.name, args, site)
     for argument in args.all():
         m.read(argument)
+    if not isinstance(callee, Plain) or callee.kind == "other":
+        m.gap("library", site, *args.all())
     return Plain(callee.kind) if isinstance(callee, Plain) else m.unknown()
 
 
 def call_unfollowed(m: Machine, callee: Function | Class, args: Args, site: ast.AST) -> Value:
-    return unseen.call_function(m, callee.name, args, site)
+    result = unseen.call_function(m, callee.name, args, site)
+    m.gap("call", site, callee)  # It may read the variables around it too.
+    return result
 
 
 def adopt(instance: Instance, bases: list[str]) -> None:
@@ -123,5 +128,5 @@ def assigned(m: Machine, holder: Holder, name: str, value: Value) -> None:
     if isinstance(holder, Instance):
         if name == "inplace" and isinstance(value, Const):
             m.record.flags.append((value, holder))
-    elif isinstance(value, Handle) and "loss" in name.lower():
+    elif isinstance(value, Handle) and conventions.LOSS.search(name):
         m.results.append(value)

@@ -1,41 +1,22 @@
-"""What is assumed of code out of sight.
+"""Code out of sight. Each call of it is a gap.
 
-An unknown callee is taken to save its input and its weights, to be deterministic, and perhaps to have
-saved its output or returned its input.
+A callee that is given data is modelled as a network would be, with weights and with saves that are not certain.
+Whether it is one, and so whether those count, is judged from the record (`record/trust.py`).
 """
 
 from __future__ import annotations
 
 import ast
-import re
 
+from .. import conventions
 from ..engine.machine import Machine
+from ..record.gaps import GapKind
 from ..record.graph import Handle, NetworkCall, Tensor
-from ..record.values import Args, Holder, Instance, Plain, Seq, Value
+from ..record.values import Args, Holder, Instance, Plain, Seq, Value, in_forward
 from .torch import networks, tensors, training
 from .torch.ops.schema import Op
 
 RETURNS_ITSELF = {"to", "cuda", "cpu", "train", "eval", "float", "double", "half", "apply", "share_memory"}
-KEEPS_ARGUMENTS = re.compile(
-    r"(append|appendleft|extend|insert|add|put|push|update|setdefault|store"
-    r"|remember|save|record|cache|memorize)(_|$)"
-)
-# Calls that fetch data or report, and run no network.
-NO_NETWORK = re.compile(
-    r"(step|reset|render|close|seed|get|pop|keys|values|items|copy|format|join|split|read|write|load|log|info"
-    r"|debug|warning|print|plot|clear|flush|set_description|set_postfix|parse_args|add_argument|index|count"
-    r"|size|next|sample_batch|sample_buffer|get_batch|state_dict|strip|replace|startswith"
-    r"|lower|astype|tolist)$"
-)
-DRAWS = {"sample", "rsample", "sample_normal", "reset_noise", "sample_noise"}
-SETTINGS = re.compile(
-    r"(^|[._])(args|cfg|conf|config|opt|opts|options|params|hp|hparams|settings|device|dir|path)\b"
-)
-CONSTRUCTS = re.compile(
-    r"(^|_)(class|cls|factory|builder)$|^(make|build|create|setup|init)_|^[A-Z][a-z]+[A-Z]"
-)
-# Callees that have no weights.
-PREPARES_DATA = re.compile(r"(^|\.)((\w+_)?transforms?|augment\w*|preprocess\w*|tokenizer)$")
 UNKNOWN_OP = Op("call", ())
 
 
@@ -53,8 +34,9 @@ def member(m: Machine, owner: Handle, name: str) -> Value:
     found.tensor.owner, found.tensor.dtype = tensor, tensor.dtype
     found.tensor.from_network = tensor.from_network
     found.tensor.storage.born = tensor.storage.born
+    found.tensor.kin = (tensor,) if tensor.from_network else ()
     if not tensor.from_network:
-        m.escape(found)
+        m.gap("outside", None, found)
     tensor.members.slots.setdefault(name, []).insert(0, (0, found))
     return found
 
@@ -63,7 +45,7 @@ def set_member(m: Machine, owner: Handle, name: str, value: Value, site: ast.AST
     if owner.tensor.members is None:
         owner.tensor.members = Holder(owner.tensor.storage.born)
     m.store(owner.tensor.members, name, value, site)
-    m.escape(value)
+    m.gap("outside", site, value)
 
 
 def weights_of(m: Machine, network: Handle) -> Handle:
@@ -83,15 +65,12 @@ def call_unknown(m: Machine, callee: Handle, args: Args, site: ast.AST) -> Value
         return result
     if receiver and name in RETURNS_ITSELF:
         return receiver
-    if KEEPS_ARGUMENTS.match(name) or NO_NETWORK.match(name):
-        keeps = KEEPS_ARGUMENTS.match(name) and not name.startswith(("add_scalar", "add_image", "add_hist"))
-        for argument in args.all():
-            (m.escape if keeps else m.read)(argument)
-        expose(m, args)
-        if not re.match(r"get|keys|values|items|format|size|index|count|copy|astype|tolist", name):
+    if conventions.NO_NETWORK.match(name):
+        result = _without_graph(m, callee, args, site, "args" if name == "parse_args" else "")
+        if not conventions.ONLY_LOOKS_UP.match(name):
             m.effect("output")
-        return m.unknown("args" if name == "parse_args" else "")
-    if name in DRAWS or name.startswith("sample"):
+        return result
+    if conventions.DRAWS.match(name):
         m.effect("draw")
     takes_data = any(
         _may_be_data(handle.tensor) for value in args.all() for _, handle in m.tensors_in(value, depth=2)
@@ -101,21 +80,35 @@ def call_unknown(m: Machine, callee: Handle, args: Args, site: ast.AST) -> Value
         # A method of something computed, such as a distribution.
         assert receiver
         if name == "sample":
+            m.read(receiver)
             return m.fresh(None, False)
         return call_function(m, name, args.after(receiver), site, network=tensor.from_network)
-    if takes_data and PREPARES_DATA.search(tensor.label):
+    if takes_data and conventions.PREPARES_DATA.search(tensor.label):
         return call_function(m, tensor.label, args, site)
-    if not takes_data or CONSTRUCTS.search(name or tensor.label):
-        expose(m, args)
+    if not takes_data or conventions.CONSTRUCTS.search(name or tensor.label):
         if isinstance(m.run.node, ast.Expr):
             m.effect("output")
-        return m.unknown()
+        return _without_graph(m, callee, args, site)
     m.record.network_calls.append(NetworkCall(callee, site, m.run, m.tick()))
-    return call_function(m, tensor.label, args, site, weights_of(m, callee), network=True)
+    return call_function(m, tensor.label, args, site, callee=callee, network=True)
+
+
+def _without_graph(m: Machine, callee: Handle, args: Args, site: ast.AST, label: str = "") -> Value:
+    expose(m, args)
+    m.read(m.sequence(args.all(), "tuple"))
+    gap = m.gap("call", site, *args.all(), *_receivers(callee))
+    gap.result = m.unknown(label)
+    return gap.result
+
+
+def _receivers(callee: Handle | None) -> list[Value]:
+    """A method that an object inherits from out of sight can read that object."""
+    owner = callee.tensor.owner if callee else None
+    return [owner.part_of] if owner and owner.part_of and owner.part_of.cls else []
 
 
 def _may_be_data(tensor: Tensor) -> bool:
-    return tensor.array_like or tensor.from_network or not SETTINGS.search(tensor.label)
+    return tensor.array_like or tensor.from_network or not conventions.SETTINGS.search(tensor.label)
 
 
 def expose(m: Machine, args: Args) -> None:
@@ -130,36 +123,57 @@ def expose(m: Machine, args: Args) -> None:
 
 
 def call_function(
-    m: Machine, name: str, args: Args, site: ast.AST, weights: Handle | None = None, network: bool = False
+    m: Machine,
+    name: str,
+    args: Args,
+    site: ast.AST,
+    kind: GapKind = "call",
+    callee: Handle | None = None,
+    network: bool = False,
 ) -> Value:
     given = args.all()
     expose(m, args)
-    for argument in given:
-        m.read(argument)
+    m.read(m.sequence(given, "tuple"))
+    gap = m.gap(kind, site, *given, *_receivers(callee))
+    weights = weights_of(m, callee) if callee else None
     operands = tensors.gather_operands(m, {str(position): value for position, value in enumerate(given)})
     inputs = [found for group in operands.values() for found in group]
     if weights and not _is_frozen(weights.tensor):
         operands["weight"] = [(0, weights)]
+    if m.record.trains and any(handle.tensor.array_like for _, handle in inputs):
+        # It may run the networks that it is given.
+        handed = (value for value in given if isinstance(value, Instance) and value.is_module)
+        operands["networks"] = [(0, h) for module in handed for h in networks.parameters(m, module)]
     if isinstance(m.run.node, ast.Expr) and m.run.node.value is site:
         m.effect("output")
     node = tensors.record(m, UNKNOWN_OP._replace(name=name), operands, site)
     first = inputs[0][1] if inputs and isinstance(args.first(), Handle) else None
     result = m.fresh(node, None if node else False, array_like=False, alias_of=first)
     result.rank = result.tensor
+    gap.result, gap.node, gap.weights = result, node, weights.tensor if weights else None
+    if in_forward(m.run):
+        result.tensor.kin = tuple(handle.tensor for _, handle in inputs)
     result.tensor.from_network = network or any(
         h.tensor.array_like or h.tensor.from_network for _, h in inputs
     )
     result.tensor.dtype = "other" if any(h.tensor.dtype == "other" for _, h in inputs) else None
     if node:
-        node.unseen = True
+        node.unseen = node.takes_data = True
         node.needs_grad = any(handle.tensor.grad for _, handle in inputs)
-        for guard, handle in inputs:
+        for guard, handle in inputs if kind != "library" else ():
             tensors.save(m, node, handle, "input", guard, certain=False)
         if weights:
             tensors.save(m, node, weights, "weights", certain=False)
-        if result.tensor.from_network:
+        if result.tensor.from_network and kind != "library" and not _is_plain_layer(m, callee, site):
             tensors.save(m, node, result, "output", certain=False)
     return result
+
+
+def _is_plain_layer(m: Machine, callee: Handle | None, site: ast.AST) -> bool:
+    """Only for a whole class with no training in sight. Whoever pastes a fragment has met the error."""
+    if m.record.trains or callee is None or callee.tensor.owner or not isinstance(site, ast.Call):
+        return False
+    return isinstance(site.func, ast.Attribute) and bool(conventions.PLAIN_LAYER.search(site.func.attr))
 
 
 def _is_frozen(leaf: Tensor) -> bool:
@@ -176,7 +190,7 @@ def batches(m: Machine, source: Handle) -> Value:
     tensor = source.tensor
     if tensor.array_like or not tensor.node or tensor.node.op != "input":
         return source
-    if re.search(r"loader|dataset|data_?iter|batches", tensor.label, re.IGNORECASE):
+    if conventions.LOADER.search(tensor.label):
         return m.sequence([m.unknown(), m.unknown()], vague=True)
     return source
 

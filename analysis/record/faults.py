@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from .graph import Backward, Node, Save, Step, Write
 from .passes import Passes
-from .values import Run
+from .values import in_forward
 
 # Writes past the first few to one save tell nothing new.
 MOST_WRITES_PER_SAVE = 12
@@ -33,7 +33,12 @@ class Fault:
     @property
     def certain(self) -> bool:
         in_graph = self.backward.real or self.node.needs_grad or in_forward(self.node.run)
-        return self.save.certain and self.write.certain and in_graph
+        return self.save.certain and self.write.certain and in_graph and self.raises is True
+
+    @property
+    def raises(self) -> bool | None:
+        """False where torch goes on with a wrong gradient; None where a setting decides."""
+        return self.save.checked and self.write.counted
 
 
 @dataclass(eq=False)
@@ -44,10 +49,6 @@ class Freed:
     earlier: Backward
     step: Step
     backward: Backward
-
-
-def in_forward(run: Run) -> bool:
-    return any(outer.frame.function and outer.frame.function.name == "forward" for outer in run.stack())
 
 
 def spoiled_saves(passes: Passes) -> list[Fault]:
@@ -62,7 +63,9 @@ def spoiled_saves(passes: Passes) -> list[Fault]:
                     if write.time > backward.time:
                         break
                     target = write.handle.tensor
-                    if not target.array_like or (write.step and passes.has_no_gradient(write.step, target)):
+                    if not (target.array_like or (target.from_network and write.kind == "augmented")) or (
+                        write.step and passes.has_no_gradient(write.step, target)
+                    ):
                         continue
                     if any(record.possible(c | save.path | write.path) for c in conditions):
                         fault = Fault(node, save, write, backward)
@@ -95,3 +98,10 @@ def freed_nodes(passes: Passes) -> list[Freed]:
 def is_forbidden(write: Write) -> bool:
     """What torch refuses on the spot: a write to a leaf that needs a gradient, or to a piece of a split."""
     return write.recorded and bool(write.target_grad) and (write.on_leaf or write.handle.piece is not None)
+
+
+Update = Write | Step
+
+
+def update_of(fault: Fault | Freed) -> Update:
+    return fault.write if isinstance(fault, Fault) else fault.step

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -21,14 +21,12 @@ ITEMS = "<items>"
 class Memory:
     """Bytes that may be shared. Decides who could notice if a write went elsewhere."""
 
-    __slots__ = ("escapes", "identity_uses", "reads", "retained", "writes")
+    __slots__ = ("identity_uses", "reads", "retained", "writes")
 
     def __init__(self) -> None:
         self.writes: list[Write] = []
         # Handle, time and path. Only reads after a write are kept.
         self.reads: list[tuple[Handle, int, int]] = []
-        # Handles that code out of sight may read at any time.
-        self.escapes: list[Handle] = []
         # Uses that need this very tensor and not a copy, such as `.grad`.
         self.identity_uses: list[Handle] = []
         # `retain_grad()` follows a tensor through in-place writes, but not into a copy.
@@ -59,14 +57,19 @@ class Tensor:
         "is_clone",
         "is_leaf",
         "is_parameter",
+        "kin",
         "label",
         "maybe_frozen",
         "members",
         "node",
+        "not_torch_on",
         "outcome",
         "owner",
+        "part_of",
         "reordered",
         "storage",
+        "switches",
+        "torch_on",
         "weights",
     )  # fmt: skip
 
@@ -75,8 +78,13 @@ class Tensor:
         self.node = node
         # Whether it requires a gradient; None where that is not known.
         self.grad = grad
-        # There is evidence that it is a tensor.
+        # It is used as a tensor or an array would be, and not as a container or a network.
         self.array_like = array_like
+        # The conditions under which it is shown to belong to torch, and those under which it does not.
+        self.torch_on: tuple[int, ...] = (0,) if array_like else ()
+        self.not_torch_on: tuple[int, ...] = ()
+        # It belongs to torch if one of these does.
+        self.kin: tuple[Tensor, ...] = ()
         self.dtype: str | None = None
         self.is_clone = False
         # Computed from a tensor with reordered axes, whose layout in memory it may have kept.
@@ -88,13 +96,30 @@ class Tensor:
         self.exposed = False
         # A leaf that may be frozen, or left out of an optimizer, by a test that is not understood.
         self.maybe_frozen = False
+        # Each change of its `requires_grad`, with its condition. None stands for a setting.
+        self.switches: tuple[tuple[int, bool | None], ...] = ()
         self.label = ""
         # The rest is for unknown values: their attributes, whose attribute they are, and their weights.
         self.members: Holder | None = None
         self.owner: Tensor | None = None
+        self.part_of: Instance | None = None
         self.weights: Handle | None = None
         self.derived: dict[Hashable, Value] | None = None
         self.outcome = 0
+
+    def is_torch(self, path: int, trusted: Container[Tensor] = ()) -> bool:
+        """Whether it belongs to torch wherever the condition holds, given that the trusted ones do."""
+        if any(path & own == own for own in self.not_torch_on):
+            return False
+        pending, seen = [self], {self}
+        while pending:
+            tensor = pending.pop()
+            if tensor in trusted or any(path & own == own for own in tensor.torch_on):
+                return True
+            fresh = [other for other in tensor.kin if other not in seen]
+            seen.update(fresh)
+            pending += fresh
+        return False
 
 
 class Handle(Value):
@@ -149,7 +174,10 @@ class Save(NamedTuple):
     what: SavedAs
     time: int
     path: int
+    # False where it depends on whether another operand needs a gradient, or on a callee out of sight.
     certain: bool
+    # Whether torch notices a write to it.
+    checked: bool = True
 
 
 class Node:
@@ -163,6 +191,7 @@ class Node:
         "run",
         "saves",
         "site",
+        "takes_data",
         "time",
         "unseen",
         "weighted",
@@ -183,6 +212,9 @@ class Node:
         self.may_need_grad = False
         # It depends on weights, seen or not.
         self.weighted = False
+        # It is computed from more than weights and constants.
+        self.takes_data = False
+        # It stands for a call out of sight.
         self.unseen = False
 
 
@@ -209,8 +241,20 @@ class Write:
     # False where only a naming convention says that the target is written.
     certain: bool = True
     step: Step | None = None
+    # Whether it moves the version counter. None where a setting decides.
+    counted: bool | None = True
     # The out-of-place op that gives the same values.
     twin: str | None = None
+
+    @property
+    def is_borrowed(self) -> bool:
+        """The tensor was there before this call. A layer's flag is judged by its readers alone."""
+        frame = self.run.frame
+        return (
+            self.kind != "flag"
+            and frame.function is not None
+            and self.handle.tensor.storage.born < frame.born
+        )
 
 
 @dataclass(eq=False)
@@ -240,10 +284,12 @@ class Step:
     time: int
     path: int
     clears: bool = False
+    # The optimizer's name, where only that says which leaves it holds.
+    named: str | None = None
 
 
 # "weights" is a use of a parameter's value or gradient outside a forward pass.
-EffectKind = Literal["draw", "statistics", "output", "schedule", "weights", "mode"]
+EffectKind = Literal["draw", "statistics", "output", "schedule", "weights", "mode", "consumes"]
 
 
 class Effect(NamedTuple):

@@ -119,6 +119,14 @@ class History:
                 found.setdefault(handle, []).append(access)
         return found
 
+    @cached_property
+    def _rebindings(self) -> dict[Slot, list[Access]]:
+        return _by_slot(self.record.rebindings)
+
+    def changes(self, holder: Holder, key: Hashable) -> list[Access]:
+        """The stores to a slot, and those that a rebinding would add, in no order."""
+        return [*self.stores.get((holder, key), ()), *self._rebindings.get((holder, key), ())]
+
     def definitions(self, slot: Slot, time: int, path: int) -> list[Access]:
         """The stores whose value the slot may hold at that moment, latest first."""
         stores = self.stores.get(slot, [])

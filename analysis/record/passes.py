@@ -59,18 +59,14 @@ def executed(backward: Backward, severed: Severed | None = None) -> Reach:
 
 
 def fed_by_data(nodes: Iterable[Node]) -> set[Tensor]:
-    """The leaves that these nodes use for more than a penalty on their size."""
-    return {
-        edge.node.leaf
+    """The leaves that these nodes use for more than a penalty that is added to the loss."""
+    meetings = (
+        edge
         for node in nodes
         for edge in node.edges
-        if edge.node.leaf and not _is_penalty(node, edge.node)
-    }
-
-
-def _is_penalty(node: Node, leaf: Node) -> bool:
-    squares = node.op in ("Mult", "mul") and [edge.node for edge in node.edges] == [leaf, leaf]
-    return squares or node.op in ("Pow", "pow", "square", "abs", "norm", "vector_norm")
+        if node.takes_data and not edge.node.takes_data and (edge.node.leaf or node.saves)
+    )
+    return {node.leaf for node in reach(meetings) if node.leaf}
 
 
 class Passes:
@@ -144,6 +140,20 @@ class Passes:
         return found or {
             node.leaf for node in self.nodes(backward) if node.leaf and not node.leaf.storage.writes
         }
+
+    def cut_off(self, backward: Backward, severed: Severed) -> set[Node]:
+        """The nodes whose gradient from this backward would change without these edges."""
+        nodes = self.nodes(backward)
+        edges = (*backward.roots, *(edge for node in nodes for edge in node.edges))
+        return reach(filter(severed, edges), backward.path).keys() & nodes
+
+    def loses_gradient(self, backward: Backward, severed: Severed) -> bool:
+        """Whether a term of a gradient that is used passes through these edges."""
+        if not (cut := self.cut_off(backward, severed)):
+            return False
+        if not backward.real or not executed(backward, severed):
+            return True
+        return not self.learners(backward).isdisjoint(node.leaf for node in cut)
 
     def is_trained(self, leaf: Tensor) -> bool:
         """Stepped by an optimizer or by hand, as against refreshed by a copy."""

@@ -8,6 +8,7 @@ from typing import Literal
 
 from ..project import Project
 from . import paths
+from .gaps import Gap
 from .graph import Access, Backward, Discard, Effect, Handle, NetworkCall, Step, Tensor, Write
 from .values import Const, Instance, Run
 
@@ -23,9 +24,8 @@ class Record:
     trains: bool
     # The entry is a function: callers out of sight may hold what goes in and comes out.
     is_open: bool
-    # A time after all events, and whether the budget ended the run before the program did.
+    # A time after all events.
     end: int = 0
-    exhausted: bool = False
 
     loads: list[Access] = field(default_factory=list)
     stores: list[Access] = field(default_factory=list)
@@ -41,8 +41,11 @@ class Record:
     leaves: list[Tensor] = field(default_factory=list)
     # Each `inplace` flag, with the layer that it was given to.
     flags: list[tuple[Const, Instance]] = field(default_factory=list)
-    # Branches that a constant ruled out.
-    skipped: list[tuple[list[ast.stmt], Run, int]] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    # The gap of each decision, in the order of their bits in a path.
+    tests: list[Gap] = field(default_factory=list)
+    # Where a write or a detach names a variable, as if it had set that variable anew.
+    rebindings: list[Access] = field(default_factory=list)
     # Expressions that were at some time no tensor, and `+=` statements that extended a container.
     not_tensors: set[ast.AST] = field(default_factory=set)
     # Names and attributes that an assignment in their place would not simply rebind.
@@ -55,6 +58,14 @@ class Record:
     # Sets of outcomes that cannot all hold, though no two of them are opposites.
     impossible: list[int] = field(default_factory=list)
     _possible: dict[int, bool] = field(default_factory=dict)
+
+    @property
+    def spent(self) -> Gap | None:
+        """Where the budget ended the run before the program did."""
+        return self.gaps[-1] if self.gaps and self.gaps[-1].kind == "work" else None
+
+    def test_of(self, outcome: int) -> Gap:
+        return self.tests[(outcome.bit_length() - 1) // 3]
 
     def possible(self, path: int) -> bool:
         if path not in self._possible:

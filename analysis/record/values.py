@@ -69,14 +69,25 @@ class Plain(Value):
         self.formula: Formula | None = None
 
 
+class Text(Plain):
+    """A string of which only the start is known."""
+
+    __slots__ = ("start",)
+
+    def __init__(self, start: str) -> None:
+        super().__init__()
+        self.start = start
+
+
 class Counter(Plain):
     """The variable of a loop that is run twice: once as its first round, once as a later and last one."""
 
-    __slots__ = ("first", "sample", "start", "stop")
+    __slots__ = ("first", "sample", "start", "stop", "was_last")
 
     def __init__(self, sample: int, first: bool, start: int | None = None, stop: Value | None = None) -> None:
         super().__init__("number")
         self.sample, self.first, self.start, self.stop = sample, first, start, stop
+        self.was_last = False
 
 
 @dataclass(eq=False)
@@ -147,7 +158,7 @@ class Frame(Holder):
 
     __slots__ = (
         "caller", "depth", "exits", "function", "importing", "on_yield", "outer", "pending", "receiver",
-        "shared", "source", "wrote",
+        "shared", "source",
     )  # fmt: skip
 
     def __init__(self, born: int, source: Source, outer: Frame | None, caller: Run | None) -> None:
@@ -166,7 +177,6 @@ class Frame(Holder):
         self.shared: dict[str, Frame] = {}
         self.exits: Options = []
         self.on_yield: Callable[[Value], None] | None = None
-        self.wrote = False
 
 
 class Run:
@@ -211,6 +221,7 @@ class Function(Value):
     # What the project's own decorators made of it, and the function that they were given.
     wrapper: Value | None = None
     inner: Function | None = None
+    has_unseen_decorator: bool = False
 
     @property
     def name(self) -> str:
@@ -231,7 +242,17 @@ class Class(Value):
 
 
 class Instance(Holder):
-    __slots__ = ("cls", "content", "flag_argument", "hidden", "is_distribution", "is_module", "native", "run")
+    __slots__ = (
+        "cls",
+        "content",
+        "flag_argument",
+        "hidden",
+        "is_distribution",
+        "is_module",
+        "native",
+        "run",
+        "traffic",
+    )
 
     def __init__(self, born: int, cls: Class | None, run: Run, native: str = "") -> None:
         super().__init__(born)
@@ -245,6 +266,8 @@ class Instance(Holder):
         self.content: Seq | Dict | None = None
         # Where a layer's `inplace=` was handed on from elsewhere.
         self.flag_argument: Origin | None = None
+        # What a module has been given and has returned, all of which a hook on it could keep.
+        self.traffic: list[tuple[int, Value]] = []
         # Stands for the part of the object that is out of sight.
         self.hidden: Handle | None = None
 
@@ -323,6 +346,8 @@ class Modes(NamedTuple):
     grad: bool = True
     autocast: bool = False
     copies_saves: bool = False
+    # Whether torch notices a write to what is saved now.
+    checks_saves: bool = True
 
 
 @dataclass(eq=False)
@@ -330,6 +355,8 @@ class Context(Value):
     """A context manager or decorator that changes the modes."""
 
     change: Callable[[Modes], Modes] = lambda modes: modes
+    # False where a setting decides what it does.
+    certain: bool = True
 
 
 def options_of(value: Value) -> Options:
@@ -346,3 +373,7 @@ def is_number(value: Value) -> bool:
     if isinstance(value, Const):
         return isinstance(value.value, int | float)
     return isinstance(value, Plain) and value.kind == "number"
+
+
+def in_forward(run: Run) -> bool:
+    return any(outer.frame.function and outer.frame.function.name == "forward" for outer in run.stack())

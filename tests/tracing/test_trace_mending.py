@@ -78,11 +78,20 @@ def static(monkeypatch):
             text = project.texts[path]
             if old is not None and old in text:
                 line = text[: text.index(old)].count("\n") + 1
-                finding = Finding(Place(path, line, 1, line, 2), rule, "error", "")
+                finding = Finding(
+                    Place(path, line, 1, line, 2),
+                    rule,
+                    "error",
+                    "",
+                    training_rank=1 if rule == "step-before-backward" else None,
+                )
                 if wanted(finding, project):
                     changed = {path: text.replace(old, new)}
                     return Outcome(
-                        project.with_texts(changed), Analysis(), changed, [(finding, Repair("so.", ()))]
+                        project.with_texts(changed),
+                        Analysis(),
+                        changed,
+                        [(finding, Repair("so.", (), safe=True))],
                     )
             return Outcome(project, Analysis())
 
@@ -105,7 +114,7 @@ def reasons(result):
         (["y = x.exp()", "y[0] = 0", "y[1] = 1"], ["y = x.exp()", "y = y.clone()", "y[0] = 0", "y[1] = 1"]),
         (
             ["y = x + 1", "y[0] = y[1] * y[2]"],
-            ["y = x + 1", "update = y[1] * y[2]", "y = y.clone()", "y[0] = update"],
+            ["y = x + 1", "value = y[1] * y[2]", "y = y.clone()", "y[0] = value"],
         ),
         (["y = nn.ELU(1.0, True)(x.exp())"], ["y = nn.ELU(1.0, False)(x.exp())"]),
         (

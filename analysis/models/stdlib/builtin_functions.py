@@ -18,6 +18,7 @@ from ...record.values import (
     Plain,
     Seq,
     Slice,
+    Text,
     Value,
     constant,
 )
@@ -49,7 +50,7 @@ def text_method(m: Machine, text: Const, name: str, args: Args) -> Value:
             return Const(result)
     for argument in args.all():
         m.read(argument)
-    return Plain()
+    return Text(text.value.partition("{")[0]) if isinstance(text.value, str) and name == "format" else Plain()
 
 
 def _sum(m: Machine, args: Args, site: ast.AST) -> Value:

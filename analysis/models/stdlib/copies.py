@@ -11,6 +11,8 @@ from ...record.values import Args, Dict, Instance, Seq, Value, options_of
 def shallow_copy(m: Machine, value: Value) -> Value:
     if isinstance(value, Seq):
         return containers.copy_of(m, value, value.kind)
+    if isinstance(value, Instance):
+        m.gap("library", None, value)  # The copy goes on holding what the original lets go of.
     return containers.new_dict(m, Args([value])) if isinstance(value, Dict) else value
 
 

@@ -144,6 +144,7 @@ def flatten(m: Machine, args: Args, site: ast.AST) -> Value:
 
 
 def _next(m: Machine, args: Args, site: ast.AST) -> Value:
+    m.effect("consumes")
     found, _ = loops.collect(m, args.first())
     if not isinstance(args.first(), Seq) or not found:
         return found[0][1] if found else m.unknown()

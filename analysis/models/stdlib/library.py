@@ -6,7 +6,7 @@ import ast
 import sys
 
 from ...engine.machine import Machine
-from ...record.values import Args, Const, Dict, Instance, Method, Plain, Seq, Value
+from ...record.values import Args, Const, Dict, External, Instance, Method, Plain, Range, Seq, Value
 from .. import unseen
 from ..registry import Library
 from . import builtin_functions
@@ -15,14 +15,44 @@ GIVES_NUMBERS = {"math", "random", "time"}
 GIVES_SETTINGS = {"argparse", "pickle", "json", "importlib", "configparser"}
 
 
+# These keep nothing that they are given, and give no tensor back.
+ONLY_READS = GIVES_NUMBERS | GIVES_SETTINGS | {
+    "os", "sys", "pathlib", "shutil", "glob", "logging", "warnings", "datetime", "re", "string", "statistics",
+    "pprint", "csv", "gc", "tempfile", "hashlib", "textwrap", "platform", "subprocess", "uuid", "numbers",
+}  # fmt: skip
+READING_BUILTINS = {
+    "any",
+    "all",
+    "repr",
+    "format",
+    "hash",
+    "id",
+    "open",
+    "input",
+    "divmod",
+    "ord",
+    "chr",
+    "dir",
+}
+
+
 def _call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value | None:
     if (result := builtin_functions.call(m, qualified, args, site)) is not None:
         return result
-    package = qualified.partition(".")[0]
-    unseen.only_reads(m, args, draws=package == "random")
-    if package in GIVES_NUMBERS:
-        return Plain("number")
-    return m.unknown("settings") if package in GIVES_SETTINGS else Plain()
+    package, _, name = qualified.partition(".")
+    if qualified == "random.Random":
+        return External("random")
+    if package in ONLY_READS or (package == "builtins" and name in READING_BUILTINS):
+        unseen.only_reads(m, args, draws=package == "random")
+        if qualified == "logging.getLogger":
+            return External("logging")
+        if package in GIVES_NUMBERS:
+            return Plain("number")
+        return m.unknown("settings") if package in GIVES_SETTINGS else Plain()
+    if all(isinstance(value, Const | Plain | Range | External) for value in args.all()):
+        m.gap("library", site)
+        return Plain()
+    return unseen.call_function(m, name, args, site, "library")
 
 
 def _adopt(instance: Instance, base: str) -> bool:

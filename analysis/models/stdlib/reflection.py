@@ -6,7 +6,8 @@ import ast
 
 from ...engine import attributes, classes, scalars
 from ...engine.machine import Builtin, Machine
-from ...record.graph import Handle
+from ...record import paths
+from ...record.graph import Handle, Tensor
 from ...record.values import (
     FALSE,
     NONE,
@@ -16,6 +17,7 @@ from ...record.values import (
     Const,
     Dict,
     External,
+    Frame,
     Function,
     Instance,
     Partial,
@@ -40,26 +42,42 @@ CONTAINER_TYPES = {"list": ("list",), "tuple": ("tuple", "pieces"), "Sequence": 
 
 def is_instance(m: Machine, value: Value, types: Value) -> Value:
     def check(option: Value) -> Value:
-        answers = [_is_instance(option, cls) for cls in _flat_types(types)]
+        answers = [_is_instance(option, cls, m.path) for cls in _flat_types(types)]
         if True in answers or None not in answers:
             return TRUE if True in answers else FALSE
-        return scalars.compare(m, ast.Eq, option, External(f"<type of {getattr(types, 'name', id(types))}>"))
+        answer = scalars.compare(
+            m, ast.Eq, option, External(f"<type of {getattr(types, 'name', id(types))}>")
+        )
+        if isinstance(option, Handle) and isinstance(answer, Plain):
+            _narrow(option.tensor, _flat_types(types), answer.outcome)
+        return answer
 
     return m.fork(value, check)
+
+
+def _narrow(tensor: Tensor, types: list[Value], outcome: int) -> None:
+    are_tensors = [isinstance(cls, External) and cls.name.endswith(("Tensor", "Variable")) for cls in types]
+    if all(are_tensors):
+        tensor.torch_on += (outcome,)
+    tensor.not_torch_on += (paths.opposite(outcome) if any(are_tensors) else outcome,)
 
 
 def _flat_types(types: Value) -> list[Value]:
     return [t for _, item in types.entries for t in _flat_types(item)] if isinstance(types, Seq) else [types]
 
 
-def _is_instance(value: Value, cls: Value) -> bool | None:
+def _is_instance(value: Value, cls: Value, path: int) -> bool | None:
     if not isinstance(cls, Class | External) or isinstance(value, Plain):
         return None if not isinstance(cls, External) or not cls.name.startswith("torch") else False
     name = cls.name.rpartition(".")[2]
     if isinstance(value, Handle):
+        if not value.tensor.array_like:
+            return None
         if name == "Parameter":
-            return value.tensor.is_parameter if value.tensor.array_like else None
-        return name in ("Tensor", "Variable") if value.tensor.array_like else None
+            return value.tensor.is_parameter
+        if name in ("Tensor", "Variable", "ndarray") and not value.tensor.is_torch(path):
+            return None
+        return name in ("Tensor", "Variable")
     if isinstance(cls, Class):
         own = value.cls if isinstance(value, Instance) else value.record if isinstance(value, Seq) else None
         return bool(own and classes.inherits(own, cls))
@@ -85,7 +103,8 @@ def _type(m: Machine, args: Args, site: ast.AST) -> Value:
         return value.cls or External(f"torch.nn.{value.native}")
     if isinstance(value, Seq) and value.kind in ("list", "tuple"):
         return value.record or External(f"builtins.{value.kind}")
-    return External("torch.Tensor") if isinstance(value, Handle) and value.tensor.array_like else m.unknown()
+    is_tensor = isinstance(value, Handle) and value.tensor.array_like and value.tensor.is_torch(m.path)
+    return External("torch.Tensor") if is_tensor else m.unknown()
 
 
 def _has(m: Machine, owner: Value, name: str) -> bool | None:
@@ -103,6 +122,7 @@ def _get_attribute(m: Machine, args: Args, site: ast.AST) -> Value:
 
     def named(key: Value) -> Value:
         if not isinstance(name := constant(key), str):
+            m.gap("shortened", site, owner)
             return _any_attribute(m, owner, key)
         return default if default and _has(m, owner, name) is False else attributes.get(m, owner, name, site)
 
@@ -124,7 +144,7 @@ def _set_attribute(m: Machine, args: Args, site: ast.AST) -> Value:
     owner, name, value = args.first(), constant(args.get(1)), args.get(2) or NONE
     if not isinstance(name, str):
         name = f"<{len(getattr(owner, 'slots', ()))}>"
-        m.escape(value)
+        m.gap("shortened", site, value)
     attributes.assign(m, owner, name, value, site)
     return NONE
 
@@ -138,9 +158,10 @@ def _has_attribute(m: Machine, args: Args, site: ast.AST) -> Value:
 def _any_variable(m: Machine, args: Args, site: ast.AST) -> Value:
     if isinstance(holder := args.first(), Instance):
         return attributes.slots_as_dict(holder)
-    for options in (*m.frame.slots.values(), *m.run.frame.slots.values()):
-        for _, value in options:
-            m.escape(value)
+    frames: list[Frame] = [m.frame]
+    while frames[-1].outer:
+        frames.append(frames[-1].outer)
+    m.gap("library", site, *frames, *args.all())
     return m.unknown()
 
 

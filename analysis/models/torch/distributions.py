@@ -7,7 +7,7 @@ import ast
 from ...engine.machine import Machine
 from ...record.values import Args, Instance, Method, Value
 from .. import unseen
-from . import tensors
+from . import tensorhood, tensors
 from .ops import table
 
 # The graph node of the constructor, which every member's result depends on.
@@ -22,6 +22,7 @@ def initialise(m: Machine, instance: Instance, args: Args, site: ast.AST) -> Non
     row = table.distribution(instance.native)
     given = tensors.bind(row.init, args) if row else {str(n): value for n, value in enumerate(args.all())}
     for name, value in given.items():
+        tensorhood.show(m, value)
         m.put(instance, ("<given>", name), value)
     if row and row.init.saves:
         m.put(instance, ("<given>", BUILT), tensors.apply(m, row.init, dict(given), site))
@@ -55,4 +56,4 @@ def call_method(m: Machine, instance: Instance, name: str, args: Args, site: ast
         m.effect("draw")
         if name != "rsample":
             return m.fresh(None, False)
-    return unseen.call_function(m, name, args.after(*given.values()), site)
+    return unseen.call_function(m, name, args.after(*given.values()), site, "op")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 
 from ...engine import attributes, calls, classes, loops
 from ...engine.machine import Machine
@@ -14,6 +15,7 @@ from ...record.values import (
     Const,
     Context,
     External,
+    Function,
     Instance,
     Partial,
     Plain,
@@ -21,9 +23,9 @@ from ...record.values import (
     Value,
     constant,
 )
-from .. import unseen
+from .. import reporting, unseen
 from ..stdlib import reflection
-from . import distributions, loaders, networks, tensor_members, tensors, training, writes
+from . import distributions, loaders, networks, tensor_members, tensorhood, tensors, training, writes
 from .ops import table
 from .ops.schema import Op
 
@@ -106,6 +108,8 @@ def call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
         saved.entries += [(m.path, value) for value in args.positional[1:]]
         return NONE
     qualified = qualified.replace(".cuda.Float", ".Float").replace("torch.functional.", "torch.")
+    if qualified.startswith("torch.utils.tensorboard"):
+        return reporting.report(m, qualified, args, site)
     if (result := tensor_members.call_function(m, qualified, args, site)) is not None:
         return result
     owner, _, name = qualified.rpartition(".")
@@ -116,7 +120,7 @@ def call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
         enabled = constant(first, True) is not False
         if isinstance(m.run.node, ast.Expr):
             m.modes = m.modes._replace(grad=enabled)
-        return _setting(grad=enabled)
+        return replace(_setting(grad=enabled), certain=isinstance(first, Const))
     if name[:1].isupper() and (made := _construct(m, qualified, args, site)) is not None:
         return made
     if isinstance(first, Instance) and owner.rpartition(".")[2][:1].isupper() and name not in PASS_THROUGH:
@@ -135,7 +139,12 @@ def call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
         keywords = {
             k: v for k, v in args.keywords.items() if k not in ("use_reentrant", "preserve_rng_state")
         }
-        return calls.call(m, first, Args(args.positional[1:], keywords), site)
+        outer = m.modes
+        # Without reentry, the saves go through hooks, which switch the version check off.
+        m.modes = outer._replace(checks_saves=constant(args.keywords.get("use_reentrant")) is not False)
+        result = calls.call(m, first, Args(args.positional[1:], keywords), site)
+        m.modes = outer
+        return result
     if owner.startswith("torch.func"):
         m.record.traits.add("replays-forward")
     if name.startswith("clip_grad"):
@@ -161,11 +170,15 @@ def call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
         if name in ("manual_seed", "save"):
             m.effect("draw" if name == "manual_seed" else "output")
         return Const(False) if name in ("is_scripting", "is_tracing", "is_in_onnx_export") else Plain()
-    result = unseen.call_function(m, name, args, site)
+    is_op = name.islower() and not any(
+        isinstance(v, Function | Partial) or getattr(v, "is_module", False) for v in args.all()
+    )
+    result = unseen.call_function(m, name, args, site, "op" if is_op else "library")
     if isinstance(result, Handle) and name == "load":
         result.tensor.dtype = "other"
     elif isinstance(result, Handle) and owner in ("torch", "torch.nn.functional"):
         result.tensor.array_like = name.islower()
+        tensorhood.show(m, result)
     return result
 
 
@@ -206,5 +219,7 @@ def _new_leaf(m: Machine, data: Value, kind: str, wanted: Value) -> Value:
         return data
     handle = tensor_members.detach(m, data) if isinstance(data, Handle) else m.fresh(None, False)
     if kind == "Parameter" or constant(wanted):
-        m.make_leaf(handle, kind == "Parameter").tensor.grad = constant(wanted, True) is not False
+        m.make_leaf(handle, kind == "Parameter")
+        if constant(wanted) is not True:
+            tensor_members.switch(m, handle.tensor, wanted)
     return handle

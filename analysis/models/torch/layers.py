@@ -9,6 +9,7 @@ from ...record.graph import Handle, NetworkCall
 from ...record.values import NONE, Args, Const, Instance, Value, constant, options_of
 from . import (
     tensor_members,
+    tensorhood,
     tensors,
     writes,
 )
@@ -47,6 +48,7 @@ def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST)
     op = row.forward
     bound = tensors.bind(op, args)
     for value in bound.values():
+        tensorhood.show(m, value)
         if isinstance(value, Handle):
             value.tensor.array_like = True
     for name in row.weights:

@@ -44,7 +44,7 @@ def collated(m: Machine, sample: Value) -> Value:
         return m.unknown()
     stack = table.function("torch.stack")
     assert stack
-    stacked = tensors.apply(m, stack, {"tensors": sample}, m.run.node)
+    stacked = tensors.apply(m, stack, {"tensors": sample}, m.run.node, "function")
     if isinstance(stacked, Handle) and not isinstance(first, Handle):
         stacked.tensor.dtype = "other"  # Python's floats are collated as float64.
     return stacked

@@ -26,7 +26,7 @@ from ...record.values import (
 )
 from ...record.weights import contents, modules, related_weights
 from .. import unseen
-from . import distributions, layers, tensor_members, tensors, training
+from . import distributions, layers, tensor_members, tensorhood, tensors, training
 from .ops import table
 
 LISTS = {"Sequential", "ModuleList", "ParameterList"}
@@ -53,6 +53,9 @@ METHODS = RETURNS_ITSELF | {
     "reset_parameters",
 }  # fmt: skip
 CONTAINER_METHODS = {"append", "extend", "insert", "keys", "values", "items", "update", "pop", "get"}
+# The weights of these layers are modelled as fewer than they are.
+FUSED_WEIGHTS = re.compile("RNN|LSTM|GRU|Attention|Transformer")
+MOST_APPLIED = 24
 PRE_HOOKS, HOOKS = "<pre-hooks>", "<hooks>"
 
 
@@ -99,8 +102,7 @@ def initialise(m: Machine, instance: Instance, args: Args, site: ast.AST) -> Ins
     elif row := table.layer(name):
         layers.initialise(m, instance, row, args, site)
     elif not instance.is_module or (instance.cls and "?" in instance.cls.foreign):
-        for argument in args.all():
-            m.escape(argument)
+        m.gap("call", site, *args.all())
     return instance
 
 
@@ -111,7 +113,7 @@ def _as_entries(value: Value) -> list[tuple[int, Value]]:
 
 def attribute(m: Machine, instance: Instance, name: str) -> Value | None:
     if instance.native in (training.OPTIMIZER, training.SCALER, training.SCHEDULER):
-        return Method(instance, name) if name != "param_groups" else _groups(m, instance)
+        return Method(instance, name) if name != "param_groups" else groups_of(m, instance.content or NONE)
     if instance.content is not None and name in CONTAINER_METHODS:
         return Method(instance.content, name)
     if not instance.is_module:
@@ -130,13 +132,13 @@ def attribute(m: Machine, instance: Instance, name: str) -> Value | None:
         return instance.content if isinstance(instance.content, Dict) else attributes.slots_as_dict(instance)
     if isinstance(instance.content, Dict) and name in instance.content.slots:
         return m.load(instance.content, name)
-    if instance.native and name.startswith(("weight_", "bias_", "in_proj_")):
+    if FUSED_WEIGHTS.search(instance.native) and name.startswith(("weight_", "bias_", "in_proj_")):
         return m.load(instance, "weight")
     return None
 
 
-def _groups(m: Machine, optimizer: Instance) -> Value:
-    group = containers.new_dict(m, Args([], {"params": optimizer.content or NONE}, vague=True))
+def groups_of(m: Machine, weights: Value) -> Value:
+    group = containers.new_dict(m, Args([], {"params": weights}, vague=True))
     return m.sequence([group], vague=True)
 
 
@@ -181,6 +183,7 @@ def call_module(m: Machine, module: Instance, args: Args, site: ast.AST) -> Valu
     for _, hook in module.slots.get(HOOKS, ()):
         replaced = calls.call(m, hook, Args([module, m.sequence(args.positional, "tuple"), result]), site)
         result = result if replaced is NONE else replaced
+    module.traffic += [(m.time, value) for value in (*args.all(), result)]
     return result
 
 
@@ -239,8 +242,12 @@ def call_method(m: Machine, module: Instance, name: str, args: Args, site: ast.A
         for handle in parameters(m, module):
             tensor_members.set_requires_grad(m, handle, args.get(0, "requires_grad") or TRUE)
     elif name == "apply":
-        for part in modules(module, m.path)[:24] if m.record.trains else ():
+        parts = modules(module, m.path)
+        followed = MOST_APPLIED if m.record.trains else 0
+        for part in parts[:followed]:
             calls.call(m, args.first(), Args([part]), site)
+        if parts[followed:]:
+            m.gap("shortened", site)
     elif name in RETURNS_ITSELF:
         if name in tensor_members.MOVES:
             m.record.traits.add("uses-devices")
@@ -287,8 +294,7 @@ def _names(m: Machine, root: Instance) -> dict[Hashable, str]:
     """The dotted name of each part and weight, as far as it is certain."""
     names: dict[Hashable, str] = {root: ""}
     for module in modules(root, m.path):
-        # The weights of these layers are modelled as fewer than they are.
-        if module not in names or re.search("RNN|LSTM|GRU|Attention|Transformer", module.native):
+        if module not in names or FUSED_WEIGHTS.search(module.native):
             continue
         slots = {**module.slots, **(module.content.slots if isinstance(module.content, Dict) else {})}
         parts = [(key, value) for key, options in slots.items() for _, value in m.live(options)]
@@ -319,3 +325,4 @@ def _register(m: Machine, module: Instance, method: str, args: Args, site: ast.A
         module.slots["<buffer>", key] = []
         for _, handle in m.tensors_in(value):
             handle.tensor.array_like = True
+        tensorhood.show(m, value)

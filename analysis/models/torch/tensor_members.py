@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 
+from ... import conventions
 from ...engine.machine import Machine
+from ...record import paths
 from ...record.graph import Handle, Tensor, identity
 from ...record.values import NONE, Args, Const, Method, Origin, Plain, Value, constant, options_of
 from ...source import dotted
 from .. import unseen
-from . import tensors, training, writes
+from . import tensorhood, tensors, training, writes
 from .ops import table
 from .ops.schema import Op
 
@@ -33,13 +35,18 @@ def attribute(m: Machine, handle: Handle, name: str, site: ast.AST) -> Value:
     if name == "data" and (tensor.array_like or tensor.node):
         twin = m.fresh(None, False, tensor.array_like, alias_of=handle)
         twin.tensor.dtype = tensor.dtype
+        tensorhood.derive(m, twin.tensor, [tensor])
         _note_weights_use(m, tensor)
         return twin
+    if name == "param_groups" and (groups := training.unknown_groups(m, handle, site)):
+        return groups
     if name == "grad":
         tensor.storage.memory.identity_uses.append(handle)
         _note_weights_use(m, tensor)
         return m.fresh(None, False)
     if name in METADATA:
+        if name in ("is_cuda", "requires_grad", "grad_fn"):
+            tensorhood.show(m, handle)
         if tensor.derived is None:
             tensor.derived = {}
         return tensor.derived.setdefault(name, Plain("other" if name in ("dtype", "device") else "number"))
@@ -79,7 +86,7 @@ def set_attribute(m: Machine, handle: Handle, name: str, value: Value, site: ast
         else:
             m.effect("weights" if handle.tensor.is_leaf else "output", handle.tensor)
             if name == "data":
-                m.escape(value)
+                m.gap("outside", site, value)
     else:
         unseen.set_member(m, handle, name, value, site)
 
@@ -87,12 +94,18 @@ def set_attribute(m: Machine, handle: Handle, name: str, value: Value, site: ast
 def set_requires_grad(m: Machine, handle: Handle, wanted: Value) -> None:
     tensor = handle.tensor
     if tensor.is_leaf:
-        tensor.grad = constant(wanted, True) is not False
-        tensor.maybe_frozen = not isinstance(wanted, Const)
+        switch(m, tensor, wanted)
         m.effect("mode", tensor)
     elif constant(wanted) is True and not tensor.grad and not (tensor.node and tensor.node.op != "input"):
         m.make_leaf(handle, parameter=False)
         tensor.storage.memory.identity_uses.append(handle)
+
+
+def switch(m: Machine, leaf: Tensor, wanted: Value) -> None:
+    earlier = leaf.switches or ((0, bool(leaf.grad)),)
+    kept = tuple(change for change in earlier if not paths.implies(change[0], m.path))
+    leaf.switches = (*kept, (m.path, bool(wanted.value) if isinstance(wanted, Const) else None))
+    tensors.settle(m, leaf)
 
 
 def detach(m: Machine, handle: Handle) -> Handle:
@@ -104,6 +117,7 @@ def detach(m: Machine, handle: Handle) -> Handle:
 
 def call(m: Machine, handle: Handle, name: str, args: Args, site: ast.AST) -> Value:
     tensor = handle.tensor
+    tensorhood.show_by_method(m, handle, name, args)
     if name == "detach":
         return detach(m, handle)
     if name == "detach_":
@@ -128,7 +142,9 @@ def call(m: Machine, handle: Handle, name: str, args: Args, site: ast.AST) -> Va
             tensor.derived = {}
         return tensor.derived.setdefault((name, *map(identity, args.all())), Plain("number"))
     if name == "numpy":
-        m.escape(handle) if not tensor.grad and handle.parent and _is_kept(m) else m.read(handle)
+        m.read(handle)
+        if not tensor.grad and handle.parent and _is_kept(m):
+            m.gap("outside", site, handle)
         return Plain("array")
     if name in MOVES and not all(tensors.named_dtype(value) for value in args.all() or [NONE]):
         m.record.traits.add("uses-devices")
@@ -139,7 +155,9 @@ def call(m: Machine, handle: Handle, name: str, args: Args, site: ast.AST) -> Va
         if name.endswith("_") and not name.startswith("_"):
             op = Op(name, ("input", "*others"), mutates="input")
         else:
-            return unseen.call_function(m, name, args.after(handle), site)
+            return unseen.call_function(
+                m, name, args.after(handle), site, "op" if tensor.array_like else "call"
+            )
     tensor.array_like |= name not in AMBIGUOUS
     if tensor.is_leaf and not m.modes.grad:
         m.effect("weights", tensor)
@@ -192,6 +210,10 @@ def call_function(m: Machine, qualified: str, args: Args, site: ast.AST) -> Valu
     for name in op.params[:1] if op.outputs != "i" and op.name != "as_tensor" else ():
         if isinstance(first := bound.get(name), Handle):
             first.tensor.array_like = True
+    if op.name not in tensors.FROM_DATA and (op.outputs != "i" or op.name.endswith("_like")):
+        for name, value in bound.items():
+            if name in op.params[:1] or name in ("target", "tensors", "other", "mat2"):
+                tensorhood.show(m, value)
     if "device" in bound:
         m.record.traits.add("uses-devices")
     if op.draws and op.result == "maybe-view" and not drops_out(bound.get("p"), bound.get("training")):
@@ -201,7 +223,9 @@ def call_function(m: Machine, qualified: str, args: Args, site: ast.AST) -> Valu
             writes.mark(m, "lookup", weight, site, guard).recorded = False
     written = table.inplace_form(qualified) if "inplace" in op.params else None
     if written is None:
-        return tensors.apply(m, op, bound, site, "function")
+        result = tensors.apply(m, op, bound, site, "function")
+        tensorhood.show(m, result)
+        return result
     return flagged(m, op, written, bound, bound.get("inplace", NONE), site, flag_argument(m, site))
 
 
@@ -222,7 +246,7 @@ def flagged(
 
     def with_flag(option: Value) -> Value:
         is_on = bool(constant(option))
-        is_setting = isinstance(option, Handle) and unseen.SETTINGS.search(option.tensor.label)
+        is_setting = isinstance(option, Handle) and conventions.SETTINGS.search(option.tensor.label)
         if not (is_on or is_setting) or (written.draws and not op.draws):
             return tensors.apply(m, op, dict(bound), site)
         first = len(m.record.writes)

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from ...engine import containers
 from ...engine.machine import Machine
-from ...record.graph import Edge, Handle, Node, Save, SavedAs, WriteKind
+from ...record import paths
+from ...record.graph import Edge, Handle, Node, Save, SavedAs, Tensor, WriteKind
 from ...record.values import (
     NONE,
     Args,
@@ -23,7 +24,8 @@ from ...record.values import (
     is_number,
     options_of,
 )
-from . import writes
+from .. import unseen
+from . import tensorhood, writes
 from .ops import table
 from .ops.schema import Op, Saved
 
@@ -107,6 +109,10 @@ def record(m: Machine, op: Op, operands: Operands, site: ast.AST) -> Node | None
         return None
     node = m.node(op.name, site)
     node.edges = edges
+    given = (handle.tensor for found in operands.values() for _, handle in found)
+    node.takes_data = any(
+        not t.is_leaf and (not t.node or t.node.takes_data or not t.node.edges) for t in given
+    )
     node.needs_grad = any(edge.handle and edge.handle.tensor.grad for edge in edges)
     node.may_need_grad = any(edge.node.may_need_grad for edge in edges)
     node.weighted = any(edge.node.leaf or edge.node.weighted for edge in edges)
@@ -124,11 +130,29 @@ def is_saved(when: tuple[str, ...], operands: Operands) -> bool | None:
 
 def save(m: Machine, node: Node, handle: Handle, what: SavedAs, guard: int = 0, certain: bool = True) -> None:
     if not m.modes.copies_saves:
-        node.saves.append(Save(handle, what, m.tick(), m.path | guard, certain))
+        node.saves.append(Save(handle, what, m.tick(), m.path | guard, certain, m.modes.checks_saves))
 
 
 def gather_operands(m: Machine, bound: Bound) -> Operands:
-    return {name: found for name, value in bound.items() if (found := list(m.tensors_in(value)))}
+    operands = {name: found for name, value in bound.items() if (found := list(m.tensors_in(value)))}
+    for found in operands.values():
+        for _, handle in found:
+            if handle.tensor.switches:
+                settle(m, handle.tensor)
+    return operands
+
+
+def settle(m: Machine, leaf: Tensor) -> None:
+    """Whether the leaf needs a gradient on the current path, where that has been switched."""
+    answers = set()
+    for path, wanted in reversed(leaf.switches):
+        if not paths.clashes(path | m.path):
+            answers.add(wanted)
+            if paths.implies(m.path, path):
+                break
+    if answers and leaf.is_leaf:
+        leaf.grad = answers != {False}
+        leaf.maybe_frozen |= len(answers) > 1 or None in answers
 
 
 def apply(m: Machine, op: Op, bound: Bound, site: ast.AST, kind: WriteKind = "method") -> Value:
@@ -147,17 +171,20 @@ def apply(m: Machine, op: Op, bound: Bound, site: ast.AST, kind: WriteKind = "me
                 m.read(Choice([(guard, handle)]))
     if op.result == "python":
         return Plain("array" if op.name == "numpy" else "other" if op.name == "tolist" else "number")
-    result = _fresh_result(m, op, bound, operands, site)
+    result = _fresh_result(m, op, bound, operands, site, kind == "function")
     if destination is not None and constant(destination, "?") is not None:
         return writes.mutate(m, writes.OVERWRITE, {"input": destination, "other": result}, site, "function")
     return result
 
 
-def _fresh_result(m: Machine, op: Op, bound: Bound, operands: Operands, site: ast.AST) -> Value:
+def _fresh_result(
+    m: Machine, op: Op, bound: Bound, operands: Operands, site: ast.AST, of_torch: bool
+) -> Value:
     node = record(m, op, operands, site) if "t" in op.outputs else None
     dtype = _dtype(op, bound, operands)
     rank = _rank(op, bound, operands)
-    given = (handle for found in operands.values() for _, handle in found)
+    given = [handle for found in operands.values() for _, handle in found]
+    sources = [] if of_torch else [handle.tensor for handle in given]
     reordered = op.rank in ("same", "broadcast") and any(h.strided or h.tensor.reordered for h in given)
     flat: list[Handle] = []
 
@@ -175,6 +202,7 @@ def _fresh_result(m: Machine, op: Op, bound: Bound, operands: Operands, site: as
             handle.rank = handle.rank if rank is None else rank
             handle.tensor.is_clone = op.name == "clone"
             handle.tensor.reordered = reordered
+            tensorhood.derive(m, handle.tensor, sources)
             flat.append(handle)
             parts.append(handle)
         return parts
@@ -261,8 +289,15 @@ def _view_of(m: Machine, op: Op, source: Value, bound: Bound, site: ast.AST) -> 
     if not isinstance(source, Handle):
         copied = op._replace(result="fresh", outputs="i", draws=False)
         return apply(m, copied, dict(bound), site)
-    if op.name in FROM_DATA and not source.tensor.array_like and not source.tensor.node:
-        source.tensor.dtype = "other"
+    if op.name in (*FROM_DATA, "from_numpy") and not source.tensor.is_torch(m.path):
+        # It may share the memory of an array, which stays an array.
+        m.read(source)
+        made = m.fresh(source.tensor.node, source.tensor.grad, alias_of=source)
+        made.tensor.dtype = _converted_dtype(op, bound) or (
+            source.tensor.dtype if source.tensor.node else "other"
+        )
+        made.rank = made.tensor
+        return made
     source.tensor.array_like |= op.name not in (
         "to",
         "cuda",
@@ -281,6 +316,7 @@ def _view_of(m: Machine, op: Op, source: Value, bound: Bound, site: ast.AST) -> 
         node = record(m, op, {"input": [(0, source)]}, site) if wanted in (None, "float", "other") else None
         copy = m.fresh(node, (node.needs_grad or None) if node else False, alias_of=source)
         copy.tensor.dtype = wanted or source.tensor.dtype
+        tensorhood.derive(m, copy.tensor, [source.tensor])
         copy.rank = source.rank if op.rank == "same" else _rank(op, bound, {}) or copy.tensor
         return copy
     view = m.handle(source.tensor, source)
@@ -313,7 +349,10 @@ def piece(m: Machine, pieces: Seq, position: int) -> Value:
 
 
 def operate(m: Machine, name: str, operands: list[Value], site: ast.AST) -> Value:
-    for operand in operands:
+    may_join = name == "Add" and all(
+        isinstance(side, Handle) and not side.tensor.array_like for side in operands
+    )
+    for operand in () if may_join else operands:
         for _, option in options_of(operand):
             if isinstance(option, Handle) and option.tensor.from_network:
                 option.tensor.array_like = True
@@ -379,6 +418,7 @@ def index(m: Machine, owner: Handle, at: Value, site: ast.AST) -> Value:
     result = m.fresh(node, grad, owner.tensor.array_like, alias_of=None if False in kinds else owner)
     result.tensor.dtype, result.rank = owner.tensor.dtype, result.tensor
     result.tensor.from_network = owner.tensor.from_network
+    result.tensor.torch_on, result.tensor.kin = (), (owner.tensor,)
     return result
 
 
@@ -396,8 +436,10 @@ def row(m: Machine, owner: Handle, position: int, unpacking: bool = False, selec
         part.piece, part.rank = (owner, position), _indexed_rank(owner.rank, [Const(0)])
         return part
     m.read(owner)
+    if tensor.owner and not (tensor.from_network or unpacking):
+        return unseen.member(m, owner, f"[{position}]")  # A second loop over it meets the same items.
     item = m.fresh(tensor.node, tensor.grad, array_like=False, alias_of=None if unpacking else owner)
-    item.parent, item.tensor.from_network = owner, tensor.from_network
+    item.parent, item.tensor.from_network, item.tensor.kin = owner, tensor.from_network, (tensor,)
     if tensor.node and tensor.from_network and tensor.node.unseen and (unpacking or selected):
         save(m, tensor.node, item, "output", certain=False)
     if not tensor.node and not unpacking:

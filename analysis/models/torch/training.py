@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import ast
-import re
 
+from ... import conventions
 from ...engine import calls, containers, loops
 from ...engine.machine import Machine
-from ...record.graph import Backward, Edge, Handle, Step, Tensor
+from ...record.graph import Backward, Edge, Handle, NetworkCall, Step, Tensor
 from ...record.values import NONE, Args, Const, Dict, Instance, Plain, Seq, Value, constant, options_of
 from ...record.weights import related_weights
 from .. import unseen
-from . import networks, writes
+from . import networks, tensorhood, tensors, writes
 
 OPTIMIZER = "Optimizer"
+FUSED = "<fused>"
 SCALER = "GradScaler"
 SCHEDULER = "Scheduler"
-OPTIMIZER_WORDS = {"opt", "optim", "optimizer", "optimiser", "optimizers", "optims", "solver", "adam", "sgd"}
-FILLER_WORDS = {"self", "net", "network", "model", "forward", "module", "local", "eval", "online"}
-UNTRAINED_WORDS = {"target", "targ", "tgt", "teacher", "old", "ref", "reference", "slow", "ema", "frozen"}
 
 
 def _edges(m: Machine, value: Value) -> list[Edge]:
@@ -29,6 +27,7 @@ def _edges(m: Machine, value: Value) -> list[Edge]:
 def backward(m: Machine, roots: Value, args: Args, site: ast.AST, accumulates: bool = True) -> None:
     """`args` are those of Tensor.backward."""
     m.read(roots)
+    tensorhood.show(m, roots)
     for _, root in m.tensors_in(roots):
         root.tensor.array_like = True
     keeps = args.get(1, "retain_graph") or args.keywords.get("retain_variables") or NONE
@@ -54,7 +53,7 @@ def gradient(m: Machine, args: Args, site: ast.AST) -> Value:
     node = None
     if constant(creates, True) and m.modes.grad and (edges := _edges(m, outputs)):
         node = m.node("grad", site)
-        node.may_need_grad = True
+        node.may_need_grad = node.takes_data = True
         node.edges, node.needs_grad = edges, any(edge.node.needs_grad for edge in edges)
     count = len(inputs.entries) if isinstance(inputs, Seq) else 1
     grads: list[Value] = [m.fresh(node, (node.needs_grad or None) if node else False) for _ in range(count)]
@@ -65,8 +64,7 @@ def new_optimizer(m: Machine, instance: Instance, args: Args) -> None:
     instance.content = m.sequence([])
     m.record.optimizers.append(instance)
     _add_parameters(m, instance, args.get(0, "params") or NONE)
-    if constant(args.keywords.get("fused")):
-        m.put(instance, "fused", Const(True))
+    m.put(instance, FUSED, args.keywords.get("fused", NONE))
 
 
 def _add_parameters(m: Machine, optimizer: Instance, given: Value) -> None:
@@ -107,13 +105,16 @@ def optimizer_method(m: Machine, optimizer: Instance, name: str, args: Args, sit
     return m.unknown()
 
 
-def step(m: Machine, owner: Value, leaves: list[Tensor], site: ast.AST, certain: bool = True) -> None:
-    event = Step(owner, leaves, site, m.run, m.tick(), m.path)
+def step(m: Machine, owner: Value, leaves: list[Tensor], site: ast.AST, named: str | None = None) -> None:
+    event = Step(owner, leaves, site, m.run, m.tick(), m.path, named=named)
     m.record.steps.append(event)
+    fused = m.merge(owner.slots.get(FUSED, [(0, NONE)])) if isinstance(owner, Instance) else NONE
     for leaf in leaves:
+        tensors.settle(m, leaf)
         if leaf.grad:
             write = writes.mark(m, "weights", m.handle(leaf), site)
-            write.recorded, write.certain, write.step = False, certain and not leaf.maybe_frozen, event
+            write.recorded, write.certain, write.step = False, named is None and not leaf.maybe_frozen, event
+            write.counted = not fused.value if isinstance(fused, Const) else None
 
 
 def clear_gradients(m: Machine, owner: Value, leaves: list[Tensor], site: ast.AST) -> None:
@@ -145,7 +146,7 @@ def scaler_method(m: Machine, name: str, args: Args, site: ast.AST) -> Value:
 def unknown_method(m: Machine, receiver: Handle, name: str, args: Args, site: ast.AST) -> Value | None:
     """The training methods, on something whose construction is out of sight."""
     if name in ("parameters", "named_parameters", "state_dict", "load_state_dict"):
-        if name.endswith("state_dict") and OPTIMIZER_WORDS & set(_words(receiver.tensor.label)):
+        if name.endswith("state_dict") and conventions.is_optimizer(receiver.tensor.label):
             return m.unknown()
         weights = unseen.weights_of(m, receiver)
         if name == "load_state_dict":
@@ -159,15 +160,14 @@ def unknown_method(m: Machine, receiver: Handle, name: str, args: Args, site: as
     if name not in ("step", "zero_grad", "scale", "unscale_", "update"):
         return None
     text = _receiver_text(m, site)
-    words = set(_words(text)) | set(_words(receiver.tensor.label))
+    words = set(conventions.words(text)) | set(conventions.words(receiver.tensor.label))
     if "scaler" in words:
         return scaler_method(m, name, args, site)
     if name == "step" and any(word.startswith("sched") for word in words):
         m.effect("schedule")
         return NONE
-    if name in ("step", "zero_grad") and not args.positional and words & OPTIMIZER_WORDS:
-        specific = len(_stem(text)) >= len(_stem(receiver.tensor.label))
-        return _by_convention(m, receiver, name, text if specific else receiver.tensor.label, site)
+    if name in ("step", "zero_grad") and not args.positional and words & conventions.OPTIMIZER_WORDS:
+        return _by_convention(m, receiver, name, _more_specific(text, receiver.tensor.label), site)
     if name == "zero_grad":
         weights = unseen.weights_of(m, receiver)
         clear_gradients(m, receiver, list(related_weights(weights.tensor)), site)
@@ -181,45 +181,47 @@ def _receiver_text(m: Machine, site: ast.AST) -> str:
     return ""
 
 
-def _words(text: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", text)]
-
-
-def _stem(text: str) -> list[str]:
-    return [word for word in _words(text) if word not in OPTIMIZER_WORDS and word not in FILLER_WORDS]
-
-
-def _names_same_network(optimizer: list[str], network: list[str]) -> bool:
-    """`critic_optim` steps `critic`, `d_opt` steps `disc`, and a bare `optimizer` steps what is trained."""
-    if UNTRAINED_WORDS & (set(network) - set(optimizer)):
-        return False
-    if optimizer and network and len(optimizer) == 1:
-        return network[0].startswith(optimizer[0]) or (
-            len(network[0]) == 1 and optimizer[0].startswith(network[0])
-        )
-    return network[: len(optimizer)] == optimizer
-
-
-def _by_convention(m: Machine, owner: Value, name: str, text: str, site: ast.AST) -> Value:
-    stem = _stem(text)
+def _named_leaves(m: Machine, text: str) -> list[Tensor]:
+    """The weights of the networks that an optimizer is attached to or named after."""
     owned = {leaf for optimizer in m.record.optimizers for leaf in leaves_of(optimizer)}
     leaves: dict[Tensor, None] = {}
     for called in m.record.network_calls:
         if isinstance(called.network, Handle):
-            label = called.network.tensor.label
+            label = called.network.tensor.label or _callee_text(called)
             found = [unseen.weights_of(m, called.network).tensor]
         else:
-            assert isinstance(called.site, ast.Call)
-            label = called.run.frame.source.code(called.site.func)
+            label = _callee_text(called)
             found = (
                 [h.tensor for h in networks.parameters(m, called.network)]
                 if called.run.frame is m.frame
                 else []
             )
-        if _names_same_network(stem, _stem(label)):
+        if conventions.steps(text, label, isinstance(called.network, Instance)):
             leaves.update((leaf, None) for leaf in found if leaf not in owned)
+    return list(leaves)
+
+
+def unknown_groups(m: Machine, optimizer: Handle, site: ast.AST) -> Value | None:
+    """The `param_groups` of an optimizer that is made out of sight."""
+    text = m.frame.source.code(getattr(site, "value", site))
+    if not conventions.is_optimizer(text):
+        return None
+    leaves = _named_leaves(m, _more_specific(text, optimizer.tensor.label))
+    return networks.groups_of(m, m.sequence([m.handle(leaf) for leaf in leaves]))
+
+
+def _more_specific(text: str, label: str) -> str:
+    return text if len(conventions.stem(text)) >= len(conventions.stem(label)) else label
+
+
+def _by_convention(m: Machine, owner: Value, name: str, text: str, site: ast.AST) -> Value:
+    leaves = _named_leaves(m, text)
     if name == "step":
-        step(m, owner, list(leaves), site, certain=False)
+        step(m, owner, leaves, site, named=text)
     else:
-        clear_gradients(m, owner, list(leaves), site)
+        clear_gradients(m, owner, leaves, site)
     return NONE
+
+
+def _callee_text(called: NetworkCall) -> str:
+    return called.run.frame.source.code(getattr(called.site, "func", called.site))

@@ -6,7 +6,7 @@ import ast
 
 from ...engine import expressions, rebinding
 from ...engine.machine import Machine
-from ...record.graph import Discard, Edge, Handle, Write, WriteKind
+from ...record.graph import Discard, Edge, Handle, Write, WriteKind, tensors_in
 from ...record.values import NONE, Choice, Const, Dict, Plain, Seq, Value, is_number, options_of
 from ...source import detached_operand
 from . import tensors
@@ -27,7 +27,6 @@ def mark(m: Machine, kind: WriteKind, target: Handle, site: ast.AST, guard: int 
     tensor.storage.writes.append(write)
     tensor.storage.memory.writes.append(write)
     m.record.writes.append(write)
-    m.frame.wrote = True
     return write
 
 
@@ -56,10 +55,13 @@ def mutate(m: Machine, op: Op, bound: tensors.Bound, site: ast.AST, kind: WriteK
         write.recorded &= op.outputs != "i" or kind != "function"
         tensor = target.tensor
         tensor.array_like |= kind in ("method", "function", "flag")
+        if kind == "augmented":
+            tensor.kin += tuple(handle.tensor for value in write.operands for _, handle in tensors_in(value))
         if node and not (write.on_leaf and tensor.grad):
             if tensor.node and m.path:
                 # On other paths the tensor still has its old history.
                 joined = m.node("either", None)
+                joined.takes_data = node.takes_data
                 joined.edges = [Edge(0, None, tensor.node), Edge(m.path, None, node)]
                 joined.needs_grad, joined.may_need_grad, joined.path = (
                     node.needs_grad,
@@ -87,7 +89,7 @@ def indexed(m: Machine, owner: Handle, index: Value, value: Value, target: ast.S
         data = isinstance(value, Handle | Choice | Const | Plain) and not plain_value
         computed = owner.tensor.node or owner.tensor.from_network
         if not (data and computed):
-            m.escape(value)  # More likely a container than a tensor.
+            m.gap("outside", target, value)  # More likely a container than a tensor.
             m.effect("output")
             return
     mutate(m, INDEX_PUT, {"input": owner, "index": index, "value": value}, target, "indexed")
@@ -133,7 +135,7 @@ def update(m: Machine, node: ast.AugAssign, old: Handle, operand: Value) -> Valu
     extends = any(isinstance(o, Seq | Dict) or _is_text(o) for _, o in options_of(operand))
     if extends and not tensor.array_like:
         m.record.not_tensors.add(node)
-        m.escape(operand)
+        m.gap("outside", node, operand)
         m.effect("output")
         return old
     operands = [handle.tensor for _, handle in m.tensors_in(operand)]
@@ -143,7 +145,11 @@ def update(m: Machine, node: ast.AugAssign, old: Handle, operand: Value) -> Valu
     op = table.operator(f"{type(node.op).__name__}={'.tensor' * by_tensor}")
     if not (op and op.mutates):
         return None
-    tensor.array_like |= tensor.from_network
+    # Lists are added too, so a sum of two unknown results shows nothing.
+    may_join = (
+        isinstance(node.op, ast.Add) and bool(operands) and not any(other.array_like for other in operands)
+    )
+    tensor.array_like |= tensor.from_network and not may_join
     target = m.handle(tensor, old, node.target)
     return mutate(m, op, {op.mutates: target, op.params[1]: operand}, node, "augmented")
 

@@ -1,0 +1,71 @@
+"""Code that is in sight but is not run, or not when Python would run it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+
+from ..record.gaps import GapKind
+from ..record.values import Frame, Instance, Value
+from ..source import dotted
+from . import expressions
+from .machine import Machine
+
+LAZY_CALLS = {"map", "filter", "starmap"}
+KEEPS_LAZINESS = {"zip", "enumerate", "iter", "chain", "islice", "tqdm"}
+
+
+def skip(m: Machine, kind: GapKind, block: Sequence[ast.stmt]) -> None:
+    if not block:
+        return
+    # A branch counts as a reader only after a write, and most runs have none.
+    values = _named_values(m, block) if kind == "handler" or m.record.writes else []
+    m.gap(kind, block[0], *values).block = block
+
+
+def evaluate_kept(m: Machine, node: ast.expr) -> Value:
+    """An expression whose value is consumed later. A lazy one is computed now all the same, as a gap."""
+    if not _is_lazy(node):
+        return expressions.evaluate(m, node)
+    gap = m.gap("lazy", node, *_named_values(m, [node]))
+    gap.result = expressions.evaluate(m, node)
+    gap.until = m.tick()
+    return gap.result
+
+
+def _is_lazy(node: ast.expr) -> bool:
+    if not isinstance(node, ast.Call):
+        return isinstance(node, ast.GeneratorExp)
+    name = getattr(node.func, "id", None) or getattr(node.func, "attr", "")
+    is_builtin = isinstance(node.func, ast.Name) or name == "starmap"
+    return (name in LAZY_CALLS and is_builtin) or (name in KEEPS_LAZINESS and any(map(_is_lazy, node.args)))
+
+
+def _named_values(m: Machine, nodes: Sequence[ast.AST]) -> list[Value]:
+    """What the variables and attributes that the code mentions hold now."""
+    known: dict[ast.AST, list[list[str]]] = m.frame.source.memo.setdefault("mentions", {})
+    if nodes[0] not in known:
+        known[nodes[0]] = [name.split(".") for name in {n: None for node in nodes for n in _mentions(node)}]
+    found: list[Value] = []
+    for name, *attributes in known[nodes[0]]:
+        frame: Frame | None = m.frame
+        while frame and name not in frame.slots:
+            frame = frame.outer
+        values = [value for _, value in m.live(frame.slots[name])] if frame else []
+        for attribute in attributes:
+            held = [v.slots[attribute] for v in values if isinstance(v, Instance) and attribute in v.slots]
+            found += [v for v in values if not (isinstance(v, Instance) and attribute in v.slots)]
+            values = [value for options in held for _, value in m.live(options)]
+        found += values
+    return found
+
+
+def _mentions(node: ast.AST) -> Iterator[str]:
+    if name := dotted(node):
+        if not isinstance(getattr(node, "ctx", None), ast.Store):
+            yield name
+        return
+    if isinstance(node, ast.AugAssign) and (name := dotted(node.target)):
+        yield name
+    for child in ast.iter_child_nodes(node):
+        yield from _mentions(child)

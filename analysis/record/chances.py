@@ -1,0 +1,54 @@
+"""The ways in which a real run could avoid a fault that the record shows."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection
+
+from . import paths
+from .faults import Fault, Freed, update_of
+from .gaps import Gap, GapKind
+from .graph import Edge, Tensor
+from .passes import reach
+from .record import Record
+
+
+def weights_at_stake(fault: Fault | Freed) -> list[Tensor]:
+    """There is no fault if all of these are frozen."""
+    if isinstance(fault, Fault):
+        return [fault.write.handle.tensor]
+    return [node.leaf for node in reach([Edge(0, None, fault.node)]) if node.leaf]
+
+
+def undecided_test(record: Record, needed: int, given: int, settings_only: bool) -> Gap | None:
+    """A test that must come out right for the first condition, and is not among those of the second."""
+
+    def tests(path: int) -> list[Gap]:
+        return [record.test_of(outcome) for outcome in paths.outcomes(path, path.bit_length())]
+
+    passed = {gap.run.node for gap in tests(given)}
+    for gap in tests(needed):
+        node = gap.run.node
+        # One that is decided anew in each round comes true in time. A setting is decided once.
+        varies = _ends_loop(node) or sum(other.run.node is node for other in record.tests) > 1
+        if node not in passed and not (settings_only and varies):
+            return gap
+    return None
+
+
+def _ends_loop(node: ast.AST) -> bool:
+    return isinstance(node, ast.While) or (isinstance(node, ast.If) and isinstance(node.body[-1], ast.Break))
+
+
+def single_round(record: Record, fault: Fault | Freed, kinds: Collection[GapKind]) -> Gap | None:
+    """The fault needs a second round of a loop that began after the forward, and each may have only one."""
+    update = update_of(fault)
+    loops = [
+        run
+        for run in fault.backward.run.stack()
+        if isinstance(run.node, ast.For | ast.While)
+        and run.start > fault.node.time
+        and run.covers(update.time)
+    ]
+    unknown = {gap.run: gap for gap in record.gaps if gap.kind in kinds}
+    return unknown[loops[0]] if loops and all(run in unknown for run in loops) else None

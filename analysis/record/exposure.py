@@ -1,0 +1,112 @@
+"""What the gaps of a run could reach."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from ..source import names_in
+from .gaps import Gap
+from .graph import ITEMS, Access, Handle, Memory
+from .history import History
+from .trust import Trust
+from .values import Choice, Frame, Function, Generator, Holder, Instance, Method, Partial, Seq, Value
+from .weights import modules
+
+
+class Reached(NamedTuple):
+    handle: Handle
+    gap: Gap
+    # Whether the gap could read it at any later time, and not only while it lasted.
+    kept: bool
+    # The store through which it was reached, which a later one may have replaced.
+    store: Access | None
+
+
+class Exposure:
+    def __init__(self, history: History, trust: Trust) -> None:
+        self._history = history
+        self._by_memory: dict[Memory, list[Reached]] = {}
+        # The lists, objects and scopes that some gap could keep.
+        self.holders: dict[Value, Gap] = {}
+        gaps = [gap for gap in history.record.gaps if gap.values]
+        passing = {gap for gap in gaps if gap.kind in ("branch", "shown") or trust.only_computes(gap)}
+        for gap in gaps:
+            if gap not in passing:
+                self._spread(gap, True, self.holders, gap.values)
+        for gap in filter(_may_add_hooks, gaps):
+            networks = (value for value in gap.values if isinstance(value, Instance) and value.is_module)
+            unused = (
+                part
+                for network in networks
+                for part in modules(network)
+                if part.traffic and part.traffic[0][0] > gap.time
+            )
+            self._spread(gap, True, self.holders, [value for part in unused for _, value in part.traffic])
+        # Of the gaps that only pass by, the latest sees all that the earlier ones did.
+        seen = dict(self.holders)
+        for gap in sorted(passing, key=lambda gap: -gap.time):
+            self._spread(gap, False, seen, gap.values)
+
+    def of(self, memory: Memory) -> list[Reached]:
+        return self._by_memory.get(memory, [])
+
+    def everything(self) -> Iterator[Reached]:
+        return chain.from_iterable(self._by_memory.values())
+
+    def _spread(self, gap: Gap, kept: bool, seen: dict[Value, Gap], values: Sequence[Value]) -> None:
+        pending: list[tuple[Value, Access | None]] = [(value, None) for value in values]
+        while pending:
+            value, store = pending.pop()
+            if isinstance(value, Handle):
+                self._by_memory.setdefault(value.tensor.storage.memory, []).append(
+                    Reached(value, gap, kept, store)
+                )
+                pending += [(value.tensor.members, None)] if value.tensor.members else []
+            elif isinstance(value, Choice):
+                pending += [(option, store) for _, option in value.options]
+            elif isinstance(value, Holder | Function | Partial | Method | Generator) and value not in seen:
+                seen[value] = gap
+                pending += self._inside(value)
+
+    def _inside(
+        self, value: Holder | Function | Partial | Method | Generator
+    ) -> Iterator[tuple[Value, Access | None]]:
+        if isinstance(value, Holder):
+            for key in (*value.slots, ITEMS):
+                yield from self._held(value, key)
+        if isinstance(value, Function):
+            for name in names_in([value.node], ast.Load):
+                scope: Frame | None = value.scope
+                while scope and name not in scope.slots:
+                    scope = scope.outer
+                yield from self._held(scope, name) if scope else ()
+        yield from ((part, None) for part in _parts(value) if part)
+
+    def _held(self, holder: Holder, key: Hashable) -> Iterator[tuple[Value, Access | None]]:
+        changes = self._history.changes(holder, key)
+        yield from ((store.value, store if key != ITEMS else None) for store in changes)
+        if not changes:
+            yield from ((value, None) for _, value in holder.slots.get(key, ()))
+
+
+def _parts(value: Value) -> Sequence[Value | None]:
+    if isinstance(value, Seq):
+        return [item for _, item in value.entries]
+    if isinstance(value, Instance):
+        return value.content, value.hidden
+    if isinstance(value, Partial):
+        return value.callee, *value.args.all()
+    if isinstance(value, Method):
+        return [value.receiver]
+    return [value.frame] if isinstance(value, Generator) else []
+
+
+def _may_add_hooks(gap: Gap) -> bool:
+    """A call that is given a network before its first forward, and makes no wrapper or optimizer of it."""
+    if gap.kind != "call":
+        return False
+    made = gap.result.tensor if isinstance(gap.result, Handle) else None
+    return not (made and (made.weights or (made.members and "step" in made.members.slots)))

@@ -1,0 +1,58 @@
+"""The places where a run did not see what the program does."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from .graph import Node, Tensor
+from .values import Run, Value
+
+GapKind = Literal[
+    "call", "library", "op", "outside", "cache", "handler", "branch", "lazy", "work", "shortened",
+    "test", "count", "length", "shown", "context", "name",
+]  # fmt: skip
+
+# How a message tells each kind; `{}` is the code and its line.
+WORDS: dict[GapKind, str] = {
+    "call": "{} is out of sight",
+    "library": "{} is a library call that has no model",
+    "op": "{} is an op that the table lacks",
+    "outside": "code out of sight shares what {} holds",
+    "cache": "{} is cached",
+    "handler": "the handler {} was not followed",
+    "branch": "another setting would run {}",
+    "lazy": "{} is computed only when it is consumed",
+    "work": "the analysis ran out of work at {}",
+    "shortened": "not every value of {} was followed",
+    "test": "the outcome of {} is not known",
+    "count": "the loop over {} may run only once",
+    "length": "the loop over {} may run only once",
+    "shown": "{} may look into the network",
+    "context": "{} may switch autograd off",
+    "name": "{} is taken to mean what it usually does",
+}
+
+
+@dataclass(eq=False, slots=True)
+class Gap:
+    kind: GapKind
+    run: Run
+    site: ast.AST | None
+    time: int
+    path: int
+    # What it was given. It could reach whatever these hold, then or later.
+    values: Sequence[Value]
+    # It lasts until then, where code in sight runs under it.
+    until: int
+    # What a call gave back, its node, and the weights that stand for its callee's.
+    result: Value | None = None
+    node: Node | None = None
+    weights: Tensor | None = None
+    # The statements that were not run.
+    block: Sequence[ast.stmt] = ()
+
+    def covers(self, time: int) -> bool:
+        return self.time <= time <= self.until

@@ -1,0 +1,193 @@
+"""One backward that meets a graph from before a write to the weights, and how that graph got to it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from ..findings import Place, Related
+from ..record.faults import Fault, Freed
+from ..record.graph import ITEMS, Access, Backward, Edge, Handle, Node, Site, Tensor
+from ..record.history import between, signature
+from ..record.passes import Reach, Severed, executed, fed_by_data, leading_to
+from ..record.values import Seq
+from . import chances, wording
+from .faults import Update, update_of
+from .gaps import Gap
+from .study import Study
+
+
+class Crossing(NamedTuple):
+    """An edge from the new part of the graph into the old, and the store that kept the old part alive."""
+
+    edge: Edge
+    user: Node | None
+    held: Handle | None
+    store: Access | None
+
+
+class StaleCase:
+    def __init__(self, study: Study, faults: Sequence[Fault | Freed]) -> None:
+        self.study = study
+        self.passes, self.history, self.record = study.passes, study.history, study.record
+        self.faults = faults
+        self.backward = faults[0].backward
+        self.stale = {fault.node for fault in faults}
+        updates = {(u := update_of(fault)).run: u for fault in faults}
+        self.updates: list[Update] = sorted(updates.values(), key=lambda update: update.time)
+        self.last = self.updates[-1]
+        self.spoiled = [fault for fault in faults if isinstance(fault, Fault)]
+        self.nodes = self.passes.nodes(self.backward)
+        # The stale nodes, and all that lie between them and the loss.
+        self.tainted = leading_to(self.nodes, self.stale)
+
+    @cached_property
+    def certain(self) -> bool:
+        lists = (store.holder for store in self.appended.values())
+        if self.gap_around or any(isinstance(holder, Seq) and holder.windowed for holder in lists):
+            return False
+        return any(map(self._is_certain, self.faults))
+
+    def _is_certain(self, fault: Fault | Freed) -> bool:
+        if isinstance(fault, Fault) and not fault.certain:
+            return False
+        if not fault.node.needs_grad and isinstance(fault, Freed):
+            return False
+        if all(leaf.maybe_frozen for leaf in chances.weights_at_stake(fault)):
+            return False
+        if self.earlier_rounds and chances.single_round(self.record, fault, ["count"]):
+            return False
+        return not chances.undecided_test(self.record, update_of(fault).path, self.backward.path, True)
+
+    @cached_property
+    def gap_around(self) -> Gap | None:
+        """A gap under which every stale node was made, so that there may be no graph or no step in between."""
+        gaps = [
+            g for g in self.record.gaps if g.kind in ("lazy", "context") and not g.covers(self.backward.time)
+        ]
+        around = [next((gap for gap in gaps if gap.covers(node.time)), None) for node in self.stale]
+        return around[0] if all(around) else None
+
+    @property
+    def is_silent(self) -> bool:
+        return all(isinstance(fault, Fault) and fault.raises is False for fault in self.faults)
+
+    @cached_property
+    def learning(self) -> set[Node]:
+        """The nodes through which a gradient that is used must pass."""
+        return leading_to(
+            self.nodes, {leaf.node for leaf in self.passes.learners(self.backward) if leaf.node}
+        )
+
+    @property
+    def is_idle(self) -> bool:
+        """No gradient that is used needs an overwritten value, so the program has just one right result."""
+        return bool(self.learning) and self.learning.isdisjoint(self.stale)
+
+    def with_all_used_nodes(self) -> StaleCase:
+        """The same, as if every node that an earlier round of this backward has run were stale."""
+        whole = StaleCase(self.study, self.faults)
+        used = {node for earlier in self.earlier_rounds for node in self.passes.nodes(earlier) if node.edges}
+        whole.tainted = leading_to(self.nodes, self.stale | used)
+        return whole
+
+    def tainted_edges(self) -> Iterable[tuple[Node | None, Edge]]:
+        yield from ((None, edge) for edge in self.backward.roots if edge.node in self.tainted)
+        for node in sorted(self.tainted, key=lambda node: node.time):
+            yield from ((node, edge) for edge in node.edges if edge.node in self.tainted)
+
+    @cached_property
+    def crossings(self) -> list[Crossing]:
+        found = []
+        for user, edge in self.tainted_edges():
+            path = edge.guard | edge.node.path | self.backward.path | (user.path if user else 0)
+            later = (
+                u for u in self.updates if u.time > edge.node.time and self.record.possible(u.path | path)
+            )
+            moment = next((update.time for update in later), None)
+            if moment and (user is None or user.time > moment) and edge.handle:
+                older = [handle for handle in edge.handle.journey() if handle.time < moment]
+                stores = ((h, s) for h in older for s in self.keepers(h, moment))
+                found.append(Crossing(edge, user, *next(stores, (None, None))))
+        return found
+
+    def keepers(self, handle: Handle, moment: int) -> list[Access]:
+        """The stores of this handle whose slot is read after the moment."""
+        stores = [store for store in self.history.stores_of.get(handle, ()) if store.time < moment]
+        later = [
+            s
+            for s in stores
+            if between(self.history.loads.get((s.holder, s.key), []), moment, self.backward.time)
+        ]
+        # An append says more than the variable that holds the list.
+        return sorted(later, key=lambda store: (store.key != ITEMS, store.site is None, -store.time))
+
+    @cached_property
+    def other_rounds(self) -> list[Backward]:
+        """The other executions of this same backward that run the stale nodes too."""
+        own = signature(self.backward.run)
+        found: set[Backward] = set()
+        for node in self.stale:
+            for other in self.passes.runners.get(node, ()):
+                if other not in found and other is not self.backward and signature(other.run) == own:
+                    both = (one | two for one in self.nodes[node] for two in self.passes.nodes(other)[node])
+                    found |= {other} if any(map(self.record.possible, both)) else set()
+        return sorted(found, key=lambda backward: backward.time)
+
+    @property
+    def earlier_rounds(self) -> list[Backward]:
+        return [other for other in self.other_rounds if other.time < self.last.time]
+
+    @cached_property
+    def appended(self) -> dict[Handle, Access]:
+        """The stale tensors that were put in a list on their way to the loss."""
+        return {
+            handle: store
+            for _, edge in self.tainted_edges()
+            for handle in (edge.handle.journey() if edge.handle else ())
+            for store in self.history.stores_of.get(handle, ())
+            if store.key == ITEMS and store.site and store.time < self.last.time
+        }
+
+    @property
+    def is_in_container(self) -> bool:
+        """Whether they waited in a list that grew over time, rather than in one made on the spot."""
+        crossed = any(crossing.store and crossing.store.key == ITEMS for crossing in self.crossings)
+        lists = (store.holder for store in self.appended.values())
+        return crossed or any(isinstance(holder, Seq) and holder.vague for holder in lists)
+
+    @property
+    def related(self) -> tuple[Related, ...]:
+        node = min(self.stale, key=lambda node: node.time)
+        return (
+            wording.related("saved", node.run, node.site),
+            wording.related("written", self.last.run, self.last.site),
+            wording.related("backward", self.backward.run, self.backward.site),
+        )
+
+    def line(self, at: Place, seen_from: Place | None = None) -> str:
+        return wording.line(self.record, at, seen_from or wording.place(self.last.run, self.last.site))
+
+    def starves(self, severed: Severed) -> bool:
+        """Whether stale weights that learn from data would learn from none without these edges."""
+        before: set[Tensor] = set()
+        after: set[Tensor] = set()
+        for backward in self.passes.real:
+            learners = self.passes.learners(backward)
+            before |= fed_by_data(self.passes.nodes(backward)) & learners
+            after |= fed_by_data(executed(backward, severed)) & learners
+        return bool(before - after)
+
+    def executed_without(self, severed: Severed) -> Reach:
+        return executed(self.backward, severed)
+
+    @property
+    def handles_at(self) -> dict[Site, list[Handle]]:
+        return self.history.handles_at
+
+
+def through(handles: Iterable[Handle]) -> Severed:
+    """The edges that a detach at these handles would cut."""
+    cut = set(handles)
+    return lambda edge: edge.handle is not None and not cut.isdisjoint(edge.handle.journey())

@@ -1,0 +1,73 @@
+"""A record, with the views of it that rules and obligations share."""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from ..conventions import Convention
+from . import wording
+from .exposure import Exposure
+from .faults import Fault, Freed, freed_nodes, spoiled_saves
+from .gaps import WORDS, Gap
+from .history import History
+from .passes import Passes
+from .record import Record
+from .trust import Trust
+from .values import External, Run
+
+
+class Study:
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self.passes = Passes(record)
+        self.history = History(record)
+        self.trust = Trust(self.passes)
+        # What a rule works out once for the whole run.
+        self.memo: dict[Hashable, Any] = {}
+
+    @cached_property
+    def exposure(self) -> Exposure:
+        return Exposure(self.history, self.trust)
+
+    @cached_property
+    def spoiled(self) -> list[Fault]:
+        return spoiled_saves(self.passes)
+
+    @cached_property
+    def stale(self) -> list[Fault | Freed]:
+        """The faults of the training loop. An unknown call is no evidence of a graph, and gives none."""
+        if not self.record.trains:
+            return []  # They are for the entries that train, which keep the record to explain them.
+        trust = self.trust
+        faults: list[Fault | Freed] = [fault for fault in self.spoiled if fault.hits_weights]
+        faults += [
+            freed
+            for freed in freed_nodes(self.passes)
+            if trust.has_graph(freed.node) and freed.node in trust.credible(freed.earlier)
+        ]
+        return [f for f in faults if not trust.is_guess(f.node) and f.node in trust.credible(f.backward)]
+
+    def conventions_behind(self, faults: Sequence[Fault | Freed]) -> Iterator[Convention]:
+        files = {fault.node.run.frame.source for fault in faults}
+        unbound = (gap for gap in self.record.gaps if gap.kind == "name" and gap.run.frame.source in files)
+        if any(isinstance(gap.result, External) and gap.result.name.startswith("torch") for gap in unbound):
+            yield Convention.USUAL_NAMES
+        steps = (fault.write.step if isinstance(fault, Fault) else fault.step for fault in faults)
+        if any(step and step.named is not None for step in steps):
+            yield Convention.NAMED_OPTIMIZER
+        if any(isinstance(f, Fault) and f.node.unseen and not f.hits_weights for f in faults[:1]):
+            yield Convention.SAVED_RESULT
+
+    def tell(self, gap: Gap) -> str:
+        site = gap.site or getattr(gap.run.node, "test", None)
+        return WORDS[gap.kind].format(self.code_at(gap.run, site))
+
+    def code_at(self, run: Run, node: ast.AST | None = None) -> str:
+        place = wording.place(run, node)
+        several = len(self.record.files) > 1
+        file = f" of {os.path.basename(place.path)}" if several else ""
+        return f"{wording.quote(run, node)} at {self.record.project.name_line(place.path, place.line)}{file}"

@@ -1,0 +1,103 @@
+"""Words a fault in the user's own names."""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Iterable
+
+from ..conventions import Convention
+from ..findings import Place, Related, Role
+from .graph import Backward, Node, Save, Write
+from .record import Record
+from .values import Run
+
+LONGEST_QUOTE = 60
+OPERATORS = {"Mult": "*", "Div": "/", "Pow": "**", "MatMult": "@", "Mod": "%"}
+
+
+def quote(run: Run, node: ast.AST | None = None) -> str:
+    text = run.frame.source.code(located(run, node)).split("\n")[0]
+    return f"`{text if len(text) <= LONGEST_QUOTE else text[: LONGEST_QUOTE - 3] + '...'}`"
+
+
+def located(run: Run, node: ast.AST | None) -> ast.AST:
+    """The node, or failing that the nearest thing with a position."""
+    for candidate in (node, run.node):
+        if isinstance(candidate, ast.expr | ast.stmt | ast.arg):
+            return candidate
+    return run.frame.source.tree.body[0]
+
+
+def place(run: Run, node: ast.AST | None = None) -> Place:
+    return run.frame.source.place(located(run, node))
+
+
+def scope_name(run: Run) -> str:
+    function = run.frame.function
+    owner = function.owner.name if function and function.owner else ""
+    return f"{run.frame.source.path} {owner} {function.name if function else ''}"
+
+
+def related(role: Role, run: Run, node: ast.AST | None = None) -> Related:
+    return Related(role, place(run, node))
+
+
+def line(record: Record, at: Place, seen_from: Place) -> str:
+    words = record.project.name_line(at.path, at.line)
+    return words if at.path == seen_from.path else f"{words} of {os.path.basename(at.path)}"
+
+
+def saver(node: Node) -> str:
+    name = node.op.removesuffix("=")
+    return f"`{OPERATORS.get(name, name)}`" if name and not node.unseen else quote(node.run, node.site)
+
+
+def needed_by(record: Record, backward: Backward, here: Place) -> str:
+    if backward.real:
+        return f"the backward at {line(record, place(backward.run, backward.site), here)} needs it"
+    return "a backward on the result will need it"
+
+
+def spoiled_tensor(
+    record: Record, node: Node, save: Save, write: Write, backward: Backward, here: Place
+) -> str:
+    at = line(record, place(node.run, node.site), here)
+    what = "its output" if save.what == "output" else "it"
+    if node.unseen:
+        saved = f"{saver(node)} at {at} is out of sight, and is assumed to save its {save.what}"
+    else:
+        saved = f"{saver(node)} at {at} saved {what}" + (" as an input" if save.what == "input" else "")
+        saved += "" if save.certain else " if the other operand needs a gradient"
+    actor = quote(write.run, write.run.node if write.kind == "indexed" else write.site)
+    if write.kind == "flag":
+        written_at = line(record, place(write.run, write.site), here)
+        deed = f"With inplace=True, {actor} at {written_at} overwrites its input"
+    elif write.kind == "lookup":
+        deed = f"{actor} rescales its weight (max_norm) in place"
+    else:
+        deed = f"{actor} overwrites a tensor in place"
+    return f"{deed}, but {saved}, and {needed_by(record, backward, here)}."
+
+
+def write_place(write: Write) -> Place:
+    if write.flag and write.flag.origin:
+        source, literal = write.flag.origin
+        return source.place(literal)
+    return place(write.run, write.site)
+
+
+def trusting(conventions_used: Iterable[Convention]) -> str:
+    """Names the conventions on which a finding rests."""
+    used = [convention.value for convention in dict.fromkeys(conventions_used)]
+    return f" Trusted by convention: {'; '.join(used)}." if used else ""
+
+
+def call_of_network(run: Run) -> Run:
+    """The statement that calls the network, rather than the line inside it that saved."""
+    stack = run.stack()
+    inside = (
+        n for n, outer in enumerate(stack) if outer.frame.function and outer.frame.function.name == "forward"
+    )
+    caller = stack[next(inside, len(stack)) - 1]
+    return caller if hasattr(caller.node, "lineno") else run

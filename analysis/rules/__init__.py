@@ -1,0 +1,19 @@
+"""One folder a rule: `rule.py` finds it and proposes repairs, and `page.md` is its page of the manual.
+
+`writes/` and `graphs/` hold what the rules for tensors, and those for training loops, have in common.
+"""
+
+from __future__ import annotations
+
+import os
+
+_FOLDER = os.path.dirname(__file__)
+
+
+def page_path(rule: str) -> str:
+    return os.path.join(_FOLDER, rule.replace("-", "_"), "page.md")
+
+
+RULES = tuple(
+    sorted(name.replace("_", "-") for name in os.listdir(_FOLDER) if os.path.isfile(page_path(name)))
+)

@@ -1,0 +1,77 @@
+"""Turns the record of one run into findings. Most runs have none, so the rules are loaded only on demand."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from ..findings import Finding, Place
+from ..record import wording
+from ..record.faults import Fault, is_forbidden
+from ..record.graph import Write
+from ..record.passes import leading_to
+from ..record.record import Record
+from ..record.study import Study
+from ..record.values import in_forward
+
+LOSS_OP = re.compile(r"[lL]oss|cross_entropy|kl_div|log_prob")
+
+
+class Diagnosis:
+    def __init__(self, record: Record, notes: bool) -> None:
+        self.study = study = Study(record)
+        self.note_places: set[Place] = set()
+        self.findings: list[Finding] = []
+        reported = list(self._writes_to_report(notes))
+        trains = study.stale or record.discards or any(backward.retains for backward in study.passes.real)
+        if reported or trains:
+            from ..safety.evidence import RecordEvidence
+            from .graphs.report import graph_findings
+            from .writes.write_findings import write_finding
+
+            evidence = RecordEvidence(study)
+            self.findings += [write_finding(study, evidence, *group) for group in reported]
+            self.findings += graph_findings(study, evidence)
+        self.note_places |= {finding.place for finding in self.findings if finding.severity == "note"}
+
+    def _writes_to_report(self, notes: bool) -> Iterator[tuple[list[Write], list[Fault]]]:
+        """The executions of each writing statement, with their faults."""
+        by_write: dict[Write, list[Fault]] = {}
+        for fault in filter(self._is_tensor_fault, self.study.spoiled):
+            by_write.setdefault(fault.write, []).append(fault)
+        groups: dict[ast.AST, list[Write]] = {}
+        for write in self.study.record.writes:
+            if write in by_write or write.kind not in ("weights", "lookup"):
+                origin = write.flag.origin if write.flag else None
+                groups.setdefault(origin[1] if origin else write.site, []).append(write)
+        for writes in groups.values():
+            faults = [fault for write in writes for fault in by_write.get(write, ())]
+            if faults or any(map(is_forbidden, writes)):
+                yield writes, faults
+            elif any(map(_is_in_graph, writes)):
+                self.note_places.add(wording.write_place(writes[0]))
+                if notes:
+                    yield writes, []
+
+    def _is_tensor_fault(self, fault: Fault) -> bool:
+        """Where only a caller out of sight would run the backward, something must show that there is a graph."""
+        if fault.hits_weights or fault.backward.real:
+            return not fault.hits_weights
+        if not self.study.trust.is_tensor(fault.write.handle):
+            return False
+        node = fault.node
+        return node.needs_grad or in_forward(node.run) or self._is_in_loss(fault)
+
+    def _is_in_loss(self, fault: Fault) -> bool:
+        nodes = self.study.passes.nodes(fault.backward)
+        return any(LOSS_OP.search(node.op) for node in leading_to(nodes, {fault.node}) if not node.unseen)
+
+
+def _is_in_graph(write: Write) -> bool:
+    node = write.handle.tensor.node
+    if not (write.recorded and node and write.handle.tensor.array_like):
+        return False
+    if write.handle.tensor.is_clone:
+        return False  # That is the repair, and is no more worth a note than any out-of-place op.
+    return node.needs_grad or node.weighted or in_forward(write.run) or write.handle.tensor.from_network

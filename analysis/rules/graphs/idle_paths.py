@@ -1,0 +1,107 @@
+"""Cuts a stale path along which nothing learns, such as the forward of a target network."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from ...edits import Enclose
+from ...record import wording
+from ...record.graph import Edge, Node, Site
+from ...record.history import during, frames_of, is_compound
+from ...record.passes import Severed
+from ...record.stale_case import StaleCase
+from ...record.values import Run
+from ...safety.gradients import CutsIdlePath
+from ...safety.obligations import Obligation, Owed, Proposal
+from ...safety.settings import KeepsWorkingRuns
+from ..torch_name import torch_name
+from .detaches import detach_at, detach_claims, detachable, quoted, severed_at
+
+
+def idle_path_cuts(case: StaleCase, nodes: set[Node]) -> Iterator[Proposal]:
+    """Proposals that cut these stale nodes off and leave every gradient that is used as it is."""
+    first = min(nodes, key=lambda node: node.time)
+    on_path = {h: None for _, edge in case.tainted_edges() if edge.handle for h in edge.handle.journey()}
+    for frame in frames_of(first.run)[::-1]:
+        run = first.run.within(frame)
+        if (
+            run is None
+            or is_compound(run.node)
+            or run.covers(case.backward.time)
+            or run.covers(case.last.time)
+        ):
+            continue
+        inside = [handle for handle in on_path if handle.run is run and isinstance(handle.site, ast.Call)]
+        for handle in sorted(inside, key=lambda handle: -handle.time):
+            if proposal := _detach(case, [handle.site], first):
+                yield proposal
+        if proposal := _no_grad(case, run, first):
+            yield proposal
+    for handle in sorted(on_path, key=lambda handle: handle.time):
+        if proposal := _detach(case, [handle.site], first):
+            yield proposal
+    if proposal := _detach(case, _frontier(case), first):
+        yield proposal
+
+
+def _frontier(case: StaleCase) -> list[Site | None]:
+    """For a stale tensor with several uses: the earliest idle expression on the way to each."""
+    sites: dict[Site | None, None] = {}
+    for user, edge in case.tainted_edges():
+        if (user is None or user in case.learning) and edge.node not in case.learning:
+            journey = [handle.site for handle in edge.handle.journey()] if edge.handle else []
+            usable = (site for site in reversed(journey) if site and detachable(case, site))
+            sites[next((site for site in usable if _is_idle(case, severed_at(case, [site]))), None)] = None
+    return list(sites)
+
+
+def _is_idle(case: StaleCase, severed: Severed) -> bool:
+    return not any(case.passes.loses_gradient(backward, severed) for backward in case.record.backwards)
+
+
+def _cuts_off(case: StaleCase, severed: Severed, node: Node) -> bool:
+    return node not in case.executed_without(severed) and _is_idle(case, severed)
+
+
+def _detach(case: StaleCase, wanted: list[Site | None], node: Node) -> Proposal | None:
+    sites = [site for site in wanted if site and detachable(case, site)]
+    if not sites or sites != wanted or not _cuts_off(case, severed := severed_at(case, sites), node):
+        return None
+    summary = f"detach {quoted(case, sites)}; no optimizer uses the gradient that flows through it."
+    owed: Owed = (*detach_claims(case, sites), *_idle(case, severed))
+    return Proposal(summary, tuple(detach_at(case, site) for site in sites), owed)
+
+
+def _idle(case: StaleCase, severed: Severed) -> tuple[Obligation, ...]:
+    return CutsIdlePath(case.study, severed), KeepsWorkingRuns(case, keeps_gradients=True)
+
+
+def _no_grad(case: StaleCase, run: Run, node: Node) -> Proposal | None:
+    runs = case.history.runs_of.get(run.node, [])
+    source = run.frame.source
+    named = torch_name(source, run.node) if isinstance(run.node, ast.Assign) else None
+    # What a call out of sight does under `no_grad` is not known.
+    gaps = (gap for other in runs for gap in during(case.record.gaps, other) if gap.kind == "call")
+    if (
+        not named
+        or any(during(case.record.backwards, other) for other in runs)
+        or not all(map(case.study.trust.only_computes, gaps))
+    ):
+        return None
+
+    def severed(edge: Edge) -> bool:
+        made = [edge.node.time, *(h.time for h in (edge.handle.journey() if edge.handle else ()))]
+        return (not edge.node.leaf and any(other.covers(time) for other in runs for time in made[:1])) or (
+            edge.handle is not None
+            and any(r.covers(t) and not r.covers(edge.handle.time) for r in runs for t in made[1:])
+        )
+
+    if not _cuts_off(case, severed, node):
+        return None
+    edits = (Enclose(source.path, source.span(run.node), f"{named[0]}.no_grad()"), *named[1])
+    return Proposal(
+        f"run {wording.quote(run)} under `no_grad`; no optimizer uses the gradient through it.",
+        edits,
+        _idle(case, severed),
+    )

@@ -1,0 +1,131 @@
+"""Graphs that outlive a write to the weights: asks the rules for the cause, and words the findings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from ...findings import Finding, Place, Repair, Severity
+from ...record import wording
+from ...record.faults import Fault, Freed, Update, update_of
+from ...record.graph import Backward
+from ...record.history import shared_frames, signature
+from ...record.stale_case import StaleCase
+from ...record.study import Study
+from ...record.values import Run
+from ...safety import gate
+from ...safety.obligations import Evidence
+from ..rule_parts import Verdict, all_rules, first_verdict
+
+# Later executions of one backward are planned for only if they meet something new.
+MOST_CASES_PER_BACKWARD = 3
+
+
+def graph_findings(study: Study, evidence: Evidence) -> Iterator[Finding]:
+    for faults, keys in _groups(study.stale):
+        case = StaleCase(study, faults)
+        verdict = first_verdict(case)
+        if not verdict.is_told_apart:
+            yield from _findings(case, verdict, gate.judge(verdict.proposals, evidence).repairs, keys)
+    for rule in all_rules():
+        yield from rule.find(study, evidence)
+
+
+def _groups(faults: list[Fault | Freed]) -> Iterator[tuple[list[Fault | Freed], frozenset[str]]]:
+    by_backward: dict[Backward, list[Fault | Freed]] = {}
+    for fault in faults:
+        by_backward.setdefault(fault.backward, []).append(fault)
+    by_place: dict[object, list[list[Fault | Freed]]] = {}
+    for backward in sorted(by_backward, key=lambda backward: backward.time):
+        by_place.setdefault(signature(backward.run), []).append(by_backward[backward])
+    for executions in by_place.values():
+        keys = [frozenset(map(_key, own)) for own in executions]
+        seen: frozenset[str] = frozenset()
+        planned = 0
+        for own, own_keys in zip(executions, keys, strict=True):
+            if own_keys - seen and planned < MOST_CASES_PER_BACKWARD:
+                yield own, seen.union(*keys)
+                seen, planned = seen | own_keys, planned + 1
+
+
+def _key(fault: Fault | Freed) -> str:
+    def name(run: Run) -> str:
+        runs = [outer for outer in run.stack() if not hasattr(outer.node, "body")][-2:]
+        return "/".join(
+            f"{outer.frame.source.fingerprint(outer.node)} {outer.frame.source.occurrence(outer.node)}"
+            for outer in runs
+        )
+
+    node = fault.node
+    saver = node.run.frame.source.fingerprint(
+        getattr(node.site, "func", None) or wording.located(node.run, node.site)
+    )
+    cause = name(fault.write.run) if isinstance(fault, Fault) else "freed"
+    where = fault.backward.run.frame.source.path
+    return f"{where} {name(fault.backward.run)} {cause} {wording.scope_name(node.run)} {saver}"
+
+
+def _findings(
+    case: StaleCase, verdict: Verdict, repairs: tuple[Repair, ...], keys: frozenset[str]
+) -> Iterator[Finding]:
+    severity: Severity = "error" if case.certain and not _rests_on_guessed_calls(case) else "warning"
+    rank = next(rule.rank for rule in all_rules() if rule.name == verdict.rule)
+    remarks = verdict.remark + wording.trusting(case.study.conventions_behind(case.faults))
+    finding = partial(
+        Finding,
+        rule=verdict.rule,
+        severity=severity,
+        repairs=repairs,
+        advice=verdict.advice,
+        faults=keys,
+        training_rank=rank,
+    )
+    if verdict.place:
+        yield finding(verdict.place, story=verdict.story + remarks, related=case.related, at_cause=True)
+        return
+    for update in case.updates:
+        own = [fault for fault in case.faults if update_of(fault).run is update.run]
+        here = _statement_place(case, update)
+        node = min((fault.node for fault in own), key=lambda node: node.time)
+        related = (
+            wording.related("saved", node.run, node.site),
+            wording.related("written", update.run, update.site),
+            wording.related("backward", case.backward.run, case.backward.site),
+        )
+        yield finding(here, story=_story(case, own, update, here) + remarks, related=related)
+
+
+def _rests_on_guessed_calls(case: StaleCase) -> bool:
+    """The graph crosses from one call to another, in an order that only the driver chose."""
+    return case.record.is_open and any(
+        node.run.stack()[0] is not case.backward.run.stack()[0] for node in case.stale
+    )
+
+
+def _statement_place(case: StaleCase, update: Update) -> Place:
+    """A helper that wraps the step serves other steps too, so stand where it is called."""
+    frames = shared_frames([update.run, case.backward.run])
+    run = update.run.within(frames[0]) if frames else None
+    return (
+        wording.place(run)
+        if run and run is not update.run and hasattr(run.node, "lineno")
+        else wording.place(update.run, update.site)
+    )
+
+
+def _story(case: StaleCase, faults: Sequence[Fault | Freed], update: Update, here: Place) -> str:
+    fault = min(faults, key=lambda fault: (isinstance(fault, Freed), fault.node.time))
+    forward = wording.call_of_network(fault.node.run)
+    needs = wording.needed_by(case.record, case.backward, here).removesuffix(" it")
+    made = f"{wording.quote(forward)} at {case.line(wording.place(forward), here)}"
+    if isinstance(fault, Freed):
+        freed_at = case.line(wording.place(fault.earlier.run, fault.earlier.site), here)
+        return f"The backward at {freed_at} frees the graph of {made}, and after this step {needs} it again."
+    story = (
+        f"{wording.quote(update.run, update.site)} overwrites weights that {made} saved, and {needs} them."
+    )
+    if fault.write.handle.tensor.maybe_frozen:
+        story += " That is, unless a test or a setting leaves these weights out of the training."
+    elif fault.node.unseen:
+        story += " The network is out of sight, and is assumed to save its weights."
+    return story

@@ -1,0 +1,45 @@
+"""`y.tanh_()` as `y = y.tanh()`."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from ...edits import OutOfPlace
+from ...safety.obligations import Proposal
+from ...source import Source
+from ..rule_parts import Rule
+from ..writes.write_site import WriteSite, parting
+
+
+def _out_of_place(site: WriteSite) -> Iterator[Proposal]:
+    source, call, statement = site.source, site.node, site.statement
+    if not isinstance(call, ast.Call) or call not in site.twins:
+        return
+    keeps_dtype = source.claim("dtype", "write", call)
+    outer = _end_of_chain(source, call)
+    if not (isinstance(statement, ast.Expr) and statement.value is outer):
+        edit = OutOfPlace(source.path, source.span(call), (site.twins[call],))
+        yield Proposal("use the out-of-place op.", (edit,), (*parting(source, "write", call), keeps_dtype))
+        return
+    twins: list[str | None] = []
+    link: ast.expr = outer
+    while isinstance(link, ast.Call) and isinstance(link.func, ast.Attribute):
+        twins.append(site.twins.get(link))
+        link = link.args[0] if link is call and site.kind == "function" and link.args else link.func.value
+    if None not in twins and link is site.variable:
+        edit = OutOfPlace(source.path, source.span(outer), tuple(twins), source.code(link))
+        owed = (*parting(source, "expression", link), keeps_dtype)
+        yield Proposal("use the out-of-place op and keep its result.", (edit,), owed)
+
+
+def _end_of_chain(source: Source, call: ast.Call) -> ast.Call:
+    while isinstance(member := source.parent(call), ast.Attribute) and member.attr.endswith("_"):
+        following = source.parent(member)
+        if not (isinstance(following, ast.Call) and following.func is member):
+            break
+        call = following
+    return call
+
+
+RULE = Rule("inplace-method", 60, lambda write, faults: write.kind in ("method", "function"), _out_of_place)

@@ -1,0 +1,70 @@
+"""A write to a leaf that requires grad: an update or initialisation, or else a step of the forward pass."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain, islice, takewhile
+
+from ...edits import Enclose, Span, joined
+from ...findings import Claim
+from ...record.faults import is_forbidden
+from ...record.graph import Write
+from ...record.record import Record
+from ...safety.obligations import Proposal, Unmet
+from ...safety.updates import is_differentiated, is_forward_step, is_weight
+from ...source import Source
+from ..rule_parts import Rule, rewrites
+from ..torch_name import torch_name
+from ..writes.planner import Planner
+
+ADVICE = (
+    "Not rewritten, since it is not clear whether the write should last. If it should, make it under "
+    "`torch.no_grad()`; if it is a step of the forward pass, compute a new tensor."
+)
+
+
+def under_no_grad(source: Source, statement: ast.AST, write: ast.AST, span: Span) -> Iterator[Proposal]:
+    if named := torch_name(source, statement):
+        enclose = Enclose(source.path, span, f"{named[0]}.no_grad()")
+        owed = source.claim("no-forward", "write", write)
+        yield Proposal("make the write under `no_grad`.", (enclose, *named[1]), (owed,))
+
+
+def _proposals(planner: Planner) -> Iterator[Proposal]:
+    record, write, site = planner.record, planner.forbidden[0], planner.site
+    if isinstance(site.statement, ast.Expr | ast.AugAssign) or site.is_whole_statement:
+        for enclosed in under_no_grad(
+            site.source, site.statement, write.site, _with_neighbours(record, write)
+        ):
+            if not any(
+                planner.evidence.objection(owed) for owed in enclosed.obligations if isinstance(owed, Claim)
+            ):
+                yield enclosed
+                return
+    others: Iterable[Proposal] = ()
+    if not is_weight(record, write):
+        others = chain(rewrites(site), planner.clone_on_the_way(write, "work on a clone of the leaf."))
+    elif is_forward_step(record, write) and isinstance(getattr(write.site, "target", None), ast.Name):
+        # Only a local name is rebound, and the next call starts from the weights again.
+        unsure = Unmet("the write may have been meant to change the weights")
+        others = (replace(p, obligations=(unsure,)) for p in islice(rewrites(site), 1))
+    # What is written now joins the graph, so more weights learn than before.
+    yield from (replace(proposal, keeps_losses=False) for proposal in others)
+
+
+def _with_neighbours(record: Record, write: Write) -> Span:
+    """The statement, and the writes to leaves that follow it at once."""
+    source, statement = write.run.frame.source, write.run.node
+    alike = {w.run.node for w in record.writes if w.on_leaf and is_forbidden(w) and not is_differentiated(w)}
+    following = takewhile(lambda node: node in alike and not hasattr(node, "body"), source.after(statement))
+    return joined(source.span(statement), source.span([statement, *following][-1]))
+
+
+RULE = Rule(
+    "leaf-write",
+    10,
+    lambda write, faults: is_forbidden(write) and write.on_leaf,
+    plan=lambda planner: (_proposals(planner), ADVICE),
+)

@@ -1,0 +1,30 @@
+"""`v[mask] = 0` as `torch.where`."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from ...edits import Where
+from ...safety.obligations import Proposal
+from ..rule_parts import Rule
+from ..torch_name import torch_name
+from ..writes import masks
+from ..writes.write_site import WriteSite, parting
+
+
+def _where(site: WriteSite) -> Iterator[Proposal]:
+    source, statement, variable = site.source, site.statement, site.variable
+    if not (site.mask and variable and site.is_whole_statement and isinstance(site.node, ast.Subscript)):
+        return
+    if site.node.value is variable and (named := torch_name(source, statement)):
+        torch, imports = named
+        dims = site.mask.missing_dims
+        mask_name = source.fresh_name("hit", statement) if dims is None else None
+        where = Where(source.path, source.span(statement), torch, dims or 0, mask_name)
+        yield Proposal(
+            "select with `where` instead.", (where, *imports), parting(source, "expression", variable)
+        )
+
+
+RULE = Rule("masked-write", 40, lambda write, faults: masks.is_mask(write), _where)

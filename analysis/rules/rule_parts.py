@@ -1,0 +1,74 @@
+"""What a rule consists of. Its `rule.py` defines `RULE`, and fills in the parts that it needs."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..findings import Finding, Place
+from ..record.faults import Fault
+from ..record.graph import Write
+from ..record.stale_case import StaleCase
+from ..record.study import Study
+from ..safety.obligations import Evidence, Proposal
+from . import RULES
+from .writes.write_site import WriteSite
+
+if TYPE_CHECKING:
+    from .writes.planner import Planner
+
+
+class Verdict(NamedTuple):
+    """A cause that fits, with its proposals, or advice where there are none."""
+
+    rule: str
+    # Where the finding stands; None for the write to the weights.
+    place: Place | None
+    story: str
+    proposals: Iterable[Proposal]
+    advice: str
+    # Added to the story.
+    remark: str = ""
+    # No finding is made of it, but for what the rule's `find` reports.
+    is_told_apart: bool = False
+
+
+class Cause(NamedTuple):
+    """One way in which a graph comes to outlive a step. The first that fits is taken, lowest rank first."""
+
+    rank: int
+    explain: Callable[[StaleCase], Verdict | None]
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    # Rules are asked, and their findings mended, lowest rank first.
+    rank: int
+    # Whether a write to a tensor, with the faults that it causes, goes by this rule's name.
+    names_write: Callable[[Write, Sequence[Fault]], bool] = lambda write, faults: False
+    # Other forms of the writing statement. Every rule is asked, for traced writes too.
+    rewrite: Callable[[WriteSite], Iterable[Proposal]] = lambda site: ()
+    # Takes the place of the usual order of proposals for the writes that it names. Gives advice too.
+    plan: Callable[[Planner], tuple[Iterable[Proposal], str]] | None = None
+    causes: tuple[Cause, ...] = ()
+    # Findings of its own, once the causes have been asked.
+    find: Callable[[Study, Evidence], Iterable[Finding]] = lambda study, evidence: ()
+
+
+@cache
+def all_rules() -> list[Rule]:
+    modules = (importlib.import_module(f".{name.replace('-', '_')}.rule", __package__) for name in RULES)
+    return sorted((module.RULE for module in modules), key=lambda rule: rule.rank)
+
+
+def rewrites(site: WriteSite) -> Iterator[Proposal]:
+    return (proposal for rule in all_rules() for proposal in rule.rewrite(site))
+
+
+def first_verdict(case: StaleCase, after: int = -1) -> Verdict:
+    causes = sorted((cause for rule in all_rules() for cause in rule.causes), key=lambda cause: cause.rank)
+    return next(filter(None, (cause.explain(case) for cause in causes if cause.rank > after)))

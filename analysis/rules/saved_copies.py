@@ -1,0 +1,84 @@
+"""The last resort: the forward saves copies, so that a later write or step cannot spoil them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+
+from ..edits import Edit, Enclose, Span
+from ..record import wording
+from ..record.faults import Fault
+from ..record.history import during, frames_of, is_compound
+from ..record.record import Record
+from ..record.stale_case import StaleCase
+from ..record.values import Run
+from ..safety.copies import CopiesLittle
+from ..safety.obligations import Proposal, Unmet
+from ..source import Source
+from .torch_name import torch_name
+
+COPIES_WEIGHTS = Unmet("each waiting graph costs a copy of the weights")
+
+
+def snapshot(case: StaleCase) -> Iterator[Proposal]:
+    """Only where each graph serves one round of updates; otherwise the same stale gradient is used again."""
+    if case.other_rounds or "replays-forward" in case.record.traits or not case.spoiled:
+        return
+    statements: dict[ast.AST, Run] = {}
+    for fault in case.spoiled:
+        runs = (fault.node.run.within(frame) for frame in frames_of(fault.node.run))
+        usable = [run for run in runs if run and _is_only_a_forward(case, run)]
+        # The call of the network, rather than a line inside it.
+        outside = [run for run in usable if not (run.frame.function and run.frame.function.name == "forward")]
+        if not usable:
+            return
+        run = (outside or usable[::-1])[0]
+        statements[run.node] = run
+    edits = _around(statements.values())
+    summary = (
+        f"let {wording.quote(next(iter(statements.values())))} save copies of the weights. Its gradient is "
+        "then that of the weights that made it, applied to the newer ones."
+    )
+    if edits:
+        yield Proposal(summary, edits, (COPIES_WEIGHTS,))
+
+
+def copying_saves(record: Record, faults: list[Fault]) -> Iterator[Proposal]:
+    """For a write that aliases rely on, when what it spoils is the result of another such write."""
+    runs = {fault.node.run.node: fault.node.run for fault in faults}
+    for run in runs.values():
+        function = run.frame.function
+        compiled = function is not None and bool(function.decorators & {"script", "script_method", "compile"})
+        if (
+            not isinstance(run.node, ast.stmt)
+            or is_compound(run.node)
+            or during(record.backwards, run)
+            or compiled
+        ):
+            return
+    if edits := _around(runs.values()):
+        summary = f"let {wording.quote(next(iter(runs.values())))} save copies for its backward."
+        yield Proposal(summary, edits, (CopiesLittle(record, list(runs.values())),))
+
+
+def _around(runs: Iterable[Run]) -> tuple[Edit, ...]:
+    return under_hooks((run.frame.source, run.node, run.frame.source.span(run.node)) for run in runs)
+
+
+def under_hooks(stretches: Iterable[tuple[Source, ast.AST, Span]]) -> tuple[Edit, ...]:
+    """Each stretch is a file, its first statement and its span. No edits, if torch cannot be named at one."""
+    edits: list[Edit] = []
+    for source, statement, span in stretches:
+        named = torch_name(source, statement)
+        if named is None:
+            return ()
+        torch, imports = named
+        hooks = f"{torch}.autograd.graph.saved_tensors_hooks({torch}.clone, lambda t: t)"
+        edits += [Enclose(source.path, span, hooks), *imports]
+    return tuple(edits)
+
+
+def _is_only_a_forward(case: StaleCase, run: Run) -> bool:
+    if not isinstance(run.node, ast.stmt) or is_compound(run.node):
+        return False
+    return not during(case.record.backwards, run) and not run.covers(case.last.time)

@@ -1,0 +1,206 @@
+"""Which statements of a stale forward move, which are repeated, and what else that changes."""
+
+from __future__ import annotations
+
+import ast
+
+from ...edits import Relocate
+from ...record import wording
+from ...record.dependence import loads_behind
+from ...record.graph import Access, tensors_in
+from ...record.history import between, during
+from ...record.stale_case import StaleCase
+from ...record.values import Run
+from ...safety.obligations import Proposal
+from ...safety.repeats import KeepsOtherReaders, Repeatable
+from ...safety.settings import KeepsWorkingRuns
+from ...source import dotted, names_in
+from .forward_slice import ForwardSlice, Obstacle, covered
+from .fresh_names import FreshNames
+
+SHAPE_ONLY = {"shape", "size", "device", "dtype", "dim", "ndim", "numel"}
+# With new weights, these may pick other rows.
+SELECTS = {"topk", "sort", "masked_select", "index_select", "indexing"}
+
+
+def whole_forward(case: StaleCase, anchor: Run, after: bool, statements: list[Run], lift: bool) -> Forward:
+    """Within one loss, what is derived from the repeated values is repeated too."""
+    while True:
+        forward = Forward(case, anchor, after, statements, lift)
+        derived = forward.derived()
+        if not derived:
+            return forward
+        if set(derived) & set(statements):
+            raise Obstacle(f"{wording.quote(derived[0])} belongs to the first pass")
+        statements = [*statements, *derived]
+
+
+class Forward(ForwardSlice):
+    def __init__(self, case: StaleCase, anchor: Run, after: bool, statements: list[Run], lift: bool) -> None:
+        super().__init__(case, anchor, after, statements, lift)
+        # In a loop, the new place is reached in the rounds before the fault too.
+        self.first_anchor = next(
+            r for r in self.history.runs_of[anchor.node] if r.start > self.units[0].start
+        )
+        self.names = FreshNames(self)
+        self.moved = self._movable()
+        self.side_effect = self._side_effect()
+        self._check_draws_agree()
+
+    def _movable(self) -> list[Run]:
+        """The statements whose first result nothing uses."""
+        source, anchor = self.source, self.anchor.node
+        assert isinstance(anchor, ast.stmt)
+        block = source.block_of(anchor)
+        scope = source.scope_of(anchor)
+        reads = [n for n in ast.walk(scope) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)]
+        reads += [
+            n.target
+            for n in ast.walk(scope)
+            if isinstance(n, ast.AugAssign) and isinstance(n.target, ast.Name)
+        ]
+        first_after = (anchor.end_lineno or 0) + 1 if self.after else anchor.lineno
+        moved: list[Run] = []
+        for unit in reversed(self.units):
+            node = unit.node
+            assert isinstance(node, ast.stmt)
+            own_block = source.block_of(node)
+            stores = [store for store in during(self.record.stores, unit) if store.holder.born < unit.start]
+            changes_objects = any(store.holder is not unit.frame for store in stores) or any(
+                write.handle.tensor.storage.born < unit.start for write in during(self.record.writes, unit)
+            )
+            if node.lineno >= first_after or changes_objects or len(own_block) - len(moved) < 2:
+                continue
+            names = names_in([node], ast.Store)
+            inside = [source.span(other.node) for other in (*moved, unit)]
+            lines = [
+                r.lineno
+                for r in reads
+                if r.id in names and not any(s.line <= r.lineno <= s.end_line for s in inside)
+            ]
+            if own_block is block:
+                unused = not any(node.lineno <= line < first_after for line in lines)
+            else:
+                unused = all(first_after <= line <= (block[-1].end_lineno or 0) for line in lines)
+            if (
+                unused
+                and names
+                and names.isdisjoint(self.names.wanted)
+                and not _is_visible_elsewhere(names, unit, self)
+            ):
+                moved.append(unit)
+        return moved
+
+    def _side_effect(self) -> str:
+        """What else running the statements there would change."""
+        for unit in self.units:
+            same_block = self.source.block_of(unit.node) is self.source.block_of(self.anchor.node)
+            passed = [
+                e
+                for e in between(self.record.effects, unit.end, self.moment(self.anchor))
+                if not covered(self.moved, e.time)
+            ]
+            for effect in during(self.record.effects, unit):
+                crossed = any(
+                    other.kind == effect.kind and other.subject is effect.subject for other in passed
+                )
+                if effect.kind in ("draw", "statistics") and (
+                    unit not in self.moved or not same_block or crossed
+                ):
+                    return (
+                        "draws fresh random numbers"
+                        if effect.kind == "draw"
+                        else "moves batch-norm statistics again"
+                    )
+        return ""
+
+    def _check_draws_agree(self) -> None:
+        """A reward or a label that came from the first draw would not fit the second."""
+        drawing = [u for u in self.units if any(e.kind == "draw" for e in during(self.record.effects, u))]
+        if not drawing or all(unit in self.moved for unit in self.units):
+            return
+        later = [unit for unit in self.units if unit.start >= drawing[0].start]
+        for load in loads_behind(self.history, self.case.backward.run, drawing[0].start):
+            if load.time < self.moment(self.anchor) and not covered(self.units, load.time):
+                stores = self.history.definitions((load.holder, load.key), load.time, load.path)
+                if any(covered(later, store.time) for store in stores):
+                    user = wording.quote(load.run.within(self.frame) or load.run)
+                    raise Obstacle(f"{user} belongs to the random numbers that were drawn the first time")
+
+    def _keeps_order_at(self, anchor: Run) -> bool:
+        """Whether the statements only move, and pass no other draw on their way to this execution."""
+        passed = between(self.record.effects, self.units[0].start, self.moment(anchor))
+        draws = (effect for effect in passed if effect.kind in ("draw", "statistics", "output"))
+        return len(self.moved) == len(self.units) and all(covered(self.units, draw.time) for draw in draws)
+
+    def derived(self) -> list[Run]:
+        """The statements before the new place that feed this loss from a value that the repeat changes."""
+        moment = self.moment(self.first_anchor)
+        first = min(node.time for node in self.case.stale)
+        changed = [unit for unit in self.units if unit.end > first]
+        selects = any(node.op in SELECTS and covered(changed, node.time) for node in self.case.nodes)
+        found: dict[Run, None] = {}
+        for load in loads_behind(self.history, self.case.backward.run, self.units[0].start):
+            user = load.run.within(self.frame)
+            if not user or user.end > moment or covered(self.units, load.time) or _takes_shape_only(load):
+                continue
+            stores = self.history.definitions((load.holder, load.key), load.time, load.path)
+            made = [
+                h.tensor
+                for s in stores
+                if covered(changed, s.time)
+                for _, h in tensors_in(s.value)
+                if covered(changed, h.tensor.storage.born)
+            ]
+            # What the loss takes only as a fixed number, such as a baseline, may stay as it was.
+            if any(selects or not tensor.node or tensor.node in self.case.nodes for tensor in made):
+                found[user] = None
+        return list(found)
+
+    def proposal(self) -> Proposal:
+        source, study, moment = self.source, self.case.study, self.moment(self.anchor)
+        renames, substitutions, kept_names = self.names.edits()
+        edit = Relocate(
+            source.path,
+            source.span(self.anchor.node),
+            tuple(source.span(unit.node) for unit in self.units),
+            tuple(source.span(unit.node) for unit in self.units if unit in self.moved),
+            self.after,
+            renames,
+        )
+        verb = "move" if len(self.moved) == len(self.units) else "repeat"
+        rest = " and what follows from it" if len(self.units) > 1 else ""
+        summary = (
+            f"{verb} {wording.quote(self.units[0])}{rest} after the step, so that this loss is computed "
+            "with the updated weights, in a forward pass of its own."
+        )
+        summary += f" That pass {self.side_effect}." if self.side_effect else ""
+        block = source.block_of(self.anchor.node)
+        as_often = [unit for unit in self.moved if source.block_of(unit.node) is block]
+        redraws = bool(self.side_effect)
+        first = self.first_anchor
+        owed = (
+            KeepsWorkingRuns(self.case, first if redraws else None, redraws, self._keeps_order_at(first)),
+            Repeatable(study, self.units, as_often, moment),
+            KeepsOtherReaders(study, kept_names, moment, self.names.feeding),
+        )
+        return Proposal(summary, (edit, *substitutions), owed)
+
+
+def _takes_shape_only(load: Access) -> bool:
+    source = load.run.frame.source
+    users = [source.parent(node) for node in ast.walk(load.run.node) if getattr(node, "id", None) == load.key]
+    callees = (dotted(user.func) or "" for user in users if isinstance(user, ast.Call))
+    sizing = sum(name == "len" or name.endswith("_like") for name in callees)
+    return bool(users) and sizing + sum(getattr(user, "attr", "") in SHAPE_ONLY for user in users) == len(
+        users
+    )
+
+
+def _is_visible_elsewhere(names: set[str], unit: Run, forward: Forward) -> bool:
+    """Whether a function called in between reads one of the variables, as a closure or a global."""
+    for name in names:
+        loads = between(forward.history.loads.get((unit.frame, name), []), unit.end, forward.anchor.start)
+        if any(load.run.frame is not unit.frame for load in loads):
+            return True
+    return False

@@ -1,0 +1,282 @@
+"""Which statements make up a stale forward pass, and whether they can run again elsewhere."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from itertools import pairwise
+
+from ...record import paths, wording
+from ...record.graph import ITEMS, Access, Handle, Tensor
+from ...record.history import between, during, is_compound
+from ...record.stale_case import StaleCase
+from ...record.values import Frame, Instance, Plain, Run
+from ...source import inner_statements, names_in
+
+MOST_STATEMENTS = 40
+LOOPS = (ast.For, ast.While)
+
+
+class Obstacle(Exception):
+    """Why the statements cannot be run again there."""
+
+
+def _is_elif(run: Run) -> bool:
+    return run.frame.source.lines[getattr(run.node, "lineno", 1) - 1].lstrip().startswith("elif")
+
+
+class ForwardSlice:
+    """The statements that lead from the stepped network to the loss, checked for running at the anchor."""
+
+    def __init__(self, case: StaleCase, anchor: Run, after: bool, statements: list[Run], lift: bool) -> None:
+        self.case, self.record, self.history = case, case.record, case.history
+        self.anchor, self.after, self.lift = anchor, after, lift
+        self.frame, self.source = anchor.frame, anchor.frame.source
+        self.around = set(self.source.ancestors(anchor.node))
+        self.units: list[Run] = []
+        for run in statements:
+            self._add(run)
+        while missing := self._missing_definition(self.units, anchor):
+            if self._uses_written_weights(self._unit_of(missing)):
+                raise Obstacle(f"{wording.quote(missing)} would have to run again too")
+            self._add(missing, must_be_new=True)
+        for run in self.history.runs_of[anchor.node]:
+            self._check_at(run)
+
+    def _unit_of(self, run: Run) -> Run:
+        """A statement under an `if` or `with` is repeated with it. One in a loop may be taken out alone."""
+        unit = run
+        while (outer := run.parent) and outer.frame is self.frame and outer.node not in self.around:
+            last_round_counts = isinstance(outer.node, LOOPS) and _only_binds_names(unit.node)
+            if self.lift or not (last_round_counts or self._holds_at_anchor(outer.node, run.node)):
+                unit = outer
+            run = outer
+        return unit
+
+    def _holds_at_anchor(self, outer: ast.AST, inner: ast.AST) -> bool:
+        """Whether the anchor stands under the same `if` or `with` as the statement."""
+        if not isinstance(outer, ast.If | ast.With) or inner not in outer.body:
+            return False
+        inside = [self.anchor.node, *self.source.ancestors(self.anchor.node)]
+        return any(
+            isinstance(other, type(outer)) and below in other.body and _header(other) == _header(outer)
+            for below, other in pairwise(inside)
+        )
+
+    def _add(self, run: Run, must_be_new: bool = False) -> None:
+        unit = self._unit_of(run)
+        if unit in self.units and not must_be_new:
+            return
+        repeats = any(other.node is unit.node for other in self.units)
+        if (
+            repeats
+            or unit.node in self.around
+            or unit.node is self.anchor.node
+            or len(self.units) > MOST_STATEMENTS
+        ):
+            raise Obstacle(
+                f"the result of {wording.quote(unit)} depends on earlier rounds or on the step itself"
+            )
+        if not isinstance(unit.node, ast.stmt) or _leaves_early(unit.node) or _is_elif(unit):
+            raise Obstacle(f"{wording.quote(unit)} cannot stand elsewhere")
+        self.units = sorted([*self.units, unit], key=lambda other: other.start)
+
+    def moment(self, anchor: Run) -> int:
+        return anchor.end if self.after else anchor.start
+
+    def _missing_definition(self, units: Sequence[Run], anchor: Run) -> Run | None:
+        """An earlier statement that must be repeated too, because what it made has changed since."""
+        moment = self.moment(anchor)
+        for unit in units:
+            for load in during(self.record.loads, unit):
+                stores = self.history.stores.get((load.holder, load.key), [])
+                if load.holder.born > unit.start or load.run.frame.importing:
+                    continue
+                sources = self.history.definitions((load.holder, load.key), load.time, load.path)
+                if load.key != ITEMS and sources and all(covered(units, store.time) for store in sources):
+                    continue
+                changed = [
+                    s for s in between(stores, load.time, moment) if not paths.clashes(s.path | anchor.path)
+                ]
+                if load.key == ITEMS and covered(units, load.holder.born):
+                    changed = [
+                        store for store in stores if store.time < moment and not covered(units, store.time)
+                    ]
+                    if changed:
+                        return self._statement_at(changed[0].run, load)
+                elif changed:
+                    origin = next((store for store in sources if not covered(units, store.time)), None)
+                    return self._statement_at(origin.run if origin and origin.site else None, load)
+            if maker := self._maker_of_changed_object(units, unit, moment):
+                return maker
+        return self._later_change(units, moment)
+
+    def _later_change(self, units: Sequence[Run], moment: int) -> Run | None:
+        """A statement that adds to, or writes to, something that the repeat makes anew."""
+        start, end = units[0].start, self.record.end
+        changes = [
+            store.run
+            for store in between(self.record.stores, start, moment)
+            if not isinstance(store.holder, Frame)
+            and covered(units, store.holder.born)
+            and not covered(units, store.time)
+            and between(self.history.loads.get((store.holder, store.key), []), moment, end)
+        ]
+        changes += [
+            write.run
+            for write in between(self.record.writes, start, moment)
+            if covered(units, write.handle.tensor.storage.born)
+            and not covered(units, write.time)
+            and any(time > moment for _, time, _ in write.handle.tensor.storage.memory.reads)
+        ]
+        return next((inner for run in changes if (inner := run.within(self.frame))), None)
+
+    def _statement_at(self, run: Run | None, load: Access) -> Run:
+        inner = run.within(self.frame) if run else None
+        if inner is None or inner is not run:
+            name = f"`{load.key}`" if load.key != ITEMS else "a list that it reads"
+            raise Obstacle(f"{name} has changed by then")
+        return inner
+
+    def _maker_of_changed_object(self, units: Sequence[Run], unit: Run, moment: int) -> Run | None:
+        """A list that the statement fills, or a tensor that is written, must be made anew as well."""
+        births = [store.holder.born for store in during(self.record.stores, unit) if store.key == ITEMS]
+        births += [write.handle.tensor.storage.born for write in during(self.record.writes, unit)]
+        for handle in during(self.record.handles, unit):
+            storage = handle.tensor.storage
+            if not handle.tensor.is_leaf and storage.born < unit.start:
+                later = between(storage.memory.writes, handle.time, moment)
+                if any(write.handle.tensor.storage.born < handle.time for write in later):
+                    births.append(storage.born)
+        for born in births:
+            if not covered(units, born):
+                makers = (r for r in reversed(self.record.runs) if r.frame is self.frame and r.covers(born))
+                if (maker := next(makers, None)) is None or is_compound(maker.node):
+                    raise Obstacle(
+                        f"{wording.quote(unit)} changes, or reads after a change, something made elsewhere"
+                    )
+                return maker
+        return None
+
+    def _uses_written_weights(self, unit: Run) -> bool:
+        used = self._weights_used(unit)
+        return any(
+            write.handle.tensor in used
+            for write in between(self.record.writes, unit.end, self.moment(self.anchor))
+        )
+
+    def _weights_used(self, unit: Run) -> set[Tensor]:
+        used = {handle.tensor for handle in during(self.record.handles, unit) if handle.tensor.is_leaf}
+        for called in between(self.record.network_calls, unit.start - 1, unit.end):
+            if isinstance(called.network, Handle):
+                used |= {called.network.tensor.weights.tensor} if called.network.tensor.weights else set()
+            else:
+                held = (value for options in called.network.slots.values() for _, value in options)
+                used |= {value.tensor for value in held if isinstance(value, Handle) and value.tensor.is_leaf}
+        return used
+
+    def _check_at(self, anchor: Run) -> None:
+        moment = self.moment(anchor)
+        units: list[Run] = []
+        for unit in self.units:
+            earlier = [
+                r for r in self.history.runs_of[unit.node] if r.frame is anchor.frame and r.end < moment
+            ]
+            if (
+                not earlier
+                or not self._always_precedes(earlier[-1], anchor)
+                or earlier[-1].grad != anchor.grad
+            ):
+                raise Obstacle(f"{wording.quote(unit)} has not always run by then")
+            units.append(earlier[-1])
+        self.frame = anchor.frame
+        if sorted(units, key=lambda unit: unit.start) != units or self._missing_definition(units, anchor):
+            raise Obstacle("its inputs have changed by then")
+        for unit in units:
+            self._check_repeatable(unit, moment)
+            for store in during(self.record.stores, unit):
+                if store.holder.born < unit.start and store.key != ITEMS:
+                    self._check_not_clobbered(store, units, anchor)
+        self.frame = self.anchor.frame
+
+    def _always_precedes(self, unit: Run, anchor: Run) -> bool:
+        return (
+            paths.implies(anchor.path, unit.path)
+            or unit.parent is anchor.parent
+            or (
+                unit.parent is not None
+                and unit.parent.node in self.around
+                and not isinstance(unit.parent.node, ast.If)
+            )
+        )
+
+    def _check_repeatable(self, unit: Run, moment: int) -> None:
+        record = self.record
+        acts = any(
+            e.kind in ("output", "schedule", "mode") and not e.run.frame.importing
+            for e in during(record.effects, unit)
+        )
+        if (
+            acts
+            or during(record.steps, unit)
+            or any(backward.accumulates for backward in during(record.backwards, unit))
+        ):
+            raise Obstacle(f"{wording.quote(unit)} does more than compute")
+        read = [load.value for load in during(record.loads, unit)]
+        for effect in between(record.effects, unit.end, moment):
+            changes_input = isinstance(effect.subject, Plain) and any(
+                effect.subject is value for value in read
+            )
+            if changes_input or (
+                effect.kind == "mode" and isinstance(effect.subject, Instance) and self._has_modes(unit)
+            ):
+                raise Obstacle(f"what {wording.quote(unit)} reads has changed by then")
+        used = self._weights_used(unit)
+        for write in between(record.writes, unit.end, moment):
+            if write.handle.tensor in used and not self.case.passes.is_trained(write.handle.tensor):
+                raise Obstacle(f"{wording.quote(unit)} also runs a network that has been overwritten by then")
+        inputs = names_in([unit.node], ast.Load)
+        for gap in between(record.gaps, unit.end, moment):
+            if gap.run.frame is unit.frame and names_in(gap.block, ast.Store) & inputs:
+                raise Obstacle(f"another setting would change what {wording.quote(unit)} reads")
+
+    def _has_modes(self, unit: Run) -> bool:
+        calls = between(self.record.network_calls, unit.start - 1, unit.end)
+        return any(isinstance(call.network, Instance) for call in calls) and bool(
+            during(self.record.effects, unit)
+        )
+
+    def _check_not_clobbered(self, store: Access, units: list[Run], anchor: Run) -> None:
+        """A repeat sets its variables again; none may hold something else that is still needed."""
+        slot, moment = (store.holder, store.key), self.moment(anchor)
+        current = self.history.definitions(slot, moment, anchor.path)
+        if all(covered(units, other.time) or other.time < store.time for other in current):
+            return
+        for load in between(self.history.loads.get(slot, []), moment, self.record.end)[:4]:
+            if any(other.time < moment for other in self.history.definitions(slot, load.time, load.path)):
+                raise Obstacle(f"`{store.key}` holds something else by then")
+
+
+def _only_binds_names(statement: ast.AST) -> bool:
+    """Each round then replaces the result of the round before, whereas an item by index adds to it."""
+    if not isinstance(statement, ast.Assign):
+        return False
+    return not any(
+        isinstance(node, ast.Subscript) for target in statement.targets for node in ast.walk(target)
+    )
+
+
+def _header(node: ast.If | ast.With) -> list[str]:
+    return [ast.dump(part) for part in (node.items if isinstance(node, ast.With) else [node.test])]
+
+
+def covered(units: Sequence[Run], time: int) -> bool:
+    return any(unit.covers(time) for unit in units)
+
+
+def _leaves_early(statement: ast.stmt, in_loop: bool = False) -> bool:
+    if isinstance(statement, ast.Return) or (isinstance(statement, ast.Break | ast.Continue) and not in_loop):
+        return True
+    return any(
+        _leaves_early(inner, in_loop or isinstance(statement, LOOPS)) for inner in inner_statements(statement)
+    )

@@ -1,0 +1,136 @@
+"""A repeated forward binds fresh names, so that every other reader keeps the value that it had."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable
+
+from ...edits import Span, Substitute
+from ...record.dependence import loads_behind
+from ...record.graph import ITEMS, Access, Tensor, tensors_in
+from ...record.history import between, during, is_compound, signature
+from ...safety.repeats import other_reader
+from ...source import Source, names_in
+from .forward_slice import ForwardSlice, covered
+
+Renames = tuple[tuple[Span, str], ...]
+
+
+class FreshNames:
+    def __init__(self, forward: ForwardSlice) -> None:
+        self.forward, self.case = forward, forward.case
+        case, units = forward.case, forward.units
+        self.moment = forward.moment(forward.anchor)
+        own = signature(case.backward.run)
+        rounds = [b for b in case.passes.real if b.time > self.moment and signature(b.run) == own]
+        # The loads that lead to this loss.
+        self.feeding = {load for b in rounds for load in loads_behind(case.history, b.run, units[0].start)}
+        others = (
+            b for b in between(case.passes.real, units[0].start, self.moment) if signature(b.run) != own
+        )
+        self._spent = set() if case.other_rounds else {node for b in others for node in case.passes.nodes(b)}
+        stores = (s for unit in units for s in during(case.record.stores, unit) if s.holder.born < unit.start)
+        # What the repeat sets again although it is not this loss's alone.
+        self._contested = [store for store in stores if store.key != ITEMS and self._is_contested(store)]
+        self.wanted = {
+            str(s.key): s for s in self._contested if s.holder is forward.frame and self._is_read(s)
+        }
+
+    def _tensors(self, store: Access) -> list[Tensor]:
+        tensors = (handle.tensor for _, handle in tensors_in(store.value))
+        return [tensor for tensor in tensors if covered(self.forward.units, tensor.storage.born)]
+
+    def _is_needed(self, store: Access) -> bool:
+        """Whether this loss is to get the new value. What it takes only as a fixed number keeps the old."""
+        if nodes := [tensor.node for tensor in self._tensors(store) if tensor.node]:
+            return any(node in self.case.nodes for node in nodes)
+        slot, history = (store.holder, store.key), self.case.history
+        loads = (load for load in history.loads.get(slot, ()) if load in self.feeding)
+        return any(store in history.definitions(slot, load.time, load.path) for load in loads)
+
+    def _is_contested(self, store: Access) -> bool:
+        tensors = self._tensors(store)
+        return bool(tensors) and (not self._is_needed(store) or any(t.node in self._spent for t in tensors))
+
+    def _is_read(self, store: Access) -> bool:
+        feeding = self.feeding if self._is_needed(store) else ()
+        if other_reader(self.case.study, store, self.moment, feeding):
+            return True
+        source, anchor = self.forward.source, self.forward.anchor.node
+        later = (
+            n
+            for n in _mentions(source.scope_of(anchor), store.key)
+            if n.lineno >= getattr(anchor, "lineno", 0)
+        )
+        return any(
+            _statement_of(source, node) not in self.case.history.runs_of
+            for node in later
+            if isinstance(node.ctx, ast.Load)
+        )
+
+    def edits(self) -> tuple[Renames, list[Substitute], list[Access]]:
+        """The new names in the repeat, those in the rest of the loss, and the stores that could not get one."""
+        source, anchor = self.forward.source, self.forward.anchor.node
+        renames: list[tuple[Span, str]] = []
+        substitutions: list[Substitute] = []
+        renamed = set()
+        for name, store in self.wanted.items():
+            needed = self._is_needed(store)
+            inside, after = self._in_repeat(name), self._in_rest_of_loss(store) if needed else []
+            if inside is None or after is None:
+                continue
+            is_unused = not after and all(isinstance(node.ctx, ast.Store) for node in inside)
+            is_free = "_" not in names_in([source.scope_of(anchor)], ast.Load)
+            fresh = "_" if is_unused and is_free else source.fresh_name(f"new_{name}", anchor)
+            renames += [(source.span(node), fresh) for node in inside]
+            substitutions += [Substitute(source.path, source.span(node), fresh) for node in after]
+            renamed.add(name)
+        kept = [s for s in self._contested if s.holder is not self.forward.frame or s.key not in renamed]
+        return tuple(renames), substitutions, kept
+
+    def _in_repeat(self, name: str) -> list[ast.Name] | None:
+        """None where a statement both takes the old value and changes the variable in a way of its own."""
+        found: list[ast.Name] = []
+        for unit in self.forward.units:
+            nodes = _mentions(unit.node, name)
+            stores = [node for node in nodes if isinstance(node.ctx, ast.Store)]
+            if found:
+                found += nodes
+            elif isinstance(unit.node, ast.Assign) or not stores:
+                found += stores
+            else:
+                first = _statement_of(self.forward.source, min(nodes, key=lambda node: node.lineno))
+                if (
+                    not isinstance(first, ast.Assign)
+                    or _mentions(first.value, name)
+                    or isinstance(unit.node, ast.If)
+                ):
+                    return None
+                found += nodes
+        return found or None
+
+    def _in_rest_of_loss(self, store: Access) -> list[ast.Name] | None:
+        """None unless each such use is a plain statement that runs only after the repeat."""
+        forward, history = self.forward, self.case.history
+        source, anchor, slot = forward.source, forward.anchor.node, (store.holder, store.key)
+        below = [*source.after(anchor), *([] if forward.after else [anchor])]
+        found: dict[ast.Name, None] = {}
+        for load in between(history.loads.get(slot, []), self.moment, self.case.backward.time):
+            if load in self.feeding and store in history.definitions(slot, load.time, load.path):
+                statement = load.run.node
+                is_below = any(node in below for node in (statement, *source.ancestors(statement)))
+                if not is_below or load.run.frame is not forward.frame or is_compound(statement):
+                    return None
+                nodes = _mentions(statement, store.key)
+                if isinstance(statement, ast.AugAssign) and statement.target in nodes:
+                    return None
+                found.update((node, None) for node in nodes if isinstance(node.ctx, ast.Load))
+        return list(found)
+
+
+def _mentions(code: ast.AST, name: Hashable) -> list[ast.Name]:
+    return [node for node in ast.walk(code) if isinstance(node, ast.Name) and node.id == name]
+
+
+def _statement_of(source: Source, node: ast.AST) -> ast.AST | None:
+    return next((outer for outer in source.ancestors(node) if isinstance(outer, ast.stmt)), None)

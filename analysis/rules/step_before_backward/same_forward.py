@@ -1,0 +1,215 @@
+"""Proposals that keep the one forward pass: a narrower backward, a later step, or an earlier update."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from ...edits import Edit, Relocate, SetKeyword
+from ...record import wording
+from ...record.graph import Backward, Edge, Handle, Step, Tensor, identity
+from ...record.history import Route, between, during, is_compound, shared_frames, signature
+from ...record.passes import executed
+from ...record.stale_case import StaleCase
+from ...record.values import Instance, Run, Value
+from ...record.weights import held_weights
+from ...safety.gradients import LeavesOutIdleWeights
+from ...safety.obligations import Proposal
+from ...safety.order import NothingSeesTheOrder
+from ...safety.settings import KeepsWorkingRuns
+from ...source import Source, inner_statements
+
+
+def is_shared_helper(case: StaleCase) -> bool:
+    """Whether the same `.backward()` serves several losses."""
+    return len({signature(b.run) for b in case.passes.real if b.site is case.backward.site}) > 1
+
+
+def narrower_backward(case: StaleCase) -> Iterator[Proposal]:
+    """`inputs=`; where the gradient must pass through the stepped weights, also a later step."""
+    backward, source = case.backward, case.backward.run.frame.source
+    if backward.inputs is not None or not backward.accumulates or not isinstance(backward.site, ast.Call):
+        return
+    inputs = _inputs(case)
+    if inputs is None:
+        return
+    narrowed = replace(
+        backward, inputs=[Edge(0, None, leaf.node) for leaf in _trained(case, backward) if leaf.node]
+    )
+    nodes = executed(narrowed)
+    edits: list[Edit] = [SetKeyword(source.path, source.span(backward.site), "inputs", inputs)]
+    shared = {
+        b for node in nodes if not node.leaf for b in case.passes.runners[node] if b.time < backward.time
+    }
+    retains = [retaining(earlier) for earlier in shared if earlier.retains is False]
+    if None in retains:
+        return
+    edits += filter(None, retains)
+    owed = LeavesOutIdleWeights(case.study, {b: _trained(case, b) for b in _executions(case)})
+    spoiled = [f for f in case.spoiled if f.node in nodes]
+    if not spoiled:
+        summary = (
+            f"limit the backward to the weights that it trains (`inputs={inputs}`), "
+            "which need no stale value."
+        )
+        yield Proposal(summary, tuple(edits), (owed, KeepsWorkingRuns(case, keeps_gradients=True)))
+    elif deferral := _deferral(case, list({f.write.run: f.write.step for f in spoiled}.items())):
+        summary = (
+            f"take the step after this backward, and limit the backward to the weights that it trains "
+            f"(`inputs={inputs}`). Both losses then use the weights as they were."
+        )
+        leaves = {fault.write.handle.tensor for fault in spoiled}
+        passed = NothingSeesTheOrder(case.study, leaves, min(f.write.run.end for f in spoiled), backward.time)
+        yield Proposal(summary, (*edits, deferral), (owed, passed, KeepsWorkingRuns(case)))
+
+
+def _optimizers(case: StaleCase, backward: Backward) -> list[Step]:
+    steps = {identity(step.owner): step for step in case.passes.consumers(backward)}
+    return list(steps.values())
+
+
+def _trained(case: StaleCase, backward: Backward) -> set[Tensor]:
+    return {leaf for step in _optimizers(case, backward) for leaf in step.leaves}
+
+
+def _executions(case: StaleCase) -> list[Backward]:
+    return [b for b in case.passes.real if b.site is case.backward.site and _optimizers(case, b)]
+
+
+def _inputs(case: StaleCase) -> str | None:
+    """Code for the weights of all optimizers that use this backward, right at each of its executions."""
+    executions = _executions(case)
+    if case.backward not in executions:
+        return None
+    parts = []
+    for position in range(len(_optimizers(case, case.backward))):
+        steps = [(b, _optimizers(case, b)[position:]) for b in executions]
+        if any(len(rest) != len(steps[0][1]) for _, rest in steps):
+            return None
+        parts.append(_weights_of(case, [(backward, rest[0]) for backward, rest in steps]))
+    if None in parts:
+        return None
+    return " + ".join(filter(None, parts))
+
+
+def _weights_of(case: StaleCase, steps: list[tuple[Backward, Step]]) -> str | None:
+    def is_network(value: Value, step: Step) -> bool:
+        if isinstance(value, Instance) and value.is_module:
+            return {handle.tensor for handle in held_weights(value)} == set(step.leaves)
+        # A callee that an optimizer is only named after may be a method, or a part of what it steps.
+        weights = value.tensor.weights if isinstance(value, Handle) and step.named is None else None
+        return bool(weights and step.leaves and weights.tensor is step.leaves[0] and len(_roots(step)) == 1)
+
+    def is_optimizer(value: Value, step: Step) -> bool:
+        return identity(value) == identity(step.owner)
+
+    def route_for(test: Callable[[Value, Step], bool]) -> Route | None:
+        (backward, step), *others = steps
+        for route in case.history.routes(backward.run, backward.time, lambda value: test(value, step)):
+            found = [(case.history.follow(route, b.run, b.time), s) for b, s in others]
+            if all(value and test(value, s) for value, s in found):
+                return route
+        return None
+
+    # torch raises for a frozen parameter, which a setting or code out of sight may have made of any of these.
+    leaves = (leaf for _, step in steps for leaf in step.leaves)
+    frozen = any(not leaf.grad or leaf.owner or leaf.switches or leaf.exposed for leaf in leaves)
+    keep = " if p.requires_grad" if frozen else ""
+    if route := route_for(is_network):
+        name = "".join(route)
+        return f"[p for p in {name}.parameters(){keep}]" if frozen else f"list({name}.parameters())"
+    if route := route_for(is_optimizer):
+        return f'[p for group in {"".join(route)}.param_groups for p in group["params"]{keep}]'
+    return None
+
+
+def _roots(step: Step) -> list[Tensor]:
+    owners = {leaf.owner for leaf in step.leaves}
+    return [leaf for leaf in step.leaves if not leaf.owner or leaf.owner.owner not in owners]
+
+
+def _deferral(case: StaleCase, steps: list[tuple[Run, Step | None]]) -> Edit | None:
+    frames = shared_frames([case.backward.run, *(run for run, _ in steps)])
+    anchor = case.backward.run.within(frames[0]) if frames else None
+    if anchor is None or is_compound(anchor.node) or during(case.record.steps, anchor):
+        return None
+    source = anchor.frame.source
+    block = source.block_of(anchor.node)
+    moved: list[Run] = []
+    for run, step in sorted(steps, key=lambda pair: pair[0].start):
+        statement = run.within(anchor.frame)
+        if (
+            step is None
+            or statement is None
+            or not isinstance(statement.node, ast.Expr)
+            or statement.node not in block
+        ):
+            return None
+        earlier = statement.node in source.before(anchor.node)
+        if (
+            not earlier
+            or during(case.record.backwards, statement)
+            or set(step.leaves) & _trained(case, case.backward)
+        ):
+            return None
+        if _exits_between(source, statement.node, anchor.node):
+            return None
+        if any(b is not case.backward and step.leaves[0].node in case.passes.nodes(b)
+               for b in between(case.passes.real, statement.end, anchor.end)):  # fmt: skip
+            return None
+        moved.append(statement)
+    spans = tuple(dict.fromkeys(source.span(run.node) for run in moved))
+    return Relocate(source.path, source.span(anchor.node), spans, spans, after=True)
+
+
+def _exits_between(source: Source, first: ast.AST, last: ast.AST) -> bool:
+    def exits(statement: ast.stmt) -> bool:
+        return isinstance(statement, ast.Return | ast.Break | ast.Continue) or any(
+            map(exits, inner_statements(statement))
+        )
+
+    return any(map(exits, set(source.before(last)) - set(source.before(first))))
+
+
+def earlier_update(case: StaleCase) -> Iterator[Proposal]:
+    """Where one call does a whole update, make it before the call that changes the weights it needs."""
+    frames = shared_frames([case.backward.run, *(update.run for update in case.updates)])
+    if not frames:
+        return
+    update, first = case.backward.run.within(frames[0]), case.updates[0].run.within(frames[0])
+    assert update and first
+    source = update.frame.source
+    block = source.block_of(update.node)
+    steps = [step for step in during(case.record.steps, update) if not step.clears]
+    if (
+        not steps
+        or not isinstance(update.node, ast.Expr)
+        or first.node not in block
+        or not during(case.record.backwards, first)
+    ):
+        return
+    if first.node not in source.before(update.node) or _exits_between(source, first.node, update.node):
+        return
+    for load in during(case.record.loads, update):
+        if load.holder.born < update.start and between(
+            case.history.stores.get((load.holder, load.key), []), first.start, update.start
+        ):
+            return
+    leaves = {leaf for step in steps for leaf in step.leaves}
+    owed = NothingSeesTheOrder(case.study, leaves, first.start, update.start), KeepsWorkingRuns(case)
+    span = source.span(update.node)
+    summary = (
+        f"make the update {wording.quote(update)} before {wording.quote(first)}, while the weights "
+        "that it needs are as its forward saw them."
+    )
+    yield Proposal(summary, (Relocate(source.path, source.span(first.node), (span,), (span,)),), owed)
+
+
+def retaining(backward: Backward) -> Edit | None:
+    site, source = backward.site, backward.run.frame.source
+    if not isinstance(site, ast.Call) or (len(site.args) > 1 and backward.accumulates):
+        return None
+    if any(k.arg == "retain_graph" and not isinstance(k.value, ast.Constant) for k in site.keywords):
+        return None
+    return SetKeyword(source.path, source.span(site), "retain_graph", "True")

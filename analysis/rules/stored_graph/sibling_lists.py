@@ -1,0 +1,72 @@
+"""Which of the lists that grow beside a stale one must be emptied with it."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Hashable
+
+from ...record.dependence import loads_behind
+from ...record.graph import ITEMS, Access, Backward, identity
+from ...record.history import during
+from ...record.stale_case import StaleCase
+from ...record.values import Holder
+from ...source import Source
+
+CONVERSIONS = re.compile(r"\w*[tT]ensor|(as)?array|from_numpy|stack|cat|list|to|float|cuda")
+REDUCTIONS = {"sum", "len", "mean", "average", "std", "var", "median", "max", "min"}
+
+
+def to_reset(case: StaleCase, siblings: list[Holder], backward: Backward) -> tuple[list[Holder], bool]:
+    """Those lists, and whether one of them is a guess.
+
+    One whose items are paired with the stale items must keep their length. One that is only summed up may be the
+    episode's or of all time; if it gets the same items as a paired one, it can only be the latter.
+    """
+    behind = [load for load in loads_behind(case.history, backward.run, 0) if load.key == ITEMS]
+    feeding = [holder for holder in siblings if any(load.holder is holder for load in behind)]
+    paired = [
+        holder
+        for holder in feeding
+        if any(_is_paired(case, load) for load in behind if load.holder is holder)
+    ]
+    summed = [
+        holder
+        for holder in feeding
+        if holder not in paired and all(_items(case, holder) != _items(case, other) for other in paired)
+    ]
+    return [holder for holder in feeding if holder in paired or holder in summed], bool(summed)
+
+
+def _items(case: StaleCase, holder: Holder) -> list[Hashable]:
+    return [identity(store.value) for store in case.history.stores[holder, ITEMS]]
+
+
+def _is_paired(case: StaleCase, load: Access) -> bool:
+    run = load.run
+    names = {other.key for other in during(case.record.loads, run) if other.value is load.holder}
+    nodes = ast.walk(getattr(run.node, "iter", run.node))
+    mentions = [node for node in nodes if getattr(node, "id", getattr(node, "attr", None)) in names]
+    return not mentions or not all(_is_reduced(run.frame.source, node) for node in mentions)
+
+
+def _is_reduced(source: Source, node: ast.AST, followed: frozenset[str] = frozenset()) -> bool:
+    parent = source.parent(node)
+    if (
+        isinstance(parent, ast.Assign)
+        and isinstance(name := parent.targets[0], ast.Name)
+        and name.id not in followed
+    ):
+        uses = (
+            n
+            for n in ast.walk(source.scope_of(node))
+            if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)
+        )
+        return all(_is_reduced(source, use, followed | {name.id}) for use in uses if use.id == name.id)
+    if isinstance(parent, ast.Subscript) and isinstance(parent.slice, ast.Slice):
+        return _is_reduced(source, parent, followed)
+    call = source.parent(parent) if isinstance(parent, ast.Attribute) else parent
+    if not isinstance(call, ast.Call):
+        return False
+    called = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+    return called in REDUCTIONS or bool(CONVERSIONS.fullmatch(called) and _is_reduced(source, call, followed))

@@ -1,0 +1,223 @@
+"""A rollout that kept its outputs with their graphs, some of which must go on learning.
+
+The old probabilities are frozen. A term that would be left with no gradient, such as the critic's loss or
+an entropy bonus, is computed again from the stored input.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ... import conventions
+from ...edits import Edit, Insert, Substitute
+from ...record.graph import Edge, Handle, Node
+from ...record.history import between, during
+from ...record.passes import leading_to, reach
+from ...record.stale_case import StaleCase, through
+from ...record.values import Instance, Run
+from ...safety.obligations import Proposal, Unmet
+from ...source import names_in
+from ..graphs.detaches import detach_at
+from .constant_uses import DIFFERENCES, KEEPS_VALUES, PRODUCTS, REGRESSIONS, Uses
+
+
+class Output(NamedTuple):
+    """One result of the rollout's `net(x)`, or with `entropy` that of its distribution."""
+
+    run: Run
+    call: ast.Call
+    # The names that the results were given, and which of them this is.
+    names: tuple[str, ...]
+    position: int = 0
+    entropy: bool = False
+
+
+def refreshed_terms(case: StaleCase, uses: Uses) -> Iterator[Proposal]:
+    frozen = _freeze(case, uses)
+    fresh = _fresh_call(case)
+    if frozen is None or fresh is None:
+        return
+    if edits := _Rewrite(case, uses, *fresh).edits():
+        summary = (
+            "keep the rollout's outputs without their graphs, and compute the terms that must go on learning "
+            "from a fresh forward on the stored input. Old probabilities, advantages and targets are then "
+            "fixed numbers."
+        )
+        guess = Unmet("the code does not say which of the stored terms are meant to learn")
+        yield Proposal(summary, (*frozen, *edits), (guess,), keeps_losses=False)
+
+
+def _freeze(case: StaleCase, uses: Uses) -> list[Edit] | None:
+    kept = {handle.site: handle for handle in case.appended if handle.site and uses.is_only_stale(handle)}
+    for crossing in case.crossings:
+        severed = through(handle for site in kept if site for handle in case.handles_at[site])
+        if case.stale & reach([crossing.edge], 0, severed).keys():
+            older = crossing.held.journey() if crossing.held else ()
+            kept.update(
+                [(handle.site, handle) for handle in older if handle.site and uses.is_only_stale(handle)][:1]
+            )
+    severed = through(handle for site in kept if site for handle in case.handles_at[site])
+    if case.stale & case.executed_without(severed).keys():
+        return None
+    return [detach_at(case, site) for site in kept if site]
+
+
+def _fresh_call(case: StaleCase) -> tuple[Run, ast.Call] | None:
+    """The update's own forward on the stored input."""
+    for called in between(case.record.network_calls, case.last.time, case.backward.time):
+        run = called.run.within(case.backward.run.frame)
+        if run and isinstance(run.node, ast.Assign):
+            own = called.site if called.run is run else run.node.value
+            if isinstance(own, ast.Call):
+                return run, own
+    return None
+
+
+def _output_behind(case: StaleCase, edge: Edge) -> Output | None:
+    """The network's result that this edge carries unchanged."""
+    node = edge.node
+    if node.op == "entropy" and isinstance(node.site, ast.Call):
+        return Output(node.run, node.site, (), entropy=True)
+    for handle in edge.handle.journey() if edge.handle else ():
+        run, statement = handle.run, handle.run.node
+        in_network = run.frame.function is not None and run.frame.function.name == "forward"
+        called = (
+            [] if in_network or run.end > case.updates[0].time else during(case.record.network_calls, run)
+        )
+        target = statement.targets[0] if isinstance(statement, ast.Assign) else None
+        if called and isinstance(target, ast.Tuple) and handle.site in target.elts:
+            assert isinstance(statement, ast.Assign) and isinstance(handle.site, ast.expr)
+            names = tuple(getattr(part, "id", "_") for part in target.elts)
+            if isinstance(statement.value, ast.Call):
+                return Output(run, statement.value, names, target.elts.index(handle.site))
+        if isinstance(site := handle.site, ast.Call) and called:
+            is_forward = getattr(site.func, "attr", "") == "forward"
+            if is_forward or any(call.site is site for call in called):
+                return Output(run, site, (getattr(target, "id", "value"),))
+    return _output_behind(case, node.edges[0]) if node.op in KEEPS_VALUES and node.edges else None
+
+
+class _Rewrite:
+    def __init__(self, case: StaleCase, uses: Uses, fresh_run: Run, fresh_call: ast.Call) -> None:
+        self.case, self.uses, self.fresh_run, self.fresh_call = case, uses, fresh_run, fresh_call
+        self.source = fresh_run.frame.source
+        frame, moment = fresh_run.frame, case.last.time
+        learning = [node for node in reach(edge for _, edge in uses.others) if node.time > moment]
+        self.links = [*uses.others, *((n, e) for n in learning for e in n.edges if e.node in case.tainted)]
+        # The expressions through which the terms that must learn get their operands.
+        self.operands: dict[ast.AST, tuple[Handle, Edge]] = {
+            handle.site: (handle, edge)
+            for _, edge in self.links
+            for handle in (edge.handle.journey() if edge.handle else ())
+            if handle.site and handle.run.frame is frame and handle.time > moment
+        }
+        self.shared = {node.run.within(frame) for node in reach(uses.constant) if node.time > moment}
+        users = {run for user, _ in self.links if user and (run := user.run.within(frame))}
+        self.terms = sorted(users, key=lambda run: run.start)
+        self.constant = {edge.handle.site for edge in uses.constant if edge.handle}
+        self.forwards: dict[ast.Call, tuple[str, list[str]]] = {}
+        self.refreshed: set[Node] = set()
+
+    def edits(self) -> list[Edit]:
+        edits: list[Edit] = []
+        first = self.fresh_run
+        for run in self.terms:
+            joins = any(user and user.run is run for user, _ in self.uses.others)
+            for node, code in self._substitutions(run.node) if joins or run not in self.shared else ():
+                edits.append(Substitute(self.source.path, self.source.span(node), code))
+                first = min(first, run, key=lambda one: one.start)
+        inputs = names_in(self.fresh_call.args)
+        stores = between(self.case.record.stores, first.start, self.fresh_run.start)
+        if not edits or not self._all_terms_learn() or any(store.key in inputs for store in stores):
+            return []
+        forwards = tuple(f"{', '.join(names)} = {call}" for call, names in self.forwards.values())
+        return [Insert(self.source.path, self.source.span(first.node), forwards)] * bool(forwards) + edits
+
+    def _all_terms_learn(self) -> bool:
+        """What stays frozen must be a target or a factor of something fresh, never a term of its own."""
+        live = leading_to(self.case.tainted, self.refreshed)
+        frozen = (
+            user for user, edge in self.links if user in live - self.refreshed and edge.node not in live
+        )
+        return all(edge.node in live for _, edge in self.uses.others) and all(
+            user and user.op in REGRESSIONS | DIFFERENCES | PRODUCTS for user in frozen
+        )
+
+    def _substitutions(self, node: ast.AST) -> Iterator[tuple[ast.expr, str]]:
+        if node in self.constant:
+            return
+        if isinstance(node, ast.expr) and node in self.operands and (code := self._fresh_code(node)):
+            yield node, code
+        elif not isinstance(node, ast.Subscript):
+            for child in ast.iter_child_nodes(node):
+                yield from self._substitutions(child)
+
+    def _fresh_code(self, node: ast.expr) -> str | None:
+        handle, edge = self.operands[node]
+        if isinstance(getattr(node, "ctx", None), ast.Store):
+            return None
+        if output := _output_behind(self.case, edge):
+            indices = [inner.slice for inner in ast.walk(node) if isinstance(inner, ast.Subscript)]
+            picks = [self.source.code(i) for i in indices if not isinstance(getattr(i, "value", None), str)]
+            same_rows = all(pick in self._round_text() for pick in picks)
+            name = (
+                (self._entropy(handle.run) if output.entropy else self._fresh_name(output))
+                if same_rows
+                else None
+            )
+            self.refreshed |= {edge.node} if name else set()
+            return name and f"{name}.reshape_as({self.source.code(node)})"
+        defining = next(
+            (h.run for h in handle.journey() if h.run in self.shared and h.run is not handle.run), None
+        )
+        if defining is None or not isinstance(defining.node, ast.Assign) or not isinstance(node, ast.Name):
+            return None
+        codes = dict(self._substitutions(defining.node.value))
+        stand_ins = {id(inner): ast.parse(code, mode="eval").body for inner, code in codes.items()}
+        if not codes:
+            return None
+        inlined = copy.deepcopy(defining.node.value, stand_ins)
+        return ast.unparse(inlined) if isinstance(inlined, ast.Call) else f"({ast.unparse(inlined)})"
+
+    def _entropy(self, user: Run) -> str | None:
+        for name, value in self.case.history.variables(user, user.start).items():
+            if isinstance(value, Instance) and value.born > self.case.last.time and value.is_distribution:
+                return f"{name}.entropy()"
+        return None
+
+    def _round_text(self) -> str:
+        """The code that leads to the fresh call's input."""
+        inputs = names_in(self.fresh_call.args)
+        stores = between(self.case.record.stores, self.case.last.time, self.fresh_run.start)
+        runs = [
+            store.run for store in stores if store.key in inputs and isinstance(store.run.node, ast.Assign)
+        ]
+        return " ".join(run.frame.source.code(run.node) for run in (*runs, self.fresh_run))
+
+    def _fresh_name(self, output: Output) -> str | None:
+        """Only a result on the stored input can be had again; one on the next state stays a fixed target."""
+        old_source, call = output.run.frame.source, output.call
+        if any(
+            conventions.TARGET_NAME.search(old_source.code(arg)) or old_source.code(arg).endswith("_")
+            for arg in call.args
+        ):
+            return None
+        callee = old_source.code(call.func)
+        if call not in self.forwards:
+            in_scope = callee.partition(".")[0] in self.case.history.variables(
+                self.fresh_run, self.fresh_run.start
+            )
+            twice = any(code.startswith(f"{callee}(") for code, _ in self.forwards.values())
+            draws = any(
+                e.kind == "draw" and e.run is not output.run
+                for e in during(self.case.record.effects, output.run)
+            )
+            if not in_scope or twice or draws or len(call.args) != len(self.fresh_call.args) or call.keywords:
+                return None
+            wanted = (f"fresh_{name.strip('_') or position}" for position, name in enumerate(output.names))
+            names = [self.source.fresh_name(name, self.fresh_run.node) for name in wanted]
+            self.forwards[call] = f"{callee}({', '.join(map(self.source.code, self.fresh_call.args))})", names
+        return self.forwards[call][1][output.position]

@@ -1,0 +1,76 @@
+"""The finding for one statement that writes to a tensor."""
+
+from __future__ import annotations
+
+import ast
+
+from ...findings import Finding, Related, Severity
+from ...record import wording
+from ...record.faults import Fault, is_forbidden
+from ...record.graph import Write
+from ...record.record import Record
+from ...record.study import Study
+from ...safety import gate
+from ...safety.obligations import Evidence
+from ...source import root_of
+from ..rule_parts import all_rules
+from .planner import Planner
+
+
+def write_finding(study: Study, evidence: Evidence, writes: list[Write], faults: list[Fault]) -> Finding:
+    faults = sorted(faults, key=lambda fault: not fault.certain)
+    planner = Planner(study, evidence, writes, faults)
+    forbidden = planner.forbidden
+    write = forbidden[0] if forbidden else faults[0].write if faults else writes[0]
+    rule = next(rule for rule in all_rules() if rule.names_write(write, faults))
+    severity: Severity = (
+        "error" if forbidden or (faults and faults[0].certain) else "warning" if faults else "note"
+    )
+    proposals, advice = rule.plan(planner) if rule.plan else (planner.proposals(), "")
+    repairs, refusal = gate.judge(proposals, evidence)
+    if severity == "note":
+        # A write that breaks nothing is worth no risk.
+        repairs = tuple(repair for repair in repairs if repair.safe)
+    story, related = _story(study.record, write, faults[0] if faults and not forbidden else None)
+    story += wording.trusting(study.conventions_behind(faults))
+    keys = frozenset({_key(write) if severity != "note" else "note " + _key(write)})
+    advice = advice or _advice(write, refusal, severity != "note")
+    return Finding(wording.write_place(write), rule.name, severity, story, related, repairs, advice, keys)
+
+
+def _advice(write: Write, refusal: str, faulty: bool) -> str:
+    if not refusal and write.is_borrowed:
+        refusal = "the tensor is not this code's own, and a caller may rely on the write"
+    why = refusal or "the statement has no out-of-place form that is sure to give the same values"
+    remedy = " Compute a new tensor instead, and hand it to whatever reads the old one." if faulty else ""
+    return f"Not rewritten: {why}.{remedy}"
+
+
+def _story(record: Record, write: Write, fault: Fault | None) -> tuple[str, tuple[Related, ...]]:
+    written = wording.related("written", write.run, write.site)
+    if fault:
+        story = wording.spoiled_tensor(
+            record, fault.node, fault.save, write, fault.backward, wording.write_place(write)
+        )
+        related = [wording.related("saved", fault.node.run, fault.node.site), written]
+        if fault.backward.real:
+            related.append(wording.related("backward", fault.backward.run, fault.backward.site))
+        return story, tuple(related)
+    actor = wording.quote(write.run, write.run.node if write.kind == "indexed" else write.site)
+    if not is_forbidden(write):
+        return (
+            f"{actor} writes in place to a tensor in a graph; no backward in sight needs the old value.",
+            (),
+        )
+    target = "a leaf tensor that requires grad" if write.on_leaf else "an output of split, chunk or unbind"
+    return f"{actor} writes in place to {target}, which autograd refuses.", (written,)
+
+
+def _key(write: Write) -> str:
+    if write.flag and write.flag.origin:
+        source, literal = write.flag.origin
+        return f"{source.path} flag {getattr(source.scope_of(literal), 'name', '')}"
+    target = write.site.target if isinstance(write.site, ast.AugAssign) else write.site
+    root = root_of(target) if isinstance(target, ast.expr) else write.run.node
+    name = write.run.frame.source.fingerprint(wording.located(write.run, root))
+    return f"{wording.scope_name(write.run)} {write.kind} {name}"

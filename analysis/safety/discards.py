@@ -1,0 +1,70 @@
+"""When the result of a discarded `.detach()` may be kept."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..record.graph import Backward, Edge, Handle
+from ..record.history import between
+from ..record.passes import executed, reach
+from ..record.stale_case import StaleCase, through
+from ..record.study import Study
+from .obligations import Objection, Obligation
+
+CUTS_LEARNING = Objection("it cuts a path along which weights now learn")
+
+
+@dataclass(frozen=True)
+class WasMeantToBeKept(Obligation):
+    kind = "gradient"
+    study: Study
+    handles: Sequence[Handle]
+    # The faults that it would mend.
+    cases: Sequence[StaleCase]
+    # It is seen to be a recurrent state, or is only named like one.
+    is_fed_back: bool
+    is_named_like_state: bool
+
+    def objection(self) -> Objection | None:
+        passes = self.study.passes
+        if any(self._flows_today(backward) for backward in passes.real):
+            # Truncating a recurrence is what the convention is for, but only a fault shows that it is due.
+            return None if self.is_fed_back and self.cases and not self._starves() else CUTS_LEARNING
+        # A name counts only for a tensor that comes from an earlier call.
+        is_older = all(
+            not h.tensor.node or not h.tensor.node.edges or h.tensor.node.time < h.run.frame.born
+            for h in self.handles
+        )
+        if self.is_fed_back or (self.is_named_like_state and (is_older or self.cases)):
+            return None
+        if any(self._cut_edges(backward) for backward in self.study.record.backwards if not backward.real):
+            return CUTS_LEARNING
+        for handle in self.handles:
+            for reached in self.study.exposure.of(handle.tensor.storage.memory):
+                if reached.kept and handle in reached.handle.lineage():
+                    return Objection(f"{self.study.tell(reached.gap)}, and may run a backward through it")
+        return None
+
+    def _cut_edges(self, backward: Backward) -> list[Edge]:
+        edges = (edge for node in self.study.passes.nodes(backward) for edge in node.edges)
+        return list(filter(through(self.handles), (*backward.roots, *edges)))
+
+    def _flows_today(self, backward: Backward) -> bool:
+        """Whether a gradient passes the cut with no step or freed graph in between."""
+        stale = {node for case in self.cases if case.backward is backward for node in case.stale}
+        for edge in self._cut_edges(backward):
+            crossed = between(self.study.record.steps, edge.node.time, backward.time)
+            is_stale = any(not step.clears for step in crossed) and stale & reach([edge]).keys()
+            if not is_stale and edge.node.op != "input":
+                return True
+        return False
+
+    def _starves(self) -> bool:
+        """Whether some weights would get no gradient at all from a backward that works and reaches them now."""
+        passes, failing = self.study.passes, {case.backward for case in self.cases}
+        return any(
+            not passes.learners(backward) <= {node.leaf for node in executed(backward, through(self.handles))}
+            for backward in passes.real
+            if backward not in failing
+        )

@@ -1,0 +1,139 @@
+"""What the record of one run says to a claim."""
+
+from __future__ import annotations
+
+import ast
+from functools import cached_property
+
+from ..findings import Claim
+from ..record import wording
+from ..record.faults import is_forbidden
+from ..record.graph import Handle, Write
+from ..record.stale_case import through
+from ..record.study import Study
+from ..record.values import Plain, is_number, options_of
+from ..source import Source
+from .gradients import objection_to_cutting
+from .obligations import Objection
+from .readers import Cut, unfollowed_callers
+from .retains import objection_to_dropping
+from .updates import objection_to_no_grad
+
+
+class RecordEvidence:
+    def __init__(self, study: Study) -> None:
+        self.study, self.record = study, study.record
+        self._known: dict[Claim, Objection | None] = {}
+
+    def objection(self, claim: Claim) -> Objection | None:
+        if claim not in self._known:
+            check = {
+                "tensor": self.is_tensor,
+                "unread": self.is_unread,
+                "dtype": self.keeps_dtype,
+                "gradient": self.is_idle,
+                "no-forward": self.is_no_forward,
+                "needless": self.is_needless,
+            }[claim.kind]
+            self._known[claim] = check(claim)
+        return self._known[claim]
+
+    @cached_property
+    def _handles_by_line(self) -> dict[int, list[Handle]]:
+        found: dict[int, list[Handle]] = {}
+        for handle in self.record.handles:
+            if handle.site:
+                found.setdefault(handle.site.lineno, []).append(handle)
+        return found
+
+    @cached_property
+    def _writes_by_line(self) -> dict[int, list[Write]]:
+        found: dict[int, list[Write]] = {}
+        for write in self.record.writes:
+            found.setdefault(getattr(write.site, "lineno", 0), []).append(write)
+        return found
+
+    def _writes(self, claim: Claim) -> list[Write]:
+        if claim.at == "flag":
+            flagged = (
+                (w, (w.flag and w.flag.origin, w.flag_argument))
+                for w in self.record.writes
+                if w.kind == "flag"
+            )
+            return [write for write, origins in flagged if any(o and _is_at(claim, *o) for o in origins)]
+        near = self._writes_by_line.get(claim.span.line, ())
+        return [write for write in near if _is_at(claim, write.run.frame.source, write.site)]
+
+    def _handles(self, claim: Claim) -> list[Handle]:
+        if claim.at != "expression":
+            return [write.handle for write in self._writes(claim)]
+        near = self._handles_by_line.get(claim.span.line, ())
+        return [handle for handle in near if _is_at(claim, handle.run.frame.source, handle.site)]
+
+    def is_tensor(self, claim: Claim) -> Objection | None:
+        for handle in self._handles(claim):
+            if handle.site in self.record.not_tensors or not (
+                handle.tensor.array_like or handle.tensor.from_network
+            ):
+                return Objection(f"{wording.quote(handle.run, handle.site)} is not always a tensor", True)
+            if not self.study.trust.is_tensor(handle):
+                return Objection(
+                    f"nothing shows that {wording.quote(handle.run, handle.site)} is a torch tensor"
+                )
+        return None
+
+    def is_unread(self, claim: Claim) -> Objection | None:
+        doubt = None
+        for handle in self._handles(claim):
+            for objection in Cut(self.study, handle).objections():
+                if objection.is_seen:
+                    return objection
+                doubt = doubt or objection
+            own = (w for w in handle.tensor.storage.writes if w.run is handle.run and w.time > handle.time)
+            doubt = doubt or next(
+                filter(None, (unfollowed_callers(self.record, write) for write in own)), None
+            )
+        return doubt
+
+    def keeps_dtype(self, claim: Claim) -> Objection | None:
+        statements = {write.run.node for write in self._writes(claim)}
+        chained = (w for w in self.record.writes if w.run.node in statements and w.kind != "weights")
+        return (
+            None if all(map(_keeps_dtype, chained)) else Objection("its operands may promote the dtype", True)
+        )
+
+    def is_idle(self, claim: Claim) -> Objection | None:
+        """Asked of the other runs that get to a detach. One that fails along the same path loses nothing."""
+        severed = through(self._handles(claim))
+        if any(
+            fault.node in self.study.passes.cut_off(fault.backward, severed) for fault in self.study.stale
+        ):
+            return None
+        return objection_to_cutting(self.study, severed)
+
+    def is_no_forward(self, claim: Claim) -> Objection | None:
+        # The first execution raises, so the later ones say nothing of what was meant.
+        forbidden = list(filter(is_forbidden, self._writes(claim)))
+        return objection_to_no_grad(self.record, forbidden[0]) if forbidden else None
+
+    def is_needless(self, claim: Claim) -> Objection | None:
+        own = (b for b in self.study.passes.real if _is_at(claim, b.run.frame.source, b.site))
+        return next(filter(None, (objection_to_dropping(self.study, backward) for backward in own)), None)
+
+
+def _is_at(claim: Claim, source: Source, node: ast.AST | None) -> bool:
+    return source.path == claim.path and node is not None and source.span(node) == claim.span
+
+
+def _keeps_dtype(write: Write) -> bool:
+    """In place, the result has the target's dtype; out of place, operands may promote it."""
+    own = write.handle.tensor.dtype
+    if own in ("int", "bool"):
+        return False
+    others = [o for value in write.operands for _, o in options_of(value) if not is_number(o)]
+    if any(isinstance(other, Plain) and other.kind == "array" for other in others):
+        return False
+    dtypes = [other.tensor.dtype for other in others if isinstance(other, Handle)]
+    if write.autocast:
+        return write.kind == "augmented" and not dtypes
+    return "other" not in dtypes and not (own == "other" and set(dtypes) - {"int", "bool"})

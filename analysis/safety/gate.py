@@ -1,0 +1,89 @@
+"""The only code that can call a repair safe."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..edits import (
+    CloneAtSave,
+    CloneBeforeWrite,
+    Detach,
+    Edit,
+    FlagOff,
+    OutOfPlace,
+    ReassignDetach,
+    Rebind,
+    Relocate,
+    Where,
+)
+from ..findings import Claim, Repair
+from .obligations import Evidence, Objection, Proposal
+
+# What an edit owes, whichever rule proposes it.
+OWED: dict[type[Edit], set[str]] = {
+    **{edit: {"tensor", "unread", "dtype"} for edit in (Rebind, OutOfPlace)},
+    **{edit: {"tensor", "unread"} for edit in (Where, CloneBeforeWrite, CloneAtSave)},
+    FlagOff: {"unread"},
+    Detach: {"tensor", "gradient", "settings"},
+    ReassignDetach: {"gradient"},
+    Relocate: {"settings"},
+}
+MOST_SAFE = 4
+MOST_UNSAFE = 2
+
+
+class Judgement(NamedTuple):
+    # The safe ones first, each kind in the order proposed.
+    repairs: tuple[Repair, ...]
+    # The first harm that was seen, for want of a repair.
+    refusal: str
+
+
+def judge(proposals: Iterable[Proposal], evidence: Evidence, most: int = MOST_SAFE) -> Judgement:
+    safe: list[Repair] = []
+    unsafe: list[Repair] = []
+    refusal = ""
+    for proposal in proposals:
+        objection = _gravest(_objections(proposal, evidence))
+        claims = tuple(owed for owed in proposal.obligations if isinstance(owed, Claim))
+        repair = Repair(proposal.summary, proposal.edits, objection is None, proposal.keeps_losses, claims)
+        if objection is None:
+            safe.append(repair)
+        elif objection.is_seen:
+            refusal = refusal or objection.reason
+        else:
+            unsafe.append(_held_back(repair, objection))
+        if len(safe) == most:
+            break
+    return Judgement((*safe, *unsafe[:MOST_UNSAFE]), refusal)
+
+
+def reconsider(repair: Repair, objections: Mapping[Claim, Objection]) -> Repair | None:
+    """With what other runs of the same code object to. They can only take away."""
+    objection = _gravest(objections.get(claim) for claim in repair.claims)
+    if objection and objection.is_seen:
+        return None
+    return _held_back(repair, objection) if objection and repair.safe else repair
+
+
+def _objections(proposal: Proposal, evidence: Evidence) -> Iterator[Objection | None]:
+    owed = {kind for edit in proposal.edits for kind in OWED.get(type(edit), ())}
+    for obligation in proposal.obligations:
+        yield evidence.objection(obligation) if isinstance(obligation, Claim) else obligation.objection()
+    if not proposal.obligations or owed - {obligation.kind for obligation in proposal.obligations}:
+        yield Objection("not all that such an edit owes was checked")
+
+
+def _gravest(objections: Iterable[Objection | None]) -> Objection | None:
+    first = None
+    for objection in filter(None, objections):
+        if objection.is_seen:
+            return objection
+        first = first or objection
+    return first
+
+
+def _held_back(repair: Repair, objection: Objection) -> Repair:
+    return replace(repair, safe=False, summary=f"{repair.summary} It is unsafe since {objection.reason}.")

@@ -1,0 +1,123 @@
+"""Each parameter keeps every term of the gradient that its optimizer steps on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from .. import conventions
+from ..record.graph import Backward, Edge, Node, Tensor, identity
+from ..record.history import between
+from ..record.passes import Severed, leading_to, reach
+from ..record.stale_case import StaleCase
+from ..record.study import Study
+from .obligations import Objection, Obligation
+
+
+def objection_to_cutting(study: Study, severed: Severed) -> Objection | None:
+    """For a path along which nothing is to learn."""
+    passes = study.passes
+    if any(passes.loses_gradient(backward, severed) for backward in study.record.backwards):
+        return Objection("a network learns through it", True)
+    doubts = (_unseen_use(study, backward, passes.cut_off(backward, severed)) for backward in passes.real)
+    return next(filter(None, doubts), None) or _unseen_backward(study, severed)
+
+
+def _unseen_use(study: Study, backward: Backward, lost: set[Node]) -> Objection | None:
+    """Whether what this backward leaves in the `.grad` of these nodes could be used out of sight."""
+    if not lost:
+        return None
+    record, passes = study.record, study.passes
+    leaves = {node.leaf for node in lost if node.leaf}
+    steps = passes.consumers(backward)
+    may_hold_more = any(step.named is not None and not conventions.stem(step.named) for step in steps)
+    if may_hold_more or any(leaf.exposed for step in steps for leaf in step.leaves):
+        for node in sorted(lost, key=lambda node: node.time):
+            if study.trust.is_guess(node) and (gap := study.trust.call_of(node)):
+                return Objection(f"{study.tell(gap)}, and may run weights that learn from this loss")
+    if any(leaf.exposed for leaf in leaves):
+        stepping = {step.owner for step in steps}
+        for gap in between(record.gaps, 0, backward.time):
+            if gap.kind == "call" and stepping.intersection(gap.values):
+                return Objection(f"{study.tell(gap)}, and may give this optimizer more weights")
+    for effect in between(record.effects, backward.time, max((step.time for step in steps), default=0)):
+        if effect.kind == "weights" and effect.subject in leaves:
+            return Objection(f"{study.code_at(effect.run)} may use a gradient that would be lost")
+    own = [step for step in record.steps if not leaves.isdisjoint(step.leaves)]
+    optimizers = {identity(step.owner) for step in own if not step.clears}
+    cleared = next((step.time for step in own if step.clears and step.time > backward.time), record.end)
+    for gap in between(record.gaps, backward.time, cleared):
+        if gap.kind in ("call", "handler") and any(identity(value) in optimizers for value in gap.values):
+            return Objection(f"{study.tell(gap)}, and may step on a gradient that would be lost")
+    return None
+
+
+def _unseen_backward(study: Study, severed: Severed) -> Objection | None:
+    """A graph through the cut that is handed to code out of sight while a backward on it would still work."""
+    losses = {edge.node for backward in study.passes.real for edge in backward.roots}
+    for handle, gap, kept, _ in study.exposure.everything():
+        node = handle.tensor.node
+        if (
+            not (kept and gap.kind == "call" and node and node.edges)
+            or node in losses
+            or gap.time < handle.time
+        ):
+            continue
+        root = Edge(0, handle, node)
+        cut = filter(severed, (root, *(edge for inner in reach([root]) for edge in inner.edges)))
+        saves = [save for inner in reach(cut) for save in inner.saves]
+        if saves and not any(
+            between(save.handle.tensor.storage.writes, save.time, gap.time) for save in saves
+        ):
+            return Objection(f"{study.tell(gap)}, and may run a backward through it")
+    return None
+
+
+@dataclass(frozen=True)
+class CutsIdlePath(Obligation):
+    kind = "gradient"
+    study: Study
+    severed: Severed
+
+    def objection(self) -> Objection | None:
+        return objection_to_cutting(self.study, self.severed)
+
+
+@dataclass(frozen=True)
+class LeavesOutIdleWeights(Obligation):
+    """For `inputs=`: each execution of the backward with the leaves that it is limited to."""
+
+    kind = "gradient"
+    study: Study
+    wanted: Mapping[Backward, set[Tensor]]
+
+    def objection(self) -> Objection | None:
+        passes = self.study.passes
+        for backward, leaves in self.wanted.items():
+            if passes.learners(backward) - leaves:
+                return Objection("weights that learn from this loss would be left out", True)
+            nodes = passes.nodes(backward)
+            lost = nodes.keys() - leading_to(nodes, {leaf.node for leaf in leaves if leaf.node})
+            if objection := _unseen_use(self.study, backward, lost):
+                return objection
+        return None
+
+
+@dataclass(frozen=True)
+class CutsOnlyStaleTerms(Obligation):
+    """For a constant or a state: the terms that go were stale, and every network still learns from its data."""
+
+    kind = "gradient"
+    case: StaleCase
+    severed: Severed
+    # Why it is only a guess that the cut tensor is not meant to learn, if it is one.
+    guess: str = ""
+
+    def objection(self) -> Objection | None:
+        if objection_to_cutting(self.case.study, self.severed) is None:
+            return None
+        if self.case.is_idle and self.case.passes.loses_gradient(self.case.backward, self.severed):
+            return Objection("the loss would lose a term that is not stale", True)
+        if self.case.starves(self.severed):
+            return Objection("a network would no longer learn from its data", True)
+        return Objection(self.guess) if self.guess else _unseen_backward(self.case.study, self.severed)

@@ -1,0 +1,57 @@
+"""What a rule hands to the gate."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Protocol
+
+from ..edits import Edit
+from ..findings import Claim
+
+
+class Objection(NamedTuple):
+    reason: str
+    # The harm was seen. Otherwise a gap could hide it.
+    is_seen: bool = False
+
+
+class Obligation(ABC):
+    """One that is about a particular fault of a run. A `Claim` is about a place."""
+
+    kind: ClassVar[str]
+
+    @abstractmethod
+    def objection(self) -> Objection | None: ...
+
+
+Owed = tuple[Claim | Obligation, ...]
+
+
+class Evidence(Protocol):
+    """What is known of one run, abstract or traced."""
+
+    def objection(self, claim: Claim) -> Objection | None: ...
+
+
+@dataclass(frozen=True)
+class Unmet(Obligation):
+    """What the rule itself knows to be a guess at intent, or a cost."""
+
+    kind = "intent"
+    reason: str
+
+    def objection(self) -> Objection:
+        return Objection(self.reason)
+
+
+@dataclass(frozen=True)
+class Proposal:
+    summary: str
+    edits: tuple[Edit, ...]
+    obligations: Owed
+    # Whether every optimizer must still step on the same losses.
+    keeps_losses: bool = True
+
+    def owing(self, *more: Claim | Obligation) -> Proposal:
+        return replace(self, obligations=(*self.obligations, *more))

@@ -1,0 +1,103 @@
+"""A forward that is moved or repeated gets the same inputs and consumes nothing."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from ..record import wording
+from ..record.graph import Access
+from ..record.history import between, during
+from ..record.study import Study
+from ..record.values import Frame, Holder, Run
+from ..source import detached_operand, dotted
+from .obligations import Objection, Obligation
+
+
+@dataclass(frozen=True)
+class Repeatable(Obligation):
+    kind = "repeat"
+    study: Study
+    statements: Sequence[Run]
+    # Those that run just as often as before.
+    as_often: Collection[Run]
+    # When they run in their new place.
+    moment: int
+
+    def objection(self) -> Objection | None:
+        for run in self.statements:
+            reason = (run not in self.as_often and self._consumes(run)) or self._input_changes(run)
+            if reason:
+                return Objection(reason)
+        return None
+
+    def _consumes(self, run: Run) -> str:
+        study, record = self.study, self.study.record
+        for gap in during(record.gaps, run):
+            is_call = gap.kind == "library" or (
+                gap.kind == "call" and not study.trust.is_network(gap.weights)
+            )
+            if is_call and not gap.run.frame.importing:
+                return f"{study.tell(gap)}, and may not give the same result twice"
+        lazy = {gap.result for gap in record.gaps if gap.kind == "lazy" and gap.time < run.start}
+        takes = any(effect.kind == "consumes" for effect in during(record.effects, run))
+        if takes or any(load.value in lazy for load in during(record.loads, run)):
+            return f"{study.code_at(run)} takes items from an iterator"
+        return ""
+
+    def _input_changes(self, run: Run) -> str:
+        """A list, a dict or an object that it reads is handed to code out of sight in between."""
+        study = self.study
+        read = {load.value for load in during(study.record.loads, run) if isinstance(load.value, Holder)}
+        read -= {run.frame.receiver}
+        for gap in between(study.record.gaps, run.end, self.moment):
+            if (
+                gap.kind in ("call", "library")
+                and not study.trust.only_computes(gap)
+                and read.intersection(gap.values)
+            ):
+                return f"{study.tell(gap)}, and may change what {wording.quote(run)} reads"
+        return ""
+
+
+@dataclass(frozen=True)
+class KeepsOtherReaders(Obligation):
+    """What the repeat sets again, and is no part of the repaired loss alone, is not read afterwards."""
+
+    kind = "unread"
+    study: Study
+    # The first stores, of the slots that keep their names.
+    stores: Sequence[Access]
+    moment: int
+    # The loads that lead to a loss.
+    feeding: Collection[Access]
+
+    def objection(self) -> Objection | None:
+        study = self.study
+        for store in self.stores:
+            if load := other_reader(study, store, self.moment, self.feeding):
+                return Objection(f"{study.code_at(load.run)} would then read the result of the new pass")
+            gap = study.exposure.holders.get(store.holder)
+            if gap and not isinstance(store.holder, Frame) and gap.kind != "work":
+                return Objection(f"{study.tell(gap)}, and would then get `{store.key}` of the new pass")
+        return None
+
+
+def other_reader(study: Study, store: Access, moment: int, feeding: Collection[Access]) -> Access | None:
+    slot, history = (store.holder, store.key), study.history
+    for load in between(history.loads.get(slot, []), moment, study.record.end):
+        if (
+            load not in feeding
+            and store in history.definitions(slot, load.time, load.path)
+            and not _cuts_state(load.run.node)
+        ):
+            return load
+    return None
+
+
+def _cuts_state(statement: ast.AST) -> bool:
+    """`h = h.detach()` hands on whatever the latest pass made."""
+    if not isinstance(statement, ast.Assign) or (operand := detached_operand(statement.value)) is None:
+        return False
+    return dotted(operand) is not None and dotted(operand) == dotted(statement.targets[0])

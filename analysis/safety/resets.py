@@ -1,0 +1,47 @@
+"""Nothing else reads a list or a sum that is reset, and nothing is reset with it on a guess."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..record.dependence import loads_behind
+from ..record.graph import ITEMS, Access
+from ..record.history import Slot, is_compound, signature
+from ..record.stale_case import StaleCase
+from ..record.values import Frame, Run
+from .obligations import Objection, Obligation
+
+
+@dataclass(frozen=True)
+class ResetIsUnnoticed(Obligation):
+    kind = "unread"
+    case: StaleCase
+    slots: Sequence[Slot]
+    # The statement after which the update is over.
+    anchor: Run
+
+    def objection(self) -> Objection | None:
+        study = self.case.study
+        loops = [run for run in self.anchor.stack() if isinstance(run.node, ast.For | ast.While)]
+        feeding = {load for b in study.passes.real for load in loads_behind(study.history, b.run, 0)}
+        for holder, key in self.slots:
+            gap = study.exposure.holders.get(holder)
+            if gap and not isinstance(holder, Frame):
+                return Objection(f"{study.tell(gap)}, and may read what is reset")
+            growing = {store.run for store in study.history.stores[holder, key]}
+            for load in study.history.loads.get((holder, key), ()):
+                if load not in feeding and load.run not in growing and self._wants_history(load, loops):
+                    return Objection(f"{study.code_at(load.run)} reads it too, and may want all of it")
+        return None
+
+    def _wants_history(self, load: Access, loops: list[Run]) -> bool:
+        """A reader that runs once for each update gets that update's share. Any other spans several."""
+        nodes = list(ast.walk(load.run.node)) if not is_compound(load.run.node) else []
+        if load.key != ITEMS and not any(isinstance(node, ast.Div) for node in nodes):
+            return False  # It shows the loss that was trained on.
+        if loops and loops[-1].node not in signature(load.run):
+            return load.time > self.anchor.start
+        tests = {run.node for run in load.run.stack() if isinstance(run.node, ast.If)}
+        return bool(tests - set(signature(self.anchor))) or any(isinstance(node, ast.Slice) for node in nodes)

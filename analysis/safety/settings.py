@@ -1,0 +1,74 @@
+"""Under every setting in which the program works, a change to its training step keeps its results."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass
+
+from ..record import chances
+from ..record.faults import Fault, Freed, update_of
+from ..record.gaps import Gap, GapKind
+from ..record.history import signature
+from ..record.passes import Severed
+from ..record.stale_case import StaleCase
+from ..record.values import Run
+from .obligations import Objection, Obligation
+
+
+@dataclass(frozen=True)
+class KeepsWorkingRuns(Obligation):
+    """Most edits change nothing unless the fault occurs. The others owe that it is bound to."""
+
+    kind = "settings"
+    case: StaleCase
+    # The statement from which on the edit makes a difference even where no fault follows.
+    differs_at: Run | None = None
+    # It changes which random numbers are drawn, or how often statistics move.
+    redraws: bool = False
+    # With a single round of a loop over numbers, it changes nothing.
+    spares_single_round: bool = False
+    # It changes no gradient that is used, whether or not there is a fault.
+    keeps_gradients: bool = False
+
+    def objection(self) -> Objection | None:
+        case = self.case
+        if gap := self._unfinished_round() or (not self.keeps_gradients and case.gap_around):
+            return Objection(case.study.tell(gap))
+        if self.keeps_gradients:
+            return None
+        raising = [fault for fault in case.faults if isinstance(fault, Freed) or fault.raises]
+        if not raising:
+            return Objection("the program may run as it is, and its numbers would change")
+        if self.differs_at is None:
+            return None
+        escapes = [self._escape(fault, self.differs_at) for fault in raising]
+        return Objection(f"{escapes[0]}, so the program may work as it is") if all(escapes) else None
+
+    def _unfinished_round(self) -> Gap | None:
+        """Work ran out before one whole round of this training had been seen."""
+        record, backward = self.case.record, self.case.backward
+        if not record.spent:
+            return None
+        own = signature(backward.run)
+        rounds = sum(signature(other.run) == own for other in self.case.passes.real)
+        loops = [run for run in backward.run.stack() if isinstance(run.node, ast.For | ast.While)]
+        return None if rounds > 1 or (loops and loops[-1].end < record.end) else record.spent
+
+    def _escape(self, fault: Fault | Freed, start: Run) -> str:
+        """How a run could pass `start` and never meet this fault."""
+        case, leaves = self.case, chances.weights_at_stake(fault)
+        if self.redraws and all(leaf.maybe_frozen for leaf in leaves):
+            return "a setting may freeze these weights"
+        if self.redraws and all(leaf.exposed for leaf in leaves):
+            return "code out of sight may freeze these weights"
+        needed = min(case.nodes[fault.node], key=int.bit_count) | update_of(fault).path
+        gap = chances.undecided_test(case.record, needed, start.path, settings_only=not self.redraws)
+        if case.earlier_rounds and not gap:
+            kinds: list[GapKind] = [] if self.spares_single_round else ["count"]
+            gap = chances.single_round(case.record, fault, [*kinds, "length"] if self.redraws else kinds)
+        return case.study.tell(gap) if gap else ""
+
+
+def first_change(case: StaleCase, severed: Severed) -> Run | None:
+    """The first backward in which a gradient that is used would change without these edges."""
+    return next((b.run for b in case.passes.real if case.passes.loses_gradient(b, severed)), None)

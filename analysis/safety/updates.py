@@ -1,0 +1,87 @@
+"""Whether a write to a leaf is an update or an initialisation, and no part of a forward pass."""
+
+from __future__ import annotations
+
+import ast
+
+from ..record.graph import Edge, Node, Write, tensors_in
+from ..record.history import between, during
+from ..record.passes import reach
+from ..record.record import Record
+from ..record.values import in_forward
+from .obligations import Objection
+
+
+def is_weight(record: Record, write: Write) -> bool:
+    tensor = write.handle.tensor
+    return tensor.is_parameter or any(tensor in step.leaves for step in record.steps)
+
+
+def _operand_graph(write: Write) -> list[Node]:
+    tensors = (handle.tensor for value in write.operands for _, handle in tensors_in(value))
+    return list(reach(Edge(0, None, tensor.node) for tensor in tensors if tensor.node))
+
+
+def _reads_grad(write: Write) -> bool:
+    return ".grad" in write.run.frame.source.code(write.run.node)
+
+
+def is_differentiated(write: Write) -> bool:
+    """An inner step of meta-learning, or one with a learned size: `no_grad` would lose a gradient."""
+    nodes = _operand_graph(write)
+    learned = any(node.leaf not in (None, write.handle.tensor) for node in nodes)
+    return any(node.op == "grad" for node in nodes) or (learned and _reads_grad(write))
+
+
+def _is_computed(write: Write) -> bool:
+    """The value comes from a network, and is no mere blend of weights."""
+    return any(not save.handle.tensor.is_leaf for node in _operand_graph(write) for save in node.saves)
+
+
+def _updates(record: Record, write: Write) -> bool:
+    backwards = [backward for backward in record.backwards if backward.real and backward.time < write.time]
+    # A leaf made since the last backward has had nothing to be updated by.
+    is_older = bool(backwards) and write.handle.tensor.storage.born < backwards[-1].time
+    return is_older and not in_forward(write.run) and (is_weight(record, write) or not _is_computed(write))
+
+
+def _initialises(record: Record, write: Write) -> bool:
+    stack, tensor = write.run.stack(), write.handle.tensor
+    if _is_constructing(write):
+        return True
+    if not is_weight(record, write) or in_forward(write.run):
+        return False
+    used = any(h.tensor is tensor and h.time < write.time and in_forward(h.run) for h in record.handles)
+    loops = (run for run in stack if isinstance(run.node, ast.For | ast.While))
+    training = any(b.time < write.time for b in record.backwards) or any(
+        during(record.backwards, r) for r in loops
+    )
+    takes_graph = any(not node.leaf for node in _operand_graph(write))
+    return not (used or training or takes_graph)
+
+
+def is_forward_step(record: Record, write: Write) -> bool:
+    """The function that writes goes on to compute with the tensor, whatever that function is called."""
+    frame, tensor = write.run.frame, write.handle.tensor
+    if in_forward(write.run) or _is_constructing(write):
+        return not _is_constructing(write)
+    if frame.caller is None or during(record.backwards, frame.caller):
+        return False
+    written = {other.run for other in tensor.storage.writes}
+    later = between(record.handles, write.run.end, frame.caller.end)
+    return any(h.tensor is tensor and h.site and h.run.grad and h.run not in written for h in later)
+
+
+def _is_constructing(write: Write) -> bool:
+    return any(run.frame.function and run.frame.function.name == "__init__" for run in write.run.stack())
+
+
+def objection_to_no_grad(record: Record, write: Write) -> Objection | None:
+    if is_differentiated(write):
+        return Objection("a gradient flows through the write", True)
+    if _reads_grad(write):
+        return None
+    lasts = _updates(record, write) or _initialises(record, write)
+    if not lasts or is_forward_step(record, write):
+        return Objection("it is not clear whether the write should last", True)
+    return None
