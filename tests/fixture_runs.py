@@ -86,7 +86,7 @@ class Recorder:
 
 
 @contextlib.contextmanager
-def installed(program):
+def installed(program, argv=()):
     """Yields the path of main.py, and afterwards forgets the modules that it imported."""
     with tempfile.TemporaryDirectory() as root:
         lay_out({Path(root, name): text for name, text in program.items()})
@@ -95,7 +95,7 @@ def installed(program):
         own = {Path(name).parts[0].removesuffix(".py") for name in program}
         own |= {Path(name).stem for name in program} | {Path(name).parent.name for name in program}
         try:
-            with mock.patch.object(sys, "path", [root, *sys.path]), mock.patch.object(sys, "argv", [main]):
+            with mock.patch.multiple(sys, path=[root, *sys.path], argv=[main, *argv]):
                 yield main
         finally:
             for name in set(sys.modules) - known:
@@ -103,12 +103,12 @@ def installed(program):
                     del sys.modules[name]
 
 
-def run_program(program):
+def run_program(program, argv=()):
     recorder = Recorder()
     for seed in (torch.manual_seed, numpy.random.seed, random.seed):
         seed(0)
     with (
-        installed(program) as main,
+        installed(program, argv) as main,
         register_module_parameter_registration_hook(recorder.made),
         register_optimizer_step_pre_hook(recorder.stepping),
         mock.patch.object(torch.autograd, "backward", recorder.backward),

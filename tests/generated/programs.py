@@ -1,5 +1,6 @@
 """What both generators make, and how a program is run."""
 
+import math
 import sys
 import warnings
 from contextlib import contextmanager, nullcontext
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 from textwrap import indent
 from unittest import mock
 
+import numpy
 import torch
 from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.utils._pytree import tree_leaves
@@ -94,12 +96,14 @@ def run(source, *, argv=(), cloned=False, watch=None):
     """`watch` makes a context for the run from the growing list of its parameters."""
     result = Run()
 
-    def record(*values):
-        result.printed += [v.detach().clone() if torch.is_tensor(v) else v for v in tree_leaves(values)]
+    def record(*values, file=None, **layout):
+        if file is None:
+            result.printed += [v.detach().clone() if torch.is_tensor(v) else v for v in tree_leaves(values)]
 
     with (
         register_module_parameter_registration_hook(lambda module, name, new: result.parameters.append(new)),
         mock.patch.object(sys, "argv", ["main.py", *argv]),
+        mock.patch("builtins.print", record),
         warnings.catch_warnings(),
         torch.enable_grad(),
         saved_tensors_cloned() if cloned else nullcontext(),
@@ -108,7 +112,7 @@ def run(source, *, argv=(), cloned=False, watch=None):
         warnings.simplefilter("ignore")
         torch.default_generator.manual_seed(0)
         try:
-            exec(compile(source, "main.py", "exec"), {"__name__": "__main__", "print": record})
+            exec(compile(source, "main.py", "exec"), {"__name__": "__main__"})
         except Exception as error:
             result.error = error
     return result
@@ -116,6 +120,10 @@ def run(source, *, argv=(), cloned=False, watch=None):
 
 def close(actual, expected):
     """Equal up to rounding, which goes by the size of the whole since sums cancel."""
+    if type(actual) is type(expected) is float:
+        return math.isclose(actual, expected, rel_tol=1e-4, abs_tol=1e-5)
+    if type(actual) is type(expected) is numpy.ndarray:
+        actual, expected = torch.tensor(actual), torch.tensor(expected)
     if not (torch.is_tensor(actual) and torch.is_tensor(expected)):
         return type(actual) is type(expected) and actual == expected
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):

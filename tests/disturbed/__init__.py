@@ -1,0 +1,1 @@
+"""Disturbs the fixtures and the generated programs. The default repair must stay right, or be withheld."""

@@ -1,0 +1,29 @@
+"""Makes the analysis run out of work part of the way through a program."""
+
+from contextlib import nullcontext
+from unittest import mock
+
+from inplacefix.analysis import driver
+
+from .variant import Variant
+
+
+def _lines(program):
+    return program["main.py"].count("\n")
+
+
+def cut_the_work_limit(program, rng):
+    # Loops and calls are followed, so a whole run takes several statements for each line.
+    return Variant(program, work_limit=round(_lines(program) * 2 ** rng.uniform(-1.5, 3)))
+
+
+def limited(variant):
+    """A context in which the analysis keeps to the variant's limit."""
+    if variant.work_limit is None:
+        return nullcontext()
+    limits = dict.fromkeys(("SCRIPT_BUDGET", "TRAINING_BUDGET", "FORWARD_BUDGET"), variant.work_limit)
+    if hasattr(driver, "BUDGET_PER_LINE"):
+        return mock.patch.multiple(driver, BUDGET_PER_LINE=0, **limits)
+    # Release 0.1.0 adds four statements for each line.
+    allowance = 4 * _lines(variant.shown)
+    return mock.patch.multiple(driver, **{name: limit - allowance for name, limit in limits.items()})
