@@ -31,7 +31,8 @@ USUAL_NAMES = {
     "Variable": "torch.autograd.Variable",
     **{name: f"torch.utils.data.{name}" for name in ("DataLoader", "TensorDataset", "Dataset")},
     **{name: f"torch.optim.{name}" for name in ("SGD", "Adam", "AdamW", "RMSprop")},
-    **{name: f"torch.distributions.{name}" for name in ("Categorical", "Normal", "MultivariateNormal", "Bernoulli")},
+    **{name: f"torch.distributions.{name}" for name in ("Categorical", "Bernoulli")},
+    **{name: f"torch.distributions.{name}" for name in ("Normal", "MultivariateNormal")},
     **{name: f"torch.amp.{name}" for name in ("autocast", "GradScaler")},
     "clip_grad_norm_": "torch.nn.utils.clip_grad_norm_",
     **{name: f"tqdm.{name}" for name in ("tqdm", "trange")},
@@ -50,8 +51,8 @@ UNTRAINED_WORDS = {"target", "targ", "tgt", "teacher", "old", "ref", "reference"
 # What an optimizer with no name of its own is taken to be for, and what one letter may stand for.
 NETWORK_WORDS = {
     "net", "network", "model", "actor", "critic", "policy", "pi", "q", "qf", "qnet", "value", "vf", "dqn",
-    "encoder", "decoder", "generator", "gen", "discriminator", "disc", "dis", "classifier", "backbone", "head",
-    "rnn", "lstm", "gru", "cell", "mlp", "cnn", "student", "vae", "unet", "transformer",
+    "encoder", "decoder", "generator", "gen", "discriminator", "disc", "dis", "classifier", "backbone",
+    "head", "rnn", "lstm", "gru", "cell", "mlp", "cnn", "student", "vae", "unet", "transformer",
 }  # fmt: skip
 
 
@@ -129,3 +130,9 @@ MASK_NAME = re.compile(r"mask|done|terminal|terminated|ended|finished|invalid|\b
 TARGET_NAME = re.compile(r"target|next|goal|backup|bootstrap", re.IGNORECASE)
 LOG_PROBABILITY_NAME = re.compile(r"log_?p|prob|ratio|log_?pi", re.IGNORECASE)
 ACTION_NAME = re.compile(r"\bact")
+# Where training starts, and methods that only set a module up.
+STARTS_TRAINING = re.compile(r"train|fit|run|learn|main")
+SETS_UP = re.compile(r"(^|_)init(_|$)(?!_)|reset_param|load|prune|fuse|reparam")
+FORWARD_INPUTS = {"x", "input"}
+SCALER_WORD = "scaler"
+SCHEDULER_PREFIX = "sched"

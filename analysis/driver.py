@@ -6,6 +6,7 @@ import ast
 import re
 import sys
 
+from . import conventions
 from .conventions import ACTS, RESETS
 from .engine import attributes, calls, classes, loops, scopes, statements
 from .engine.machine import Exhausted, Machine
@@ -169,7 +170,7 @@ def _argument(
     value = m.unknown(name, may_need_grad=not constructing)
     is_tensor = bool(TENSOR_TYPE.fullmatch(annotation))
     value.tensor.array_like = is_tensor or (
-        function.name == "forward" and not position and name in ("x", "input")
+        function.name == "forward" and not position and name in conventions.FORWARD_INPUTS
     )
     if function.name == "forward" or TENSOR_TYPE.fullmatch(re.sub(r"Optional\[|\]| \| None", "", annotation)):
         value.tensor.torch_on = (0,)

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from .conventions import SETS_UP, STARTS_TRAINING
 from .may_write import write_scan
 from .project import Project
 from .source import Definition, Source, inner_statements, is_main_guard
@@ -16,9 +17,7 @@ from .unrecorded import only_called_under_no_grad
 # A line at the top level that is no definition, import or comment.
 MAY_ACT = re.compile(r"\n(?!def |class |import |from |async |__all__)[a-zA-Z_(\[]")
 IMPORT = re.compile(r"^[ \t]*(?:from|import) +(\.*)([\w.]*)(.*)", re.M)
-STARTS_TRAINING = re.compile(r"train|fit|run|learn|main")
 USES_TORCH = re.compile(r"\b(torch|nn|F|th|T)\.\w+\(|__main__")
-SETS_UP = re.compile(r"(^|_)init(_|$)(?!_)|reset_param|load|prune|fuse|reparam")
 DECLARATIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
 # Too common to say that a caller elsewhere means this function.
 COMMON_NAMES = {

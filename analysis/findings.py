@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from .edits import Edit, Span
 
 Severity = Literal["error", "warning", "note"]
-ClaimKind = Literal["tensor", "unread", "dtype", "gradient", "no-forward", "needless"]
+ClaimKind = Literal["tensor", "unread", "dtype", "gradient", "no-forward", "needless", "fails"]
 ClaimPlace = Literal["expression", "write", "flag", "backward"]
 Role = Literal["saved", "written", "backward"]
 

@@ -1,7 +1,7 @@
 """What a traced run says to a claim.
 
-The run shows that a tensor was there, and the trial that follows compares values and dtypes. Both see only the
-paths that were taken, so for readers on other paths the text must speak.
+The run shows that a tensor was there, and the trial that follows compares values and dtypes. Both see only
+the paths that were taken, so for readers on other paths the text must speak.
 """
 
 from __future__ import annotations

@@ -32,8 +32,7 @@ def execute(m: Machine, node: ast.AugAssign) -> None:
     if isinstance(target, ast.Name):
         statements.assign(m, target, result)
     elif isinstance(target, ast.Attribute):
-        if target.attr not in ("data", "grad"):
-            attributes.assign(m, owner, target.attr, result, target)
+        attributes.assign(m, owner, target.attr, result, target)
     else:
         subscripts.put(m, owner, index, result, target)
 
@@ -44,6 +43,8 @@ def _is_table(owner: Handle, index: Value) -> bool:
 
 def _combine(m: Machine, node: ast.AugAssign, old: Value, operand: Value) -> Value:
     kind = type(node.op)
+    if not isinstance(old, Handle):
+        m.record.not_tensors.add(node.target)
     if isinstance(old, Handle):
         if (updated := m.outside.update(m, node, old, operand)) is not None:
             return updated

@@ -64,7 +64,7 @@ def _spread_keywords(m: Machine, mapping: Value, args: Args) -> Value:
 
 
 def call(m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
-    if m.quick and isinstance(callee, Function | Class) and allowance.applies(m, callee, args):
+    if m.quick and isinstance(callee, Function | Class) and m.outside.may_cut_short(m, callee, args):
         result = allowance.attempt(m, callee, lambda: call(m, callee, args, site))
         return result or m.outside.call_unfollowed(m, callee, args, site)
     if isinstance(callee, Function):

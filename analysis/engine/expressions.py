@@ -118,7 +118,11 @@ def _comprehension(m: Machine, node: ast.ListComp | ast.SetComp | ast.GeneratorE
             m.path = outer
             return True
 
-        return loops.each(m, evaluate(m, generator.iter), body, [])
+        iterable = evaluate(m, generator.iter)
+        alive = loops.each(m, iterable, body, [])
+        if isinstance(result, Seq) and len(node.generators) == 1 and not generator.ifs:
+            result.is_long = loops.is_long(iterable)
+        return alive
 
     outer_frame = m.frame
     m.frame = Frame(m.time, outer_frame.source, outer_frame, None)

@@ -174,10 +174,8 @@ def each(m: Machine, iterable: Value, body: Callable[[Value], bool], otherwise: 
     found, sampled = collect(m, iterable, MOST_BUILDING_ROUNDS if in_constructor else MOST_ROUNDS)
     if sampled and len(found) > MOST_ROUNDS * 2 and not isinstance(iterable, Seq):
         found = found[:MOST_ROUNDS] + found[-MOST_ROUNDS:]
-    if isinstance(iterable, Range) and not all(isinstance(b, Const) for b in (iterable.start, iterable.stop)):
-        m.gap("count", getattr(m.run.node, "iter", None))
-    elif sampled and not isinstance(iterable, Range):
-        m.gap("length", getattr(m.run.node, "iter", None))
+    if sampled and not is_long(iterable):
+        m.gap("count" if isinstance(iterable, Range) else "length", getattr(m.run.node, "iter", None))
     loop = _Loop(m, sampled)
     starts = []
     for guard, item in found:
@@ -193,6 +191,17 @@ def each(m: Machine, iterable: Value, body: Callable[[Value], bool], otherwise: 
             item = Counter(item.sample + 1, False, item.start, item.stop)
         loop.round(partial(body, item), guard)
     return loop.finish(otherwise)
+
+
+def is_long(iterable: Value) -> bool:
+    """Whether it is known to have three items or more, so that its sample hides no early end."""
+    if isinstance(iterable, Range):
+        bounds = [constant(bound) for bound in (iterable.start, iterable.stop, iterable.step)]
+        return all(isinstance(bound, int) for bound in bounds) and bool(bounds[2] and range(*bounds)[2:])
+    if isinstance(iterable, Handle):
+        views = sum(isinstance(handle.site, ast.Call | ast.Subscript) for handle in iterable.lineage())
+        return iterable.tensor.length > 2 and views <= 1
+    return isinstance(iterable, Seq) and iterable.is_long
 
 
 def _has_ended(item: Value) -> bool:

@@ -210,15 +210,6 @@ class Machine:
         handle.tensor.label = label
         return handle
 
-    def make_leaf(self, handle: Handle, parameter: bool) -> Handle:
-        tensor = handle.tensor
-        tensor.node = self.node("leaf", None)
-        tensor.node.leaf, tensor.node.needs_grad, tensor.node.may_need_grad = tensor, True, True
-        tensor.grad = tensor.is_leaf = tensor.array_like = True
-        tensor.is_parameter, tensor.torch_on = parameter, (0,)
-        self.record.leaves.append(tensor)
-        return handle
-
     def tensors_in(self, value: Value, depth: int = 4) -> Iterator[tuple[int, Handle]]:
         """Those that may be there on the current path. Looking into a list counts as a load of it."""
         return tensors_in(value, depth, self.path, self.load_items if self.record.trains else None)
@@ -242,4 +233,6 @@ class Machine:
         return gap
 
     def changed(self, container: Holder, added: Value = NONE, site: ast.AST | None = None) -> None:
+        if isinstance(container, Seq) and added is NONE:
+            container.is_long = False
         self.record.stores.append(Access(self.tick(), container, ITEMS, self.run, self.path, added, site))

@@ -18,6 +18,9 @@ class Outside(Protocol):
     def unbound_name(self, name: str) -> str | None:
         """The qualified name that a fragment without its imports means by this one."""
 
+    def is_never_local(self, package: str) -> bool:
+        """Whether an import means the library even if the project has a file of that name."""
+
     def exports(self, module: str, name: str) -> bool:
         """Whether `from module import *` binds the name."""
 
@@ -25,6 +28,9 @@ class Outside(Protocol):
 
     def call(self, m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
         """Any callee but the project's own functions and classes."""
+
+    def may_cut_short(self, m: Machine, callee: Function | Class, args: Args) -> bool:
+        """Whether a quick run may give up on this call of the project's own code."""
 
     def call_unfollowed(self, m: Machine, callee: Function | Class, args: Args, site: ast.AST) -> Value:
         """One of the project's own, for which no work is left."""

@@ -5,15 +5,11 @@ from __future__ import annotations
 import ast
 import builtins
 import os
-import sys
 
 from ..record.values import Class, Const, External, Frame, Function, Modes, Module, Run, Value
 from ..source import STAR, Source
 from . import statements
 from .machine import Exhausted, Machine
-
-# A project's own `random.py` or `torch/` folder is hardly ever what such an import means.
-NEVER_LOCAL = sys.stdlib_module_names - {"code", "parser", "test", "this"} | {"torch", "numpy"}
 
 
 def module_frame(m: Machine, source: Source) -> Frame:
@@ -101,7 +97,7 @@ def share(m: Machine, statement: ast.Global | ast.Nonlocal) -> None:
 
 
 def _find(m: Machine, source: Source, name: str, level: int = 0) -> Module | External:
-    if not level and name.partition(".")[0] in NEVER_LOCAL:
+    if not level and m.outside.is_never_local(name.partition(".")[0]):
         return External(name)
     path = m.project.find_module(name, source.path, level)
     return Module(path) if path and path != source.path else External(name or "?")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import sys
 
 from .. import conventions
 from ..engine.machine import Machine
@@ -23,10 +24,14 @@ from ..record.values import (
     constant,
 )
 from . import registry, unseen
-from .torch import functions, tensor_members, tensors, writes
+from .torch import functions, relevance, tensor_members, tensors, writes
 
 NUMERIC_CONSTANTS = {"math.pi", "math.e", "math.inf", "numpy.pi", "numpy.inf", "torch.pi", "torch.inf"}
 
+# A project's own `random.py` or `torch/` folder is hardly ever what such an import means.
+NEVER_LOCAL = sys.stdlib_module_names - {"code", "parser", "test", "this"} | {"torch", "numpy"}
+
+may_cut_short = relevance.may_cut_short
 member = unseen.member
 set_attribute = tensor_members.set_attribute
 iterable = unseen.batches
@@ -43,6 +48,10 @@ def unbound_name(name: str) -> str | None:
 
 def decorator_context(name: str) -> Context | None:
     return functions.GRAD_MODES.get(name)
+
+
+def is_never_local(package: str) -> bool:
+    return package in NEVER_LOCAL
 
 
 def exports(module: str, name: str) -> bool:
@@ -104,6 +113,8 @@ def attribute(m: Machine, owner: Handle | External, name: str, site: ast.AST) ->
 
 def item(m: Machine, owner: Handle, index: Value, site: ast.AST) -> Value:
     tensor, key = owner.tensor, constant(index)
+    if isinstance(key, str) and tensor.is_leaf:
+        return m.unknown()  # This raises, so no real run gets here.
     if isinstance(key, str) or (not tensor.array_like and not tensor.node and isinstance(index, Const)):
         return unseen.member(m, owner, f"[{key!r}]")
     if not tensor.array_like and type(key) is int:

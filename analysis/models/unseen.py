@@ -1,6 +1,6 @@
 """Code out of sight. Each call of it is a gap.
 
-A callee that is given data is modelled as a network would be, with weights and with saves that are not certain.
+A callee that is given data is modelled as a network, with weights and with saves that are not certain.
 Whether it is one, and so whether those count, is judged from the record (`record/trust.py`).
 """
 
@@ -18,6 +18,13 @@ from .torch.ops.schema import Op
 
 RETURNS_ITSELF = {"to", "cuda", "cpu", "train", "eval", "float", "double", "half", "apply", "share_memory"}
 UNKNOWN_OP = Op("call", ())
+
+
+def data(m: Machine, label: str = "") -> Handle:
+    """A value from out of sight, which may be a tensor of any dtype."""
+    value = m.unknown(label)
+    value.tensor.dtype = "unseen"
+    return value
 
 
 def member(m: Machine, owner: Handle, name: str) -> Value:
@@ -51,7 +58,7 @@ def set_member(m: Machine, owner: Handle, name: str, value: Value, site: ast.AST
 def weights_of(m: Machine, network: Handle) -> Handle:
     tensor = network.tensor
     if tensor.weights is None:
-        tensor.weights = m.make_leaf(m.fresh(None, False), parameter=True)
+        tensor.weights = tensors.make_leaf(m, m.fresh(None, False), parameter=True)
         tensor.weights.tensor.label, tensor.weights.tensor.owner = tensor.label, tensor
         tensor.weights.tensor.storage.born = 0
     return tensor.weights
@@ -97,7 +104,7 @@ def _without_graph(m: Machine, callee: Handle, args: Args, site: ast.AST, label:
     expose(m, args)
     m.read(m.sequence(args.all(), "tuple"))
     gap = m.gap("call", site, *args.all(), *_receivers(callee))
-    gap.result = m.unknown(label)
+    gap.result = data(m, label)
     return gap.result
 
 
@@ -157,6 +164,8 @@ def call_function(
         h.tensor.array_like or h.tensor.from_network for _, h in inputs
     )
     result.tensor.dtype = "other" if any(h.tensor.dtype == "other" for _, h in inputs) else None
+    if kind != "op" and not in_forward(m.run):
+        result.tensor.dtype = result.tensor.dtype or "unseen"
     if node:
         node.unseen = node.takes_data = True
         node.needs_grad = any(handle.tensor.grad for _, handle in inputs)
@@ -191,7 +200,7 @@ def batches(m: Machine, source: Handle) -> Value:
     if tensor.array_like or not tensor.node or tensor.node.op != "input":
         return source
     if conventions.LOADER.search(tensor.label):
-        return m.sequence([m.unknown(), m.unknown()], vague=True)
+        return m.sequence([data(m), data(m)], vague=True)
     return source
 
 

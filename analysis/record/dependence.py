@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Sequence
 
 from .graph import Access
 from .history import History, during, is_compound
 from .values import Run
 
-MOST_STATEMENTS = 2_000
 
-
-def loads_behind(history: History, last: Run, since: int) -> list[Access]:
-    """The reads of variables, from `since` on, whose values may have gone into this statement."""
+def loads_behind(history: History, ends: Sequence[Run], since: int) -> list[Access]:
+    """The reads of variables, from `since` on, whose values may have gone into these statements."""
     found: list[Access] = []
-    pending, seen = [last], {last}
-    while pending and len(seen) < MOST_STATEMENTS:
+    pending, seen = list(ends), set(ends)
+    while pending:
         run = pending.pop()
         loads = [load for load in during(history.record.loads, run) if load.run is run]
         found += loads

@@ -52,6 +52,7 @@ class Tensor:
         "derived",
         "dtype",
         "exposed",
+        "from_gradient",
         "from_network",
         "grad",
         "is_clone",
@@ -59,6 +60,7 @@ class Tensor:
         "is_parameter",
         "kin",
         "label",
+        "length",
         "maybe_frozen",
         "members",
         "node",
@@ -85,8 +87,13 @@ class Tensor:
         self.not_torch_on: tuple[int, ...] = ()
         # It belongs to torch if one of these does.
         self.kin: tuple[Tensor, ...] = ()
+        # As in the op table, or "unseen" for data from out of sight; None where nothing suggests one.
         self.dtype: str | None = None
         self.is_clone = False
+        # The size of its first axis, where that is spelled out.
+        self.length = 0
+        # Computed from a `.grad`, as an update of weights is.
+        self.from_gradient = False
         # Computed from a tensor with reordered axes, whose layout in memory it may have kept.
         self.reordered = False
         self.is_leaf = False

@@ -48,6 +48,8 @@ class Record:
     rebindings: list[Access] = field(default_factory=list)
     # Expressions that were at some time no tensor, and `+=` statements that extended a container.
     not_tensors: set[ast.AST] = field(default_factory=set)
+    # Augmented assignments that at some time had a target of which nothing is known.
+    unknown_updates: set[ast.AST] = field(default_factory=set)
     # Names and attributes that an assignment in their place would not simply rebind.
     not_rebindable: set[ast.AST] = field(default_factory=set)
     # For each function that ran, whether autograd was recording.

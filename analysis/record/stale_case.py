@@ -62,7 +62,7 @@ class StaleCase:
 
     @cached_property
     def gap_around(self) -> Gap | None:
-        """A gap under which every stale node was made, so that there may be no graph or no step in between."""
+        """A gap under which every stale node was made: there may be no graph, or no step after it."""
         gaps = [
             g for g in self.record.gaps if g.kind in ("lazy", "context") and not g.covers(self.backward.time)
         ]

@@ -118,6 +118,7 @@ class Seq(Holder):
         "drawn_from",
         "entries",
         "fields",
+        "is_long",
         "kind",
         "record",
         "vague",
@@ -137,6 +138,8 @@ class Seq(Holder):
         self.drawn_from = False
         # A loop over its length takes each item in turn.
         self.walked = False
+        # It is known to have more items than a loop ever runs rounds for.
+        self.is_long = False
         # Only its last few items are taken.
         self.windowed = False
         self.fields: tuple[str, ...] = ()

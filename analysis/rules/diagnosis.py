@@ -55,7 +55,7 @@ class Diagnosis:
                     yield writes, []
 
     def _is_tensor_fault(self, fault: Fault) -> bool:
-        """Where only a caller out of sight would run the backward, something must show that there is a graph."""
+        """Where only a caller out of sight would run the backward, something must show a graph."""
         if fault.hits_weights or fault.backward.real:
             return not fault.hits_weights
         if not self.study.trust.is_tensor(fault.write.handle):

@@ -61,7 +61,7 @@ class WasMeantToBeKept(Obligation):
         return False
 
     def _starves(self) -> bool:
-        """Whether some weights would get no gradient at all from a backward that works and reaches them now."""
+        """Whether some weights would get no gradient from a backward that works and reaches them now."""
         passes, failing = self.study.passes, {case.backward for case in self.cases}
         return any(
             not passes.learners(backward) <= {node.leaf for node in executed(backward, through(self.handles))}

@@ -8,14 +8,15 @@ from functools import cached_property
 from ..findings import Claim
 from ..record import wording
 from ..record.faults import is_forbidden
-from ..record.graph import Handle, Write
+from ..record.graph import Backward, Handle, Write
 from ..record.stale_case import through
 from ..record.study import Study
 from ..record.values import Plain, is_number, options_of
 from ..source import Source
+from .callers import unfollowed_callers, unseen_callers
 from .gradients import objection_to_cutting
 from .obligations import Objection
-from .readers import Cut, unfollowed_callers
+from .readers import Cut
 from .retains import objection_to_dropping
 from .updates import objection_to_no_grad
 
@@ -34,6 +35,7 @@ class RecordEvidence:
                 "gradient": self.is_idle,
                 "no-forward": self.is_no_forward,
                 "needless": self.is_needless,
+                "fails": self.fails,
             }[claim.kind]
             self._known[claim] = check(claim)
         return self._known[claim]
@@ -72,6 +74,12 @@ class RecordEvidence:
 
     def is_tensor(self, claim: Claim) -> Objection | None:
         for handle in self._handles(claim):
+            if handle.run.node in self.record.unknown_updates:
+                return Objection(
+                    f"{wording.quote(handle.run)} also updates a value of which nothing is known"
+                )
+            if objection := unseen_callers(self.study, handle, needs_torch=claim.at == "expression"):
+                return objection
             if handle.site in self.record.not_tensors or not (
                 handle.tensor.array_like or handle.tensor.from_network
             ):
@@ -117,8 +125,19 @@ class RecordEvidence:
         return objection_to_no_grad(self.record, forbidden[0]) if forbidden else None
 
     def is_needless(self, claim: Claim) -> Objection | None:
-        own = (b for b in self.study.passes.real if _is_at(claim, b.run.frame.source, b.site))
-        return next(filter(None, (objection_to_dropping(self.study, backward) for backward in own)), None)
+        return next(
+            filter(None, (objection_to_dropping(self.study, b) for b in self._backwards(claim))), None
+        )
+
+    def fails(self, claim: Claim) -> Objection | None:
+        """Asked of the other runs that share a training step, whose numbers an edit would change."""
+        own = self._backwards(claim)
+        if not own or self.record.spent or any(fault.backward in own for fault in self.study.stale):
+            return None
+        return Objection(f"{self.study.code_at(own[0].run.stack()[1])} runs the same step without the fault")
+
+    def _backwards(self, claim: Claim) -> list[Backward]:
+        return [b for b in self.study.passes.real if _is_at(claim, b.run.frame.source, b.site)]
 
 
 def _is_at(claim: Claim, source: Source, node: ast.AST | None) -> bool:
@@ -136,4 +155,4 @@ def _keeps_dtype(write: Write) -> bool:
     dtypes = [other.tensor.dtype for other in others if isinstance(other, Handle)]
     if write.autocast:
         return write.kind == "augmented" and not dtypes
-    return "other" not in dtypes and not (own == "other" and set(dtypes) - {"int", "bool"})
+    return {"other", "unseen"}.isdisjoint(dtypes) and not (own == "other" and set(dtypes) - {"int", "bool"})

@@ -105,7 +105,7 @@ class LeavesOutIdleWeights(Obligation):
 
 @dataclass(frozen=True)
 class CutsOnlyStaleTerms(Obligation):
-    """For a constant or a state: the terms that go were stale, and every network still learns from its data."""
+    """For a constant or a state: the terms that go were stale, and each network still learns from data."""
 
     kind = "gradient"
     case: StaleCase

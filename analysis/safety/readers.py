@@ -6,8 +6,6 @@ keeps all values if and only if each later read is on the same side of the cut a
 
 from __future__ import annotations
 
-import ast
-import re
 from collections.abc import Iterator
 from itertools import chain
 
@@ -15,7 +13,6 @@ from ..record import paths
 from ..record.exposure import Reached
 from ..record.gaps import Gap
 from ..record.graph import Access, Handle, Write
-from ..record.record import Record
 from ..record.study import Study
 from .obligations import Objection
 
@@ -82,9 +79,8 @@ class Cut:
         if not calls:
             yield self._relies(reader)
         elif not self._is_parted(write, reader, calls):
-            yield Objection(
-                f"{self.study.tell(calls[0])}, and may return its input, which {self.study.code_at(reader.run, reader.site)} reads"
-            )
+            later = self.study.code_at(reader.run, reader.site)
+            yield Objection(f"{self.study.tell(calls[0])}, and may return its input, which {later} reads")
 
     def _could_read(self, reached: Reached, write: Write) -> bool:
         reader, gap, kept, store = reached
@@ -128,17 +124,3 @@ def _overlap(one: Handle, other: Handle) -> bool:
     if one.piece and other.piece and one.piece[0] is other.piece[0]:
         return one.piece[1] == other.piece[1] or min(one.piece[1], other.piece[1]) < 0
     return True
-
-
-def unfollowed_callers(record: Record, write: Write) -> Objection | None:
-    """For a tensor that the function was handed: each call that the project spells out must have been seen."""
-    function = write.run.frame.function
-    if not (function and write.is_borrowed) or function.name in ("forward", "__call__"):
-        return None
-    name = function.name
-    pattern = re.compile(rf"(?<!def )\b{re.escape(name)}\(")
-    spelled = sum(len(pattern.findall(text)) for text in record.project.texts.values() if name in text)
-    callees = (site.func for site in record.call_sites if isinstance(site, ast.Call))
-    if spelled > sum(getattr(f, "attr", getattr(f, "id", "")) == name for f in callees):
-        return Objection(f"not every call of `{name}` was followed, and a caller may rely on the write")
-    return None

@@ -25,7 +25,7 @@ class ResetIsUnnoticed(Obligation):
     def objection(self) -> Objection | None:
         study = self.case.study
         loops = [run for run in self.anchor.stack() if isinstance(run.node, ast.For | ast.While)]
-        feeding = {load for b in study.passes.real for load in loads_behind(study.history, b.run, 0)}
+        feeding = set(loads_behind(study.history, [b.run for b in study.passes.real], 0))
         for holder, key in self.slots:
             gap = study.exposure.holders.get(holder)
             if gap and not isinstance(holder, Frame):

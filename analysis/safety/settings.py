@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass
+from itertools import pairwise
 
-from ..record import chances
+from ..record import chances, wording
 from ..record.faults import Fault, Freed, update_of
 from ..record.gaps import Gap, GapKind
 from ..record.history import signature
@@ -13,6 +14,8 @@ from ..record.passes import Severed
 from ..record.stale_case import StaleCase
 from ..record.values import Run
 from .obligations import Objection, Obligation
+
+FROZEN = "a setting may freeze these weights"
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,14 @@ class KeepsWorkingRuns(Obligation):
         raising = [fault for fault in case.faults if isinstance(fault, Freed) or fault.raises]
         if not raising:
             return Objection("the program may run as it is, and its numbers would change")
+        if all(
+            f.node.unseen and all(leaf.maybe_frozen for leaf in chances.weights_at_stake(f)) for f in raising
+        ):
+            return Objection(f"{FROZEN}, so the program may work as it is")
+        if gap := self._may_end_in_time():
+            return Objection(
+                f"the loop at {case.line(wording.place(gap.run))} may end after two rounds, which work"
+            )
         if self.differs_at is None:
             return None
         escapes = [self._escape(fault, self.differs_at) for fault in raising]
@@ -54,11 +65,26 @@ class KeepsWorkingRuns(Obligation):
         loops = [run for run in backward.run.stack() if isinstance(run.node, ast.For | ast.While)]
         return None if rounds > 1 or (loops and loops[-1].end < record.end) else record.spent
 
+    def _may_end_in_time(self) -> Gap | None:
+        """An earlier round went back into the one before it and did not fail, so only a third does."""
+        case, passes = self.case, self.case.passes
+        own, failing = signature(case.backward.run), {fault.backward for fault in case.study.stale}
+        rounds = [b for b in passes.real if b.time < case.backward.time and signature(b.run) == own]
+        if failing.intersection(rounds) or not any(
+            node.edges
+            for one, two in pairwise(rounds)
+            for node in passes.nodes(one).keys() & passes.nodes(two)
+        ):
+            return None
+        unknown = {gap.run: gap for gap in case.record.gaps if gap.kind in ("count", "length")}
+        loops = [run for run in case.backward.run.stack() if isinstance(run.node, ast.For | ast.While)]
+        return unknown[loops[-1]] if loops and all(run in unknown for run in loops) else None
+
     def _escape(self, fault: Fault | Freed, start: Run) -> str:
         """How a run could pass `start` and never meet this fault."""
         case, leaves = self.case, chances.weights_at_stake(fault)
         if self.redraws and all(leaf.maybe_frozen for leaf in leaves):
-            return "a setting may freeze these weights"
+            return FROZEN
         if self.redraws and all(leaf.exposed for leaf in leaves):
             return "code out of sight may freeze these weights"
         needed = min(case.nodes[fault.node], key=int.bit_count) | update_of(fault).path

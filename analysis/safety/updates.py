@@ -23,7 +23,8 @@ def _operand_graph(write: Write) -> list[Node]:
 
 
 def _reads_grad(write: Write) -> bool:
-    return ".grad" in write.run.frame.source.code(write.run.node)
+    operands = (handle.tensor for value in write.operands for _, handle in tensors_in(value))
+    return any(t.from_gradient for t in operands) or ".grad" in write.run.frame.source.code(write.run.node)
 
 
 def is_differentiated(write: Write) -> bool:

@@ -47,7 +47,7 @@ def test_neighbours_that_move_leave_one_gap():
 def test_a_compound_statement_moves_into_a_loop():
     text = "if c:\n  a()\n\n  # two\n  b()\nelse: d()\nfor i in r:\n  # last\n  z()\n"
     assert moved(text, "z()", "if...", after=False) == (
-        "for i in r:\n  if c:\n    a()\n\n    # two\n    b()\n  else: d()\n  # last\n  z()\n"
+        "for i in r:\n  # last\n  if c:\n    a()\n\n    # two\n    b()\n  else: d()\n  z()\n"
     )
 
 

@@ -6,6 +6,7 @@ from ...engine import containers
 from ...engine.machine import Machine
 from ...record.graph import Handle
 from ...record.values import Args, Dict, Instance, Seq, Value, options_of
+from ..torch import tensors
 
 
 def shallow_copy(m: Machine, value: Value) -> Value:
@@ -25,7 +26,7 @@ def duplicate(m: Machine, value: Value, made: dict[object, Value]) -> Value:
         copy = made[key] = m.fresh(None, False, value.tensor.array_like)
         copy.tensor.dtype = value.tensor.dtype
         if value.tensor.is_leaf:
-            m.make_leaf(copy, value.tensor.is_parameter).tensor.grad = value.tensor.grad
+            tensors.make_leaf(m, copy, value.tensor.is_parameter).tensor.grad = value.tensor.grad
         return copy
     if isinstance(value, Seq):
         sequence = made[key] = Seq(m.tick(), value.kind, [], value.vague)

@@ -62,7 +62,9 @@ def _enumerate(m: Machine, args: Args, site: ast.AST) -> Value:
     for position, (guard, item) in enumerate(found):
         number = Const(start + position) if certain else Counter(start + position, position == 0, start)
         rows.append((guard, m.sequence([number, item], "tuple")))
-    return Seq(m.tick(), "list", rows, vague)
+    numbered = Seq(m.tick(), "list", rows, vague)
+    numbered.is_long = loops.is_long(source)
+    return numbered
 
 
 def _zip(m: Machine, args: Args, site: ast.AST) -> Value:

@@ -132,6 +132,8 @@ def call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
         return NONE
     if qualified == "torch.autograd.grad":
         return training.gradient(m, args, site)
+    if name == "broadcast_tensors":
+        return m.sequence(args.positional, "tuple", args.vague)  # Each is a view of its argument.
     if name == "detach":
         return m.fork(first, lambda t: tensor_members.detach(m, t) if isinstance(t, Handle) else t)
     if name == "checkpoint":
@@ -219,7 +221,7 @@ def _new_leaf(m: Machine, data: Value, kind: str, wanted: Value) -> Value:
         return data
     handle = tensor_members.detach(m, data) if isinstance(data, Handle) else m.fresh(None, False)
     if kind == "Parameter" or constant(wanted):
-        m.make_leaf(handle, kind == "Parameter")
+        tensors.make_leaf(m, handle, kind == "Parameter")
         if constant(wanted) is not True:
             tensor_members.switch(m, handle.tensor, wanted)
     return handle

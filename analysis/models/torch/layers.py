@@ -31,7 +31,7 @@ def initialise(m: Machine, instance: Instance, row: Layer, args: Args, site: ast
         if not affine or (name == "bias" and constant(settings.get("bias"), True) is False):
             instance.slots[name] = [(0, NONE)]
         else:
-            weight = m.make_leaf(m.fresh(None, False), parameter=True)
+            weight = tensors.make_leaf(m, m.fresh(None, False), parameter=True)
             weight.tensor.dtype = (
                 "other" if "dtype" in settings and tensors.named_dtype(settings["dtype"]) == "other" else None
             )
@@ -51,6 +51,8 @@ def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST)
         tensorhood.show(m, value)
         if isinstance(value, Handle):
             value.tensor.array_like = True
+            if row.weights and value.tensor.dtype == "unseen":
+                value.tensor.dtype = None  # It must be that of the weights.
     for name in row.weights:
         bound[name] = m.merge(m.live(module.slots.get(name, [(0, NONE)])))
     if row.weights and isinstance(site, ast.Call) and not module.cls:

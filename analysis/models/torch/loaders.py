@@ -6,6 +6,7 @@ from ...engine import containers, loops
 from ...engine.machine import Machine
 from ...record.graph import Handle
 from ...record.values import NONE, Dict, Instance, Seq, Value, options_of
+from .. import unseen
 from . import tensors
 from .ops import table
 
@@ -41,7 +42,7 @@ def collated(m: Machine, sample: Value) -> Value:
             containers.set_key(m, columns, key, collated(m, _column(m, sample, key)))
         return columns
     if isinstance(first, Handle) and not first.tensor.array_like:
-        return m.unknown()
+        return unseen.data(m)
     stack = table.function("torch.stack")
     assert stack
     stacked = tensors.apply(m, stack, {"tensors": sample}, m.run.node, "function")

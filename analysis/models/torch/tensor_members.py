@@ -43,7 +43,9 @@ def attribute(m: Machine, handle: Handle, name: str, site: ast.AST) -> Value:
     if name == "grad":
         tensor.storage.memory.identity_uses.append(handle)
         _note_weights_use(m, tensor)
-        return m.fresh(None, False)
+        gradient = m.fresh(None, False)
+        gradient.tensor.from_gradient = True
+        return gradient
     if name in METADATA:
         if name in ("is_cuda", "requires_grad", "grad_fn"):
             tensorhood.show(m, handle)
@@ -79,6 +81,8 @@ def set_attribute(m: Machine, handle: Handle, name: str, value: Value, site: ast
     if name == "requires_grad":
         set_requires_grad(m, handle, value)
     elif name in ("data", "grad"):
+        if isinstance(m.run.node, ast.AugAssign):
+            return  # The write was made in place, and the same tensor is put back.
         m.read(value)
         handle.tensor.storage.memory.identity_uses.append(handle)
         if name == "grad" and constant(value, "?") is None:
@@ -97,7 +101,7 @@ def set_requires_grad(m: Machine, handle: Handle, wanted: Value) -> None:
         switch(m, tensor, wanted)
         m.effect("mode", tensor)
     elif constant(wanted) is True and not tensor.grad and not (tensor.node and tensor.node.op != "input"):
-        m.make_leaf(handle, parameter=False)
+        tensors.make_leaf(m, handle, parameter=False)
         tensor.storage.memory.identity_uses.append(handle)
 
 

@@ -10,10 +10,10 @@ from ...record.values import Args, Value, is_number
 
 # The methods of a tensor that an array has too.
 NUMPY_METHODS = {
-    "T", "all", "any", "argmax", "argmin", "argsort", "choose", "clip", "conj", "cumprod", "cumsum", "diagonal",
-    "dot", "flatten", "imag", "item", "mT", "max", "mean", "min", "nonzero", "prod", "put", "ravel", "real",
-    "repeat", "reshape", "resize", "round", "searchsorted", "sort", "squeeze", "std", "sum", "swapaxes", "take",
-    "tolist", "trace", "transpose", "var", "view",
+    "T", "all", "any", "argmax", "argmin", "argsort", "choose", "clip", "conj", "cumprod", "cumsum",
+    "diagonal", "dot", "flatten", "imag", "item", "mT", "max", "mean", "min", "nonzero", "prod", "put",
+    "ravel", "real", "repeat", "reshape", "resize", "round", "searchsorted", "sort", "squeeze", "std", "sum",
+    "swapaxes", "take", "tolist", "trace", "transpose", "var", "view",
 }  # fmt: skip
 
 

@@ -186,6 +186,7 @@ def _fresh_result(
     given = [handle for found in operands.values() for _, handle in found]
     sources = [] if of_torch else [handle.tensor for handle in given]
     reordered = op.rank in ("same", "broadcast") and any(h.strided or h.tensor.reordered for h in given)
+    from_gradient = any(handle.tensor.from_gradient for handle in given)
     flat: list[Handle] = []
 
     def build(shape: Iterator[str]) -> list[Value]:
@@ -201,7 +202,7 @@ def _fresh_result(
             handle.tensor.dtype = dtype if mark == "t" or len(op.outputs) == 1 else "int"
             handle.rank = handle.rank if rank is None else rank
             handle.tensor.is_clone = op.name == "clone"
-            handle.tensor.reordered = reordered
+            handle.tensor.reordered, handle.tensor.from_gradient = reordered, from_gradient
             tensorhood.derive(m, handle.tensor, sources)
             flat.append(handle)
             parts.append(handle)
@@ -219,8 +220,16 @@ def _fresh_result(
             position = saved.what.removeprefix("result")
             for handle in flat[int(position) : int(position) + 1] if position else flat:
                 save(m, node, handle, "output", certain=bool(certain))
+    sizes = bound.get("size")
+    if (
+        isinstance(result, Handle)
+        and op.name in SHAPE_IN_ARGUMENTS
+        and isinstance(sizes, Seq)
+        and sizes.entries
+    ):
+        result.tensor.length = first if isinstance(first := constant(sizes.entries[0][1]), int) else 0
     if isinstance(result, Handle) and constant(bound.get("requires_grad")) is True:
-        m.make_leaf(result, parameter=False)
+        make_leaf(m, result, parameter=False)
     return m.sequence([result, result], "tuple", vague=True) if op.result == "pieces" else result
 
 
@@ -245,6 +254,8 @@ def _dtype(op: Op, bound: Bound, operands: Operands) -> str | None:
     ]
     if "other" in kinds or any(value.kind == "array" for value in plain):
         return "other"
+    if "unseen" in kinds:
+        return "unseen"
     if len(kinds) == 1 and (kinds == {"float"} or op.name.startswith(("Bit", "Invert", "clone", "logical"))):
         return kinds.pop()
     return "float" if "float" in kinds else None
@@ -309,6 +320,8 @@ def _view_of(m: Machine, op: Op, source: Value, bound: Bound, site: ast.AST) -> 
         "half",
     )
     wanted = _converted_dtype(op, bound)
+    if wanted == "float" and source.tensor.dtype == "unseen":
+        source.tensor.dtype = None  # Most likely it was, and is returned as it is.
     converts = wanted is not None and wanted != (source.tensor.dtype or "float")
     reordered = source.strided and op.name in COPIES_IF_REORDERED
     if op.result == "maybe-view" and (converts or reordered or op.draws):
@@ -440,8 +453,19 @@ def row(m: Machine, owner: Handle, position: int, unpacking: bool = False, selec
         return unseen.member(m, owner, f"[{position}]")  # A second loop over it meets the same items.
     item = m.fresh(tensor.node, tensor.grad, array_like=False, alias_of=None if unpacking else owner)
     item.parent, item.tensor.from_network, item.tensor.kin = owner, tensor.from_network, (tensor,)
+    item.tensor.dtype = tensor.dtype
     if tensor.node and tensor.from_network and tensor.node.unseen and (unpacking or selected):
         save(m, tensor.node, item, "output", certain=False)
     if not tensor.node and not unpacking:
         item.tensor.label = f"{tensor.label}[{position}]"
     return item
+
+
+def make_leaf(m: Machine, handle: Handle, parameter: bool) -> Handle:
+    tensor = handle.tensor
+    tensor.node = m.node("leaf", None)
+    tensor.node.leaf, tensor.node.needs_grad, tensor.node.may_need_grad = tensor, True, True
+    tensor.grad = tensor.is_leaf = tensor.array_like = True
+    tensor.is_parameter, tensor.torch_on = parameter, (0,)
+    m.record.leaves.append(tensor)
+    return handle

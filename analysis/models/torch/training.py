@@ -161,9 +161,9 @@ def unknown_method(m: Machine, receiver: Handle, name: str, args: Args, site: as
         return None
     text = _receiver_text(m, site)
     words = set(conventions.words(text)) | set(conventions.words(receiver.tensor.label))
-    if "scaler" in words:
+    if conventions.SCALER_WORD in words:
         return scaler_method(m, name, args, site)
-    if name == "step" and any(word.startswith("sched") for word in words):
+    if name == "step" and any(word.startswith(conventions.SCHEDULER_PREFIX) for word in words):
         m.effect("schedule")
         return NONE
     if name in ("step", "zero_grad") and not args.positional and words & conventions.OPTIMIZER_WORDS:

@@ -7,6 +7,7 @@ import ast
 from ...engine import expressions, rebinding
 from ...engine.machine import Machine
 from ...record.graph import Discard, Edge, Handle, Write, WriteKind, tensors_in
+from ...record.history import during
 from ...record.values import NONE, Choice, Const, Dict, Plain, Seq, Value, is_number, options_of
 from ...source import detached_operand
 from . import tensors
@@ -122,7 +123,9 @@ def _is_text(value: Value) -> bool:
 
 def _follow_bare_call(m: Machine, statement: ast.Expr) -> None:
     own = [
-        write for write in m.record.writes[-8:] if write.run is m.run and write.kind in ("method", "function")
+        write
+        for write in during(m.record.writes, m.run)
+        if write.run is m.run and write.kind in ("method", "function")
     ]
     if own and isinstance(call := own[-1].site, ast.Call):
         target = call.args[0] if own[-1].kind == "function" and call.args else call
@@ -140,7 +143,8 @@ def update(m: Machine, node: ast.AugAssign, old: Handle, operand: Value) -> Valu
         return old
     operands = [handle.tensor for _, handle in m.tensors_in(operand)]
     if not (tensor.array_like or tensor.node or operands):
-        return m.unknown(tensor.label)  # A count.
+        m.record.unknown_updates.add(node)
+        return m.unknown(tensor.label)  # A count, or an array.
     by_tensor = isinstance(node.op, ast.Pow) and any(other.array_like for other in operands)
     op = table.operator(f"{type(node.op).__name__}={'.tensor' * by_tensor}")
     if not (op and op.mutates):

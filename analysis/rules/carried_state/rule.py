@@ -81,7 +81,7 @@ def _is_recurrent(case: StaleCase, crossing: Crossing) -> bool:
     moment = next(update.time for update in case.updates if update.time > old.time)
     if feeds_its_successor(case, crossing.user, old):
         return True
-    for later in between(case.history.stores[store.holder, store.key], moment, case.record.end)[:8]:
+    for later in between(case.history.stores[store.holder, store.key], moment, case.record.end):
         nodes = [h.tensor.node for _, h in tensors_in(later.value) if h.tensor.node]
         fresh = [Edge(0, None, node) for node in nodes if node.time > moment]
         renews = later.site is store.site or bool(case.earlier_rounds)

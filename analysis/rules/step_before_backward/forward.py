@@ -120,7 +120,7 @@ class Forward(ForwardSlice):
         if not drawing or all(unit in self.moved for unit in self.units):
             return
         later = [unit for unit in self.units if unit.start >= drawing[0].start]
-        for load in loads_behind(self.history, self.case.backward.run, drawing[0].start):
+        for load in loads_behind(self.history, [self.case.backward.run], drawing[0].start):
             if load.time < self.moment(self.anchor) and not covered(self.units, load.time):
                 stores = self.history.definitions((load.holder, load.key), load.time, load.path)
                 if any(covered(later, store.time) for store in stores):
@@ -140,7 +140,7 @@ class Forward(ForwardSlice):
         changed = [unit for unit in self.units if unit.end > first]
         selects = any(node.op in SELECTS and covered(changed, node.time) for node in self.case.nodes)
         found: dict[Run, None] = {}
-        for load in loads_behind(self.history, self.case.backward.run, self.units[0].start):
+        for load in loads_behind(self.history, [self.case.backward.run], self.units[0].start):
             user = load.run.within(self.frame)
             if not user or user.end > moment or covered(self.units, load.time) or _takes_shape_only(load):
                 continue
@@ -184,7 +184,9 @@ class Forward(ForwardSlice):
             Repeatable(study, self.units, as_often, moment),
             KeepsOtherReaders(study, kept_names, moment, self.names.feeding),
         )
-        return Proposal(summary, (edit, *substitutions), owed)
+        backward = self.case.backward
+        everywhere = [backward.run.frame.source.claim("fails", "backward", backward.site)] * redraws
+        return Proposal(summary, (edit, *substitutions), (*owed, *everywhere))
 
 
 def _takes_shape_only(load: Access) -> bool:

@@ -252,7 +252,7 @@ class ForwardSlice:
         current = self.history.definitions(slot, moment, anchor.path)
         if all(covered(units, other.time) or other.time < store.time for other in current):
             return
-        for load in between(self.history.loads.get(slot, []), moment, self.record.end)[:4]:
+        for load in between(self.history.loads.get(slot, []), moment, self.record.end):
             if any(other.time < moment for other in self.history.definitions(slot, load.time, load.path)):
                 raise Obstacle(f"`{store.key}` holds something else by then")
 

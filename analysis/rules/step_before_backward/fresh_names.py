@@ -24,7 +24,7 @@ class FreshNames:
         own = signature(case.backward.run)
         rounds = [b for b in case.passes.real if b.time > self.moment and signature(b.run) == own]
         # The loads that lead to this loss.
-        self.feeding = {load for b in rounds for load in loads_behind(case.history, b.run, units[0].start)}
+        self.feeding = set(loads_behind(case.history, [b.run for b in rounds], units[0].start))
         others = (
             b for b in between(case.passes.real, units[0].start, self.moment) if signature(b.run) != own
         )
@@ -69,7 +69,7 @@ class FreshNames:
         )
 
     def edits(self) -> tuple[Renames, list[Substitute], list[Access]]:
-        """The new names in the repeat, those in the rest of the loss, and the stores that could not get one."""
+        """The new names in the repeat, those in the rest of the loss, and the stores that get none."""
         source, anchor = self.forward.source, self.forward.anchor.node
         renames: list[tuple[Span, str]] = []
         substitutions: list[Substitute] = []

@@ -52,8 +52,8 @@ def step_before_backward(case: StaleCase) -> Verdict:
         proposals = chain(list(_retaining(case)) or chain(clean, *kept, redrawn), snapshot(case))
     forward = wording.call_of_network(min(case.stale, key=lambda node: node.time).run)
     advice = (
-        f"Not repaired, since {obstacle}. Compute {wording.quote(forward)} and the loss again after the step, "
-        "or run every backward before any step, each with `inputs=` its own optimizer's parameters."
+        f"Not repaired, since {obstacle}. Compute {wording.quote(forward)} and the loss again after "
+        "the step, or run every backward before any step, each with `inputs=` its own optimizer's parameters."
     )
     return Verdict(NAME, None, "", proposals, advice)
 

@@ -50,9 +50,7 @@ def separate_forwards(case: StaleCase) -> tuple[list[Proposal], list[Proposal], 
 
 def _derived_weights(case: StaleCase) -> set[Node]:
     """Such as `log_std.exp()` above a loop that steps: torch lets it pass, but it would never change."""
-    stepped = {
-        leaf for step in between(case.record.steps, 0, case.backward.time)[-8:] for leaf in step.leaves
-    }
+    stepped = {leaf for step in between(case.record.steps, 0, case.backward.time) for leaf in step.leaves}
     return {
         node
         for node in (case.nodes if case.earlier_rounds else ())

@@ -198,7 +198,10 @@ class Uses:
         found = self._at_source(severed) or {self._nearest_site(edge) for edge in self.constant}
         sites = sorted(filter(None, found), key=lambda site: case.handles_at[site][0].time)
         severed = severed_at(case, sites)
-        summary = f"detach {quoted(case, sites)}: the loss uses it as a fixed number, and trains through the fresh forward alone."
+        summary = (
+            f"detach {quoted(case, sites)}: the loss uses it as a fixed number, "
+            "and trains through the fresh forward alone."
+        )
         is_shown = all(edge in self._shown for edge in self.constant)
         guess = "" if is_shown else "only its name suggests that it is not meant to learn"
         changed = first_change(case, severed)

@@ -97,7 +97,7 @@ def _all_would_learn(case: StaleCase) -> bool:
 def _companions(case: StaleCase, store: Access, earlier: Backward, known: list[Slot]) -> list[Slot]:
     """Counts and arrays that grow beside the stale one and go into the same loss."""
     found: dict[Slot, None] = {}
-    for load in loads_behind(case.history, case.backward.run, earlier.time):
+    for load in loads_behind(case.history, [case.backward.run], earlier.time):
         slot = load.holder, load.key
         if slot in known or load.key == ITEMS or load.holder.born > store.time:
             continue

@@ -20,10 +20,10 @@ REDUCTIONS = {"sum", "len", "mean", "average", "std", "var", "median", "max", "m
 def to_reset(case: StaleCase, siblings: list[Holder], backward: Backward) -> tuple[list[Holder], bool]:
     """Those lists, and whether one of them is a guess.
 
-    One whose items are paired with the stale items must keep their length. One that is only summed up may be the
-    episode's or of all time; if it gets the same items as a paired one, it can only be the latter.
+    One whose items are paired with the stale items must keep their length. One that is only summed up may be
+    the episode's or of all time; if it gets the same items as a paired one, it can only be the latter.
     """
-    behind = [load for load in loads_behind(case.history, backward.run, 0) if load.key == ITEMS]
+    behind = [load for load in loads_behind(case.history, [backward.run], 0) if load.key == ITEMS]
     feeding = [holder for holder in siblings if any(load.holder is holder for load in behind)]
     paired = [
         holder
