@@ -15,7 +15,7 @@ from inplacefix.workspace.repair_loop import repair
 ROOT = os.path.abspath("/fixture")
 TRACED_RULE = "silent-write"
 CASES = {case.name: case for case in read_cases()}
-STATIC = [case for case in CASES.values() if case.rule not in (LEFT_ALONE, TRACED_RULE)]
+STATIC = [case for case in CASES.values() if case.rule not in (LEFT_ALONE, TRACED_RULE) or case.unsafe]
 
 
 def each(cases):
@@ -96,7 +96,7 @@ def test_a_fault_with_no_sure_repair_is_reported(case):
     assert applied(case.before, notes=case.all, unsafe=True) == case.before
 
 
-@each(case for case in CASES.values() if case.rule == TRACED_RULE)
+@each(case for case in CASES.values() if case.rule == TRACED_RULE and not case.unsafe)
 def test_a_silently_wrong_gradient_is_traced(case):
     """Here `after` is the repair that a person makes."""
     before, reference = run_program(case.before), reference_run(case.before)

@@ -13,6 +13,7 @@ from ..engine.machine import Machine
 from ..record.gaps import GapKind
 from ..record.graph import Handle, NetworkCall, Tensor
 from ..record.values import Args, Holder, Instance, Plain, Seq, Value, in_forward
+from ..record.weights import related_weights
 from .torch import networks, tensors, training
 from .torch.ops.schema import Op
 
@@ -147,6 +148,7 @@ def call_function(
     inputs = [found for group in operands.values() for found in group]
     if weights and not _is_frozen(weights.tensor):
         operands["weight"] = [(0, weights)]
+        weights.tensor.maybe_frozen |= any(leaf.maybe_frozen for leaf in related_weights(weights.tensor))
     if m.record.trains and any(handle.tensor.array_like for _, handle in inputs):
         # It may run the networks that it is given.
         handed = (value for value in given if isinstance(value, Instance) and value.is_module)

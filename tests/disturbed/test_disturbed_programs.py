@@ -1,5 +1,8 @@
 from collections import Counter
 
+import pytest
+from obligations import switched_off
+
 from .trials import DISTURBANCES, trials
 
 
@@ -10,3 +13,11 @@ def test_no_repair_of_a_disturbed_program_is_wrong():
     # Changing nothing is never wrong either.
     right = Counter(trial.disturbance for trial in done if trial.verdict.name == "right")
     assert set(right) == set(DISTURBANCES), right
+
+
+@pytest.mark.parametrize(
+    ("obligation", "disturbance"), [("unread", "reader"), ("tensor", "numpy"), ("settings", "setting")]
+)
+def test_the_disturbances_find_a_wrong_repair_once_an_obligation_is_off(obligation, disturbance):
+    with switched_off(obligation):
+        assert any(trial.verdict.name == "wrong" for trial in trials(600, 0, [disturbance]))
