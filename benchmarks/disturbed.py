@@ -1,6 +1,7 @@
 """Disturbs fixtures and generated programs, repairs them, and judges each result under torch.
 
-    python benchmarks/disturbed.py [-n 5000] [--seed 0] [--jobs 2] [--only NAME] [--dump DIR]
+    python benchmarks/disturbed.py [-n 5000] [--seed 0] [--jobs 2] [--only NAME] [--without OBLIGATION]
+                                   [--dump DIR]
 
 A program that failed must come back right or withheld, and one that worked untouched or with the same
 result. The exit status is 1 if any is wrong or crashes. The results do not depend on the number of jobs.
@@ -19,6 +20,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from disturbed.trials import DISTURBANCES, VERDICTS, Trial, trials
+from obligations import CHECKS
 from sample_programs import lay_out
 
 
@@ -42,6 +44,7 @@ def main() -> int:
     parser.add_argument("-n", "--programs", type=int, default=5000, help="distinct, valid programs in all")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1, help="processes")
+    parser.add_argument("--without", choices=CHECKS, help="switch this obligation off, to see the tests fail")
     parser.add_argument("--only", action="append", choices=DISTURBANCES, help="may be repeated")
     parser.add_argument(
         "--dump", type=Path, metavar="DIR", help="write each wrong, crashed or undecided case, with its diff"
@@ -50,7 +53,11 @@ def main() -> int:
     names = list(dict.fromkeys(options.only or DISTURBANCES))
     tally: Counter[tuple[str, str]] = Counter()
     failed = False
-    with multiprocessing.Pool(options.jobs) if options.jobs > 1 else nullcontext() as pool:
+    with (
+        switched_off(options.without) if options.without else nullcontext(),
+        # Forked, so that the workers inherit the switch.
+        multiprocessing.get_context("fork").Pool(options.jobs) if options.jobs > 1 else nullcontext() as pool,
+    ):
         for number, trial in enumerate(
             trials(options.programs, options.seed, names, pool.imap if pool else map)
         ):

@@ -1,7 +1,8 @@
-"""Counts what `check` reports on healthy libraries: at most one finding in 10,000 lines, and no crash.
+"""Counts what `check` reports on healthy libraries: at most one finding in 20,000 lines, and no crash.
 
-pip install --no-deps --target PACKAGES stable-baselines3==2.9.2 timm==1.0.32 torchmetrics==1.9.0
-python benchmarks/libraries.py PACKAGES
+    python benchmarks/libraries.py PACKAGES
+
+docs/benchmarks.md gives the command that fills PACKAGES.
 """
 
 from __future__ import annotations
@@ -12,7 +13,6 @@ import tempfile
 from pathlib import Path
 
 from measuring import (
-    LIBRARIES,
     check_command,
     copy_package,
     count_lines,
@@ -22,7 +22,8 @@ from measuring import (
     with_version,
 )
 
-LINES_PER_FINDING = 10_000
+LIBRARIES = ("monai", "pfrl", "skrl", "stable_baselines3", "tianshou", "timm", "torchmetrics", "ultralytics")
+LINES_PER_FINDING = 20_000
 
 
 def survey(packages: Path, name: str) -> tuple[int, list[dict], list[str]]:
@@ -42,7 +43,8 @@ def survey(packages: Path, name: str) -> tuple[int, list[dict], list[str]]:
 def print_row(label: str, lines: int, findings: list[dict], failures: list[str]) -> None:
     errors = sum(finding["severity"] == "error" for finding in findings)
     rate = len(findings) * LINES_PER_FINDING / lines
-    counts = f"{lines:9,}{errors:8}{len(findings) - errors:10}{rate:12.2f}"
+    edits = sum(finding["fix"] == "safe" for finding in findings)
+    counts = f"{lines:9,}{errors:8}{len(findings) - errors:10}{edits:12}{rate:12.2f}"
     print(f"{label:42}{counts}  {'YES' if failures else 'no'}", flush=True)
 
 
@@ -52,7 +54,8 @@ def main() -> int:
     parser.add_argument("--library", action="append", help="only this package; may be repeated")
     arguments = parser.parse_args()
 
-    print(f"{'':42}{'lines':>9}{'errors':>8}{'warnings':>10}{'per 10,000':>12}  crashed or skipped")
+    columns = f"{'lines':>9}{'errors':>8}{'warnings':>10}{'safe fixes':>12}{'per 20,000':>12}"
+    print(f"{'':42}{columns}  crashed or skipped")
     all_lines, all_findings, all_failures = 0, [], []
     too_many = False
     for name in arguments.library or LIBRARIES:

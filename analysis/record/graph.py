@@ -185,6 +185,8 @@ class Save(NamedTuple):
     certain: bool
     # Whether torch notices a write to it.
     checked: bool = True
+    # False where only some kernels save it.
+    on_every_device: bool = True
 
 
 class Node:

@@ -80,7 +80,7 @@ class RecordEvidence:
                 )
             if objection := unseen_callers(self.study, handle, needs_torch=claim.at == "expression"):
                 return objection
-            if handle.site in self.record.not_tensors or not (
+            if self.record.not_tensors & {handle.site, handle.run.node} or not (
                 handle.tensor.array_like or handle.tensor.from_network
             ):
                 return Objection(f"{wording.quote(handle.run, handle.site)} is not always a tensor", True)

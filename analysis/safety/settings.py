@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from ..record import chances, wording
 from ..record.faults import Fault, Freed, update_of
@@ -66,13 +66,15 @@ class KeepsWorkingRuns(Obligation):
         return None if rounds > 1 or (loops and loops[-1].end < record.end) else record.spent
 
     def _may_end_in_time(self) -> Gap | None:
-        """An earlier round went back into the one before it and did not fail, so only a third does."""
+        """A round goes back into the one before it and need not fail, so only a third is bound to."""
         case, passes = self.case, self.case.passes
-        own, failing = signature(case.backward.run), {fault.backward for fault in case.study.stale}
-        rounds = [b for b in passes.real if b.time < case.backward.time and signature(b.run) == own]
-        if failing.intersection(rounds) or not any(
+        own = signature(case.backward.run)
+        failing = {f.backward for f in case.study.stale if isinstance(f, Freed) or f.save.on_every_device}
+        rounds = (b for b in passes.real if signature(b.run) == own)
+        working = list(takewhile(lambda backward: backward not in failing, rounds))
+        if not any(
             node.edges
-            for one, two in pairwise(rounds)
+            for one, two in pairwise(working)
             for node in passes.nodes(one).keys() & passes.nodes(two)
         ):
             return None

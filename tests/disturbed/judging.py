@@ -62,7 +62,9 @@ class VariantOracle:
         if subject.trains and not subject.works:
             # Two right repairs of a stale graph train differently, and may order their updates differently.
             # Only what the first backward used is settled. Any other tensor may be computed again.
-            settled = self.readings[0].in_first_loss and subject.plain.backwards > 0
+            # So may the first loss itself, where it is the one that fails in its second round.
+            attempts = subject.plain.attempts
+            settled = self.readings[0].in_first_loss and attempts[:1] != attempts[-1:]
             if settled and not any(close(value, expected[0]) for value in actual):
                 return f"what the first loss used is no longer read: {expected[0]}"
             actual, expected = (

@@ -2,6 +2,7 @@
 
 import builtins
 import random
+import traceback
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from unittest import mock
@@ -25,6 +26,8 @@ class Observation:
     run: Run = None
     readings: list = field(default_factory=list)
     backwards: int = 0
+    # For each backward that was begun, the lines of the program that led to it.
+    attempts: list = field(default_factory=list)
 
 
 class _ForcedWrites(TorchFunctionMode):
@@ -83,6 +86,8 @@ def observe(program, argv=(), *, lenient=False, forced=False):
     real_backward = torch.autograd.backward
 
     def backward(loss, grad_tensors=None, retain_graph=None, *arguments, **keywords):
+        frames = traceback.walk_stack(None)
+        seen.attempts.append([line for frame, line in frames if frame.f_code.co_filename == "main.py"])
         if not seen.backwards:
             first_loss.update(_edges(loss))
         real_backward(loss, grad_tensors, lenient or retain_graph, *arguments, **keywords)

@@ -220,8 +220,8 @@ def _new_leaf(m: Machine, data: Value, kind: str, wanted: Value) -> Value:
     if kind == "Buffer":
         return data
     handle = tensor_members.detach(m, data) if isinstance(data, Handle) else m.fresh(None, False)
-    if kind == "Parameter" or constant(wanted):
+    if kind == "Parameter" or constant(wanted, True):
         tensors.make_leaf(m, handle, kind == "Parameter")
         if constant(wanted) is not True:
-            tensor_members.switch(m, handle.tensor, wanted)
+            tensors.switch(m, handle.tensor, wanted)
     return handle

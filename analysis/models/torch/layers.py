@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from ...engine.machine import Machine
-from ...record.graph import Handle, NetworkCall
+from ...record.graph import Handle, NetworkCall, tensors_in
 from ...record.values import NONE, Args, Const, Instance, Value, constant, options_of
 from . import (
     tensor_members,
@@ -14,6 +14,9 @@ from . import (
     writes,
 )
 from .ops.schema import Layer
+
+# On the CPU these save no weights unless an input needs a gradient.
+FUSED_CELLS = {"GRUCell", "LSTMCell"}
 
 
 def initialise(m: Machine, instance: Instance, row: Layer, args: Args, site: ast.AST) -> None:
@@ -71,6 +74,10 @@ def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST)
     if row.inplace and (flag := m.load(module, "inplace")):
         return tensor_members.flagged(m, op, row.inplace, bound, flag, site, module.flag_argument)
     result = tensors.apply(m, op, bound, site)
+    if module.native in FUSED_CELLS:
+        for _, output in tensors_in(result):
+            if (node := output.tensor.node) and all(edge.node.leaf for edge in node.edges):
+                node.saves = [save._replace(on_every_device=save.what != "weights") for save in node.saves]
     if isinstance(result, Handle) and row.weights and result.tensor.dtype != "other":
         result.tensor.dtype = "float"
     return result

@@ -6,7 +6,6 @@ import ast
 
 from ... import conventions
 from ...engine.machine import Machine
-from ...record import paths
 from ...record.graph import Handle, Tensor, identity
 from ...record.values import NONE, Args, Const, Method, Origin, Plain, Value, constant, options_of
 from ...source import dotted
@@ -98,18 +97,11 @@ def set_attribute(m: Machine, handle: Handle, name: str, value: Value, site: ast
 def set_requires_grad(m: Machine, handle: Handle, wanted: Value) -> None:
     tensor = handle.tensor
     if tensor.is_leaf:
-        switch(m, tensor, wanted)
+        tensors.switch(m, tensor, wanted)
         m.effect("mode", tensor)
     elif constant(wanted) is True and not tensor.grad and not (tensor.node and tensor.node.op != "input"):
         tensors.make_leaf(m, handle, parameter=False)
         tensor.storage.memory.identity_uses.append(handle)
-
-
-def switch(m: Machine, leaf: Tensor, wanted: Value) -> None:
-    earlier = leaf.switches or ((0, bool(leaf.grad)),)
-    kept = tuple(change for change in earlier if not paths.implies(change[0], m.path))
-    leaf.switches = (*kept, (m.path, bool(wanted.value) if isinstance(wanted, Const) else None))
-    tensors.settle(m, leaf)
 
 
 def detach(m: Machine, handle: Handle) -> Handle:

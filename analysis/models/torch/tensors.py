@@ -10,6 +10,7 @@ from ...engine.machine import Machine
 from ...record import paths
 from ...record.graph import Edge, Handle, Node, Save, SavedAs, Tensor, WriteKind
 from ...record.values import (
+    FALSE,
     NONE,
     Args,
     Choice,
@@ -228,8 +229,10 @@ def _fresh_result(
         and sizes.entries
     ):
         result.tensor.length = first if isinstance(first := constant(sizes.entries[0][1]), int) else 0
-    if isinstance(result, Handle) and constant(bound.get("requires_grad")) is True:
+    if isinstance(result, Handle) and constant(wanted := bound.get("requires_grad", FALSE), True):
         make_leaf(m, result, parameter=False)
+        if not isinstance(wanted, Const):
+            switch(m, result.tensor, wanted)
     return m.sequence([result, result], "tuple", vague=True) if op.result == "pieces" else result
 
 
@@ -469,3 +472,10 @@ def make_leaf(m: Machine, handle: Handle, parameter: bool) -> Handle:
     tensor.is_parameter, tensor.torch_on = parameter, (0,)
     m.record.leaves.append(tensor)
     return handle
+
+
+def switch(m: Machine, leaf: Tensor, wanted: Value) -> None:
+    earlier = leaf.switches or ((0, bool(leaf.grad)),)
+    kept = tuple(change for change in earlier if not paths.implies(change[0], m.path))
+    leaf.switches = (*kept, (m.path, bool(wanted.value) if isinstance(wanted, Const) else None))
+    settle(m, leaf)

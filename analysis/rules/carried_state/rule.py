@@ -16,6 +16,7 @@ from ...record.values import Const, Dict, Run, Seq, Value, options_of
 from ...safety.gradients import CutsOnlyStaleTerms
 from ...safety.obligations import Owed, Proposal
 from ...safety.settings import KeepsWorkingRuns
+from ...safety.states import HoldsTensors
 from ..graphs.detaches import detach_at, detach_claims, detachable
 from ..rule_parts import Cause, Rule, Verdict
 from ..stored_graph.constant_uses import SUMS
@@ -125,7 +126,11 @@ def _after(case: StaleCase, carried: list[Crossing], update: Update) -> Iterator
             if any(_is_sometimes_cut(case, slot) for slot in slots):
                 summary += " The code cut it only every few updates; that span is now shorter."
             severed = {crossing.edge for crossing in carried}.__contains__
-            owed = CutsOnlyStaleTerms(case, severed), KeepsWorkingRuns(case)
+            owed: Owed = (
+                CutsOnlyStaleTerms(case, severed),
+                KeepsWorkingRuns(case),
+                *(HoldsTensors(case.study, slot) for slot in slots),
+            )
             yield Proposal(summary, (edit,), owed, keeps_losses=False)
 
 

@@ -9,6 +9,7 @@ from ...edits import Span, Substitute
 from ...record.dependence import loads_behind
 from ...record.graph import ITEMS, Access, Tensor, tensors_in
 from ...record.history import between, during, is_compound, signature
+from ...record.values import Function
 from ...safety.repeats import other_reader
 from ...source import Source, names_in
 from .forward_slice import ForwardSlice, covered
@@ -56,6 +57,15 @@ class FreshNames:
         feeding = self.feeding if self._is_needed(store) else ()
         if other_reader(self.case.study, store, self.moment, feeding):
             return True
+        for reached, gap in self.case.study.exposure.holders.items():
+            if reached is store.holder and gap.kind == "library":
+                return True
+            if (
+                isinstance(reached, Function)
+                and reached.scope is store.holder
+                and _is_free(reached, store.key)
+            ):
+                return True
         source, anchor = self.forward.source, self.forward.anchor.node
         later = (
             n
@@ -134,3 +144,8 @@ def _mentions(code: ast.AST, name: Hashable) -> list[ast.Name]:
 
 def _statement_of(source: Source, node: ast.AST) -> ast.AST | None:
     return next((outer for outer in source.ancestors(node) if isinstance(outer, ast.stmt)), None)
+
+
+def _is_free(function: Function, name: Hashable) -> bool:
+    own = {arg.arg for arg in ast.walk(function.node.args) if isinstance(arg, ast.arg)}
+    return name in names_in([function.node], ast.Load) - names_in([function.node], ast.Store) - own

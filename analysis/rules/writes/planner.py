@@ -43,7 +43,7 @@ class Planner:
         is_weights = site.kind in ("weights", "lookup") or any(
             w.handle.tensor.is_parameter for w in self.writes
         )
-        if site.kind == "flag" or not (is_weights or site.node in self.record.not_tensors):
+        if site.kind == "flag" or not is_weights:
             yield from rewrites(site)
 
     def _at_the_saves(self) -> Iterator[Proposal]:
