@@ -158,7 +158,7 @@ def _perform(project: Project, task: Task, shares: int) -> Result:
 
 
 def _run(project: Project, entry: Entry, notes: bool, result: Result) -> None:
-    # The interpreter is loaded only once a file gives it something to do.
+    # The engine is loaded only once a file gives it something to do.
     from .driver import run_entry
     from .rules.diagnosis import Diagnosis
 

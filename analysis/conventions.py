@@ -78,7 +78,7 @@ def steps(optimizer: str, callee: str, is_module: bool = False) -> bool:
         named = stem(name)
         is_network = is_module or not NETWORK_WORDS.isdisjoint(words(name.rpartition(".")[2])[-2:])
         if len(named) >= len(own) and all(map(partial(_abbreviates, is_network), own, named)):
-            numbered = bool(own) and all(len(word) == 1 for word in named[len(own) :])
+            numbered = bool(own) and all(len(word) <= 2 for word in named[len(own) :])
             if is_network or numbered or len(named) == len(own):
                 return True
     return False

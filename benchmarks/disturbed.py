@@ -20,7 +20,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from disturbed.trials import DISTURBANCES, VERDICTS, Trial, trials
-from obligations import CHECKS
+from obligations import CHECKS, switched_off
 from sample_programs import lay_out
 
 

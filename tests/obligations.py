@@ -12,7 +12,11 @@ CHECKS = {
     "unread": [(RecordEvidence, "is_unread")],
     "dtype": [(RecordEvidence, "keeps_dtype")],
     "no-forward": [(RecordEvidence, "is_no_forward")],
-    "settings": [(settings.KeepsWorkingRuns, "objection"), (RecordEvidence, "fails")],
+    "settings": [
+        (settings.KeepsWorkingRuns, "objection"),
+        (settings.FailsWhereRepeated, "objection"),
+        (RecordEvidence, "fails"),
+    ],
     "repeat": [(repeats.Repeatable, "objection")],
     "other-readers": [(repeats.KeepsOtherReaders, "objection")],
     "reset": [(resets.ResetIsUnnoticed, "objection")],

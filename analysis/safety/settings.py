@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
 
 from ..record import chances, wording
+from ..record.dependence import loads_behind
 from ..record.faults import Fault, Freed, update_of
 from ..record.gaps import Gap, GapKind
-from ..record.history import signature
+from ..record.graph import Backward
+from ..record.history import between, signature
 from ..record.passes import Severed
 from ..record.stale_case import StaleCase
 from ..record.values import Run
@@ -100,3 +103,44 @@ class KeepsWorkingRuns(Obligation):
 def first_change(case: StaleCase, severed: Severed) -> Run | None:
     """The first backward in which a gradient that is used would change without these edges."""
     return next((b.run for b in case.passes.real if case.passes.loses_gradient(b, severed)), None)
+
+
+@dataclass(frozen=True)
+class FailsWhereRepeated(Obligation):
+    """A repeat sees the stepped weights. A loss that takes its result only as a number works without that."""
+
+    kind = "settings"
+    case: StaleCase
+    statements: Sequence[Run]
+    # The moments of the repeat at which the weights have been written.
+    moments: Sequence[int]
+
+    def objection(self) -> Objection | None:
+        case, study = self.case, self.case.study
+        failing = {fault.backward for fault in study.stale}
+        own = [backward for backward in case.passes.real if backward.site is case.backward.site]
+        for moment in self.moments:
+            following = next(iter(between(own, moment, case.record.end)), None)
+            if following and following not in failing and self._takes_numbers(following):
+                return Objection(f"{study.code_at(following.run)} also runs without the fault")
+        given = case.backward.path | case.last.path
+        conditions = (condition for node in case.stale for condition in case.nodes[node])
+        tests = [
+            chances.undecided_test(case.record, needed, given, settings_only=True) for needed in conditions
+        ]
+        if tests[0] and all(tests) and self._takes_numbers(case.backward):
+            return Objection(f"{study.tell(tests[0])}, so the program may work as it is")
+        return None
+
+    def _takes_numbers(self, backward: Backward) -> bool:
+        """Whether a result of the repeated statements is detached on its way to this backward."""
+        history, nodes = self.case.history, {run.node for run in self.statements}
+        since = max(
+            run.start for run in history.runs_of[self.statements[0].node] if run.start < backward.time
+        )
+        feeding = {load.run for load in loads_behind(history, [backward.run], since)}
+        for handle in between(self.case.record.handles, since, backward.time):
+            made = handle.parent.tensor.node if handle.parent and not handle.tensor.node else None
+            if made and handle.run in feeding and nodes.intersection(signature(made.run)):
+                return True
+        return False

@@ -24,9 +24,19 @@ class HoldsTensors(Obligation):
         values = [option for store in stores for _, option in options_of(store.value)]
         unknown = [value for value in values if isinstance(value, Handle) and not value.tensor.array_like]
         known = [value for value in values if value not in unknown and not isinstance(value, Const)]
-        if not unknown or (known and all(map(_is_flat, known))):
+        if not unknown or (all(map(_is_flat, known)) and (known or all(map(self._is_of_network, unknown)))):
             return None
         return Objection(f"nothing shows that `{self.slot[1]}` is a tensor or a tuple of tensors")
+
+    def _is_of_network(self, handle: Handle) -> bool:
+        """By convention a network gives tensors. So does what starts its state off."""
+        trust = self.study.trust
+        calls = [gap for part in handle.lineage() if (gap := trust.call_of(part))]
+        return (
+            not handle.tensor.node
+            or any(trust.is_network(gap.weights) for gap in calls)
+            or handle.tensor.node.op == "input"
+        )
 
 
 def _is_flat(value: Value) -> bool:

@@ -199,9 +199,7 @@ def _expression(held: list[Value], name: str, item: str) -> str | None:
     if not sequences:
         if all(handle.tensor.array_like for handle in handles):
             return f"{name}.detach()"
-        return (
-            f"tuple({item}.detach() for {item} in {name}) if isinstance({name}, tuple) else {name}.detach()"
-        )
+        return f"tuple({item}.detach() for {item} in {name}) if isinstance({name}, (tuple, list)) else {name}.detach()"
     inner = _expression([v for sequence in sequences for _, v in sequence.entries], item, item + "_item")
     if inner is None or any(handle.tensor.array_like for handle in handles):
         return None

@@ -13,7 +13,7 @@ from ...record.stale_case import StaleCase
 from ...record.values import Run
 from ...safety.obligations import Proposal
 from ...safety.repeats import KeepsOtherReaders, Repeatable
-from ...safety.settings import KeepsWorkingRuns
+from ...safety.settings import FailsWhereRepeated, KeepsWorkingRuns
 from ...source import dotted, names_in
 from .forward_slice import ForwardSlice, Obstacle, covered
 from .fresh_names import FreshNames
@@ -181,6 +181,7 @@ class Forward(ForwardSlice):
         first = self.first_anchor
         owed = (
             KeepsWorkingRuns(self.case, first if redraws else None, redraws, self._keeps_order_at(first)),
+            FailsWhereRepeated(self.case, self.units, [self.moment(run) for run in self.stepped_at]),
             Repeatable(study, self.units, as_often, moment),
             KeepsOtherReaders(study, kept_names, moment, self.names.feeding),
         )

@@ -37,9 +37,11 @@ class ForwardSlice:
         for run in statements:
             self._add(run)
         while missing := self._missing_definition(self.units, anchor):
-            if self._uses_written_weights(self._unit_of(missing)):
+            if self._uses_written_weights(self._unit_of(missing), anchor):
                 raise Obstacle(f"{wording.quote(missing)} would have to run again too")
             self._add(missing, must_be_new=True)
+        # The executions of the anchor by which the weights that the statements use have been written.
+        self.stepped_at: list[Run] = []
         for run in self.history.runs_of[anchor.node]:
             self._check_at(run)
 
@@ -158,11 +160,11 @@ class ForwardSlice:
                 return maker
         return None
 
-    def _uses_written_weights(self, unit: Run) -> bool:
+    def _uses_written_weights(self, unit: Run, anchor: Run) -> bool:
         used = self._weights_used(unit)
         return any(
             write.handle.tensor in used
-            for write in between(self.record.writes, unit.end, self.moment(self.anchor))
+            for write in between(self.record.writes, unit.end, self.moment(anchor))
         )
 
     def _weights_used(self, unit: Run) -> set[Tensor]:
@@ -192,6 +194,8 @@ class ForwardSlice:
         self.frame = anchor.frame
         if sorted(units, key=lambda unit: unit.start) != units or self._missing_definition(units, anchor):
             raise Obstacle("its inputs have changed by then")
+        if any(self._uses_written_weights(unit, anchor) for unit in units):
+            self.stepped_at.append(anchor)
         for unit in units:
             self._check_repeatable(unit, moment)
             for store in during(self.record.stores, unit):

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Hashable
+from functools import cached_property
 
 from ...edits import Span, Substitute
 from ...record.dependence import loads_behind
-from ...record.graph import ITEMS, Access, Tensor, tensors_in
+from ...record.graph import ITEMS, Access, Node, Tensor, tensors_in
 from ...record.history import between, during, is_compound, signature
 from ...record.values import Function
 from ...safety.repeats import other_reader
 from ...source import Source, names_in
+from ..stored_graph.constant_uses import SUMS
 from .forward_slice import ForwardSlice, covered
 
+SCALES = {"Mult", "Mult=", "mul", "Div", "Div=", "div", "USub", "neg"}
 Renames = tuple[tuple[Span, str], ...]
 
 
@@ -29,9 +32,9 @@ class FreshNames:
         others = (
             b for b in between(case.passes.real, units[0].start, self.moment) if signature(b.run) != own
         )
-        self._spent = set() if case.other_rounds else {node for b in others for node in case.passes.nodes(b)}
+        self._spent = {node for b in others for node in case.passes.nodes(b)}
         stores = (s for unit in units for s in during(case.record.stores, unit) if s.holder.born < unit.start)
-        # What the repeat sets again although it is not this loss's alone.
+        # What the repeat sets again, and whose first value any other reader is to keep.
         self._contested = [store for store in stores if store.key != ITEMS and self._is_contested(store)]
         self.wanted = {
             str(s.key): s for s in self._contested if s.holder is forward.frame and self._is_read(s)
@@ -50,8 +53,23 @@ class FreshNames:
         return any(store in history.definitions(slot, load.time, load.path) for load in loads)
 
     def _is_contested(self, store: Access) -> bool:
+        """Only this loss and its terms take the new value: they are what is trained on.
+
+        A forward that stood above its loop had one value for all rounds, which no reader can have meant.
+        """
         tensors = self._tensors(store)
-        return bool(tensors) and (not self._is_needed(store) or any(t.node in self._spent for t in tensors))
+        if not tensors or not self._is_needed(store):
+            return bool(tensors)
+        own = self._terms - self._spent
+        return not self.case.other_rounds and any(tensor.node not in own for tensor in tensors)
+
+    @cached_property
+    def _terms(self) -> set[Node]:
+        found = [edge.node for edge in self.case.backward.roots]
+        for node in found:
+            if node.op in SUMS or (node.op in SCALES and len(node.edges) == 1):
+                found += [edge.node for edge in node.edges if edge.node not in found]
+        return set(found)
 
     def _is_read(self, store: Access) -> bool:
         feeding = self.feeding if self._is_needed(store) else ()

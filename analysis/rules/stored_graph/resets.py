@@ -77,8 +77,11 @@ def never_reset(case: StaleCase) -> Verdict | None:
     resets = filter(None, (_reset(case, slots, frame, earlier) for frame in frames))
     guess = [Unmet("a list that grows beside it may be a history that is meant to last")] * guessed
     proposals = [reset.owing(*guess) for reset in islice(resets, 1)]
-    if not proposals and not lists:
-        return None  # A sum that does not start at zero is state, to be detached.
+    starts = (case.history.stores[slot][0].value for slot in sums)
+    if not (
+        proposals or lists or any(handle.tensor.node for start in starts for _, handle in tensors_in(start))
+    ):
+        return None  # A sum that starts at a number other than zero is state, to be detached.
     advice = "Not repaired: empty it, or set it back to zero, after the step that uses it."
     return Verdict("stored-graph", here, story, proposals, advice)
 
