@@ -132,6 +132,7 @@ LOG_PROBABILITY_NAME = re.compile(r"log_?p|prob|ratio|log_?pi", re.IGNORECASE)
 ACTION_NAME = re.compile(r"\bact")
 # Where training starts, and methods that only set a module up.
 STARTS_TRAINING = re.compile(r"train|fit|run|learn|main")
+RUNS_BACKWARD = re.compile(r"backward|backprop|minimi[sz]e|optimi[sz]e|step|update|scaler")
 SETS_UP = re.compile(r"(^|_)init(_|$)(?!_)|reset_param|load|prune|fuse|reparam")
 FORWARD_INPUTS = {"x", "input"}
 SCALER_WORD = "scaler"

@@ -18,5 +18,7 @@ prepare() {
     "$python" -m venv "$venv" >&2
     # Standard output and input belong to the command that follows.
     "$bin/python" -m pip install --quiet --disable-pip-version-check --editable "$checkout$extras" >&2 </dev/null
+    # pip writes no bytecode for an editable install, and neither may Python. Without it each start is slow.
+    (cd "$checkout" && "$bin/python" -m compileall -q analysis cli codemods tracing workspace) >&2 || true
     echo "$wanted" >"$venv/installed"
 }

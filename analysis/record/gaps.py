@@ -53,6 +53,8 @@ class Gap:
     weights: Tensor | None = None
     # The statements that were not run.
     block: Sequence[ast.stmt] = ()
+    # The callee is in sight, and might have been followed with more work.
+    for_want_of_work: bool = False
 
     def covers(self, time: int) -> bool:
         return self.time <= time <= self.until

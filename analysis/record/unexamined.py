@@ -1,0 +1,59 @@
+"""The gaps of a run that could hide a fault, as against those that only hold a repair back."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from .. import conventions
+from ..unexamined import Unexamined
+from . import wording
+from .gaps import Gap
+from .graph import Handle
+from .study import Study
+from .values import Instance, Value
+from .weights import held_weights
+
+
+def unexamined(study: Study) -> list[Unexamined]:
+    return sorted(set(_places(study)))
+
+
+def _places(study: Study) -> Iterator[Unexamined]:
+    for gap in study.record.gaps:
+        if gap.kind == "work":
+            yield Unexamined(wording.place(gap.run), "work", "The analysis ran out of work here.")
+        elif gap.for_want_of_work:
+            reason = f"No work was left to follow {wording.quote(gap.run, gap.site)} each time."
+            yield Unexamined(wording.place(gap.run, gap.site), "work", reason)
+        elif gap.kind in ("call", "library") and study.record.trains and (given := _handed_over(study, gap)):
+            reason = f"{wording.quote(gap.run, gap.site)} is out of sight, and is given {given}."
+            yield Unexamined(wording.place(gap.run, gap.site), "call", reason)
+
+
+def _handed_over(study: Study, gap: Gap) -> str:
+    """What the callee is given that nothing in sight goes on to train with."""
+    if not isinstance(gap.site, ast.Call):
+        return ""
+    name = getattr(gap.site.func, "attr", None) or getattr(gap.site.func, "id", "")
+    record = study.record
+    for value in gap.values:
+        if isinstance(value, Instance) and value in record.optimizers:
+            if all(step.owner is not value or step.clears for step in record.steps):
+                return "an optimizer that is not seen to step"
+        elif conventions.STARTS_TRAINING.search(name) and _is_untrained_network(study, value):
+            return "a network that is not seen to train"
+        elif conventions.RUNS_BACKWARD.search(name) and _is_unused_loss(study, value):
+            return "a loss that is not seen to run backward"
+    return ""
+
+
+def _is_untrained_network(study: Study, value: Value) -> bool:
+    if not (isinstance(value, Instance) and value.is_module):
+        return False
+    return not any(study.passes.is_stepped(handle.tensor) for handle in held_weights(value))
+
+
+def _is_unused_loss(study: Study, value: Value) -> bool:
+    node = value.tensor.node if isinstance(value, Handle) else None
+    return bool(node and node.edges and node not in study.passes.runners)
