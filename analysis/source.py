@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 import re
 import warnings
+from bisect import bisect_left
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
-from itertools import takewhile
 from typing import Any
 
 from .edits import Span
@@ -16,6 +16,7 @@ from .findings import Claim, ClaimKind, ClaimPlace, Place
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
 Bindings = dict[str, list[ast.stmt]]
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+LEAVES = {ast.Name, ast.Constant}
 STAR = "*"
 # Calls that may follow `.detach()` and still give a tensor to keep.
 KEEPS_TENSOR = {"to", "cuda", "cpu", "clone", "contiguous", "float", "double", "half", "requires_grad_"}
@@ -34,6 +35,8 @@ class Source:
         # What later stages work out about this file.
         self.memo: dict[Hashable, Any] = {}
         self._texts: dict[ast.AST, str] = {}
+        self._fingerprints: dict[ast.AST, str] = {}
+        self._spans: dict[ast.AST, Span] = {}
 
     @cached_property
     def lines(self) -> list[str]:
@@ -44,6 +47,11 @@ class Source:
         return offset if text.isascii() else len(text.encode()[:offset].decode(errors="ignore"))
 
     def span(self, node: ast.AST) -> Span:
+        if node not in self._spans:
+            self._spans[node] = self._span(node)
+        return self._spans[node]
+
+    def _span(self, node: ast.AST) -> Span:
         assert (
             isinstance(node, ast.stmt | ast.expr | ast.arg)
             and node.end_lineno
@@ -75,34 +83,46 @@ class Source:
 
     def fingerprint(self, node: ast.AST) -> str:
         """Names the code without its position or the parts that repairs add and remove."""
-        return REPAIR_MARKS.sub("", self.code(node)).split(".backward")[0]
+        if node not in self._fingerprints:
+            self._fingerprints[node] = REPAIR_MARKS.sub("", self.code(node)).split(".backward")[0]
+        return self._fingerprints[node]
 
     def occurrence(self, node: ast.AST) -> int:
         """How many earlier statements of its scope have the same fingerprint."""
-        key = "occurrence", node
+        key = "occurrences", self.scope_of(node), type(node).__name__
         if key not in self.memo:
-            own, line = self.fingerprint(node), getattr(node, "lineno", 0)
-            earlier = (
-                n
-                for n in ast.walk(self.scope_of(node))
-                if type(n) is type(node) and getattr(n, "lineno", 0) < line
-            )
-            self.memo[key] = sum(self.fingerprint(other) == own for other in earlier)
-        count: int = self.memo[key]
-        return count
+            self.memo[key] = {}
+            alike = (other for other in _all_statements(key[1]) if type(other) is type(node))
+            for other in alike:
+                self.memo[key].setdefault(self.fingerprint(other), []).append(other.lineno)
+        lines = self.memo[key].get(self.fingerprint(node), ())
+        return bisect_left(lines, getattr(node, "lineno", 0))
 
     def parent(self, node: ast.AST) -> ast.AST | None:
         if node not in self._parents and node is not self.tree:
-            # Only the top-level statements near the node are mapped, since files can be long.
-            line = getattr(node, "lineno", None)
-            near = [top for top in self.tree.body if line is None or (top.end_lineno or 0) >= line]
-            for top in (top for top in near if top not in self._parents):
-                self._parents[top] = self.tree
-                for parent in ast.walk(top):
-                    self._parents.update(dict.fromkeys(ast.iter_child_nodes(parent), parent))
-                if node in self._parents:
-                    break
+            # Only the definitions and top-level statements near the node are mapped, since files can be long.
+            self._map_near(node, self.tree)
         return self._parents.get(node)
+
+    def _map_near(self, node: ast.AST, scope: ast.Module | ast.ClassDef) -> None:
+        first = bisect_left(scope.body, getattr(node, "lineno", 0), key=lambda top: top.end_lineno or 0)
+        for top in scope.body[first:]:
+            if top not in self._parents:
+                self._parents[top] = scope
+                is_class = isinstance(top, ast.ClassDef)
+                for child in ast.iter_child_nodes(top):
+                    if not (is_class and isinstance(child, ast.stmt)):
+                        self._map(child, top)
+            if isinstance(top, ast.ClassDef) and node not in self._parents:
+                self._map_near(node, top)
+            if node in self._parents:
+                return
+
+    def _map(self, node: ast.AST, parent: ast.AST) -> None:
+        self._parents[node] = parent
+        for outer in walk(node):
+            for child in children(outer):
+                self._parents[child] = outer
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         while (parent := self.parent(node)) is not None:
@@ -118,7 +138,8 @@ class Source:
 
     def before(self, statement: ast.AST) -> list[ast.stmt]:
         """The statements of its block that come first."""
-        return list(takewhile(lambda other: other is not statement, self.block_of(statement)))
+        block = self.block_of(statement)
+        return block[: block.index(statement)] if isinstance(statement, ast.stmt) and block else []
 
     def after(self, statement: ast.AST) -> list[ast.stmt]:
         return self.block_of(statement)[len(self.before(statement)) + 1 :]
@@ -126,14 +147,24 @@ class Source:
     def fresh_name(self, wanted: str, near: ast.AST) -> str:
         """A name that the code around `near` neither reads nor binds."""
         outermost = [self.tree, *(a for a in self.ancestors(near) if isinstance(a, Definition))][-1]
-        taken = {node.id for node in ast.walk(outermost) if isinstance(node, ast.Name)}
-        taken |= {node.arg for node in ast.walk(outermost) if isinstance(node, ast.arg)}
-        taken |= self.bindings(self.tree).keys()
+        names, top = self.names(outermost), self.bindings(self.tree)
         name, number = wanted, 1
-        while name in taken:
+        while name in names or name in top:
             number += 1
             name = f"{wanted}{number}"
         return name
+
+    def names(self, scope: ast.AST) -> dict[str, list[ast.Name | ast.arg]]:
+        """Each variable and parameter that is mentioned in the scope or below it, with its mentions."""
+        key = "names", scope
+        if key not in self.memo:
+            self.memo[key] = {}
+            for node in walk(scope):
+                if isinstance(node, ast.Name | ast.arg):
+                    name = node.id if isinstance(node, ast.Name) else node.arg
+                    self.memo[key].setdefault(name, []).append(node)
+        found: dict[str, list[ast.Name | ast.arg]] = self.memo[key]
+        return found
 
     def bindings(self, scope: ast.Module | ast.ClassDef | Definition) -> Bindings:
         """For each name, the statements of the scope's body that bind it or fill it."""
@@ -144,6 +175,35 @@ class Source:
                     found.setdefault(name, []).append(statement)
             self._bindings[scope] = found
         return self._bindings[scope]
+
+
+def children(node: ast.AST) -> list[ast.AST]:
+    """Several times faster than `ast.iter_child_nodes`, and without the `Load` and `Store` markers."""
+    found: list[ast.AST] = []
+    for field in node._fields:
+        value = getattr(node, field, None)
+        if type(value) is list:
+            found += [item for item in value if isinstance(item, ast.AST)]
+        elif field != "ctx" and isinstance(value, ast.AST):
+            found.append(value)
+    return found
+
+
+def walk(node: ast.AST) -> list[ast.AST]:
+    """The node and all below it, in the order of `ast.walk`."""
+    nodes = [node]
+    for outer in nodes:
+        if type(outer) not in LEAVES:
+            nodes += children(outer)
+    return nodes
+
+
+def _all_statements(outer: ast.AST) -> list[ast.stmt]:
+    """In the order of their lines."""
+    statements = [] if isinstance(outer, ast.Lambda) else inner_statements(outer)
+    for statement in statements:
+        statements += inner_statements(statement)
+    return sorted(statements, key=lambda statement: statement.lineno)
 
 
 def _bound_by(statement: ast.stmt) -> Iterator[str]:
@@ -213,7 +273,7 @@ def names_in(nodes: Sequence[ast.AST], context: type[ast.AST] = ast.expr_context
     return {
         inner.id
         for node in nodes
-        for inner in ast.walk(node)
+        for inner in walk(node)
         if isinstance(inner, ast.Name) and isinstance(inner.ctx, context)
     }
 
@@ -221,7 +281,7 @@ def names_in(nodes: Sequence[ast.AST], context: type[ast.AST] = ast.expr_context
 def is_pure(node: ast.AST) -> bool:
     """Whether evaluating it twice is the same as once."""
     impure = (ast.Call, ast.NamedExpr, ast.Await, ast.Yield, ast.YieldFrom)
-    return not any(isinstance(inner, impure) for inner in ast.walk(node))
+    return not any(isinstance(inner, impure) for inner in walk(node))
 
 
 def root_of(node: ast.expr) -> ast.expr:

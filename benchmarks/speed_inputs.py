@@ -5,6 +5,8 @@ Each program holds known faults, the last near its end, so that a run cannot loo
 
 from __future__ import annotations
 
+import json
+
 HEAD = "import torch\nimport torch.nn.functional as F\nfrom torch import nn\n"
 
 SHARED = f"""{HEAD}
@@ -88,6 +90,47 @@ LONG_TAIL = """\
     (loss + out.sum()).backward()
 """
 
+GAN = """
+
+def train_gan{n}(batches):
+    generator, critic = nn.Linear(4, 8), nn.Sequential(nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 1))
+    generator_opt = torch.optim.Adam(generator.parameters())
+    critic_opt = torch.optim.Adam(critic.parameters())
+    for real, noise in batches:
+        fake = generator(noise)
+        score = critic(fake).mean()
+        critic_loss = score - critic(real).mean()
+        critic_opt.zero_grad()
+        critic_loss.backward(retain_graph=True)
+        critic_opt.step()
+        generator_loss = -score
+        generator_opt.zero_grad()
+        generator_loss.backward()
+        generator_opt.step()
+"""
+
+FILL_HEAD = """
+
+def fill(x, width):
+    layer = nn.Linear(8, 8)
+    table = torch.zeros(8, width)
+    table[:, 0] = layer(x)
+"""
+COLUMN = "    table[:, {m}] = torch.sin(table[:, {n}])\n"
+FILL_TAIL = "    table.sum().backward()\n"
+
+CELL = """\
+layer{n} = nn.Linear(8, 8)
+optimizer = torch.optim.SGD(layer{n}.parameters(), lr=0.1)
+for step in range(100):
+    x = torch.randn(4, 8)
+    hidden = torch.tanh(layer{n}(x))
+    hidden += x
+    optimizer.zero_grad()
+    hidden.sum().backward()
+    optimizer.step()
+"""
+
 
 def agents(count: int, head: str = f"{HEAD}\nfrom shared import Residual, optimise\n") -> str:
     """Networks and their training loops, with one fault: tanh saves the output that is then added to."""
@@ -112,3 +155,31 @@ def long_training(updates: int) -> dict[str, str]:
 
 def _long_function(part: str, count: int) -> dict[str, str]:
     return {"train.py": HEAD + LONG_HEAD + "".join(part.format(n=n) for n in range(count)) + LONG_TAIL}
+
+
+def faulty_gans(count: int) -> dict[str, str]:
+    """Training functions in one file. Each steps the critic between the generator's forward and backward."""
+    return {"gans.py": HEAD + "".join(GAN.format(n=n) for n in range(count))}
+
+
+def indexed_writes(count: int) -> dict[str, str]:
+    """One function that fills one tensor, each column from the last. Every write spoils a save."""
+    return {
+        "fill.py": HEAD + FILL_HEAD + "".join(COLUMN.format(n=n, m=n + 1) for n in range(count)) + FILL_TAIL
+    }
+
+
+def faulty_files(count: int) -> dict[str, str]:
+    """Files that import one shared module. Each has a faulty write and a faulty training loop."""
+    return {"shared.py": SHARED} | {f"agent{n}.py": agents(1) + GAN.format(n=n) for n in range(count)}
+
+
+def notebook_cells(count: int) -> dict[str, str]:
+    """One notebook, in which each cell trains and has one fault."""
+    cells = [
+        {"cell_type": "code", "execution_count": None, "metadata": {}, "outputs": [], "source": lines}
+        for code in (HEAD, *(CELL.format(n=n) for n in range(count)))
+        for lines in [code.rstrip("\n").splitlines(keepends=True)]
+    ]
+    notebook = {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4}
+    return {"cells.ipynb": json.dumps(notebook, indent=1) + "\n"}

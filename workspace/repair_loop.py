@@ -5,23 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 from ..analysis.analyse import Analysis, analyse
 from ..analysis.edits import Edit
 from ..analysis.findings import Finding, Repair
 from ..analysis.project import Project
+from .credits import Kept, credit, line_of
+from .footprints import Plan, independent
 
 MOST_ROUNDS = 200
 UNCONFIRMED = "Not repaired: a rewrite was tried, but a second analysis did not confirm it. It was to {}"
-
-Plan = tuple[Finding, Repair]
-
-
-class Kept(NamedTuple):
-    finding: Finding
-    line: str
-    repair: Repair
 
 
 @dataclass(frozen=True)
@@ -59,7 +52,7 @@ def repair(
 ) -> Outcome:
     """Repair the `wanted` findings, or `only` one. `approve` is asked repair by repair. Writes no file."""
     loop = _Loop(project, analyse(project, notes=notes, jobs=jobs, progress=progress), wanted, notes, jobs)
-    first = loop.open_findings()
+    first, needless = loop.open_findings(), loop.analysis.needless
     for _ in range(MOST_ROUNDS):
         findings = [
             f for f in loop.open_findings() if only is None or (f.place, f.rule) == (only.place, only.rule)
@@ -69,36 +62,11 @@ def repair(
             break
         if loop.attempt(plans[:1] if approve else plans, approve) and only:
             break
+    if not approve and any(one.finding.training_rank for one in loop.kept):
+        loop.project, loop.analysis = loop.without_needless_retains(loop.project, loop.analysis, needless)
     left = replace(loop.analysis, findings=[loop.as_left(finding) for finding in loop.open_findings()])
     changed = {path: text for path, text in loop.project.texts.items() if text != project.texts[path]}
-    return Outcome(loop.project, left, changed, _credit(project, first, left.findings, loop.kept))
-
-
-def _credit(project: Project, first: list[Finding], left: list[Finding], kept: list[Kept]) -> list[Plan]:
-    """The first findings that are gone, each with what mended it. One repair may mend several."""
-    still = Counter(finding.faults for finding in left)
-    credits: list[tuple[Finding, list[Repair]]] = []
-    for finding in reversed(first if kept else []):
-        if still[finding.faults] or (len(finding.faults) > 1 and any(finding.faults & f for f in +still)):
-            still[finding.faults] -= bool(still[finding.faults])
-            continue
-        related = [one for one in kept if one.finding.faults & finding.faults]
-        own = [one for one in related if one.line == _line_of(project, finding)] or related
-        credits.insert(0, (finding, [own[0].repair if own else (finding.repairs or [kept[0].repair])[0]]))
-    # A fault that hid behind another has no finding of its own, but its repair must be told too.
-    for one in kept if credits else ():
-        if all(one.repair not in repairs for _, repairs in credits):
-            sharing = (repairs for finding, repairs in credits if finding.faults & one.finding.faults)
-            next(sharing, credits[-1][1]).append(one.repair)
-    told = [
-        (finding, replace(repairs[0], summary=" Also ".join(dict.fromkeys(r.summary for r in repairs))))
-        for finding, repairs in credits
-    ]
-    return told or [(one.finding, one.repair) for one in kept]
-
-
-def _line_of(project: Project, finding: Finding) -> str:
-    return project.parse(finding.place.path).lines[finding.place.line - 1].replace(".detach()", "")
+    return Outcome(loop.project, left, changed, credit(project, first, left.findings, loop.kept))
 
 
 def _faults(findings: Iterable[Finding]) -> Counter[str]:
@@ -129,8 +97,7 @@ class _Loop:
         return [finding for finding in self.analysis.findings if self.wanted(finding, self.project)]
 
     def _identity(self, finding: Finding, made: Repair | None = None) -> tuple[object, ...]:
-        """The same after edits elsewhere have moved the finding."""
-        line = _line_of(self.project, finding)
+        line = line_of(self.project, finding)
         return finding.faults, line, made and tuple(type(edit) for edit in made.edits), made and made.safe
 
     def _untried(self, finding: Finding) -> list[Repair]:
@@ -154,91 +121,110 @@ class _Loop:
         findings = [f for f in findings if not self.declined or self._identity(f) not in self.declined]
         findings.sort(key=lambda f: (f.severity == "note", f.training_rank or 0))
         for allowed in [True, False] if unsafe else [True]:
-            plans: list[Plan] = []
-            taken: set[object] = set()
-            for finding in findings:
-                made = next((made for made in self._untried(finding) if made.safe == allowed), None)
-                if made is None:
-                    continue
-                files = {edit.path for edit in made.edits} | {
-                    related.place.path for related in finding.related
-                }
-                lines = {(e.path, n) for e in made.edits for n in range(e.span.line, e.span.end_line + 1)}
-                saves = {related.place for related in finding.related if related.role == "saved"}
-                whole_files = {("whole", path) for path in files}
-                moves_code = finding.training_rank is not None
-                if not taken & (files if moves_code else lines | saves | whole_files):
-                    plans.append((finding, made))
-                    taken |= files | lines | saves | (whole_files if moves_code else set())
-            if plans:
-                return plans
+            best = ((f, next((r for r in self._untried(f) if r.safe == allowed), None)) for f in findings)
+            if plans := [(finding, made) for finding, made in best if made]:
+                # Only repairs that cut no loss off can be held to the same flows, so they are kept apart.
+                chosen = independent(self.project, plans)
+                training = [made for finding, made in chosen if finding.training_rank is not None]
+                keeps = training[0].keeps_losses if training else True
+                return [(f, r) for f, r in chosen if f.training_rank is None or r.keeps_losses == keeps]
         return []
 
     def attempt(self, plans: list[Plan], approve: Callable[[Preview], bool] | None) -> bool:
-        result = self._confirmed(plans)
-        if result is None and len(plans) > 1:
-            # The second half's places may be out of date once the first is kept; the next round has it anew.
-            half = len(plans) // 2
-            return self.attempt(plans[:half], approve) or self.attempt(plans[half:], approve)
-        finding, made = plans[0]
-        if result is None:
-            self.failed.add(self._identity(finding, made))
+        result = self._rewritten(self.project, (edit for _, made in plans for edit in made.edits))
+        if result is None or not self._does_no_harm(plans, result[1]):
+            if len(plans) > 1:
+                # Once the first half is kept, the second's places are stale. The next round has them anew.
+                half = len(plans) // 2
+                return self.attempt(plans[:half], approve) or self.attempt(plans[half:], approve)
+            self.failed.add(self._identity(*plans[0]))
             return False
-        project, analysis = self._without_needless_retains(*result) if finding.training_rank else result
+        project, analysis = result
+        if missed := self._missed(plans, project, analysis):
+            self.failed.update(self._identity(*plan) for plan in missed)
+            return False
         if approve:
+            finding, made = plans[0]
+            if finding.training_rank:
+                project, analysis = self.without_needless_retains(project, analysis, self.analysis.needless)
             after = {path: text for path, text in project.texts.items() if text != self.project.texts[path]}
             if not approve(Preview(finding, made, {path: self.project.texts[path] for path in after}, after)):
                 self.declined.add(self._identity(finding))
                 return False
-        self.kept += [Kept(mended, _line_of(self.project, mended), used) for mended, used in plans]
+        self.kept += [Kept(mended, line_of(self.project, mended), used) for mended, used in plans]
         self.project, self.analysis = project, analysis
         return True
 
     def _rewritten(self, project: Project, edits: Iterable[Edit]) -> tuple[Project, Analysis] | None:
-        from ..codemods.apply import EditError, apply_edits
+        texts = _edited(project, edits)
+        return None if texts is None else self._analysed(project.with_texts(texts))
 
-        by_file: dict[str, list[Edit]] = {}
-        for edit in edits:
-            by_file.setdefault(edit.path, []).append(edit)
-        try:
-            texts = {path: apply_edits(project.texts[path], own) for path, own in by_file.items()}
-        except EditError:
-            return None
-        project = project.with_texts(texts)
+    def _analysed(self, project: Project) -> tuple[Project, Analysis] | None:
         analysis = analyse(project, notes=self.notes, jobs=self.jobs)
         return None if analysis.crashes.keys() - self.analysis.crashes.keys() else (project, analysis)
 
-    def _confirmed(self, plans: list[Plan]) -> tuple[Project, Analysis] | None:
-        result = self._rewritten(self.project, (edit for _, made in plans for edit in made.edits))
-        if result is None:
-            return None
-        before, after = _faults(self.analysis.findings), _faults(result[1].findings)
-        none_new = all(fault.startswith("note ") for fault in after - before)
-        gone = before - after
-        # Two causes may lead to the same faults; mending one shows in its finding being gone.
-        standing = {(f.rule, _line_of(result[0], f)) for f in result[1].findings}
-        if not none_new or not all(
-            f.faults & gone.keys() or (f.at_cause and (f.rule, _line_of(self.project, f)) not in standing)
-            for f, _ in plans
-        ):
-            return None
-        old, new = self.analysis.flows, result[1].flows
+    def _does_no_harm(self, plans: list[Plan], analysis: Analysis) -> bool:
+        """No fault is new, and the same weights learn."""
+        added = _faults(analysis.findings) - _faults(self.analysis.findings)
+        if not all(fault.startswith("note ") for fault in added):
+            return False
+        old, new = self.analysis.flows, analysis.flows
         if all(made.keeps_losses for _, made in plans):
-            return result if old == new else None
+            return old == new
         # A detach may cut a loss off from some weights, but no weights from every loss.
         still_learning = {flow[:2] for flow in old} <= {flow[:2] for flow in new}
-        as_written = all(finding.rule == "discarded-detach" and not made.safe for finding, made in plans)
-        return result if still_learning or as_written else None
+        return still_learning or all(f.rule == "discarded-detach" and not made.safe for f, made in plans)
 
-    def _without_needless_retains(self, project: Project, analysis: Analysis) -> tuple[Project, Analysis]:
-        """Drops each `retain_graph=True` that the repair has just made needless."""
-        already = {finding.faults for finding in self.analysis.needless}
+    def _missed(self, plans: list[Plan], project: Project, analysis: Analysis) -> list[Plan]:
+        """Those whose fault is still there."""
+        gone = _faults(self.analysis.findings) - _faults(analysis.findings)
+        # Two causes may lead to the same faults; mending one shows in its finding being gone.
+        standing = {(f.rule, line_of(project, f)) for f in analysis.findings}
+        return [
+            (f, made)
+            for f, made in plans
+            if not any(fault in gone for fault in f.faults)
+            and not (f.at_cause and (f.rule, line_of(self.project, f)) not in standing)
+        ]
+
+    def without_needless_retains(
+        self, project: Project, analysis: Analysis, before: list[Finding]
+    ) -> tuple[Project, Analysis]:
+        """Drops each `retain_graph=True` that the repairs have made needless.
+
+        The gate has judged that on this very text, so it is analysed again only if places would go stale.
+        """
+        already = {finding.faults for finding in before}
         newly = [
             finding for finding in analysis.needless if finding.faults not in already and finding.repairs
         ]
-        result = (
-            self._rewritten(project, (edit for f in newly for edit in f.repairs[0].edits)) if newly else None
-        )
+        texts = _edited(project, (edit for finding in newly for edit in finding.repairs[0].edits))
+        if not texts:
+            return project, analysis
+        shifts = any(text.count("\n") != project.texts[path].count("\n") for path, text in texts.items())
+        if not shifts and all(texts.keys().isdisjoint(_files(finding)) for finding in analysis.findings):
+            needless = [finding for finding in analysis.needless if finding.faults in already]
+            count = analysis.note_count - len(newly)
+            return project.with_texts(texts), replace(analysis, needless=needless, note_count=count)
+        result = self._analysed(project.with_texts(texts))
         if result and not _faults(result[1].findings) - _faults(analysis.findings):
             return result
         return project, analysis
+
+
+def _files(finding: Finding) -> set[str]:
+    edited = (edit.path for made in finding.repairs for edit in made.edits)
+    return {finding.place.path, *(related.place.path for related in finding.related), *edited}
+
+
+def _edited(project: Project, edits: Iterable[Edit]) -> dict[str, str] | None:
+    """The new text of each file that is edited; None if an edit cannot be made."""
+    from ..codemods.apply import EditError, apply_edits
+
+    by_file: dict[str, list[Edit]] = {}
+    for edit in edits:
+        by_file.setdefault(edit.path, []).append(edit)
+    try:
+        return {path: apply_edits(project.texts[path], own) for path, own in by_file.items()}
+    except EditError:
+        return None

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ast
 from bisect import bisect_left, bisect_right
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
+from operator import attrgetter
 from typing import Protocol, TypeVar
 
 from ..source import names_in
@@ -20,6 +21,8 @@ Slot = tuple[Holder, Hashable]
 Route = tuple[str, ...]
 LONGEST_ROUTE = 5
 MOST_VISITS = 3000
+DEEPEST_CONTAINER = 4
+HOLDS_HANDLES = (Handle, Choice, Seq, Dict, Instance)
 
 
 class Timed(Protocol):
@@ -28,12 +31,11 @@ class Timed(Protocol):
 
 
 Event = TypeVar("Event", bound=Timed)
+time_of = attrgetter("time")
 
 
 def between(events: Sequence[Event], start: int, end: int) -> Sequence[Event]:
-    return events[
-        bisect_right(events, start, key=lambda e: e.time) : bisect_left(events, end, key=lambda e: e.time)
-    ]
+    return events[bisect_right(events, start, key=time_of) : bisect_left(events, end, key=time_of)]
 
 
 def during(events: Sequence[Event], run: Run) -> Sequence[Event]:
@@ -68,15 +70,16 @@ def shared_frames(runs: Sequence[Run]) -> list[Frame]:
 
 
 def _by_slot(accesses: list[Access]) -> dict[Slot, list[Access]]:
-    found: dict[Slot, list[Access]] = {}
+    found: defaultdict[Slot, list[Access]] = defaultdict(list)
     for access in accesses:
-        found.setdefault((access.holder, access.key), []).append(access)
-    return found
+        found[access.holder, access.key].append(access)
+    return dict(found)
 
 
 class History:
     def __init__(self, record: Record) -> None:
         self.record = record
+        self._known_steps: dict[tuple[Run, int], dict[Value, list[tuple[str, Value]]]] = {}
 
     @cached_property
     def stores(self) -> dict[Slot, list[Access]]:
@@ -111,13 +114,34 @@ class History:
         return found
 
     @cached_property
-    def stores_of(self) -> dict[Handle, list[Access]]:
-        """Where each handle was put, on its own or inside a tuple or the like."""
-        found: dict[Handle, list[Access]] = {}
+    def _holding(self) -> tuple[dict[Value, list[Access]], dict[Value, list[Value]]]:
+        """The stores of each value, and the stored containers in which each lies."""
+        stores: dict[Value, list[Access]] = {}
         for access in self.record.stores:
-            for handle in _handles_in(access.value, access.time, 4):
-                found.setdefault(handle, []).append(access)
-        return found
+            if isinstance(access.value, HOLDS_HANDLES):
+                stores.setdefault(access.value, []).append(access)
+        containers: dict[Value, list[Value]] = {}
+        pending = [value for value in stores if type(value) is not Handle]
+        seen = set(pending)
+        for container in pending:
+            for item in _items(container):
+                if isinstance(item, HOLDS_HANDLES):
+                    containers.setdefault(item, []).append(container)
+                    if type(item) is not Handle and item not in seen:
+                        seen.add(item)
+                        pending.append(item)
+        return stores, containers
+
+    def stores_of(self, handle: Handle) -> list[Access]:
+        """Where the handle was put, on its own or inside a tuple or the like."""
+        stores, containers = self._holding
+        holding: set[Value] = {handle}
+        level = set(holding)
+        for _ in range(DEEPEST_CONTAINER):
+            level = {outer for value in level for outer in containers.get(value, ())} - holding
+            holding |= level
+        found = (store for value in holding for store in stores.get(value, ()) if store.time > handle.time)
+        return sorted(found, key=time_of)
 
     @cached_property
     def _rebindings(self) -> dict[Slot, list[Access]]:
@@ -131,7 +155,7 @@ class History:
         """The stores whose value the slot may hold at that moment, latest first."""
         stores = self.stores.get(slot, [])
         found = []
-        for position in range(bisect_left(stores, time, key=lambda store: store.time) - 1, -1, -1):
+        for position in range(bisect_left(stores, time, key=time_of) - 1, -1, -1):
             store = stores[position]
             if not paths.clashes(store.path | path):
                 found.append(store)
@@ -146,13 +170,16 @@ class History:
         stored = (store.value for store in self.definitions(slot, time, path))
         return list(dict.fromkeys(option for value in stored for _, option in options_of(value)))
 
-    def _steps(self, holder: Value, run: Run, time: int) -> Iterator[tuple[str, Value]]:
-        """What can be written after an expression for the holder, and the one value that gives."""
+    def _steps(self, holder: Value, run: Run, time: int, wanted: str = "") -> Iterator[tuple[str, Value]]:
+        """What can be written after an expression for the holder, and the one value that gives.
+
+        Where an attribute is `wanted`, the others are passed over.
+        """
         if isinstance(holder, Handle) and holder.tensor.members:
             holder = holder.tensor.members
         if isinstance(holder, Instance):
             for inner in (holder.content, holder.hidden):
-                yield from self._steps(inner, run, time) if inner else ()
+                yield from self._steps(inner, run, time, wanted) if inner else ()
         items: dict[Hashable, tuple[str | None, Value]] = {}
         if isinstance(holder, Seq):
             if not any(guard & ~run.path for guard, _ in holder.entries):
@@ -160,7 +187,7 @@ class History:
                     step = f".{holder.fields[position]}" if holder.fields else f"[{position}]"
                     items[position] = None if holder.vague else step, item
         elif isinstance(holder, Holder):
-            for key in list(holder.slots):
+            for key in holder.slots.keys() & {wanted[1:]} if wanted.startswith(".") else list(holder.slots):
                 if len(found := self.values((holder, key), time, run.path)) == 1:
                     items[key] = suffix(holder, key), found[0]
         for name, key in self._loop_keys(run, time) if isinstance(holder, Seq | Dict) else ():
@@ -199,6 +226,7 @@ class History:
     ) -> Iterator[Route]:
         """Shortest first."""
         pending: deque[tuple[Route, Value]] = deque(((name,), value) for name, value in starts.items())
+        steps = self._known_steps.setdefault((run, time), {})
         for _ in range(MOST_VISITS):
             if not pending:
                 return
@@ -206,20 +234,30 @@ class History:
             if wanted(value):
                 yield route
             elif len(route) < LONGEST_ROUTE:
-                pending += [((*route, step), inner) for step, inner in self._steps(value, run, time)]
+                if value not in steps:
+                    steps[value] = list(self._steps(value, run, time))
+                pending += [((*route, step), inner) for step, inner in steps[value]]
 
     def follow(self, route: Route, run: Run, time: int) -> Value | None:
-        value = self.variables(run, time).get(route[0])
+        value = self._variable(route[0], run, time)
         for step in route[1:]:
-            value = dict(self._steps(value, run, time)).get(step) if value else None
+            value = dict(self._steps(value, run, time, step)).get(step) if value else None
         return value
+
+    def _variable(self, name: str, run: Run, time: int) -> Value | None:
+        frame: Frame | None = run.frame
+        while frame:
+            if name in frame.slots and len(values := self.values((frame, name), time, run.path)) == 1:
+                return values[0]
+            frame = frame.outer
+        return None
 
     def slot_name(self, slot: Slot, run: Run, assigning: bool) -> str | None:
         """How the slot is written just after this statement."""
         holder, key = slot
         if isinstance(holder, Frame):
             own = holder is run.frame or run.frame.shared.get(str(key)) is holder
-            return str(key) if own or (not assigning and key in self.variables(run, run.end)) else None
+            return str(key) if own or (not assigning and self._variable(str(key), run, run.end)) else None
         step = "" if key == ITEMS else suffix(holder, key)
         if step is None:
             return None
@@ -230,8 +268,9 @@ class History:
 
         for route in self.routes(run, run.end, is_holder):
             # The statement may run for several agents; the name must not be that of one of them.
+            kind = type(self.follow(route, run, run.end))
             others = (self.follow(route, other, other.end) for other in self.runs_of.get(run.node, ()))
-            if all(type(found) is type(self.follow(route, run, run.end)) for found in others):
+            if all(type(found) is kind for found in others):
                 return "".join(route) + step
         return None
 
@@ -248,14 +287,11 @@ def _literal(key: str | int) -> str:
     return f'"{key}"' if isinstance(key, str) and key.isidentifier() else repr(key)
 
 
-def _handles_in(value: Value, time: int, depth: int) -> Iterator[Handle]:
-    if isinstance(value, Handle):
-        if value.time < time:
-            yield value
-    elif depth and isinstance(value, Choice | Seq):
-        for _, item in value.options if isinstance(value, Choice) else value.entries:
-            yield from _handles_in(item, time, depth - 1)
-    elif depth and (isinstance(value, Dict) or (isinstance(value, Instance) and not value.is_module)):
-        for options in value.slots.values():
-            for _, item in options:
-                yield from _handles_in(item, time, depth - 1)
+def _items(container: Value) -> list[Value]:
+    if isinstance(container, Choice | Seq):
+        return [
+            item for _, item in (container.options if isinstance(container, Choice) else container.entries)
+        ]
+    if isinstance(container, Dict) or (isinstance(container, Instance) and not container.is_module):
+        return [item for options in container.slots.values() for _, item in options]
+    return []

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable
 from functools import cached_property
+from operator import attrgetter
 
 from . import paths
-from .graph import Backward, Edge, Node, Step, Tensor
+from .graph import Backward, Edge, Handle, Node, Step, Tensor
 from .record import Record
 from .weights import related_weights
 
@@ -17,27 +19,61 @@ Severed = Callable[[Edge], bool]
 MOST_CONDITIONS = 4
 
 
-def reach(roots: Iterable[Edge], path: int = 0, severed: Severed | None = None) -> Reach:
+class Through:
+    """The edges that a detach at these handles would cut."""
+
+    def __init__(self, handles: Iterable[Handle]) -> None:
+        self.handles = set(handles)
+        self._tensors = {handle.tensor for handle in self.handles}
+        self._nodes = {tensor.node for tensor in self._tensors}
+
+    def __call__(self, edge: Edge) -> bool:
+        handle = edge.handle
+        if handle is None or not (handle.tensor in self._tensors or handle.tensor.node in self._nodes):
+            return False
+        return not self.handles.isdisjoint(handle.journey())
+
+
+def reach(
+    roots: Iterable[Edge],
+    path: int = 0,
+    severed: Severed | None = None,
+    within: Container[Node] | None = None,
+) -> Reach:
+    # Most of the time of a diagnosis is spent here, so calls are spelled out.
     found: Reach = {}
     pending = [(edge, path) for edge in roots]
     while pending:
         edge, condition = pending.pop()
-        condition |= edge.guard | edge.node.path
-        if paths.clashes(condition) or (severed and severed(edge)):
+        node = edge.node
+        condition |= edge.guard | node.path
+        known = found.get(node)
+        if known and (known[0] == condition or len(known) == MOST_CONDITIONS):
             continue
-        known = found.setdefault(edge.node, [])
-        if len(known) < MOST_CONDITIONS and not any(condition & other == other for other in known):
+        if condition & (condition >> 1) or (within is not None and node not in within):
+            continue
+        if (known and any(condition & other == other for other in known)) or (severed and severed(edge)):
+            continue
+        if known:
             known.append(condition)
-            pending += [(inner, condition) for inner in edge.node.edges]
+        else:
+            found[node] = [condition]
+        for inner in node.edges:
+            pending.append((inner, condition))
     return found
 
 
 def leading_to(nodes: Iterable[Node], targets: set[Node], severed: Severed | None = None) -> set[Node]:
     """The targets among the nodes, and those from which an edge or several lead to one."""
     found: set[Node] = set()
-    for node in sorted(nodes, key=lambda node: node.time):
-        if node in targets or any(e.node in found and not (severed and severed(e)) for e in node.edges):
+    for node in sorted(nodes, key=attrgetter("time")):
+        if node in targets:
             found.add(node)
+        elif found:
+            for edge in node.edges:
+                if edge.node in found and not (severed and severed(edge)):
+                    found.add(node)
+                    break
     return found
 
 
@@ -77,6 +113,9 @@ class Passes:
         self.real = [backward for backward in record.backwards if backward.real]
         self._executed: dict[Backward, Reach] = {}
         self._consumers: dict[Backward, dict[Step, list[Tensor]]] = {}
+        self._learners: dict[Backward, set[Tensor]] = {}
+        self._edges_by_handle: dict[Backward, dict[Handle, list[Edge]]] = {}
+        self._cut_off: dict[tuple[Backward, frozenset[Edge]], set[Node]] = {}
 
     def nodes(self, backward: Backward) -> Reach:
         if backward not in self._executed:
@@ -93,29 +132,37 @@ class Passes:
 
     @cached_property
     def _steps_by_leaf(self) -> dict[Tensor, list[Step]]:
-        found: dict[Tensor, list[Step]] = {}
+        """Leaves that have the same steps share one list."""
+        found: defaultdict[Tensor, list[Step]] = defaultdict(list)
         for step in self.record.steps:
             for leaf in step.leaves:
-                found.setdefault(leaf, []).append(step)
-        return found
+                found[leaf].append(step)
+        shared: dict[tuple[Step, ...], list[Step]] = {}
+        return {leaf: shared.setdefault(tuple(steps), steps) for leaf, steps in found.items()}
+
+    @cached_property
+    def _stepped(self) -> set[Tensor]:
+        return set().union(*(step.leaves for step in self.record.steps if not step.clears))
 
     def is_stepped(self, leaf: Tensor) -> bool:
-        return any(not step.clears for step in self._steps_by_leaf.get(leaf, ()))
+        return leaf in self._stepped
 
     def consumers(self, backward: Backward) -> dict[Step, list[Tensor]]:
         """The steps that use what this backward leaves in `.grad`, each with the leaves concerned."""
         if backward not in self._consumers:
             found = self._consumers[backward] = {}
+            using: dict[int, list[Step]] = {}
             for node in self.nodes(backward) if backward.accumulates else ():
-                if node.leaf:
-                    for step in self._steps_before_clear(backward, node.leaf):
+                if node.leaf and (own := self._steps_by_leaf.get(node.leaf)):
+                    if id(own) not in using:
+                        using[id(own)] = self._steps_before_clear(backward, own)
+                    for step in using[id(own)]:
                         found.setdefault(step, []).append(node.leaf)
         return self._consumers[backward]
 
-    def _steps_before_clear(self, backward: Backward, leaf: Tensor) -> list[Step]:
+    def _steps_before_clear(self, backward: Backward, own: list[Step]) -> list[Step]:
         steps: list[Step] = []
         clears: list[int] = []
-        own = self._steps_by_leaf.get(leaf, [])
         for position in range(bisect_right(own, backward.time, key=lambda step: step.time), len(own)):
             step = own[position]
             both = step.path | backward.path
@@ -131,6 +178,11 @@ class Passes:
 
     def learners(self, backward: Backward) -> set[Tensor]:
         """The leaves whose gradient from this backward matters: stepped on, read, or seen by callers."""
+        if backward not in self._learners:
+            self._learners[backward] = self._find_learners(backward)
+        return self._learners[backward]
+
+    def _find_learners(self, backward: Backward) -> set[Tensor]:
         found = {leaf for leaves in self.consumers(backward).values() for leaf in leaves}
         for node in self.nodes(backward):
             leaf = node.leaf
@@ -141,19 +193,42 @@ class Passes:
             node.leaf for node in self.nodes(backward) if node.leaf and not node.leaf.storage.writes
         }
 
+    def cut_edges(self, backward: Backward, severed: Severed) -> frozenset[Edge]:
+        """Those of its edges that are severed."""
+        if not isinstance(severed, Through):
+            return frozenset(filter(severed, self._edges(backward)))
+        if backward not in self._edges_by_handle:
+            by_handle = self._edges_by_handle[backward] = {}
+            for edge in self._edges(backward):
+                for handle in edge.handle.journey() if edge.handle else ():
+                    by_handle.setdefault(handle, []).append(edge)
+        by_handle = self._edges_by_handle[backward]
+        return frozenset(edge for handle in by_handle.keys() & severed.handles for edge in by_handle[handle])
+
+    def _edges(self, backward: Backward) -> list[Edge]:
+        return [*backward.roots, *(edge for node in self.nodes(backward) for edge in node.edges)]
+
+    def without(self, backward: Backward, severed: Severed) -> Reach:
+        """The nodes that it would run without these edges."""
+        return executed(backward, severed) if self.cut_edges(backward, severed) else self.nodes(backward)
+
     def cut_off(self, backward: Backward, severed: Severed) -> set[Node]:
         """The nodes whose gradient from this backward would change without these edges."""
-        nodes = self.nodes(backward)
-        edges = (*backward.roots, *(edge for node in nodes for edge in node.edges))
-        return reach(filter(severed, edges), backward.path).keys() & nodes
+        key = backward, self.cut_edges(backward, severed)
+        if key not in self._cut_off:
+            edges = sorted(key[1], key=lambda edge: (edge.node.time, edge.guard))
+            self._cut_off[key] = reach(edges, backward.path).keys() & self.nodes(backward).keys()
+        return self._cut_off[key]
 
     def loses_gradient(self, backward: Backward, severed: Severed) -> bool:
         """Whether a term of a gradient that is used passes through these edges."""
         if not (cut := self.cut_off(backward, severed)):
             return False
-        if not backward.real or not executed(backward, severed):
+        if not backward.real or not self.learners(backward).isdisjoint(node.leaf for node in cut):
             return True
-        return not self.learners(backward).isdisjoint(node.leaf for node in cut)
+        if backward.inputs is not None:
+            return not executed(backward, severed)
+        return not reach(backward.roots, backward.path, severed, within={e.node for e in backward.roots})
 
     def is_trained(self, leaf: Tensor) -> bool:
         """Stepped by an optimizer or by hand, as against refreshed by a copy."""
@@ -182,11 +257,11 @@ class Passes:
         numbers = {
             leaf: str(n) for n, leaf in enumerate(leaf for leaf in self.record.leaves if not leaf.owner)
         }
-        return {
-            (numbers.get(leaf, leaf.label), _loss_name(backward))
-            for backward in self.real
-            for leaf in self.learners(backward)
-        }
+        found: set[tuple[str, str]] = set()
+        for backward in self.real:
+            loss = _loss_name(backward)
+            found.update((numbers.get(leaf, leaf.label), loss) for leaf in self.learners(backward))
+        return found
 
 
 def _loss_name(backward: Backward) -> str:

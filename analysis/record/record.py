@@ -60,6 +60,7 @@ class Record:
     # Sets of outcomes that cannot all hold, though no two of them are opposites.
     impossible: list[int] = field(default_factory=list)
     _possible: dict[int, bool] = field(default_factory=dict)
+    _impossible_by_newest: dict[int, list[int]] = field(default_factory=dict)
 
     @property
     def spent(self) -> Gap | None:
@@ -70,8 +71,20 @@ class Record:
         return self.tests[(outcome.bit_length() - 1) // 3]
 
     def possible(self, path: int) -> bool:
-        if path not in self._possible:
-            self._possible[path] = not paths.clashes(path) and not any(
-                path & bad == bad for bad in self.impossible
-            )
-        return self._possible[path]
+        known = self._possible.get(path)
+        if known is None:
+            known = self._possible[path] = not paths.clashes(path) and not self._is_ruled_out(path)
+        return known
+
+    def _is_ruled_out(self, path: int) -> bool:
+        if self.impossible and not self._impossible_by_newest:
+            for outcomes in set(self.impossible):
+                self._impossible_by_newest.setdefault(outcomes.bit_length(), []).append(outcomes)
+        rest = path
+        while rest:
+            newest = rest.bit_length()
+            for outcomes in self._impossible_by_newest.get(newest, ()):
+                if path & outcomes == outcomes:
+                    return True
+            rest ^= 1 << (newest - 1)
+        return 0 in self._impossible_by_newest

@@ -10,7 +10,7 @@ from ..findings import Place, Related
 from ..record.faults import Fault, Freed
 from ..record.graph import ITEMS, Access, Backward, Edge, Handle, Node, Site, Tensor
 from ..record.history import between, signature
-from ..record.passes import Reach, Severed, executed, fed_by_data, leading_to
+from ..record.passes import Reach, Severed, fed_by_data, leading_to, reach
 from ..record.values import Seq
 from . import chances, wording
 from .faults import Update, update_of
@@ -63,9 +63,7 @@ class StaleCase:
     @cached_property
     def gap_around(self) -> Gap | None:
         """A gap under which every stale node was made: there may be no graph, or no step after it."""
-        gaps = [
-            g for g in self.record.gaps if g.kind in ("lazy", "context") and not g.covers(self.backward.time)
-        ]
+        gaps = [g for g in self.study.gaps_of("lazy", "context") if not g.covers(self.backward.time)]
         around = [next((gap for gap in gaps if gap.covers(node.time)), None) for node in self.stale]
         return around[0] if all(around) else None
 
@@ -114,7 +112,7 @@ class StaleCase:
 
     def keepers(self, handle: Handle, moment: int) -> list[Access]:
         """The stores of this handle whose slot is read after the moment."""
-        stores = [store for store in self.history.stores_of.get(handle, ()) if store.time < moment]
+        stores = [store for store in self.history.stores_of(handle) if store.time < moment]
         later = [
             s
             for s in stores
@@ -146,7 +144,7 @@ class StaleCase:
             handle: store
             for _, edge in self.tainted_edges()
             for handle in (edge.handle.journey() if edge.handle else ())
-            for store in self.history.stores_of.get(handle, ())
+            for store in self.history.stores_of(handle)
             if store.key == ITEMS and store.site and store.time < self.last.time
         }
 
@@ -176,18 +174,20 @@ class StaleCase:
         for backward in self.passes.real:
             learners = self.passes.learners(backward)
             before |= fed_by_data(self.passes.nodes(backward)) & learners
-            after |= fed_by_data(executed(backward, severed)) & learners
+            after |= fed_by_data(self.passes.without(backward, severed)) & learners
         return bool(before - after)
 
     def executed_without(self, severed: Severed) -> Reach:
-        return executed(self.backward, severed)
+        return self.passes.without(self.backward, severed)
+
+    def still_runs(self, node: Node, severed: Severed) -> bool:
+        """Whether the backward would get to this stale node without these edges."""
+        if not self.passes.cut_edges(self.backward, severed):
+            return True
+        if self.backward.inputs is not None:
+            return node in self.executed_without(severed)
+        return node in reach(self.backward.roots, self.backward.path, severed, within=self.tainted)
 
     @property
     def handles_at(self) -> dict[Site, list[Handle]]:
         return self.history.handles_at
-
-
-def through(handles: Iterable[Handle]) -> Severed:
-    """The edges that a detach at these handles would cut."""
-    cut = set(handles)
-    return lambda edge: edge.handle is not None and not cut.isdisjoint(edge.handle.journey())

@@ -12,12 +12,12 @@ from ..conventions import Convention
 from . import wording
 from .exposure import Exposure
 from .faults import Fault, Freed, freed_nodes, spoiled_saves
-from .gaps import WORDS, Gap
+from .gaps import WORDS, Gap, GapKind
 from .history import History
 from .passes import Passes
 from .record import Record
 from .trust import Trust
-from .values import External, Run
+from .values import External, Function, Partial, Run
 
 
 class Study:
@@ -28,6 +28,7 @@ class Study:
         self.trust = Trust(self.passes)
         # What a rule works out once for the whole run.
         self.memo: dict[Hashable, Any] = {}
+        self._gaps: dict[tuple[GapKind, ...], list[Gap]] = {}
 
     @cached_property
     def exposure(self) -> Exposure:
@@ -51,9 +52,24 @@ class Study:
         ]
         return [f for f in faults if not trust.is_guess(f.node) and f.node in trust.credible(f.backward)]
 
+    @cached_property
+    def functions_handed_over(self) -> dict[ast.AST, Gap]:
+        """The functions that are given to code out of sight, each with the first such call."""
+        found: dict[ast.AST, Gap] = {}
+        for gap in self.gaps_of("call", "library"):
+            for value in gap.values:
+                if isinstance(given := value.callee if isinstance(value, Partial) else value, Function):
+                    found.setdefault(given.node, gap)
+        return found
+
+    def gaps_of(self, *kinds: GapKind) -> list[Gap]:
+        if kinds not in self._gaps:
+            self._gaps[kinds] = [gap for gap in self.record.gaps if gap.kind in kinds]
+        return self._gaps[kinds]
+
     def conventions_behind(self, faults: Sequence[Fault | Freed]) -> Iterator[Convention]:
         files = {fault.node.run.frame.source for fault in faults}
-        unbound = (gap for gap in self.record.gaps if gap.kind == "name" and gap.run.frame.source in files)
+        unbound = (gap for gap in self.gaps_of("name") if gap.run.frame.source in files)
         if any(isinstance(gap.result, External) and gap.result.name.startswith("torch") for gap in unbound):
             yield Convention.USUAL_NAMES
         steps = (fault.write.step if isinstance(fault, Fault) else fault.step for fault in faults)

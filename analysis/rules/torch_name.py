@@ -6,29 +6,55 @@ import ast
 import re
 
 from ..edits import Edit, ImportTorch, Span
-from ..source import Definition, Source, names_in
+from ..source import Definition, Source
+
+USUAL_NAMES = ("torch", "T", "th")
 
 
 def torch_name(source: Source, near: ast.AST) -> tuple[str, tuple[Edit, ...]] | None:
     """A name for torch that holds at this node, with the import that it needs, if any."""
     scopes = [scope for scope in source.ancestors(near) if isinstance(scope, Definition | ast.Lambda)]
-    shadowed = {arg.arg for scope in scopes for arg in ast.walk(scope.args) if isinstance(arg, ast.arg)}
-    shadowed |= names_in(scopes, ast.Store)
     top = source.bindings(source.tree)
-    shadowed |= {
-        name for name, found in top.items() if any(isinstance(s, ast.Assign | ast.For) for s in found)
-    }
+
+    def is_shadowed(name: str) -> bool:
+        if any(isinstance(statement, ast.Assign | ast.For) for statement in top.get(name, ())):
+            return True
+        return bool(scopes) and name in _bound_in(source, scopes[-1])
+
     for scope in (*scopes, source.tree):
-        for statement in scope.body if isinstance(scope.body, list) else ():
-            early = (scope is source.tree and scopes) or statement.lineno < getattr(near, "lineno", 0)
-            for alias in statement.names if isinstance(statement, ast.Import) and early else ():
-                imports_torch = alias.name == "torch" or (
-                    alias.name.startswith("torch.") and not alias.asname
-                )
-                if imports_torch and (name := alias.asname or "torch") not in shadowed:
-                    return name, ()
-    for name in ("torch", "T", "th"):
+        for line, name in _imports(source, scope):
+            early = (scope is source.tree and scopes) or line < getattr(near, "lineno", 0)
+            if early and not is_shadowed(name):
+                return name, ()
+    for name in USUAL_NAMES:
         # A fragment, or a star import, may use the name without importing it.
-        if name not in shadowed and name not in top and re.search(rf"(?<![\w.]){name}\.\w+\(", source.text):
+        if not is_shadowed(name) and name not in top and re.search(rf"(?<![\w.]){name}\.\w+\(", source.text):
             return name, ()
-    return None if "torch" in shadowed else ("torch", (ImportTorch(source.path, Span(1, 0, 1, 0)),))
+    return None if is_shadowed("torch") else ("torch", (ImportTorch(source.path, Span(1, 0, 1, 0)),))
+
+
+def _bound_in(source: Source, scope: ast.AST) -> set[str]:
+    key = "bound in", scope
+    if key not in source.memo:
+        source.memo[key] = {
+            name
+            for name, mentions in source.names(scope).items()
+            if any(isinstance(node, ast.arg) or isinstance(node.ctx, ast.Store) for node in mentions)
+        }
+    names: set[str] = source.memo[key]
+    return names
+
+
+def _imports(source: Source, scope: ast.Module | Definition | ast.Lambda) -> list[tuple[int, str]]:
+    """The line and the name of each import of torch."""
+    key = "imports of torch", scope
+    if key not in source.memo:
+        source.memo[key] = [
+            (statement.lineno, alias.asname or "torch")
+            for statement in (scope.body if isinstance(scope.body, list) else ())
+            if isinstance(statement, ast.Import)
+            for alias in statement.names
+            if alias.name == "torch" or (alias.name.startswith("torch.") and not alias.asname)
+        ]
+    found: list[tuple[int, str]] = source.memo[key]
+    return found

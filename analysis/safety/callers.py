@@ -8,7 +8,6 @@ import re
 from ..record.graph import Handle, Write
 from ..record.record import Record
 from ..record.study import Study
-from ..record.values import Partial
 from .obligations import Objection
 
 
@@ -32,10 +31,6 @@ def unseen_callers(study: Study, handle: Handle, needs_torch: bool) -> Objection
     function = frame.function
     if function is None or not (handle.tensor.storage.born < frame.born or needs_torch):
         return None
-    for gap in study.record.gaps:
-        given = (value.callee if isinstance(value, Partial) else value for value in gap.values)
-        if gap.kind in ("call", "library") and any(
-            getattr(value, "node", None) is function.node for value in given
-        ):
-            return Objection(f"{study.tell(gap)}, and may call `{function.name}` with other values")
+    if gap := study.functions_handed_over.get(function.node):
+        return Objection(f"{study.tell(gap)}, and may call `{function.name}` with other values")
     return None

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from ..record.graph import Backward, Edge, Handle
 from ..record.history import between
-from ..record.passes import executed, reach
-from ..record.stale_case import StaleCase, through
+from ..record.passes import Through, executed, reach
+from ..record.stale_case import StaleCase
 from ..record.study import Study
 from .obligations import Objection, Obligation
 
@@ -48,7 +48,7 @@ class WasMeantToBeKept(Obligation):
 
     def _cut_edges(self, backward: Backward) -> list[Edge]:
         edges = (edge for node in self.study.passes.nodes(backward) for edge in node.edges)
-        return list(filter(through(self.handles), (*backward.roots, *edges)))
+        return list(filter(Through(self.handles), (*backward.roots, *edges)))
 
     def _flows_today(self, backward: Backward) -> bool:
         """Whether a gradient passes the cut with no step or freed graph in between."""
@@ -64,7 +64,7 @@ class WasMeantToBeKept(Obligation):
         """Whether some weights would get no gradient from a backward that works and reaches them now."""
         passes, failing = self.study.passes, {case.backward for case in self.cases}
         return any(
-            not passes.learners(backward) <= {node.leaf for node in executed(backward, through(self.handles))}
+            not passes.learners(backward) <= {node.leaf for node in executed(backward, Through(self.handles))}
             for backward in passes.real
             if backward not in failing
         )

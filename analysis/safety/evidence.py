@@ -9,7 +9,7 @@ from ..findings import Claim
 from ..record import wording
 from ..record.faults import is_forbidden
 from ..record.graph import Backward, Handle, Write
-from ..record.stale_case import through
+from ..record.passes import Through
 from ..record.study import Study
 from ..record.values import Plain, is_number, options_of
 from ..source import Source
@@ -112,7 +112,7 @@ class RecordEvidence:
 
     def is_idle(self, claim: Claim) -> Objection | None:
         """Asked of the other runs that get to a detach. One that fails along the same path loses nothing."""
-        severed = through(self._handles(claim))
+        severed = Through(self._handles(claim))
         if any(
             fault.node in self.study.passes.cut_off(fault.backward, severed) for fault in self.study.stale
         ):

@@ -10,8 +10,8 @@ from ...record import paths, wording
 from ...record.faults import Update
 from ...record.graph import ITEMS, Access, Edge, Handle, Node, Site, tensors_in
 from ...record.history import Slot, between, frames_of, is_compound, signature, whole_update
-from ...record.passes import leading_to, reach
-from ...record.stale_case import Crossing, StaleCase, through
+from ...record.passes import Through, leading_to, reach
+from ...record.stale_case import Crossing, StaleCase
 from ...record.values import Const, Dict, Run, Seq, Value, options_of
 from ...safety.gradients import CutsOnlyStaleTerms
 from ...safety.obligations import Owed, Proposal
@@ -199,7 +199,8 @@ def _expression(held: list[Value], name: str, item: str) -> str | None:
     if not sequences:
         if all(handle.tensor.array_like for handle in handles):
             return f"{name}.detach()"
-        return f"tuple({item}.detach() for {item} in {name}) if isinstance({name}, (tuple, list)) else {name}.detach()"
+        parts_detached = f"tuple({item}.detach() for {item} in {name})"
+        return f"{parts_detached} if isinstance({name}, (tuple, list)) else {name}.detach()"
     inner = _expression([v for sequence in sequences for _, v in sequence.entries], item, item + "_item")
     if inner is None or any(handle.tensor.array_like for handle in handles):
         return None
@@ -223,7 +224,7 @@ def _at_store(case: StaleCase, stores: list[Access]) -> list[Proposal]:
             return []
         sites[statement.value] = None
     handles = [handle for handle in case.record.handles if handle.site in sites]
-    severed = through(handles)
+    severed = Through(handles)
     steps = [step for step in case.record.steps if not step.clears]
     for backward in case.record.backwards:
         for node in case.passes.nodes(backward):

@@ -12,8 +12,8 @@ from ...findings import Finding, Related, Severity
 from ...record import wording
 from ...record.graph import Discard, Site
 from ...record.history import between
-from ...record.passes import Severed
-from ...record.stale_case import StaleCase, through
+from ...record.passes import Severed, Through
+from ...record.stale_case import StaleCase
 from ...record.study import Study
 from ...record.values import Seq, options_of
 from ...safety import gate
@@ -33,7 +33,7 @@ class DiscardedDetach:
         self.discards = discards
         self.run = discards[0].run
         self.statements = list(dict.fromkeys(discard.run.node for discard in discards))
-        self.severed: Severed = through(discard.handle for discard in discards)
+        self.severed: Severed = Through(discard.handle for discard in discards)
         self.cases: list[StaleCase] = []
 
     def explains(self, case: StaleCase) -> bool:
@@ -97,7 +97,8 @@ class DiscardedDetach:
                 return None
             return ReassignDetach(source.path, spans[0], source.code(operand.value), tuple(spans[1:]))
         is_item = isinstance(operand, ast.Subscript)
-        if is_item and self.discards[0].handle.parent not in self.history.stores_of:
+        parent = self.discards[0].handle.parent
+        if is_item and not (parent and self.history.stores_of(parent)):
             return None  # A slice of a tensor, or an item of something unknown.
         if not is_item and operand in self.record.not_rebindable and self._is_bound_elsewhere(operand):
             return None

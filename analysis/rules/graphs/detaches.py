@@ -10,8 +10,8 @@ from ...findings import Claim
 from ...record import wording
 from ...record.graph import Handle, Site
 from ...record.history import between
-from ...record.passes import Severed
-from ...record.stale_case import StaleCase, through
+from ...record.passes import Severed, Through
+from ...record.stale_case import StaleCase
 
 
 def detachable(case: StaleCase, site: Site | None) -> list[Handle]:
@@ -55,7 +55,7 @@ def detach_claims(case: StaleCase, sites: Iterable[Site]) -> Iterator[Claim]:
 
 
 def severed_at(case: StaleCase, sites: Iterable[Site]) -> Severed:
-    return through(handle for site in sites for handle in case.handles_at[site])
+    return Through(handle for site in sites for handle in case.handles_at[site])
 
 
 def quoted(case: StaleCase, sites: Iterable[Site]) -> str:

@@ -38,8 +38,8 @@ def idle_path_cuts(case: StaleCase, nodes: set[Node]) -> Iterator[Proposal]:
                 yield proposal
         if proposal := _no_grad(case, run, first):
             yield proposal
-    for handle in sorted(on_path, key=lambda handle: handle.time):
-        if proposal := _detach(case, [handle.site], first):
+    for site in dict.fromkeys(handle.site for handle in sorted(on_path, key=lambda handle: handle.time)):
+        if proposal := _detach(case, [site], first):
             yield proposal
     if proposal := _detach(case, _frontier(case), first):
         yield proposal
@@ -61,7 +61,7 @@ def _is_idle(case: StaleCase, severed: Severed) -> bool:
 
 
 def _cuts_off(case: StaleCase, severed: Severed, node: Node) -> bool:
-    return node not in case.executed_without(severed) and _is_idle(case, severed)
+    return not case.still_runs(node, severed) and _is_idle(case, severed)
 
 
 def _detach(case: StaleCase, wanted: list[Site | None], node: Node) -> Proposal | None:

@@ -8,7 +8,7 @@ from functools import partial
 from ...findings import Finding, Place, Repair, Severity
 from ...record import wording
 from ...record.faults import Fault, Freed, Update, update_of
-from ...record.graph import Backward
+from ...record.graph import Backward, Node
 from ...record.history import shared_frames, signature
 from ...record.stale_case import StaleCase
 from ...record.study import Study
@@ -39,7 +39,7 @@ def _groups(faults: list[Fault | Freed]) -> Iterator[tuple[list[Fault | Freed], 
     for backward in sorted(by_backward, key=lambda backward: backward.time):
         by_place.setdefault(signature(backward.run), []).append(by_backward[backward])
     for executions in by_place.values():
-        keys = [frozenset(map(_key, own)) for own in executions]
+        keys = [_keys(own) for own in executions]
         seen: frozenset[str] = frozenset()
         planned = 0
         for own, own_keys in zip(executions, keys, strict=True):
@@ -48,21 +48,28 @@ def _groups(faults: list[Fault | Freed]) -> Iterator[tuple[list[Fault | Freed], 
                 seen, planned = seen | own_keys, planned + 1
 
 
-def _key(fault: Fault | Freed) -> str:
-    def name(run: Run) -> str:
-        runs = [outer for outer in run.stack() if not hasattr(outer.node, "body")][-2:]
-        return "/".join(
-            f"{outer.frame.source.fingerprint(outer.node)} {outer.frame.source.occurrence(outer.node)}"
-            for outer in runs
-        )
+def _keys(faults: list[Fault | Freed]) -> frozenset[str]:
+    """The faults of one backward, named in terms that outlast an edit. A network has many alike."""
+    backward = _name(faults[0].backward.run)
+    alike = {
+        (f.write.run if isinstance(f, Fault) else None, f.node.site, f.node.run.node): f.node for f in faults
+    }
+    causes = {write: _name(write) if write else "freed" for write in {write for write, _, _ in alike}}
+    return frozenset(f"{backward} {causes[write]} {_saver(node)}" for (write, _, _), node in alike.items())
 
-    node = fault.node
-    saver = node.run.frame.source.fingerprint(
-        getattr(node.site, "func", None) or wording.located(node.run, node.site)
+
+def _name(run: Run) -> str:
+    runs = [outer for outer in run.stack() if not hasattr(outer.node, "body")][-2:]
+    return "/".join(
+        f"{wording.scope_name(outer)} {outer.frame.source.fingerprint(outer.node)} "
+        f"{outer.frame.source.occurrence(outer.node)}"
+        for outer in runs
     )
-    cause = name(fault.write.run) if isinstance(fault, Fault) else "freed"
-    where = fault.backward.run.frame.source.path
-    return f"{where} {name(fault.backward.run)} {cause} {wording.scope_name(node.run)} {saver}"
+
+
+def _saver(node: Node) -> str:
+    code = getattr(node.site, "func", None) or wording.located(node.run, node.site)
+    return f"{wording.scope_name(node.run)} {node.run.frame.source.fingerprint(code)}"
 
 
 def _findings(

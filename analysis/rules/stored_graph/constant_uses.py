@@ -10,8 +10,8 @@ from functools import cached_property
 from ... import conventions
 from ...record.graph import Edge, Handle, Node, Site, Storage
 from ...record.history import signature
-from ...record.passes import Severed, executed, leading_to, reach
-from ...record.stale_case import StaleCase, through
+from ...record.passes import Severed, Through, leading_to, reach
+from ...record.stale_case import StaleCase
 from ...record.values import Seq
 from ...safety.gradients import CutsOnlyStaleTerms
 from ...safety.obligations import Proposal
@@ -163,7 +163,7 @@ class Uses:
             if site is None:
                 return None
             handles += self.case.handles_at[site]
-        return through(handles)
+        return Through(handles)
 
     def is_only_stale(self, handle: Handle) -> bool:
         """A detach here would spare the fresh forward, which a shared helper may compute too."""
@@ -216,16 +216,16 @@ class Uses:
         """Fewer detaches, where the tensors are kept, if that cuts just the same paths."""
         sites: set[Site | None] = set()
         for crossing in self.case.crossings:
-            if crossing.edge.node not in executed(self.case.backward, at_uses):
+            if crossing.edge.node not in self.case.executed_without(at_uses):
                 journey = crossing.held.journey() if crossing.held else ()
                 kept = (h.site for h in journey if detachable(self.case, h.site) and _is_kept_here(h))
                 sites.add(next(kept, None))
         if None in sites or not sites:
             return set()
-        at_source = through(handle for site in sites if site for handle in self.case.handles_at[site])
+        at_source = Through(handle for site in sites if site for handle in self.case.handles_at[site])
         for backward in self.case.record.backwards:
-            if _uses_of_weights(executed(backward, at_source)) != _uses_of_weights(
-                executed(backward, at_uses)
+            if _uses_of_weights(self.case.passes.without(backward, at_source)) != _uses_of_weights(
+                self.case.passes.without(backward, at_uses)
             ):
                 return set()
         return sites

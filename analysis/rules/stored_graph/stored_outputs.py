@@ -15,8 +15,8 @@ from ... import conventions
 from ...edits import Edit, Insert, Substitute
 from ...record.graph import Edge, Handle, Node
 from ...record.history import between, during
-from ...record.passes import leading_to, reach
-from ...record.stale_case import StaleCase, through
+from ...record.passes import Through, leading_to, reach
+from ...record.stale_case import StaleCase
 from ...record.values import Instance, Run
 from ...safety.obligations import Proposal, Unmet
 from ...source import names_in
@@ -53,13 +53,13 @@ def refreshed_terms(case: StaleCase, uses: Uses) -> Iterator[Proposal]:
 def _freeze(case: StaleCase, uses: Uses) -> list[Edit] | None:
     kept = {handle.site: handle for handle in case.appended if handle.site and uses.is_only_stale(handle)}
     for crossing in case.crossings:
-        severed = through(handle for site in kept if site for handle in case.handles_at[site])
+        severed = Through(handle for site in kept if site for handle in case.handles_at[site])
         if case.stale & reach([crossing.edge], 0, severed).keys():
             older = crossing.held.journey() if crossing.held else ()
             kept.update(
                 [(handle.site, handle) for handle in older if handle.site and uses.is_only_stale(handle)][:1]
             )
-    severed = through(handle for site in kept if site for handle in case.handles_at[site])
+    severed = Through(handle for site in kept if site for handle in case.handles_at[site])
     if case.stale & case.executed_without(severed).keys():
         return None
     return [detach_at(case, site) for site in kept if site]

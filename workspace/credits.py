@@ -1,0 +1,67 @@
+"""Tells which of the first findings each repair has mended."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..analysis.findings import Finding, Repair
+from ..analysis.project import Project
+from .footprints import Plan
+
+
+class Kept(NamedTuple):
+    finding: Finding
+    line: str
+    repair: Repair
+
+
+def line_of(project: Project, finding: Finding) -> str:
+    """The same after edits elsewhere have moved the finding."""
+    return project.parse(finding.place.path).lines[finding.place.line - 1].replace(".detach()", "")
+
+
+def credit(project: Project, first: list[Finding], left: list[Finding], kept: list[Kept]) -> list[Plan]:
+    """The first findings that are gone, each with what mended it. One repair may mend several."""
+    if not kept:
+        return []
+    # The first repair for each fault, and for each fault at one line.
+    earliest: dict[tuple[str, str | None], int] = {}
+    for position, one in enumerate(kept):
+        for fault in one.finding.faults:
+            earliest.setdefault((fault, None), position)
+            earliest.setdefault((fault, one.line), position)
+    credits: list[tuple[Finding, list[Repair]]] = []
+    for finding in _gone(first, left):
+        own, related = (
+            sorted(earliest[fault, line] for fault in finding.faults if (fault, line) in earliest)
+            for line in (line_of(project, finding), None)
+        )
+        used = [*(kept[position].repair for position in own or related), *finding.repairs, kept[0].repair]
+        credits.append((finding, used[:1]))
+    if not credits:
+        return [(one.finding, one.repair) for one in kept]
+    # A fault that hid behind another has no finding of its own, but its repair must be told too.
+    told = {repairs[0] for _, repairs in credits}
+    for one in kept:
+        if one.repair not in told:
+            sharing = (repairs for finding, repairs in credits if finding.faults & one.finding.faults)
+            next(sharing, credits[-1][1]).append(one.repair)
+    return [
+        (finding, replace(repairs[0], summary=" Also ".join(dict.fromkeys(r.summary for r in repairs))))
+        for finding, repairs in credits
+    ]
+
+
+def _gone(first: list[Finding], left: list[Finding]) -> list[Finding]:
+    still = Counter(finding.faults for finding in left)
+    standing = Counter(fault for finding in left for fault in finding.faults)
+    gone = []
+    for finding in reversed(first):
+        if still[finding.faults]:
+            still[finding.faults] -= 1
+            standing.subtract(finding.faults)
+        elif len(finding.faults) < 2 or not any(standing[fault] for fault in finding.faults):
+            gone.append(finding)
+    return gone[::-1]
