@@ -166,6 +166,15 @@ class Source:
         found: dict[str, list[ast.Name | ast.arg]] = self.memo[key]
         return found
 
+    def reads(self, scope: ast.AST, name: str) -> list[ast.Name]:
+        """Where the variable is read in the scope or below it. `name += 1` reads it too."""
+        mentions = (node for node in self.names(scope).get(name, ()) if isinstance(node, ast.Name))
+        return [
+            node
+            for node in mentions
+            if isinstance(node.ctx, ast.Load) or isinstance(self.parent(node), ast.AugAssign)
+        ]
+
     def bindings(self, scope: ast.Module | ast.ClassDef | Definition) -> Bindings:
         """For each name, the statements of the scope's body that bind it or fill it."""
         if scope not in self._bindings:

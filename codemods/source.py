@@ -5,17 +5,20 @@ from __future__ import annotations
 import ast
 import re
 import warnings
+from bisect import bisect_left
 from collections.abc import Iterable
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple, TypeVar
 
 from ..analysis.edits import Span
+from ..analysis.source import children
 from .errors import EditError
 
 Node = TypeVar("Node", bound=ast.stmt | ast.expr)
 Located = ast.stmt | ast.expr | ast.pattern | ast.excepthandler
 Position = tuple[int, int]
 
+_CODE = (ast.stmt, ast.expr)
 _LINE_END = re.compile(r"(?:[ \t\f;]|\\\n)*(#[^\n]*)?\n")
 _INDENT = re.compile(r"(?:[ \t]*\f)*([ \t]*)")
 CELL_MARKER = re.compile(r"^[ \t]*#(?: ?%%|.*inplacefix[: ]cell)", re.MULTILINE)
@@ -49,10 +52,13 @@ class SourceText:
         self._original = original or self
         self.parents: dict[ast.AST, ast.AST] = {}
         self._nodes: list[ast.stmt | ast.expr] = []
-        for node in ast.walk(self.tree):
-            self.parents.update(dict.fromkeys(ast.iter_child_nodes(node), node))
-            if isinstance(node, ast.stmt | ast.expr):
-                self._nodes.append(node)
+        pending: list[ast.AST] = [self.tree]
+        for node in pending:
+            for child in children(node):
+                self.parents[child] = node
+                pending.append(child)
+                if isinstance(child, _CODE):
+                    self._nodes.append(child)
         self._last_lines = {node.end_lineno for node in self._nodes}
         self._starting_at: dict[Position, list[ast.stmt | ast.expr]] = {}
         self._end_of: dict[ast.AST, tuple[int | None, int | None]] = {}
@@ -130,7 +136,7 @@ class SourceText:
 
     def indent_unit(self, near: ast.stmt) -> str:
         """One level of indentation: that of the block at hand, else that of the file's first block."""
-        for node in (near, *self._nodes):
+        for node in chain([near], self._nodes):
             if isinstance(node, ast.stmt) and (outer := self._header_indent(node)) is not None:
                 first = self.block(node)[0]
                 inner = self._line_indent(first)
@@ -185,7 +191,7 @@ class SourceText:
         start, end = self.extent(statement)
         start = self.line_start(start)
         opening = self.indent(statement) + "#"
-        above = self.text.count("\n", 0, start)
+        above = bisect_left(self._line_starts, start)
         # A line on which a node ends is the end of a string, whatever it looks like.
         while above and above not in self._last_lines and self.lines[above - 1].startswith(opening):
             line = self.lines[above - 1]

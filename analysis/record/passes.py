@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import ast
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable
 from functools import cached_property
-from operator import attrgetter
 
 from . import paths
 from .graph import Backward, Edge, Handle, Node, Step, Tensor
+from .history import signature, time_of
 from .record import Record
 from .weights import related_weights
 
@@ -24,12 +25,12 @@ class Through:
 
     def __init__(self, handles: Iterable[Handle]) -> None:
         self.handles = set(handles)
-        self._tensors = {handle.tensor for handle in self.handles}
-        self._nodes = {tensor.node for tensor in self._tensors}
+        # A journey keeps to one node, or to one tensor that has none.
+        self.carried = {handle.tensor.node or handle.tensor for handle in self.handles}
 
     def __call__(self, edge: Edge) -> bool:
         handle = edge.handle
-        if handle is None or not (handle.tensor in self._tensors or handle.tensor.node in self._nodes):
+        if handle is None or (handle.tensor.node or handle.tensor) not in self.carried:
             return False
         return not self.handles.isdisjoint(handle.journey())
 
@@ -66,7 +67,7 @@ def reach(
 def leading_to(nodes: Iterable[Node], targets: set[Node], severed: Severed | None = None) -> set[Node]:
     """The targets among the nodes, and those from which an edge or several lead to one."""
     found: set[Node] = set()
-    for node in sorted(nodes, key=attrgetter("time")):
+    for node in sorted(nodes, key=time_of):
         if node in targets:
             found.add(node)
         elif found:
@@ -114,13 +115,29 @@ class Passes:
         self._executed: dict[Backward, Reach] = {}
         self._consumers: dict[Backward, dict[Step, list[Tensor]]] = {}
         self._learners: dict[Backward, set[Tensor]] = {}
-        self._edges_by_handle: dict[Backward, dict[Handle, list[Edge]]] = {}
+        self._known_cuts: dict[Severed, dict[Backward, frozenset[Edge]]] = {}
         self._cut_off: dict[tuple[Backward, frozenset[Edge]], set[Node]] = {}
 
     def nodes(self, backward: Backward) -> Reach:
         if backward not in self._executed:
             self._executed[backward] = executed(backward)
         return self._executed[backward]
+
+    @cached_property
+    def _by_site(self) -> dict[ast.AST, list[Backward]]:
+        found: dict[ast.AST, list[Backward]] = {}
+        for backward in self.real:
+            found.setdefault(backward.site, []).append(backward)
+        return found
+
+    def executions(self, backward: Backward) -> list[Backward]:
+        """All that the same call makes."""
+        return self._by_site.get(backward.site, [])
+
+    def rounds(self, backward: Backward) -> list[Backward]:
+        """The executions that are reached through the same calls."""
+        own = signature(backward.run)
+        return [other for other in self.executions(backward) if signature(other.run) == own]
 
     @cached_property
     def runners(self) -> dict[Node, list[Backward]]:
@@ -144,6 +161,11 @@ class Passes:
     def _stepped(self) -> set[Tensor]:
         return set().union(*(step.leaves for step in self.record.steps if not step.clears))
 
+    def steps_of(self, leaves: Iterable[Tensor]) -> list[Step]:
+        """With the zero_grads, in the order of their times."""
+        lists = {id(steps): steps for leaf in leaves if (steps := self._steps_by_leaf.get(leaf))}
+        return sorted({step for steps in lists.values() for step in steps}, key=time_of)
+
     def is_stepped(self, leaf: Tensor) -> bool:
         return leaf in self._stepped
 
@@ -163,7 +185,7 @@ class Passes:
     def _steps_before_clear(self, backward: Backward, own: list[Step]) -> list[Step]:
         steps: list[Step] = []
         clears: list[int] = []
-        for position in range(bisect_right(own, backward.time, key=lambda step: step.time), len(own)):
+        for position in range(bisect_right(own, backward.time, key=time_of), len(own)):
             step = own[position]
             both = step.path | backward.path
             if not self.record.possible(both):
@@ -193,17 +215,39 @@ class Passes:
             node.leaf for node in self.nodes(backward) if node.leaf and not node.leaf.storage.writes
         }
 
-    def cut_edges(self, backward: Backward, severed: Severed) -> frozenset[Edge]:
-        """Those of its edges that are severed."""
-        if not isinstance(severed, Through):
-            return frozenset(filter(severed, self._edges(backward)))
-        if backward not in self._edges_by_handle:
-            by_handle = self._edges_by_handle[backward] = {}
+    @cached_property
+    def _by_tensor(self) -> dict[Tensor | Node, dict[Backward, list[Edge]]]:
+        """The edges of each backward, by the node of the tensor that they carry, or by that tensor."""
+        found: dict[Tensor | Node, dict[Backward, list[Edge]]] = {}
+        for backward in self.record.backwards:
             for edge in self._edges(backward):
-                for handle in edge.handle.journey() if edge.handle else ():
-                    by_handle.setdefault(handle, []).append(edge)
-        by_handle = self._edges_by_handle[backward]
-        return frozenset(edge for handle in by_handle.keys() & severed.handles for edge in by_handle[handle])
+                if edge.handle:
+                    key = edge.handle.tensor.node or edge.handle.tensor
+                    found.setdefault(key, {}).setdefault(backward, []).append(edge)
+        return found
+
+    def _cuts(self, severed: Severed) -> dict[Backward, frozenset[Edge]]:
+        if severed not in self._known_cuts:
+            near: dict[Backward, list[Edge]] = {}
+            if isinstance(severed, Through):
+                for key in severed.carried:
+                    for backward, edges in self._by_tensor.get(key, {}).items():
+                        near.setdefault(backward, []).extend(edges)
+            else:
+                near = {backward: self._edges(backward) for backward in self.record.backwards}
+            cuts = ((b, frozenset(filter(severed, near[b]))) for b in sorted(near, key=time_of))
+            self._known_cuts[severed] = {backward: edges for backward, edges in cuts if edges}
+        return self._known_cuts[severed]
+
+    def through(self, severed: Severed) -> Iterable[Backward]:
+        """The backwards that pass one of these edges, earliest first."""
+        return self._cuts(severed).keys()
+
+    def cut_edges(self, backward: Backward, severed: Severed) -> frozenset[Edge]:
+        return self._cuts(severed).get(backward, frozenset())
+
+    def would_lose_gradient(self, severed: Severed) -> bool:
+        return any(self.loses_gradient(backward, severed) for backward in self.through(severed))
 
     def _edges(self, backward: Backward) -> list[Edge]:
         return [*backward.roots, *(edge for node in self.nodes(backward) for edge in node.edges)]

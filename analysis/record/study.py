@@ -13,6 +13,7 @@ from . import wording
 from .exposure import Exposure
 from .faults import Fault, Freed, freed_nodes, spoiled_saves
 from .gaps import WORDS, Gap, GapKind
+from .graph import Backward
 from .history import History
 from .passes import Passes
 from .record import Record
@@ -51,6 +52,14 @@ class Study:
             if trust.has_graph(freed.node) and freed.node in trust.credible(freed.earlier)
         ]
         return [f for f in faults if not trust.is_guess(f.node) and f.node in trust.credible(f.backward)]
+
+    @cached_property
+    def failing(self) -> dict[Backward, list[Fault | Freed]]:
+        """The faults of the training loop, by the backward that meets them."""
+        found: dict[Backward, list[Fault | Freed]] = {}
+        for fault in self.stale:
+            found.setdefault(fault.backward, []).append(fault)
+        return found
 
     @cached_property
     def functions_handed_over(self) -> dict[ast.AST, Gap]:

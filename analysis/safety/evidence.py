@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 from functools import cached_property
 
+from ..edits import Span
 from ..findings import Claim
 from ..record import wording
 from ..record.faults import is_forbidden
 from ..record.graph import Backward, Handle, Write
+from ..record.history import between
 from ..record.passes import Through
 from ..record.study import Study
 from ..record.values import Plain, is_number, options_of
@@ -17,7 +19,7 @@ from .callers import unfollowed_callers, unseen_callers
 from .gradients import objection_to_cutting
 from .obligations import Objection
 from .readers import Cut
-from .retains import objection_to_dropping
+from .retains import Retains
 from .updates import objection_to_no_grad
 
 
@@ -25,6 +27,7 @@ class RecordEvidence:
     def __init__(self, study: Study) -> None:
         self.study, self.record = study, study.record
         self._known: dict[Claim, Objection | None] = {}
+        self._retains = Retains(study)
 
     def objection(self, claim: Claim) -> Objection | None:
         if claim not in self._known:
@@ -55,14 +58,33 @@ class RecordEvidence:
             found.setdefault(getattr(write.site, "lineno", 0), []).append(write)
         return found
 
+    @cached_property
+    def _writes_by_statement(self) -> dict[ast.AST, list[Write]]:
+        found: dict[ast.AST, list[Write]] = {}
+        for write in self.record.writes:
+            found.setdefault(write.run.node, []).append(write)
+        return found
+
+    @cached_property
+    def _writes_by_flag(self) -> dict[tuple[str, Span], list[Write]]:
+        found: dict[tuple[str, Span], list[Write]] = {}
+        for write in self.record.writes:
+            origins = {write.flag.origin if write.flag else None, write.flag_argument}
+            for source, node in filter(None, origins) if write.kind == "flag" else ():
+                found.setdefault((source.path, source.span(node)), []).append(write)
+        return found
+
+    @cached_property
+    def _backwards_by_place(self) -> dict[tuple[str, Span], list[Backward]]:
+        found: dict[tuple[str, Span], list[Backward]] = {}
+        for backward in self.study.passes.real:
+            source, site = backward.run.frame.source, wording.located(backward.run, backward.site)
+            found.setdefault((source.path, source.span(site)), []).append(backward)
+        return found
+
     def _writes(self, claim: Claim) -> list[Write]:
         if claim.at == "flag":
-            flagged = (
-                (w, (w.flag and w.flag.origin, w.flag_argument))
-                for w in self.record.writes
-                if w.kind == "flag"
-            )
-            return [write for write, origins in flagged if any(o and _is_at(claim, *o) for o in origins)]
+            return self._writes_by_flag.get((claim.path, claim.span), [])
         near = self._writes_by_line.get(claim.span.line, ())
         return [write for write in near if _is_at(claim, write.run.frame.source, write.site)]
 
@@ -97,7 +119,11 @@ class RecordEvidence:
                 if objection.is_seen:
                     return objection
                 doubt = doubt or objection
-            own = (w for w in handle.tensor.storage.writes if w.run is handle.run and w.time > handle.time)
+            own = (
+                w
+                for w in between(handle.tensor.storage.writes, handle.time, handle.run.end)
+                if w.run is handle.run
+            )
             doubt = doubt or next(
                 filter(None, (unfollowed_callers(self.record, write) for write in own)), None
             )
@@ -105,7 +131,7 @@ class RecordEvidence:
 
     def keeps_dtype(self, claim: Claim) -> Objection | None:
         statements = {write.run.node for write in self._writes(claim)}
-        chained = (w for w in self.record.writes if w.run.node in statements and w.kind != "weights")
+        chained = (w for node in statements for w in self._writes_by_statement[node] if w.kind != "weights")
         return (
             None if all(map(_keeps_dtype, chained)) else Objection("its operands may promote the dtype", True)
         )
@@ -113,8 +139,12 @@ class RecordEvidence:
     def is_idle(self, claim: Claim) -> Objection | None:
         """Asked of the other runs that get to a detach. One that fails along the same path loses nothing."""
         severed = Through(self._handles(claim))
+        failing, passes = self.study.failing, self.study.passes
         if any(
-            fault.node in self.study.passes.cut_off(fault.backward, severed) for fault in self.study.stale
+            not passes.cut_off(backward, severed).isdisjoint(
+                fault.node for fault in failing.get(backward, ())
+            )
+            for backward in passes.through(severed)
         ):
             return None
         return objection_to_cutting(self.study, severed)
@@ -125,19 +155,17 @@ class RecordEvidence:
         return objection_to_no_grad(self.record, forbidden[0]) if forbidden else None
 
     def is_needless(self, claim: Claim) -> Objection | None:
-        return next(
-            filter(None, (objection_to_dropping(self.study, b) for b in self._backwards(claim))), None
-        )
+        return next(filter(None, map(self._retains.objection_to_dropping, self._backwards(claim))), None)
 
     def fails(self, claim: Claim) -> Objection | None:
         """Asked of the other runs that share a training step, whose numbers an edit would change."""
         own = self._backwards(claim)
-        if not own or self.record.spent or any(fault.backward in own for fault in self.study.stale):
+        if not own or self.record.spent or any(backward in self.study.failing for backward in own):
             return None
         return Objection(f"{self.study.code_at(own[0].run.stack()[1])} runs the same step without the fault")
 
     def _backwards(self, claim: Claim) -> list[Backward]:
-        return [b for b in self.study.passes.real if _is_at(claim, b.run.frame.source, b.site)]
+        return self._backwards_by_place.get((claim.path, claim.span), [])
 
 
 def _is_at(claim: Claim, source: Source, node: ast.AST | None) -> bool:

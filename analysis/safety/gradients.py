@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from .. import conventions
+from ..record.gaps import Gap
 from ..record.graph import Backward, Edge, Node, Tensor, identity
 from ..record.history import between
 from ..record.passes import Severed, leading_to, reach
@@ -17,9 +18,10 @@ from .obligations import Objection, Obligation
 def objection_to_cutting(study: Study, severed: Severed) -> Objection | None:
     """For a path along which nothing is to learn."""
     passes = study.passes
-    if any(passes.loses_gradient(backward, severed) for backward in study.record.backwards):
+    if passes.would_lose_gradient(severed):
         return Objection("a network learns through it", True)
-    doubts = (_unseen_use(study, backward, passes.cut_off(backward, severed)) for backward in passes.real)
+    cut = (backward for backward in passes.through(severed) if backward.real)
+    doubts = (_unseen_use(study, backward, passes.cut_off(backward, severed)) for backward in cut)
     return next(filter(None, doubts), None) or _unseen_backward(study, severed)
 
 
@@ -43,7 +45,7 @@ def _unseen_use(study: Study, backward: Backward, lost: set[Node]) -> Objection 
     for effect in between(record.effects, backward.time, max((step.time for step in steps), default=0)):
         if effect.kind == "weights" and effect.subject in leaves:
             return Objection(f"{study.code_at(effect.run)} may use a gradient that would be lost")
-    own = [step for step in record.steps if not leaves.isdisjoint(step.leaves)]
+    own = passes.steps_of(leaves)
     optimizers = {identity(step.owner) for step in own if not step.clears}
     cleared = next((step.time for step in own if step.clears and step.time > backward.time), record.end)
     for gap in between(record.gaps, backward.time, cleared):
@@ -54,16 +56,7 @@ def _unseen_use(study: Study, backward: Backward, lost: set[Node]) -> Objection 
 
 def _unseen_backward(study: Study, severed: Severed) -> Objection | None:
     """A graph through the cut that is handed to code out of sight while a backward on it would still work."""
-    losses = {edge.node for backward in study.passes.real for edge in backward.roots}
-    for handle, gap, kept, _ in study.exposure.everything():
-        node = handle.tensor.node
-        if (
-            not (kept and gap.kind == "call" and node and node.edges)
-            or node in losses
-            or gap.time < handle.time
-        ):
-            continue
-        root = Edge(0, handle, node)
+    for root, gap in _handed_over(study):
         cut = filter(severed, (root, *(edge for inner in reach([root]) for edge in inner.edges)))
         saves = [save for inner in reach(cut) for save in inner.saves]
         if saves and not any(
@@ -71,6 +64,21 @@ def _unseen_backward(study: Study, severed: Severed) -> Objection | None:
         ):
             return Objection(f"{study.tell(gap)}, and may run a backward through it")
     return None
+
+
+def _handed_over(study: Study) -> list[tuple[Edge, Gap]]:
+    """The graphs, other than losses, that calls out of sight could keep."""
+    if _handed_over not in study.memo:
+        losses = {edge.node for backward in study.passes.real for edge in backward.roots}
+        found = (
+            (Edge(0, handle, node), gap)
+            for handle, gap, kept, _ in study.exposure.everything()
+            if kept and gap.kind == "call" and gap.time >= handle.time
+            if (node := handle.tensor.node) and node.edges and node not in losses
+        )
+        study.memo[_handed_over] = list(dict.fromkeys(found))
+    graphs: list[tuple[Edge, Gap]] = study.memo[_handed_over]
+    return graphs
 
 
 @dataclass(frozen=True)

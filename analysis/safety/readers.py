@@ -6,13 +6,17 @@ keeps all values if and only if each later read is on the same side of the cut a
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import chain
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, takewhile
+from operator import itemgetter
 
 from ..record import paths
 from ..record.exposure import Reached
 from ..record.gaps import Gap
-from ..record.graph import Access, Handle, Write
+from ..record.graph import Access, Handle, Memory, Write
+from ..record.history import between, time_of
 from ..record.study import Study
 from .obligations import Objection
 
@@ -26,7 +30,26 @@ class Cut:
     def objections(self) -> Iterator[Objection]:
         for user in self._needs_same_tensor():
             yield self._relies(user)
-        writes = [write for write in self.memory.writes if write.time > self.handle.time]
+        writes = between(self.memory.writes, self.handle.time, self.record.end + 1)
+        if writes and self._may_part_them(writes):
+            yield from self._parted_reads(writes)
+        for reached in self.study.exposure.of(self.memory):
+            for write in writes:
+                if self._could_read(reached, write):
+                    yield Objection(f"{self.study.tell(reached.gap)}, and could read the write")
+                    return
+
+    def _may_part_them(self, writes: Sequence[Write]) -> bool:
+        """Counting tells where all later uses are on one side, so many cuts need not each visit them all."""
+        if self.memory not in self.study.memo:
+            self.study.memo[self.memory] = _uses_below(self.memory)
+        below: Uses = self.study.memo[self.memory].get(self.handle, Uses())
+        reads = self.memory.reads
+        later_reads = len(reads) - bisect_right(reads, self.handle.time, key=itemgetter(1))
+        takes_all = (below.writes, below.reads) == (len(writes), later_reads)
+        return not takes_all and (below.writes > 0 or below.last_read > writes[0].time)
+
+    def _parted_reads(self, writes: Sequence[Write]) -> Iterator[Objection]:
         reads: dict[bool, list[tuple[Handle, int, int]]] = {True: [], False: []}
         for read in self.memory.reads:
             if read[1] > self.handle.time:
@@ -35,11 +58,6 @@ class Cut:
             for reader, time, path in reads[not self.is_below(write.handle)]:
                 if time > write.time and self._meets(write, reader, path):
                     yield from self._seen(write, reader)
-        for reached in self.study.exposure.of(self.memory):
-            for write in writes:
-                if self._could_read(reached, write):
-                    yield Objection(f"{self.study.tell(reached.gap)}, and could read the write")
-                    return
 
     def is_below(self, handle: Handle) -> bool:
         trail: list[Handle] = []
@@ -118,6 +136,30 @@ class Cut:
         return any(
             run.node is call.run.node and run is not call.run for call in before_write for run in rounds
         )
+
+
+class Uses:
+    """The writes and reads of one memory through a handle and all below it."""
+
+    writes = reads = last_read = 0
+
+
+def _uses_below(memory: Memory) -> dict[Handle, Uses]:
+    found: defaultdict[Handle, Uses] = defaultdict(Uses)
+    for write in memory.writes:
+        found[write.handle].writes += 1
+    for handle, time, _ in memory.reads:
+        found[handle].reads += time > handle.time
+        found[handle].last_read = max(found[handle].last_read, time)
+    for handle in list(found):
+        for above in takewhile(lambda above: above not in found, islice(handle.lineage(), 1, None)):
+            found[above] = Uses()
+    for handle in sorted(found, key=time_of, reverse=True):
+        if handle.parent:
+            own, outer = found[handle], found[handle.parent]
+            outer.writes, outer.reads = outer.writes + own.writes, outer.reads + own.reads
+            outer.last_read = max(outer.last_read, own.last_read)
+    return found
 
 
 def _overlap(one: Handle, other: Handle) -> bool:

@@ -5,51 +5,57 @@ from __future__ import annotations
 import ast
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
-from ..record.graph import Backward, Edge
+from ..record.graph import Backward, Edge, Node
 from ..record.passes import reach
-from ..record.record import Record
 from ..record.stale_case import StaleCase
 from ..record.study import Study
+from ..source import walk
 from .obligations import Objection, Obligation
 
 
-def objection_to_dropping(study: Study, backward: Backward) -> Objection | None:
-    return Objection("a later backward may need the graph", True) if _may_be_needed(study, backward) else None
+class Retains:
+    def __init__(self, study: Study) -> None:
+        self.study, self.record, self.passes = study, study.record, study.passes
 
+    def objection_to_dropping(self, backward: Backward) -> Objection | None:
+        return (
+            Objection("a later backward may need the graph", True) if self._may_be_needed(backward) else None
+        )
 
-def _may_be_needed(study: Study, backward: Backward) -> bool:
-    record, passes = study.record, study.passes
-    if record.spent or not backward.roots or any(root.node.op == "input" for root in backward.roots):
-        return True
-    for node in passes.nodes(backward):
-        # An argument that torch's own ops take may bring a graph that the caller goes on using.
-        if not node.unseen and any(
-            e.node.op == "input" and e.handle and e.handle.tensor.array_like for e in node.edges
-        ):
+    def _may_be_needed(self, backward: Backward) -> bool:
+        record, passes = self.record, self.passes
+        if record.spent or not backward.roots or any(root.node.op == "input" for root in backward.roots):
             return True
-        if node.edges:
+        for node in passes.nodes(backward):
+            # An argument that torch's own ops take may bring a graph that the caller goes on using.
+            if not node.unseen and any(
+                e.node.op == "input" and e.handle and e.handle.tensor.array_like for e in node.edges
+            ):
+                return True
             later = (other for other in passes.runners[node] if other.time > backward.time)
-            if any(record.possible(other.path | backward.path) for other in later):
+            if node.edges and any(record.possible(other.path | backward.path) for other in later):
                 return True
-            if any(not other.real and node in passes.nodes(other) for other in record.backwards):
-                return True
-    if _mentions_backward(record):
-        return True
-    kept = (
-        reached.handle.tensor.node
-        for reached in study.exposure.everything()
-        if reached.kept and reached.gap.kind != "handler"
-    )
-    unseen_graphs = reach(Edge(0, None, node) for node in kept if node and node.edges)
-    return any(node.edges for node in unseen_graphs.keys() & passes.nodes(backward))
+        return self._skips_a_backward or not self._out_of_sight.isdisjoint(passes.nodes(backward))
 
+    @cached_property
+    def _skips_a_backward(self) -> bool:
+        skipped = {statement for gap in self.record.gaps for statement in gap.block}
+        nodes = (node for statement in skipped for node in walk(statement))
+        return any(isinstance(node, ast.Attribute) and node.attr in ("backward", "grad") for node in nodes)
 
-def _mentions_backward(record: Record) -> bool:
-    """In code that was not followed."""
-    skipped = {statement for gap in record.gaps for statement in gap.block}
-    nodes = (node for statement in skipped for node in ast.walk(statement))
-    return any(isinstance(node, ast.Attribute) and node.attr in ("backward", "grad") for node in nodes)
+    @cached_property
+    def _out_of_sight(self) -> set[Node]:
+        """The nodes that code out of sight could run."""
+        kept = {
+            reached.handle.tensor.node: None
+            for reached in self.study.exposure.everything()
+            if reached.kept and reached.gap.kind != "handler"
+        }
+        graphs = [reach(Edge(0, None, node) for node in kept if node and node.edges)]
+        graphs += [self.passes.nodes(other) for other in self.record.backwards if not other.real]
+        return {node for graph in graphs for node in graph if node.edges}
 
 
 @dataclass(frozen=True)

@@ -63,25 +63,26 @@ class KeepsWorkingRuns(Obligation):
         record, backward = self.case.record, self.case.backward
         if not record.spent:
             return None
-        own = signature(backward.run)
-        rounds = sum(signature(other.run) == own for other in self.case.passes.real)
+        rounds = len(self.case.passes.rounds(backward))
         loops = [run for run in backward.run.stack() if isinstance(run.node, ast.For | ast.While)]
         return None if rounds > 1 or (loops and loops[-1].end < record.end) else record.spent
 
     def _may_end_in_time(self) -> Gap | None:
         """A round goes back into the one before it and need not fail, so only a third is bound to."""
         case, passes = self.case, self.case.passes
-        own = signature(case.backward.run)
-        failing = {f.backward for f in case.study.stale if isinstance(f, Freed) or f.save.on_every_device}
-        rounds = (b for b in passes.real if signature(b.run) == own)
-        working = list(takewhile(lambda backward: backward not in failing, rounds))
+
+        def works(backward: Backward) -> bool:
+            faults = case.study.failing.get(backward, ())
+            return not any(isinstance(fault, Freed) or fault.save.on_every_device for fault in faults)
+
+        working = list(takewhile(works, passes.rounds(case.backward)))
         if not any(
             node.edges
             for one, two in pairwise(working)
             for node in passes.nodes(one).keys() & passes.nodes(two)
         ):
             return None
-        unknown = {gap.run: gap for gap in case.record.gaps if gap.kind in ("count", "length")}
+        unknown = {gap.run: gap for gap in case.study.gaps_of("count", "length")}
         loops = [run for run in case.backward.run.stack() if isinstance(run.node, ast.For | ast.While)]
         return unknown[loops[-1]] if loops and all(run in unknown for run in loops) else None
 
@@ -102,7 +103,8 @@ class KeepsWorkingRuns(Obligation):
 
 def first_change(case: StaleCase, severed: Severed) -> Run | None:
     """The first backward in which a gradient that is used would change without these edges."""
-    return next((b.run for b in case.passes.real if case.passes.loses_gradient(b, severed)), None)
+    cut = (backward for backward in case.passes.through(severed) if backward.real)
+    return next((backward.run for backward in cut if case.passes.loses_gradient(backward, severed)), None)
 
 
 @dataclass(frozen=True)
@@ -117,8 +119,7 @@ class FailsWhereRepeated(Obligation):
 
     def objection(self) -> Objection | None:
         case, study = self.case, self.case.study
-        failing = {fault.backward for fault in study.stale}
-        own = [backward for backward in case.passes.real if backward.site is case.backward.site]
+        failing, own = study.failing, case.passes.executions(case.backward)
         for moment in self.moments:
             following = next(iter(between(own, moment, case.record.end)), None)
             if following and following not in failing and self._takes_numbers(following):

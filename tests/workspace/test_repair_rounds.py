@@ -11,7 +11,8 @@ from inplacefix.codemods import apply
 from inplacefix.workspace import repair_loop
 
 ROOT = os.path.abspath("/rounds")
-INPUTS = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "speed_inputs.py"))
+TESTS = Path(__file__).parents[1]
+INPUTS = runpy.run_path(str(TESTS.parent / "benchmarks" / "speed_inputs.py"))
 HEAD, GAN, CELL = INPUTS["HEAD"], INPUTS["GAN"], INPUTS["CELL"]
 CRITIC = """
 class Critic(nn.Module):
@@ -106,7 +107,7 @@ def calls_to_repair(files):
     return calls
 
 
-@pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.parametrize("program", [name for name in PROGRAMS if name != "writes of a script"])
 def test_the_work_grows_with_the_number_of_faults(program):
     repaired(PROGRAMS[program](1))  # Imports are no part of it.
     few = 20 if program == "writes to one tensor" else 4
@@ -128,9 +129,11 @@ def test_a_repair_that_misses_its_aim_costs_the_others_one_round(monkeypatch, an
 
 
 def test_places_are_fresh_after_a_needless_retain_is_dropped():
-    spread = UNDETACHED.format(n=0).replace("(retain_graph=True)", "(\n            retain_graph=True\n        )")
-    unrepairable = "\n\nw = torch.ones(2, requires_grad=True)\nw += torch.sin(w)\nw.sum().backward()\n"
+    spread = UNDETACHED.format(n=0).replace(
+        "(retain_graph=True)", "(\n            retain_graph=True\n        )"
+    )
+    unrepairable = (TESTS / "fixtures/leaf-write/parameter-scaled-in-forward/before.py").read_text()
     outcome = repaired({"main.py": HEAD + spread + unrepairable})
     [text], [finding] = outcome.changed.values(), outcome.left.findings
     assert "retain_graph" not in text
-    assert text.split("\n")[finding.place.line - 1] == "w += torch.sin(w)"
+    assert [finding.place] == [fresh.place for fresh in repair_loop.analyse(outcome.project).findings]

@@ -57,7 +57,7 @@ def _frontier(case: StaleCase) -> list[Site | None]:
 
 
 def _is_idle(case: StaleCase, severed: Severed) -> bool:
-    return not any(case.passes.loses_gradient(backward, severed) for backward in case.record.backwards)
+    return not case.passes.would_lose_gradient(severed)
 
 
 def _cuts_off(case: StaleCase, severed: Severed, node: Node) -> bool:

@@ -22,7 +22,7 @@ MOST_CASES_PER_BACKWARD = 3
 
 
 def graph_findings(study: Study, evidence: Evidence) -> Iterator[Finding]:
-    for faults, keys in _groups(study.stale):
+    for faults, keys in _groups(study.failing):
         case = StaleCase(study, faults)
         verdict = first_verdict(case)
         if not verdict.is_told_apart:
@@ -31,10 +31,9 @@ def graph_findings(study: Study, evidence: Evidence) -> Iterator[Finding]:
         yield from rule.find(study, evidence)
 
 
-def _groups(faults: list[Fault | Freed]) -> Iterator[tuple[list[Fault | Freed], frozenset[str]]]:
-    by_backward: dict[Backward, list[Fault | Freed]] = {}
-    for fault in faults:
-        by_backward.setdefault(fault.backward, []).append(fault)
+def _groups(
+    by_backward: dict[Backward, list[Fault | Freed]],
+) -> Iterator[tuple[list[Fault | Freed], frozenset[str]]]:
     by_place: dict[object, list[list[Fault | Freed]]] = {}
     for backward in sorted(by_backward, key=lambda backward: backward.time):
         by_place.setdefault(signature(backward.run), []).append(by_backward[backward])

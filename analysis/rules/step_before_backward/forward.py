@@ -53,12 +53,6 @@ class Forward(ForwardSlice):
         assert isinstance(anchor, ast.stmt)
         block = source.block_of(anchor)
         scope = source.scope_of(anchor)
-        reads = [n for n in ast.walk(scope) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)]
-        reads += [
-            n.target
-            for n in ast.walk(scope)
-            if isinstance(n, ast.AugAssign) and isinstance(n.target, ast.Name)
-        ]
         first_after = (anchor.end_lineno or 0) + 1 if self.after else anchor.lineno
         moved: list[Run] = []
         for unit in reversed(self.units):
@@ -74,9 +68,10 @@ class Forward(ForwardSlice):
             names = names_in([node], ast.Store)
             inside = [source.span(other.node) for other in (*moved, unit)]
             lines = [
-                r.lineno
-                for r in reads
-                if r.id in names and not any(s.line <= r.lineno <= s.end_line for s in inside)
+                read.lineno
+                for name in names
+                for read in source.reads(scope, name)
+                if not any(span.line <= read.lineno <= span.end_line for span in inside)
             ]
             if own_block is block:
                 unused = not any(node.lineno <= line < first_after for line in lines)

@@ -12,7 +12,7 @@ from ...record.graph import ITEMS, Access, Node, Tensor, tensors_in
 from ...record.history import between, during, is_compound, signature
 from ...record.values import Function
 from ...safety.repeats import other_reader
-from ...source import Source, names_in
+from ...source import Source, names_in, walk
 from ..stored_graph.constant_uses import SUMS
 from .forward_slice import ForwardSlice, covered
 
@@ -26,7 +26,7 @@ class FreshNames:
         case, units = forward.case, forward.units
         self.moment = forward.moment(forward.anchor)
         own = signature(case.backward.run)
-        rounds = [b for b in case.passes.real if b.time > self.moment and signature(b.run) == own]
+        rounds = [backward for backward in case.passes.rounds(case.backward) if backward.time > self.moment]
         # The loads that lead to this loss.
         self.feeding = set(loads_behind(case.history, [b.run for b in rounds], units[0].start))
         others = (
@@ -87,14 +87,10 @@ class FreshNames:
         source, anchor = self.forward.source, self.forward.anchor.node
         later = (
             n
-            for n in _mentions(source.scope_of(anchor), store.key)
+            for n in source.reads(source.scope_of(anchor), str(store.key))
             if n.lineno >= getattr(anchor, "lineno", 0)
         )
-        return any(
-            _statement_of(source, node) not in self.case.history.runs_of
-            for node in later
-            if isinstance(node.ctx, ast.Load)
-        )
+        return any(_statement_of(source, node) not in self.case.history.runs_of for node in later)
 
     def edits(self) -> tuple[Renames, list[Substitute], list[Access]]:
         """The new names in the repeat, those in the rest of the loss, and the stores that get none."""
@@ -108,7 +104,7 @@ class FreshNames:
             if inside is None or after is None:
                 continue
             is_unused = not after and all(isinstance(node.ctx, ast.Store) for node in inside)
-            is_free = "_" not in names_in([source.scope_of(anchor)], ast.Load)
+            is_free = not source.reads(source.scope_of(anchor), "_")
             fresh = "_" if is_unused and is_free else source.fresh_name(f"new_{name}", anchor)
             renames += [(source.span(node), fresh) for node in inside]
             substitutions += [Substitute(source.path, source.span(node), fresh) for node in after]
@@ -157,7 +153,7 @@ class FreshNames:
 
 
 def _mentions(code: ast.AST, name: Hashable) -> list[ast.Name]:
-    return [node for node in ast.walk(code) if isinstance(node, ast.Name) and node.id == name]
+    return [node for node in walk(code) if isinstance(node, ast.Name) and node.id == name]
 
 
 def _statement_of(source: Source, node: ast.AST) -> ast.AST | None:

@@ -23,7 +23,7 @@ from ...source import Source, inner_statements
 
 def is_shared_helper(case: StaleCase) -> bool:
     """Whether the same `.backward()` serves several losses."""
-    return len({signature(b.run) for b in case.passes.real if b.site is case.backward.site}) > 1
+    return len({signature(b.run) for b in case.passes.executions(case.backward)}) > 1
 
 
 def narrower_backward(case: StaleCase) -> Iterator[Proposal]:
@@ -74,7 +74,7 @@ def _trained(case: StaleCase, backward: Backward) -> set[Tensor]:
 
 
 def _executions(case: StaleCase) -> list[Backward]:
-    return [b for b in case.passes.real if b.site is case.backward.site and _optimizers(case, b)]
+    return [b for b in case.passes.executions(case.backward) if _optimizers(case, b)]
 
 
 def _inputs(case: StaleCase) -> str | None:

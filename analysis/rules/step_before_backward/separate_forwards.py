@@ -50,10 +50,12 @@ def separate_forwards(case: StaleCase) -> tuple[list[Proposal], list[Proposal], 
 
 def _derived_weights(case: StaleCase) -> set[Node]:
     """Such as `log_std.exp()` above a loop that steps: torch lets it pass, but it would never change."""
+    if not case.earlier_rounds:
+        return set()
     stepped = {leaf for step in between(case.record.steps, 0, case.backward.time) for leaf in step.leaves}
     return {
         node
-        for node in (case.nodes if case.earlier_rounds else ())
+        for node in case.nodes
         if node in case.passes.nodes(case.earlier_rounds[0])
         and {save.what for save in node.saves} == {"output"}
         and all(edge.node.leaf in stepped for edge in node.edges)

@@ -80,7 +80,7 @@ def written_variable(write: Write) -> ast.expr | None:
 def _uses_target(write: Write) -> bool:
     """Whether the statement itself saves or writes the tensor, so that a clone above it is no help."""
     storage = write.handle.tensor.storage
-    if any(other is not write and write.run.covers(other.time) for other in storage.memory.writes):
+    if any(other is not write for other in during(storage.memory.writes, write.run)):
         return True
     pending = [write.handle.tensor.node] if write.handle.tensor.node else []
     pending += [h.tensor.node for value in write.operands for _, h in tensors_in(value) if h.tensor.node]

@@ -50,8 +50,9 @@ class Planner:
         """A clone between each save and the write; every alias that the write must reach is kept."""
         routes = [_route(fault.save.handle, fault.write) for fault in self.faults]
         routes += [[handle for handle in _route(None, write) if handle.piece] for write in self.forbidden]
-        chosen = dict(found for route in routes if (found := self._first_clone(route)))
-        if routes and all(self._first_clone(route) for route in routes):
+        clones = [self._first_clone(route) for route in routes]
+        if clones and all(clones):
+            chosen = dict(filter(None, clones))
             names = " and ".join(dict.fromkeys(wording.quote(handle.run, handle.site) for handle in chosen))
             yield together(chosen.values(), f"clone {names}, so that the write misses what was saved.")
 
@@ -63,12 +64,21 @@ class Planner:
         """The first that the gate would pass, or failing that the first that it would not refuse."""
         doubted = None
         for handle in route:
-            if clone := self._clone_at(handle):
-                for repair in gate.judge([clone], self.evidence).repairs:
-                    if repair.safe:
-                        return handle, clone
-                    doubted = doubted or (handle, clone)
+            for clone, is_safe in self._judged_clone(handle):
+                if is_safe:
+                    return handle, clone
+                doubted = doubted or (handle, clone)
         return doubted
+
+    def _judged_clone(self, handle: Handle) -> list[tuple[Proposal, bool]]:
+        """Empty where the gate refuses it. The executions and the writes that meet at a place share this."""
+        key = "clone", handle.site, handle.run.node
+        if key not in self.study.memo:
+            clone = self._clone_at(handle)
+            repairs = gate.judge([clone], self.evidence).repairs if clone else ()
+            self.study.memo[key] = [(clone, repair.safe) for repair in repairs]
+        judged: list[tuple[Proposal, bool]] = self.study.memo[key]
+        return judged
 
     def _clone_at(self, handle: Handle) -> Proposal | None:
         site, source, statement = handle.site, handle.run.frame.source, handle.run.node
@@ -93,15 +103,19 @@ class Planner:
 
 def _route(saved: Handle | None, write: Write) -> list[Handle]:
     """The handles between a save and a write, nearest the save first."""
-    down = [
-        handle for handle in write.handle.lineage() if handle.tensor.storage is write.handle.tensor.storage
-    ]
-    shared = set(down)
-    up = []
-    for handle in saved.lineage() if saved else ():
-        if handle in shared:
-            down = down[: down.index(handle)]
-            break
-        up.append(handle)
+    up: list[Handle] = []
+    down: list[Handle] = []
+    written: Handle | None = write.handle
+    # A parent is older than its child, so the later of the two steps back until they meet.
+    while saved or written:
+        if saved and (not written or saved.time > written.time):
+            up.append(saved)
+            saved = saved.parent
+        elif written:
+            shares_version = written.tensor.storage is write.handle.tensor.storage
+            if shares_version and written is saved:
+                break
+            down += [written] * shares_version
+            written = written.parent
     # A clone of the write's own target would throw the write away.
     return up + [handle for handle in down[::-1] if handle.run is not write.run or write.kind == "flag"]
