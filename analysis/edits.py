@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True, order=True)
-class Span:
+class Span(NamedTuple):
     """The extent of one ast node. Lines count from 1, columns from 0 and in characters."""
 
     line: int
@@ -15,17 +15,30 @@ class Span:
     end_column: int
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Edit:
+    """A value, never changed once made. Generating these methods for each kind would slow every start."""
+
     path: str
     span: Span
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash((self.path, self.span))
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+        )
 
 
 class Rebind(Edit):
     """`y += x` becomes `y = y + x`. The span is the statement."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class OutOfPlace(Edit):
     """`y.tanh_()` becomes `y.tanh()`. The span is the call, or the outermost call of a chain.
 
@@ -37,7 +50,7 @@ class OutOfPlace(Edit):
     assign_to: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Where(Edit):
     """`v[mask] = 0` becomes `v = torch.where(mask, torch.zeros_like(v), v)`. The span is the statement.
 
@@ -50,7 +63,7 @@ class Where(Edit):
     mask_name: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class CloneBeforeWrite(Edit):
     """`t = t.clone()` goes before the statement at the span, which writes to `target`.
 
@@ -65,7 +78,7 @@ class CloneAtSave(Edit):
     """The expression at the span gets `.clone()`."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Detach(Edit):
     """The expression at the span gets `.detach()`, with `replaces_clone` in place of its last `.clone()`."""
 
@@ -76,7 +89,7 @@ class FlagOff(Edit):
     """The literal at the span, an `inplace` flag, becomes False."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class ReassignDetach(Edit):
     """The statement `hid.detach().to(dev)` at the span becomes `hid = hid.detach().to(dev)`.
 
@@ -88,7 +101,7 @@ class ReassignDetach(Edit):
     others: tuple[Span, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Relocate(Edit):
     """Statements are repeated before, or after, the statement at the span, in the order given.
 
@@ -103,7 +116,7 @@ class Relocate(Edit):
     renames: tuple[tuple[Span, str], ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Insert(Edit):
     """New simple statements go before, or after, the statement at the span, which may be compound."""
 
@@ -111,14 +124,14 @@ class Insert(Edit):
     after: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Substitute(Edit):
     """The expression at the span gives way to `code`, a name or a call."""
 
     code: str
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class SetKeyword(Edit):
     """The call at the span gets `name=value`, or loses that keyword where the value is None."""
 
@@ -126,7 +139,7 @@ class SetKeyword(Edit):
     value: str | None
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Enclose(Edit):
     """The whole statements in the span, neighbours in one block, go under `with context:`."""
 

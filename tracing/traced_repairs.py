@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import zip_longest
 
 from ..analysis.findings import Claim, Repair
@@ -69,12 +69,8 @@ def _at_the_write(
     # A layer or a library writes to what it is given.
     for call in (node for node in file.nodes(frame) if isinstance(node, ast.Call) and site.kind == "flag"):
         for argument in operands_of(call, receiver=False):
-            yield (
-                replace(
-                    clone_expression(file, argument), summary=f"pass a clone of `{file.code(argument)}`."
-                ),
-                argument,
-            )
+            summary = f"pass a clone of `{file.code(argument)}`."
+            yield clone_expression(file, argument)._replace(summary=summary), argument
 
 
 def _clones_at_saves(

@@ -27,11 +27,15 @@ class Diagnosis:
         trains = study.stale or record.discards or any(backward.retains for backward in study.passes.real)
         if reported or trains:
             from ..safety.evidence import RecordEvidence
-            from .graphs.report import graph_findings
-            from .writes.write_findings import write_finding
 
             evidence = RecordEvidence(study)
+        if reported:
+            from .writes.write_findings import write_finding
+
             self.findings += [write_finding(study, evidence, *group) for group in reported]
+        if trains:
+            from .graphs.report import graph_findings
+
             self.findings += graph_findings(study, evidence)
         self.note_places |= {finding.place for finding in self.findings if finding.severity == "note"}
 

@@ -1,4 +1,7 @@
-"""What a rule consists of. Its `rule.py` defines `RULE`, and fills in the parts that it needs."""
+"""What a rule consists of. Its `rule.py` defines `RULE`, and fills in the parts that it needs.
+
+Every `rule.py` is loaded for the first finding, so a large one imports its repairs only when it is asked.
+"""
 
 from __future__ import annotations
 
@@ -43,7 +46,7 @@ class Cause(NamedTuple):
     explain: Callable[[StaleCase], Verdict | None]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Rule:
     name: str
     # Rules are asked, and their findings mended, lowest rank first.

@@ -13,7 +13,7 @@ from .obligations import Objection, Obligation
 FEW_LAYERS = 3
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class CopiesLittle(Obligation):
     kind = "copies"
     record: Record

@@ -15,7 +15,7 @@ from .obligations import Objection, Obligation
 CUTS_LEARNING = Objection("it cuts a path along which weights now learn")
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class WasMeantToBeKept(Obligation):
     kind = "gradient"
     study: Study

@@ -81,7 +81,7 @@ def _handed_over(study: Study) -> list[tuple[Edge, Gap]]:
     return graphs
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class CutsIdlePath(Obligation):
     kind = "gradient"
     study: Study
@@ -91,7 +91,7 @@ class CutsIdlePath(Obligation):
         return objection_to_cutting(self.study, self.severed)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class LeavesOutIdleWeights(Obligation):
     """For `inputs=`: each execution of the backward with the leaves that it is limited to."""
 
@@ -111,7 +111,7 @@ class LeavesOutIdleWeights(Obligation):
         return None
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class CutsOnlyStaleTerms(Obligation):
     """For a constant or a state: the terms that go were stale, and each network still learns from data."""
 

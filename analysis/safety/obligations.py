@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol
 
 from ..edits import Edit
@@ -34,7 +34,7 @@ class Evidence(Protocol):
     def objection(self, claim: Claim) -> Objection | None: ...
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Unmet(Obligation):
     """What the rule itself knows to be a guess at intent, or a cost."""
 
@@ -45,8 +45,7 @@ class Unmet(Obligation):
         return Objection(self.reason)
 
 
-@dataclass(frozen=True)
-class Proposal:
+class Proposal(NamedTuple):
     summary: str
     edits: tuple[Edit, ...]
     obligations: Owed
@@ -54,4 +53,4 @@ class Proposal:
     keeps_losses: bool = True
 
     def owing(self, *more: Claim | Obligation) -> Proposal:
-        return replace(self, obligations=(*self.obligations, *more))
+        return self._replace(obligations=(*self.obligations, *more))

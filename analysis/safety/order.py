@@ -13,7 +13,7 @@ from ..record.weights import held_weights
 from .obligations import Objection, Obligation
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class NothingSeesTheOrder(Obligation):
     kind = "order"
     study: Study

@@ -15,7 +15,7 @@ from ..source import detached_operand, dotted
 from .obligations import Objection, Obligation
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Repeatable(Obligation):
     kind = "repeat"
     study: Study
@@ -61,7 +61,7 @@ class Repeatable(Obligation):
         return ""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class KeepsOtherReaders(Obligation):
     """What the repeat sets again, and is no part of the repaired loss alone, is not read afterwards."""
 

@@ -14,7 +14,7 @@ from ..record.values import Frame, Run
 from .obligations import Objection, Obligation
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class ResetIsUnnoticed(Obligation):
     kind = "unread"
     case: StaleCase

@@ -58,7 +58,7 @@ class Retains:
         return {node for graph in graphs for node in graph if node.edges}
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class SharesGraph(Obligation):
     """Two backwards are seen to share nodes, and the later one runs into no step."""
 

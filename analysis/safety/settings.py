@@ -21,7 +21,7 @@ from .obligations import Objection, Obligation
 FROZEN = "a setting may freeze these weights"
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class KeepsWorkingRuns(Obligation):
     """Most edits change nothing unless the fault occurs. The others owe that it is bound to."""
 
@@ -107,7 +107,7 @@ def first_change(case: StaleCase, severed: Severed) -> Run | None:
     return next((backward.run for backward in cut if case.passes.loses_gradient(backward, severed)), None)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class FailsWhereRepeated(Obligation):
     """A repeat sees the stepped weights. A loss that takes its result only as a number works without that."""
 

@@ -11,7 +11,7 @@ from ..record.values import Const, Seq, Value, options_of
 from .obligations import Objection, Obligation
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class HoldsTensors(Obligation):
     """What a callee out of sight returns for a state has the form of the state that it was first given."""
 

@@ -5,16 +5,18 @@ from __future__ import annotations
 import ast
 
 from ... import conventions
-from ...engine import calls, containers, loops
+from ...engine import calls, containers, loops, scalars, statements
 from ...engine.machine import Machine
 from ...record.graph import Backward, Edge, Handle, NetworkCall, Step, Tensor
-from ...record.values import NONE, Args, Const, Dict, Instance, Plain, Seq, Value, constant, options_of
+from ...record.values import NONE, TRUE, Args, Const, Dict, Instance, Plain, Seq, Value, constant, options_of
 from ...record.weights import related_weights
+from ...source import dotted
 from .. import unseen
 from . import networks, tensorhood, tensors, writes
 
 OPTIMIZER = "Optimizer"
 FUSED = "<fused>"
+REEVALUATES = "<reevaluates>"
 SCALER = "GradScaler"
 SCHEDULER = "Scheduler"
 
@@ -65,6 +67,28 @@ def new_optimizer(m: Machine, instance: Instance, args: Args) -> None:
     m.record.optimizers.append(instance)
     _add_parameters(m, instance, args.get(0, "params") or NONE)
     m.put(instance, FUSED, args.keywords.get("fused", NONE))
+    if _is_lbfgs(m, instance):
+        m.put(instance, REEVALUATES, _reevaluates(m, args))
+
+
+def _is_lbfgs(m: Machine, optimizer: Instance) -> bool:
+    """Of torch's optimizers, only this one calls its closure again after it has changed the weights."""
+    if optimizer.cls:
+        names = [base for cls in (optimizer.cls, *optimizer.cls.ancestors) for base in cls.foreign]
+    else:
+        calls_made = (node for node in ast.walk(m.run.node) if isinstance(node, ast.Call))
+        names = [dotted(call.func) or "" for call in calls_made]
+    return any(name.rpartition(".")[2] == "LBFGS" for name in names)
+
+
+def _reevaluates(m: Machine, args: Args) -> Value:
+    """It does, unless it makes one iteration with no line search."""
+    iterations, search = args.get(2, "max_iter"), args.get(7, "line_search_fn")
+    if isinstance(constant(search), str) or (iterations is None and not args.vague):
+        return TRUE
+    if iterations is None or (search is not None and constant(search, "?") is not None):
+        return TRUE if constant(iterations, 0) > 1 else Plain()
+    return scalars.compare(m, ast.Gt, iterations, Const(1))
 
 
 def _add_parameters(m: Machine, optimizer: Instance, given: Value) -> None:
@@ -92,10 +116,7 @@ def optimizer_method(m: Machine, optimizer: Instance, name: str, args: Args, sit
     if name in ("step", "zero_grad") and not leaves:
         return _by_convention(m, optimizer, name, _receiver_text(m, site), site)
     if name == "step":
-        closure = args.get(0, "closure")
-        result = calls.call(m, closure, Args(), site) if closure and closure is not NONE else NONE
-        step(m, optimizer, leaves, site)
-        return result
+        return _step_with(m, optimizer, leaves, args.get(0, "closure") or NONE, site)
     if name == "zero_grad":
         if constant(args.get(0, "set_to_none") or Const(True)) is not True:
             m.record.traits.add("keeps-zero-gradients")
@@ -103,6 +124,22 @@ def optimizer_method(m: Machine, optimizer: Instance, name: str, args: Args, sit
     elif name == "add_param_group":
         _add_parameters(m, optimizer, args.first())
     return m.unknown()
+
+
+def _step_with(m: Machine, optimizer: Instance, leaves: list[Tensor], closure: Value, site: ast.AST) -> Value:
+    def iteration() -> Value:
+        loss = NONE if closure is NONE else calls.call(m, closure, Args(), site)
+        step(m, optimizer, leaves, site)
+        return loss
+
+    result = iteration()
+    if closure is not NONE and REEVALUATES in optimizer.slots:
+        again = scalars.truth(m, m.merge(optimizer.slots[REEVALUATES]))
+        if not isinstance(again, bool):
+            statements.branch(m, again, lambda: bool(iteration()), lambda: True)
+        elif again:
+            iteration()
+    return result
 
 
 def step(m: Machine, owner: Value, leaves: list[Tensor], site: ast.AST, named: str | None = None) -> None:

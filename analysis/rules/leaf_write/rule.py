@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import chain, islice, takewhile
 
 from ...edits import Enclose, Span, joined
@@ -49,9 +48,9 @@ def _proposals(planner: Planner) -> Iterator[Proposal]:
     elif is_forward_step(record, write) and isinstance(getattr(write.site, "target", None), ast.Name):
         # Only a local name is rebound, and the next call starts from the weights again.
         unsure = Unmet("the write may have been meant to change the weights")
-        others = (replace(p, obligations=(unsure,)) for p in islice(rewrites(site), 1))
+        others = (p._replace(obligations=(unsure,)) for p in islice(rewrites(site), 1))
     # What is written now joins the graph, so more weights learn than before.
-    yield from (replace(proposal, keeps_losses=False) for proposal in others)
+    yield from (proposal._replace(keeps_losses=False) for proposal in others)
 
 
 def _with_neighbours(record: Record, write: Write) -> Span:

@@ -31,8 +31,8 @@ class ForwardSlice:
     def __init__(self, case: StaleCase, anchor: Run, after: bool, statements: list[Run], lift: bool) -> None:
         self.case, self.record, self.history = case, case.record, case.history
         self.anchor, self.after, self.lift = anchor, after, lift
-        self.frame, self.source = anchor.frame, anchor.frame.source
-        self.around = set(self.source.ancestors(anchor.node))
+        self.frame, self.source = self._home(anchor), anchor.frame.source
+        self.around = self._surroundings()
         self.units: list[Run] = []
         for run in statements:
             self._add(run)
@@ -44,6 +44,13 @@ class ForwardSlice:
         self.stepped_at: list[Run] = []
         for run in self.history.runs_of[anchor.node]:
             self._check_at(run)
+
+    def _home(self, anchor: Run) -> Frame:
+        """The frame in which the statements first ran."""
+        return anchor.frame
+
+    def _surroundings(self) -> set[ast.AST]:
+        return set(self.source.ancestors(self.anchor.node))
 
     def _unit_of(self, run: Run) -> Run:
         """A statement under an `if` or `with` is repeated with it. One in a loop may be taken out alone."""
@@ -178,12 +185,10 @@ class ForwardSlice:
         return used
 
     def _check_at(self, anchor: Run) -> None:
-        moment = self.moment(anchor)
+        moment, home = self.moment(anchor), self._home(anchor)
         units: list[Run] = []
         for unit in self.units:
-            earlier = [
-                r for r in self.history.runs_of[unit.node] if r.frame is anchor.frame and r.end < moment
-            ]
+            earlier = [r for r in self.history.runs_of[unit.node] if r.frame is home and r.end < moment]
             if (
                 not earlier
                 or not self._always_precedes(earlier[-1], anchor)
@@ -191,7 +196,7 @@ class ForwardSlice:
             ):
                 raise Obstacle(f"{wording.quote(unit)} has not always run by then")
             units.append(earlier[-1])
-        self.frame = anchor.frame
+        self.frame = home
         if sorted(units, key=lambda unit: unit.start) != units or self._missing_definition(units, anchor):
             raise Obstacle("its inputs have changed by then")
         if any(self._uses_written_weights(unit, anchor) for unit in units):
@@ -201,7 +206,7 @@ class ForwardSlice:
             for store in during(self.record.stores, unit):
                 if store.holder.born < unit.start and store.key != ITEMS:
                     self._check_not_clobbered(store, units, anchor)
-        self.frame = self.anchor.frame
+        self.frame = self._home(self.anchor)
 
     def _always_precedes(self, unit: Run, anchor: Run) -> bool:
         return (

@@ -11,6 +11,7 @@ from ...record.passes import leading_to
 from ...record.stale_case import StaleCase
 from ...record.values import Frame, Run
 from ...safety.obligations import Proposal
+from .closures import closure_call, in_closure
 from .forward import whole_forward
 from .forward_slice import Obstacle
 
@@ -25,15 +26,20 @@ def separate_forwards(case: StaleCase) -> tuple[list[Proposal], list[Proposal], 
     obstacle = "the forward, the step and the backward are not in one function"
     if any(crossing.store and crossing.store.key == ITEMS for crossing in case.crossings):
         return [], [], "the results wait in a list, and their inputs are gone"
+    runs = [node.run for node in old]
+    runs += [
+        h.run
+        for _, e in case.tainted_edges()
+        if e.handle
+        for h in e.handle.journey()
+        if h.time < case.last.time
+    ]
+    if call := closure_call(case):
+        try:
+            return [in_closure(case, call, runs)], [], obstacle
+        except Obstacle as reason:
+            return [], [], str(reason)
     for frame in frames[:1]:
-        runs = [node.run for node in old]
-        runs += [
-            h.run
-            for _, e in case.tainted_edges()
-            if e.handle
-            for h in e.handle.journey()
-            if h.time < case.last.time
-        ]
         statements = list(dict.fromkeys(inner for run in runs if (inner := run.within(frame))))
         for anchor, after in _anchors(case, frame, statements):
             for lift in (False, True):

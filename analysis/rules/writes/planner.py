@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from dataclasses import replace
 
 from ...edits import Insert
 from ...record import wording
@@ -58,7 +57,7 @@ class Planner:
 
     def clone_on_the_way(self, write: Write, summary: str) -> Iterator[Proposal]:
         if found := self._first_clone(_route(None, write)[::-1]):
-            yield replace(found[1], summary=summary)
+            yield found[1]._replace(summary=summary)
 
     def _first_clone(self, route: list[Handle]) -> tuple[Handle, Proposal] | None:
         """The first that the gate would pass, or failing that the first that it would not refuse."""

@@ -22,7 +22,7 @@ class Mask(NamedTuple):
     missing_dims: int | None
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class WriteSite:
     source: Source
     statement: ast.AST
