@@ -1,7 +1,8 @@
 """When cyclic garbage is collected.
 
 The record of a run is full of cycles. Trees have none, but are so many small objects that Python's own
-schedule, which scans them again and again, doubles the time of an analysis.
+schedule, which scans them again and again, doubles the time of an analysis. So nothing is collected until
+memory requires it, which on most projects is never.
 """
 
 from __future__ import annotations
@@ -9,9 +10,6 @@ from __future__ import annotations
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-# Bounds what the runs of one file leave behind. An event takes some 350 bytes.
-UNSWEPT_EVENTS = 300_000
 
 _owns_process = False
 _unswept = 0
@@ -26,33 +24,43 @@ def own_process() -> None:
 
 @contextmanager
 def paused() -> Iterator[None]:
+    """Python's own schedule takes over again afterwards, unless the process is ours."""
+    global _unswept
     collecting = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
         if collecting:
+            _unswept = 0
             gc.enable()
-
-
-@contextmanager
-def never_scanned() -> Iterator[None]:
-    """Frees what earlier files left, and hides from later sweeps what is made inside."""
-    if _owns_process:
-        _sweep()
-    yield
-    if _owns_process:
-        gc.freeze()
 
 
 def count(events: int) -> None:
     global _unswept
     _unswept += events
-    if _unswept > UNSWEPT_EVENTS:
-        _sweep()
 
 
-def _sweep() -> None:
+def unswept() -> int:
+    """The events of the records that were made since the last sweep."""
+    return _unswept
+
+
+def sweep() -> None:
     global _unswept
     _unswept = 0
     gc.collect(1)
+
+
+def hide_from_sweeps() -> None:
+    """For the trees made since the last sweep. A record that was hidden with them would never be freed."""
+    if _owns_process and not _unswept:
+        gc.freeze()
+
+
+def leave_to_parent() -> None:
+    """For a forked worker. To scan what it has inherited would be to copy it."""
+    global _unswept
+    _unswept = 0
+    own_process()
+    gc.freeze()

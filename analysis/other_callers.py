@@ -2,44 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from .driver import run_entry
-from .entries import Entry, routines
-from .findings import Claim, Finding
+from .claim_sites import Site, claims_of, code_at, code_run_by
+from .entries import Entry
+from .examiner import Query, Reply
+from .findings import Claim, Finding, Repair
 from .project import Project
-from .record.study import Study
-from .safety import gate
-from .safety.evidence import RecordEvidence
-from .safety.obligations import Objection
-from .workers import TRAINING_WEIGHT, map_in_order
 
 
 def confirmed_everywhere(
-    project: Project, findings: list[Finding], reached: Mapping[Entry, frozenset[tuple[str, int]]], jobs: int
+    project: Project,
+    findings: list[Finding],
+    reached: Mapping[Entry, frozenset[Site]],
+    idle_scripts: Mapping[Entry, tuple[str, ...]],
+    ask: Callable[[list[Query]], Sequence[Sequence[Reply | None]]],
 ) -> list[Finding]:
-    """Puts each claim to every entry that runs its code, and drops the repairs that edit a file not given."""
-    shared: dict[Entry, list[Claim]] = {}
-    for claim in dict.fromkeys(
-        c for finding in findings for repair in finding.repairs for c in repair.claims
-    ):
-        callers = _entries_at(project, claim, reached)
-        for entry in callers if len(callers) > 1 else ():
-            shared.setdefault(entry, []).append(claim)
+    """Puts each claim to every entry that runs its code, and drops the repairs that edit a file not given.
 
-    def ask(entry: Entry) -> list[tuple[Claim, Objection]]:
-        evidence = RecordEvidence(Study(run_entry(project, project.parse(entry.path), entry)[0]))
-        return [(claim, objection) for claim in shared[entry] if (objection := evidence.objection(claim))]
-
-    size = sum(len(project.texts[entry.path]) * TRAINING_WEIGHT for entry in shared if entry.trains)
-    raised = [pair for own in map_in_order(ask, list(shared), jobs, size) for pair in own]
-    objections = dict(sorted(raised, key=lambda pair: pair[1].is_seen))
-
+    `idle_scripts` were not run so far. Each comes with the files and folders whose code it may run.
+    """
+    queries = _queries(project, findings, reached)
+    for script, may_run in idle_scripts.items():
+        if near := tuple(claim for claim in claims_of(findings) if claim.path.startswith(may_run)):
+            queries.append((script, near))
+    raised = [
+        (claim, reply)
+        for (_, claims), replies in zip(queries, ask(queries), strict=True)
+        for claim, reply in zip(claims, replies, strict=True)
+        if reply
+    ]
+    reconsidered = _reconsidering(dict(sorted(raised, key=lambda pair: pair[1][1])))
     confirmed = []
     for finding in findings:
         given = (r for r in finding.repairs if all(edit.path in project.texts for edit in r.edits))
-        judged = filter(None, (gate.reconsider(repair, objections) for repair in given))
+        judged = filter(None, map(reconsidered, given))
         repairs = tuple(repair for repair in judged if repair.safe or finding.severity != "note")
         if finding.repairs and not repairs:
             if finding.rule == "needless-retain-graph":
@@ -55,15 +53,27 @@ def confirmed_everywhere(
     return confirmed
 
 
-def _entries_at(
-    project: Project, claim: Claim, reached: Mapping[Entry, frozenset[tuple[str, int]]]
-) -> list[Entry]:
-    """Those that ran the function around the claim. At the top level, those that ran any of its file."""
-    around = (r.node for r in routines(project.parse(claim.path)))
-    line = next((n.lineno for n in around if n.lineno <= claim.span.line <= (n.end_lineno or 0)), None)
-    return [
-        entry
-        for entry, functions in reached.items()
-        if (claim.path, line) in functions
-        or (line is None and (entry.path == claim.path or any(path == claim.path for path, _ in functions)))
-    ]
+def _queries(
+    project: Project, findings: list[Finding], reached: Mapping[Entry, frozenset[Site]]
+) -> list[Query]:
+    """A claim that only one entry gets to has been judged by it."""
+    codes = {claim: code_at(project, claim) for claim in claims_of(findings)}
+    callers: dict[Site, list[Entry]] = {code: [] for code in codes.values()}
+    for entry, functions in reached.items():
+        for code in code_run_by(entry, functions) & callers.keys():
+            callers[code].append(entry)
+    shared: dict[Entry, list[Claim]] = {}
+    for claim, code in codes.items():
+        for entry in callers[code] if len(callers[code]) > 1 else ():
+            shared.setdefault(entry, []).append(claim)
+    return [(entry, tuple(claims)) for entry, claims in shared.items()]
+
+
+def _reconsidering(replies: Mapping[Claim, Reply]) -> Callable[[Repair], Repair | None]:
+    if not replies:
+        return lambda repair: repair  # Spares the import, where all results were recalled.
+    from .safety import gate
+    from .safety.obligations import Objection
+
+    objections = {claim: Objection(*reply) for claim, reply in replies.items()}
+    return lambda repair: gate.reconsider(repair, objections)

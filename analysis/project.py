@@ -1,15 +1,50 @@
-"""The files under analysis, and how one finds another by import."""
+"""The files under analysis. Whatever is asked about them is noted, so that results can be remembered."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Hashable, Mapping
-from itertools import takewhile
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from hashlib import blake2b
+from typing import Any, TypeVar
 
+from .memory import Memory, Question, Remembered
+from .modules import ModuleFinder
 from .source import Source
 
 PARSE_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
+EVERY_FILE: Question = ("every file",)
+
+Value = TypeVar("Value")
+
+
+def digest(text: str) -> str:
+    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()
+
+
+class _GivenTexts(Mapping[str, str]):
+    def __init__(self, texts: dict[str, str], asked: list[set[Question]]) -> None:
+        self._texts, self._asked = texts, asked
+
+    def __getitem__(self, path: str) -> str:
+        self._asked[-1].add(("file", path))
+        return self._texts[path]
+
+    def __iter__(self) -> Iterator[str]:
+        self._asked[-1].add(EVERY_FILE)
+        return iter(self._texts)
+
+    def __len__(self) -> int:
+        self._asked[-1].add(EVERY_FILE)
+        return len(self._texts)
+
+    def values(self) -> Any:
+        self._asked[-1].add(EVERY_FILE)
+        return self._texts.values()
+
+    def items(self) -> Any:
+        self._asked[-1].add(EVERY_FILE)
+        return self._texts.items()
 
 
 class Project:
@@ -25,43 +60,57 @@ class Project:
         texts: Mapping[str, str],
         read: Callable[[str], str | None] = lambda path: None,
         name_line: Callable[[str, int], str] = lambda path, line: f"line {line}",
+        memory: Memory | None = None,
     ) -> None:
         self.root = root
-        self.texts = dict(texts)
         self.read = read
-        self.name_line = name_line
+        self.memory = memory or Memory()
+        self._name_line = name_line
+        self._given = dict(texts)
+        # The questions of each computation under way, the innermost last.
+        self._asked: list[set[Question]] = [set()]
+        self.texts: Mapping[str, str] = _GivenTexts(self._given, self._asked)
+        self._modules = ModuleFinder(root, self._given, read)
+        self._answers: dict[Question, str] = {}
+        self._digests: dict[str, tuple[str, str]] = {}
+        # The last used comes last.
         self._parsed: dict[str, Source] = {}
         self._parsed_since_counted = 0
-        # What the analysis remembers from one edit to the next.
-        self.memo: dict[Hashable, Any] = {}
         self._needed: set[str] = set()
-        self._others: dict[str, str | None] = {}
-        self._imports: dict[tuple[str, str], str | None] = {}
-        self._by_module_name: dict[str, list[str]] | None = None
-        self._folder_set: set[str] | None = None
 
     def with_texts(self, changed: Mapping[str, str]) -> Project:
         """The same project after an edit. Files that did not change are not parsed again."""
-        project = Project(self.root, {**self.texts, **changed}, self.read, self.name_line)
-        project._parsed = self._parsed
-        if project.texts.keys() == self.texts.keys():
-            project.memo = self.memo
+        project = Project(self.root, {**self._given, **changed}, self.read, self._name_line, self.memory)
+        project._parsed, project._digests, project._needed = self._parsed, self._digests, self._needed
         return project
 
     def text(self, path: str) -> str | None:
-        if path in self.texts:
-            return self.texts[path]
-        if path not in self._others:
-            self._others[path] = self.read(path)
-        return self._others[path]
+        self._asked[-1].add(("file", path))
+        return self._modules.text(path)
+
+    def name_line(self, path: str, line: int) -> str:
+        return self._ask("line", path, str(line))
+
+    def module_at(self, stem: str) -> str | None:
+        """The file of the module at this path, or the folder itself for a package with no __init__."""
+        return self._ask("module", stem) or None
+
+    def find_module(self, name: str, importer: str, level: int = 0) -> str | None:
+        folder = os.path.dirname(importer)
+        if not level:
+            return self._ask("import", name, folder) or None
+        for _ in range(level - 1):
+            folder = os.path.dirname(folder)
+        return self.module_at(os.path.join(folder, *name.split(".")) if name else folder)
 
     def parse(self, path: str) -> Source:
         """Raises one of PARSE_ERRORS."""
         text = self.text(path) or ""
-        known = self._parsed.get(path)
+        known = self._parsed.pop(path, None)
         if known is None or known.text != text:
-            known = self._parsed[path] = Source(path, text)
+            known = Source(path, text)
             self._parsed_since_counted += len(text)
+        self._parsed[path] = known
         return known
 
     def source(self, path: str) -> Source | None:
@@ -86,55 +135,59 @@ class Project:
         while excess > 0:
             excess -= len(self._parsed.pop(next(iter(self._parsed))).text)
 
-    def module_at(self, stem: str) -> str | None:
-        """The file of the module at this path, or the folder itself for a package with no __init__."""
-        for path in (os.path.join(stem, "__init__.py"), stem + ".py"):
-            if self.text(path) is not None:
-                return path
-        inside = (stem + os.sep).startswith(os.path.join(self.root, ""))
-        return stem if inside and (stem in self._folders() or os.path.isdir(stem)) else None
+    def remembered(self, key: Hashable, annotation: Any, compute: Callable[[], Value]) -> Value:
+        """What `compute` gives, which may depend only on `key` and on what it asks of this project."""
+        known = self.memory.find(name := repr(key), annotation, self._answer)
+        if known is None:
+            with self.watching() as questions:
+                value = compute()
+            known = Remembered(tuple((q, self._answer(q)) for q in sorted(questions)), value)
+            self.memory.add(name, known)
+        elif len(self._asked) > 1:
+            self._asked[-1].update(question for question, _ in known.facts)
+        found: Value = known.value
+        return found
 
-    def find_module(self, name: str, importer: str, level: int = 0) -> str | None:
-        """The import root is not known, so try each folder above the importer, then any folder."""
-        folder = os.path.dirname(importer)
-        if level:
-            for _ in range(level - 1):
-                folder = os.path.dirname(folder)
-            return self.module_at(os.path.join(folder, *name.split(".")) if name else folder)
-        if (name, folder) not in self._imports:
-            self._imports[name, folder] = self._search(name, folder)
-        return self._imports[name, folder]
+    @contextmanager
+    def watching(self) -> Iterator[set[Question]]:
+        """Gathers the questions that are asked inside."""
+        questions: set[Question] = set()
+        self._asked.append(questions)
+        try:
+            yield questions
+        finally:
+            self._asked.pop()
+            self.rests_on(questions)
 
-    def _search(self, name: str, folder: str) -> str | None:
-        relative = os.path.join(*name.split("."))
-        roots = [folder]
-        while len(roots[-1]) >= len(self.root) and roots[-1] != os.path.dirname(roots[-1]):
-            roots.append(os.path.dirname(roots[-1]))
-        roots.append(os.path.join(self.root, "src"))
-        found = [path for root in roots if (path := self.module_at(os.path.join(root, relative)))]
-        if files := [path for path in found if path.endswith(".py")]:
-            return files[0]
-        endings = (f"{os.sep}{relative}.py", os.path.join(os.sep, relative, "__init__.py"))
-        elsewhere = [p for p in self._module_names().get(name.rpartition(".")[2], ()) if p.endswith(endings)]
-        if elsewhere:
-            return max(elsewhere, key=lambda path: _shared_folders(path, folder))
-        return found[0] if found else None
+    def rests_on(self, questions: set[Question]) -> None:
+        """For a computation that uses the outcome of an earlier one."""
+        if len(self._asked) > 1:
+            self._asked[-1] |= questions
 
-    def _module_names(self) -> dict[str, list[str]]:
-        if self._by_module_name is None:
-            self._by_module_name = {}
-            for path in sorted(self.texts):
-                folder, file = os.path.split(path)
-                name = os.path.basename(folder) if file == "__init__.py" else file.removesuffix(".py")
-                self._by_module_name.setdefault(name, []).append(path)
-        return self._by_module_name
+    def _ask(self, *question: str) -> str:
+        self._asked[-1].add(question)
+        return self._answer(question)
 
-    def _folders(self) -> set[str]:
-        if self._folder_set is None:
-            self._folder_set = {os.path.dirname(path) for path in self.texts}
-        return self._folder_set
+    def _answer(self, question: Question) -> str:
+        if question not in self._answers:
+            self._answers[question] = self._look_up(question) or ""
+        return self._answers[question]
 
+    def _look_up(self, question: Question) -> str | None:
+        match question:
+            case "file", path:
+                return self._digest(path) + ("" if path in self._given else " not given")
+            case "import", name, folder:
+                return self._modules.search(name, folder)
+            case "module", stem:
+                return self._modules.module_at(stem)
+            case "line", path, line if line.isdecimal():
+                return self._name_line(path, int(line))
+        return digest(repr([(path, self._digest(path)) for path in sorted(self._given)]))
 
-def _shared_folders(one: str, other: str) -> int:
-    pairs = zip(one.split(os.sep), other.split(os.sep), strict=False)
-    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+    def _digest(self, path: str) -> str:
+        if (text := self._modules.text(path)) is None:
+            return ""
+        if path not in self._digests or self._digests[path][0] is not text:
+            self._digests[path] = text, digest(text)
+        return self._digests[path][1]

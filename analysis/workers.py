@@ -1,48 +1,155 @@
-"""Spreads work over processes, where there is enough of it."""
+"""Spreads work over processes, once there has proved to be enough of it.
+
+Workers are forked and then live until the analysis ends. Each keeps to one stretch of the sorted files where
+it can, so that it has their imports parsed already.
+"""
 
 from __future__ import annotations
 
-import signal
 import sys
-import threading
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from .memory import Memory
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+    from multiprocessing.process import BaseProcess
+
+State = TypeVar("State")
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
-# Characters of source below which starting processes costs more than it saves.
-WORTH_A_POOL = 400_000
-# A script or a training routine runs far more code than its own file holds.
-TRAINING_WEIGHT = 12
-CHUNKS_PER_WORKER = 6
-
-# Workers are forked, so they inherit the work instead of having it pickled.
-_inherited: list[Callable[[int], Any]] = []
+# Most projects are done by then. For the others, the workers inherit an engine that is loaded already.
+SECONDS_ALONE = 1.5
+# Fewer items are not worth a fork.
+FEWEST_ITEMS = 4
 
 
-def _call(position: int) -> Any:
-    return _inherited[-1](position)
+class Workers(Generic[State]):
+    """Runs functions of `state`. Each worker has its own copy, and calls `on_fork` with it first."""
 
+    def __init__(self, state: State, memory: Memory, jobs: int, on_fork: Callable[[State], None]) -> None:
+        self._state, self._memory, self._jobs, self._on_fork = state, memory, jobs, on_fork
+        self._seconds = 0.0
+        self._processes: list[BaseProcess] = []
+        self._pipes: list[Connection] = []
 
-def map_in_order(work: Callable[[Item], Answer], items: list[Item], jobs: int, size: int) -> Iterator[Answer]:
-    can_fork = sys.platform != "win32" and threading.current_thread() is threading.main_thread()
-    if jobs < 2 or len(items) < 2 or size < WORTH_A_POOL or not can_fork:
-        yield from map(work, items)
-        return
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
+    def __enter__(self) -> Workers[State]:
+        return self
 
-    _inherited.append(lambda position: work(items[position]))
-    context = multiprocessing.get_context("fork")
-    pool = ProcessPoolExecutor(jobs, context, signal.signal, (signal.SIGINT, signal.SIG_DFL))
-    try:
-        chunk = max(1, len(items) // (jobs * CHUNKS_PER_WORKER))
-        answers = pool.map(_call, range(len(items)), chunksize=chunk)
-        for _ in items[1:]:
-            yield next(answers)
-        last = next(answers)
-    finally:
-        pool.shutdown(cancel_futures=True)
-        _inherited.pop()
-    yield last
+    def __exit__(self, *_: object) -> None:
+        for process in self._processes:
+            process.kill()
+        for process, pipe in zip(self._processes, self._pipes, strict=True):
+            process.join()
+            pipe.close()
+
+    def map(
+        self,
+        work: Callable[[State, Item], Answer],
+        items: Sequence[Item],
+        homes: Sequence[int | None] = (),
+    ) -> Iterator[tuple[int, Answer, int | None]]:
+        """In any order: an item's position, its answer, and its worker, or None for this process.
+
+        `homes` names the worker that must take each item.
+        """
+        position = 0
+        while position < len(items) and not self._pipes:
+            if self._is_worth_forking(len(items) - position):
+                self._fork()
+                break
+            start, learned = time.perf_counter(), self._memory.learned
+            answer = work(self._state, items[position])
+            self._seconds += (time.perf_counter() - start) * (self._memory.learned > learned)
+            yield position, answer, None
+            position += 1
+        if position < len(items):
+            yield from self._spread(work, items, range(position, len(items)), homes)
+
+    def _is_worth_forking(self, items: int) -> bool:
+        if self._jobs < 2 or self._seconds < SECONDS_ALONE or items < FEWEST_ITEMS or sys.platform == "win32":
+            return False
+        import threading
+
+        return threading.current_thread() is threading.main_thread()
+
+    def _fork(self) -> None:
+        import multiprocessing
+
+        context = multiprocessing.get_context("fork")
+        for _ in range(self._jobs):
+            ours, theirs = context.Pipe()
+            process = context.Process(target=self._serve, args=(theirs, ours), daemon=True)
+            process.start()
+            theirs.close()
+            self._processes.append(process)
+            self._pipes.append(ours)
+
+    def _spread(
+        self,
+        work: Callable[[State, Item], Answer],
+        items: Sequence[Item],
+        left: range,
+        homes: Sequence[int | None],
+    ) -> Iterator[tuple[int, Answer, int | None]]:
+        from multiprocessing.connection import wait
+
+        queues: list[deque[int]] = [deque() for _ in self._pipes]
+        for rank, position in enumerate(left):
+            home = homes[position] if homes else None
+            queues[rank * len(queues) // len(left) if home is None else home].append(position)
+        busy: dict[Any, int] = {}
+
+        def send_next(number: int) -> None:
+            longest = max(queues, key=len)
+            if not queues[number] and not homes:
+                queues[number].extendleft(longest.pop() for _ in range((len(longest) + 1) // 2))
+            if queues[number]:
+                position = queues[number].popleft()
+                self._pipes[number].send((work, items[position]))
+                busy[self._pipes[number]] = position
+
+        for number in range(len(queues)):
+            send_next(number)
+        while busy:
+            for pipe in wait(list(busy)):
+                position, number = busy.pop(pipe), self._pipes.index(pipe)  # type: ignore[arg-type]
+                answer: Answer = self._receive(number)
+                send_next(number)
+                yield position, answer, number
+
+    def _receive(self, number: int) -> Any:
+        try:
+            failure, answer, used = self._pipes[number].recv()
+        except (EOFError, OSError) as error:
+            raise RuntimeError("a worker process ended early, perhaps for want of memory") from error
+        if failure:
+            raise RuntimeError(f"a worker process failed:\n{failure}")
+        for key, known in used.items():
+            self._memory.add(key, known)
+        return answer
+
+    def _serve(self, pipe: Connection, parents_end: Connection) -> None:
+        import signal
+        import traceback
+
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        # Or a worker would keep its own pipe open, and outlive a parent that is killed.
+        for inherited in (parents_end, *self._pipes):
+            inherited.close()
+        self._memory.take_used()
+        self._on_fork(self._state)
+        try:
+            while True:
+                work, item = pipe.recv()
+                try:
+                    reply = "", work(self._state, item), self._memory.take_used()
+                except Exception:
+                    reply = traceback.format_exc(), None, {}
+                pipe.send(reply)
+        except (EOFError, OSError):
+            return

@@ -9,6 +9,7 @@ import typer
 from typer.core import TyperCommand
 
 from ..workspace import runs
+from ..workspace.cache import cached
 from ..workspace.errors import SettingsError
 from ..workspace.loading import Workspace
 from ..workspace.reports import Report
@@ -20,7 +21,7 @@ from .inputs import STDIN, Inputs
 from .interactive import Approver
 from .progress import progress_bar
 from .streams import write_bytes
-from .summary import exit_status, print_apply_summary, print_failures, print_repairs
+from .summary import exit_status, print_apply_summary, print_failures, print_repairs, print_unexamined
 
 
 class ApplyCommand(TyperCommand):
@@ -47,6 +48,8 @@ def apply(
     exclude: options.Exclude = None,
     stdin_filename: options.StdinFilename = None,
     jobs: options.Jobs = None,
+    verbose: options.Verbose = False,
+    cache: options.Cache = None,
 ) -> None:
     """Repair the in-place writes that break backward. Runs none of your code."""
     inputs = Inputs(paths, stdin_filename)
@@ -58,9 +61,17 @@ def apply(
                     "--interactive reads answers from standard input, so the path cannot be -"
                 )
             settings = inputs.settings().overridden(
-                select=select, ignore=ignore, exclude=exclude, notes=notes, unsafe=unsafe, jobs=jobs
+                select=select,
+                ignore=ignore,
+                exclude=exclude,
+                notes=notes,
+                unsafe=unsafe,
+                jobs=jobs,
+                cache=cache,
             )
-            report = _find_repairs(inputs.load(settings, buffer), interactive)
+            workspace = inputs.load(settings, buffer)
+            with cached(workspace, inputs.real_paths):
+                report = _find_repairs(workspace, interactive)
             if inputs.from_stdin and inputs.buffer_path in report.changes:
                 buffer = report.changes[inputs.buffer_path].after
         finally:
@@ -73,7 +84,9 @@ def apply(
         print_findings(report, Format.text, sys.stderr)
         print_repairs(report)
         print_failures(report)
-        print_apply_summary(report, written=not diff, unsafe=settings.unsafe)
+        if verbose:
+            print_unexamined(report)
+        print_apply_summary(report, written=not diff, unsafe=settings.unsafe, verbose=verbose)
     raise typer.Exit(exit_status(report, repairing=True))
 
 

@@ -26,10 +26,14 @@ def check(
     exclude: options.Exclude = None,
     stdin_filename: options.StdinFilename = None,
     jobs: options.Jobs = None,
+    verbose: options.Verbose = False,
+    cache: options.Cache = None,
 ) -> None:
     """Report the in-place writes that break backward. Runs and changes none of your code."""
 
     def override(settings: Settings) -> Settings:
-        return settings.overridden(select=select, ignore=ignore, exclude=exclude, notes=notes, jobs=jobs)
+        return settings.overridden(
+            select=select, ignore=ignore, exclude=exclude, notes=notes, jobs=jobs, cache=cache
+        )
 
-    raise typer.Exit(run_check(Inputs(paths, stdin_filename), output_format, absolute, override))
+    raise typer.Exit(run_check(Inputs(paths, stdin_filename), output_format, absolute, override, verbose))

@@ -6,13 +6,14 @@ import sys
 from collections.abc import Callable
 
 from ..workspace import runs
+from ..workspace.cache import cached
 from ..workspace.errors import SettingsError
 from ..workspace.settings import Settings
 from .formats import Format, print_findings
 from .guard import guarded
 from .inputs import Inputs
 from .progress import progress_bar
-from .summary import exit_status, print_check_summary, print_failures
+from .summary import exit_status, print_check_summary, print_failures, print_unexamined
 
 
 def run_check(
@@ -20,15 +21,18 @@ def run_check(
     output_format: Format,
     absolute: bool = False,
     override: Callable[[Settings], Settings] = lambda settings: settings,
+    verbose: bool = False,
 ) -> int:
     with guarded(inputs.subject):
         if absolute and output_format is not Format.concise:
             raise SettingsError("--absolute-paths goes with --format concise")
         settings = override(inputs.settings())
         workspace = inputs.load(settings, sys.stdin.buffer.read() if inputs.from_stdin else b"")
-        with progress_bar("Checking") as progress:
+        with cached(workspace, inputs.real_paths), progress_bar("Checking") as progress:
             report = runs.check(workspace, progress)
         print_findings(report, output_format, sys.stdout, absolute=absolute)
         print_failures(report)
-        print_check_summary(report)
+        if verbose:
+            print_unexamined(report)
+        print_check_summary(report, verbose=verbose)
     return exit_status(report, repairing=False)

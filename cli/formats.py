@@ -71,7 +71,10 @@ def _json(report: Report) -> dict[str, Any]:
         for finding in report.findings
     ]
     skipped = [{"path": display_path(path), "reason": reason} for path, reason in _failures(report)]
-    return {"findings": findings, "skipped": skipped}
+    unexamined = [
+        {**place(one.location), "kind": one.kind, "reason": one.reason} for one in report.unexamined
+    ]
+    return {"findings": findings, "skipped": skipped, "unexamined": unexamined}
 
 
 def _in_notebook(location: Location) -> str:

@@ -23,6 +23,10 @@ class Inputs:
         self.subject = stdin_filename or " ".join(self.paths)
         self.buffer_path = os.path.realpath(stdin_filename or _UNNAMED_BUFFER)
 
+    @property
+    def real_paths(self) -> list[str]:
+        return [self.buffer_path] if self.from_stdin else [os.path.realpath(path) for path in self.paths]
+
     def settings(self) -> Settings:
         if self.from_stdin and len(self.paths) > 1:
             raise SettingsError("- stands for standard input and cannot be combined with other paths")

@@ -34,5 +34,9 @@ StdinFilename = Annotated[
     typer.Option("--stdin-filename", metavar="PATH", help="The file that standard input stands for."),
 ]
 Jobs = Annotated[
-    int | None, typer.Option("--jobs", metavar="N", min=1, help="Processes (default: all cores).")
+    int | None, typer.Option("--jobs", metavar="N", min=1, help="Processes (default: the cores, up to 6).")
+]
+Verbose = Annotated[bool, typer.Option("--verbose", help="List the places that could not be examined.")]
+Cache = Annotated[
+    bool | None, typer.Option("--cache/--no-cache", help="Reuse results of earlier commands (default: on).")
 ]

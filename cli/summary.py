@@ -49,7 +49,12 @@ def print_repairs(report: Report) -> None:
         say(f"{position(location)}: {repaired.rule} {cell_prefix(location)}{repaired.summary}", "green")
 
 
-def print_check_summary(report: Report) -> None:
+def print_unexamined(report: Report) -> None:
+    for location, _, reason in report.unexamined:
+        say(f"{position(location)}: not examined: {cell_prefix(location)}{reason}", "yellow")
+
+
+def print_check_summary(report: Report, *, verbose: bool = False) -> None:
     parts = [
         f"Checked {_count(report.file_count, 'file')}: {_by_severity(report.findings) or 'no findings'}."
     ]
@@ -58,10 +63,10 @@ def print_check_summary(report: Report) -> None:
         parts.append(f"{fixes['safe']} can be repaired by `inplacefix apply`.")
     if fixes["unsafe"]:
         parts.append(f"{fixes['unsafe']} can be repaired only with --unsafe-fixes.")
-    say(" ".join(parts + _remarks(report)), "bold")
+    say(" ".join(parts + _remarks(report, verbose)), "bold")
 
 
-def print_apply_summary(report: Report, *, written: bool, unsafe: bool) -> None:
+def print_apply_summary(report: Report, *, written: bool, unsafe: bool, verbose: bool = False) -> None:
     if report.repaired:
         verb = "Repaired" if written else "Would repair"
         parts = [
@@ -75,15 +80,18 @@ def print_apply_summary(report: Report, *, written: bool, unsafe: bool) -> None:
     if report.findings:
         shifted = not written and any(finding.location.path in report.changes for finding in report.findings)
         parts.append(f"Left {_by_severity(report.findings)}{', at their lines after the patch' * shifted}.")
-    say(" ".join(parts + _remarks(report)), "bold")
+    say(" ".join(parts + _remarks(report, verbose)), "bold")
 
 
-def _remarks(report: Report) -> list[str]:
+def _remarks(report: Report, verbose: bool) -> list[str]:
     remarks = []
     if report.hidden_notes:
         remarks.append(f"{_count(report.hidden_notes, 'harmless note')} not shown (--all).")
     if failed := len(report.skipped.keys() | report.crashes.keys()):
         remarks.append(f"Skipped {_count(failed, 'file')}.")
+    if report.unexamined:
+        places, option = _count(len(report.unexamined), "place"), "" if verbose else " (--verbose)"
+        remarks.append(f"{places} could not be examined{option}; `inplacefix trace` checks a real run.")
     return remarks
 
 

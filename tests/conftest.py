@@ -1,5 +1,6 @@
 import os
 import sys
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import pytest
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # Commands such as `inplacefix` come from the environment that runs the tests, activated or not.
 os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+# No test touches the user's cache, even from a fixture of wider scope than `cache_folder`.
+os.environ["INPLACEFIX_CACHE_DIR"] = os.devnull
 
 
 @dataclass
@@ -22,6 +25,14 @@ class Ran:
         return self.output.decode()
 
 
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path_factory, monkeypatch):
+    """Each test has its own, so one that patches the analysis is never served another's results."""
+    path = tmp_path_factory.getbasetemp() / "caches" / uuid.uuid4().hex
+    monkeypatch.setenv("INPLACEFIX_CACHE_DIR", str(path))
+    return path
+
+
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """An empty folder, which is the working directory."""
@@ -29,6 +40,21 @@ def folder(tmp_path, monkeypatch):
     path.mkdir()
     monkeypatch.chdir(path)
     return path
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """The entries that the engine runs in this process, each as its file's name and its function."""
+    from inplacefix.analysis import driver
+
+    made, run_entry = [], driver.run_entry
+
+    def counted(project, source, entry, *arguments, **options):
+        made.append(":".join([os.path.basename(entry.path), ".".join(entry.names)]).rstrip(":"))
+        return run_entry(project, source, entry, *arguments, **options)
+
+    monkeypatch.setattr(driver, "run_entry", counted)
+    return made
 
 
 @pytest.fixture

@@ -10,10 +10,19 @@ from typing import AnyStr, Generic
 from . import runs
 from .errors import Refusal, SettingsError
 from .loading import load_buffer
-from .reports import Diagnostic, Location, Repaired, Report
+from .reports import Diagnostic, Location, Repaired, Report, Unexamined
 from .settings import Settings
 
-__all__ = ["Diagnostic", "Location", "Refusal", "Repaired", "Result", "SettingsError", "repair_source"]
+__all__ = [
+    "Diagnostic",
+    "Location",
+    "Refusal",
+    "Repaired",
+    "Result",
+    "SettingsError",
+    "Unexamined",
+    "repair_source",
+]
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,8 @@ class Result(Generic[AnyStr]):
     repaired: tuple[Repaired, ...]
     # The findings that remain, at their lines in the repaired source.
     left: tuple[Diagnostic, ...]
+    # Where the analysis could not look, at their lines in the source that was given.
+    unexamined: tuple[Unexamined, ...] = ()
 
 
 def repair_source(
@@ -50,7 +61,9 @@ def repair_source(
     fixed = _sound(runs.fix(workspace, project=project)) if found.findings else found
     for change in fixed.changes.values():
         source = change.after if isinstance(source, bytes) else change.after.decode()
-    return Result(source, tuple(found.findings), tuple(fixed.repaired), tuple(fixed.findings))
+    return Result(
+        source, tuple(found.findings), tuple(fixed.repaired), tuple(fixed.findings), tuple(found.unexamined)
+    )
 
 
 def _sound(report: Report) -> Report:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 
 from ..analysis.findings import Finding, Place
+from ..analysis.memory import Memory
 from ..analysis.project import Project
 from .discovery import discover
 from .errors import Refusal
@@ -26,6 +27,8 @@ class Workspace:
         self.settings = settings
         self.sources: dict[str, SourceFile] = {}
         self.skipped: dict[str, str] = {}
+        # The results that its projects may reuse.
+        self.memory: Memory | None = None
         self._reader = reader
         self._neighbours: dict[str, SourceFile | None] = {}
 
@@ -38,7 +41,7 @@ class Workspace:
 
     def project(self) -> Project:
         texts = {path: source.text for path, source in self.sources.items()}
-        return Project(self.root, texts, self._read, self._name_line)
+        return Project(self.root, texts, self._read, self._name_line, self.memory)
 
     def source(self, path: str) -> SourceFile | None:
         """Any file that can be read, given or not."""

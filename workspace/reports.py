@@ -46,6 +46,14 @@ class Diagnostic(NamedTuple):
         )
 
 
+class Unexamined(NamedTuple):
+    """A place where the work ran out, or where training code goes into a call out of sight."""
+
+    location: Location
+    kind: Literal["work", "call"]
+    reason: str
+
+
 class Change(NamedTuple):
     path: str
     before: bytes
@@ -74,6 +82,7 @@ class Report:
     crashes: dict[str, str] = field(default_factory=dict)
     repaired: list[Repaired] = field(default_factory=list)
     changes: dict[str, Change] = field(default_factory=dict)
+    unexamined: list[Unexamined] = field(default_factory=list)
 
     def linked_paths(self, path: str) -> set[str]:
         """The files that must change together with `path`, since repairs span them."""
@@ -93,3 +102,4 @@ class Report:
                 self.skipped[other] = reason if other == path else shared
         self.repaired = [repaired for repaired in self.repaired if not repaired.paths & linked]
         self.findings = [finding for finding in self.findings if finding.location.path not in linked]
+        self.unexamined = [one for one in self.unexamined if one.location.path not in linked]

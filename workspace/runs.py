@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from ..analysis.analyse import Analysis, analyse
@@ -11,7 +11,7 @@ from ..analysis.findings import Finding
 from ..analysis.project import Project
 from .errors import Refusal, WriteRefusal
 from .loading import Workspace
-from .reports import Change, Repaired, Report
+from .reports import Change, Repaired, Report, Unexamined
 from .sources import SourceFile
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ def find(
         finding for finding in analysis.findings if admits(workspace, finding, project, report.skipped)
     ]
     report.findings = [workspace.describe(finding) for finding in findings]
+    report.unexamined = _unexamined(workspace, analysis, {})
     return report, findings
 
 
@@ -101,6 +102,7 @@ def report_outcome(workspace: Workspace, outcome: Outcome) -> Report:
         except Exception:
             report.crashes[path], failures[path] = traceback.format_exc(), "internal error"
     report.findings = [workspace.describe(finding, edited) for finding in outcome.left.findings]
+    report.unexamined = _unexamined(workspace, outcome.left, edited)
     for path, reason in failures.items():
         report.withdraw(path, reason)
     return report
@@ -118,6 +120,15 @@ def write_changes(report: Report) -> None:
             write_together({change.path: (change.before, change.after) for change in changes})
         except WriteRefusal as refusal:
             report.withdraw(refusal.path, str(refusal))
+
+
+def _unexamined(
+    workspace: Workspace, analysis: Analysis, edited: Mapping[str, SourceFile]
+) -> list[Unexamined]:
+    return [
+        Unexamined(workspace.locate(one.place, edited.get(one.place.path)), one.kind, one.reason)
+        for one in analysis.unexamined
+    ]
 
 
 def _start_report(workspace: Workspace, analysis: Analysis) -> Report:

@@ -16,6 +16,8 @@ from .paths import display_path, folders_upward
 _STRINGS = "a list of strings"
 _SWITCH = "true or false"
 _COUNT = "a whole number from 1"
+# Each worker needs memory of its own.
+_MOST_DEFAULT_WORKERS = 6
 _KEYS = {
     "select": _STRINGS,
     "ignore": _STRINGS,
@@ -23,6 +25,7 @@ _KEYS = {
     "all": _SWITCH,
     "unsafe-fixes": _SWITCH,
     "jobs": _COUNT,
+    "cache": _SWITCH,
 }
 
 
@@ -52,13 +55,15 @@ class Settings:
     exclude: tuple[Exclusion, ...] = ()
     notes: bool = False
     unsafe: bool = False
-    # None stands for all cores.
+    # None stands for the number of cores.
     jobs: int | None = None
+    # Whether a command keeps results on disk.
+    cache: bool = True
 
     @property
     def workers(self) -> int:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return self.jobs or cores or 1
+        return self.jobs or min(cores or 1, _MOST_DEFAULT_WORKERS)
 
     def enables(self, rule: str) -> bool:
         return rule in self.select and rule not in self.ignore
@@ -75,6 +80,7 @@ class Settings:
         notes: bool | None = None,
         unsafe: bool | None = None,
         jobs: int | None = None,
+        cache: bool | None = None,
     ) -> Settings:
         """`select` replaces the rules that the file selects and ignores; `ignore` and `exclude` add."""
         chosen = replace(self, select=_rules(select, "--select"), ignore=frozenset()) if select else self
@@ -85,6 +91,7 @@ class Settings:
             notes=self.notes if notes is None else notes,
             unsafe=self.unsafe if unsafe is None else unsafe,
             jobs=jobs or self.jobs,
+            cache=self.cache if cache is None else cache,
         )
 
 
@@ -155,6 +162,7 @@ def _from_table(table: Any, path: str) -> Settings:
         notes=table.get("all", False),
         unsafe=table.get("unsafe-fixes", False),
         jobs=table.get("jobs"),
+        cache=table.get("cache", True),
     )
 
 

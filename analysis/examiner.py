@@ -1,0 +1,224 @@
+"""Runs entries, or recalls what they gave. Each process of an analysis has one examiner."""
+
+from __future__ import annotations
+
+import traceback
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from . import entries, garbage
+from .claim_sites import Site, claims_of, code_at, code_run_by
+from .entries import Entry, Start
+from .findings import Claim, Finding, Place
+from .memory import Question
+from .project import PARSE_ERRORS, Project
+from .scripts import Script, as_script
+from .unexamined import Unexamined
+
+if TYPE_CHECKING:
+    from .record.record import Record
+    from .record.study import Study
+
+# The processes of an analysis share these allowances. A character of source takes some 45 bytes as a tree,
+# and an event of a record some 400.
+KEPT_CHARACTERS = 8_000_000
+KEPT_EVENTS = 600_000
+# A smaller share would not hold the modules that most files of a library import.
+MOST_SHARES = 6
+
+# The reason of an objection, and whether its harm was seen.
+Reply = tuple[str, bool]
+Query = tuple[Entry, tuple[Claim, ...]]
+
+
+class Task(NamedTuple):
+    """The entries of one kind in one file."""
+
+    stage: Literal["script", "training", "rest"]
+    path: str
+    # The lines of this file's functions that earlier stages have dealt with.
+    covered: frozenset[int] = frozenset()
+    trainers: tuple[Start, ...] = ()
+    # The script stage has looked at this file.
+    was_tried_as_script: bool = False
+
+
+class Outcome(NamedTuple):
+    """What one entry gave."""
+
+    findings: tuple[Finding, ...]
+    note_places: frozenset[Place]
+    flows: frozenset[tuple[str, str]]
+    unexamined: tuple[Unexamined, ...]
+    # The functions that it ran, and those of them that need no entry of their own.
+    reached: frozenset[Site]
+    covered: frozenset[Site]
+
+
+class Result(NamedTuple):
+    outcomes: dict[Entry, Outcome]
+    unparsable: Exception | None = None
+    crash: str = ""
+    # Of a script that is no entry.
+    may_run: tuple[str, ...] = ()
+
+
+class _Kept(NamedTuple):
+    """A finished run, as long as memory allows, and its replies to claims."""
+
+    study: Study | None
+    questions: set[Question]
+    replies: dict[Claim, Reply | None]
+
+
+class Examiner:
+    def __init__(self, project: Project, notes: bool, jobs: int) -> None:
+        self.project, self._notes, self._jobs = project, notes, jobs
+        self._shares = 1
+        self._kept: dict[Entry, _Kept] = {}
+        self._holding: list[Entry] = []
+        self._claims: dict[Site, set[Claim]] = {}
+        self._is_short_of_memory = False
+        if garbage.unswept() > KEPT_EVENTS // 2:
+            garbage.sweep()
+
+    def become_worker(self) -> None:
+        self._shares = min(self._jobs, MOST_SHARES)
+        garbage.leave_to_parent()
+
+    def perform(self, task: Task) -> Result:
+        project, outcomes = self.project, dict[Entry, Outcome]()
+        try:
+            writers = project.remembered(
+                ("writers", task.path), tuple[Start, ...], lambda: self._writers(task)
+            )
+        except _Unparsable as refusal:
+            return Result(outcomes, unparsable=refusal.args[0])
+        except Exception:
+            return Result(outcomes, crash=traceback.format_exc())
+        try:
+            may_run = self._examine_file(task, writers, outcomes)
+        except Exception:
+            return Result(outcomes, crash=traceback.format_exc())
+        finally:
+            if not outcomes and (task.stage == "rest" or not writers):
+                project.forget_unless_needed(task.path)
+            project.forget_trees(KEPT_CHARACTERS // self._shares)
+        return Result(outcomes, may_run=may_run)
+
+    def _writers(self, task: Task) -> tuple[Start, ...]:
+        if self._is_short_of_memory and task.stage == "rest" and garbage.unswept():
+            self._free_records()
+        try:
+            source = self.project.parse(task.path)
+        except PARSE_ERRORS as error:
+            raise _Unparsable(error) from error
+        garbage.hide_from_sweeps()
+        return tuple(routine.start for routine in entries.writing_routines(source))
+
+    def _examine_file(
+        self, task: Task, writers: tuple[Start, ...], outcomes: dict[Entry, Outcome]
+    ) -> tuple[str, ...]:
+        project, path = self.project, task.path
+        covered = {(path, line) for line in task.covered}
+
+        def examine(entry: Entry) -> None:
+            outcomes[entry] = project.remembered((entry, self._notes), Outcome, lambda: self._run(entry))
+            covered.update(outcomes[entry].covered)
+
+        script = Script(False)
+        if task.stage != "training" and not task.was_tried_as_script:
+            script = project.remembered(("script", path), Script, lambda: as_script(project, path))
+        if script.is_entry:
+            examine(Entry(path))
+        for names, line in {"script": (), "training": task.trainers, "rest": writers}[task.stage]:
+            if (path, line) not in covered:
+                examine(Entry(path, names, trains=task.stage == "training"))
+        return script.may_run
+
+    def _run(self, entry: Entry) -> Outcome:
+        # The engine is loaded only once a file gives it something to do.
+        from .record.unexamined import unexamined
+        from .rules.diagnosis import Diagnosis
+
+        with self.project.watching() as questions:
+            for quick in (bool(entry.names), False):
+                record, cut_short = self._record(entry, quick)
+                diagnosis = Diagnosis(record, self._notes)
+                if not (cut_short and diagnosis.findings):
+                    break
+        study = diagnosis.study
+        for claim in claims_of(diagnosis.findings):
+            self._claims.setdefault(code_at(self.project, claim), set()).add(claim)
+        if not cut_short:
+            self._kept[entry] = _Kept(study, questions, {})
+            self._holding.append(entry)
+        judged = any(backward.roots for backward in record.backwards) or bool(entry.names)
+        return Outcome(
+            tuple(diagnosis.findings),
+            frozenset(diagnosis.note_places),
+            frozenset(study.passes.flows()),
+            tuple(unexamined(study)),
+            frozenset(record.entered),
+            frozenset(site for site, recording in record.entered.items() if judged or not recording),
+        )
+
+    def _record(self, entry: Entry, quick: bool) -> tuple[Record, bool]:
+        from .driver import run_entry
+
+        if garbage.unswept() > KEPT_EVENTS // self._shares:
+            self._free_records()
+        record, cut_short = run_entry(self.project, self.project.parse(entry.path), entry, quick)
+        garbage.count(record.end)
+        return record, cut_short
+
+    def _free_records(self) -> None:
+        """Each first replies to the claims known so far, which are most of those that it will be asked."""
+        while self._holding:
+            entry = self._holding.pop()
+            self._reply_early(entry)
+            self._kept[entry] = self._kept[entry]._replace(study=None)
+        self._is_short_of_memory = True
+        garbage.sweep()
+
+    def _reply_early(self, entry: Entry) -> None:
+        study = self._kept[entry].study
+        assert study
+        claims = [
+            claim for code in code_run_by(entry, study.record.entered) for claim in self._claims.get(code, ())
+        ]
+        self._reply(self._kept[entry], claims)
+
+    def replies(self, query: Query) -> tuple[tuple[Reply | None, ...], str]:
+        """What a full run of the entry says to each claim, and the traceback if that run fails."""
+        entry, claims = query
+
+        def compute() -> tuple[Reply | None, ...]:
+            kept = self._kept.get(entry)
+            if kept is None or not (kept.study or kept.replies.keys() >= set(claims)):
+                from .record.study import Study
+
+                kept = _Kept(Study(self._record(entry, quick=False)[0]), set(), {})
+            self._reply(kept, [claim for claim in claims if claim not in kept.replies])
+            self.project.rests_on(kept.questions)
+            return tuple(kept.replies[claim] for claim in claims)
+
+        try:
+            return self.project.remembered(query, tuple[Reply | None, ...], compute), ""
+        except Exception:
+            return (("another caller could not be analysed", False),) * len(claims), traceback.format_exc()
+
+    def _reply(self, kept: _Kept, claims: list[Claim]) -> None:
+        if not (claims and kept.study):
+            return
+        from .safety.evidence import RecordEvidence
+
+        evidence = RecordEvidence(kept.study)
+        with self.project.watching() as questions:
+            for claim in claims:
+                objection = evidence.objection(claim)
+                kept.replies[claim] = objection and (objection.reason, objection.is_seen)
+        kept.questions.update(questions)
+
+
+class _Unparsable(Exception):
+    """Holds what the parser raised."""
