@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import sys
+from collections.abc import Collection
 
 from . import conventions
 from .conventions import ACTS, RESETS
@@ -31,13 +32,19 @@ TENSOR_TYPE = re.compile(r"[\w.]*Tensor")
 OTHER_TYPES = re.compile(r"(Optional\[)?(str|np\.|numpy\.|Path)")
 
 
-def run_entry(project: Project, source: Source, entry: Entry, quick: bool = False) -> tuple[Record, bool]:
-    """Also tells whether a quick run has passed over any call."""
+def run_entry(
+    project: Project,
+    source: Source,
+    entry: Entry,
+    quick: bool = False,
+    watched: Collection[tuple[str, int]] = (),
+) -> tuple[Record, bool]:
+    """Also tells whether a quick run has passed over any call. No `watched` line is passed over."""
     budget = SCRIPT_BUDGET if not entry.names else TRAINING_BUDGET if entry.trains else FORWARD_BUDGET
     own = source.bindings(source.tree).get(entry.names[0], []) if entry.names else source.tree.body
     budget += BUDGET_PER_LINE * sum((node.end_lineno or 0) - node.lineno + 1 for node in own)
     m = Machine(Record(project, entry.trains, is_open=bool(entry.names)), source, budget, dispatch)
-    m.quick = quick
+    m.quick, m.watched = quick, watched
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, RECURSION_LIMIT))
     try:

@@ -18,13 +18,14 @@ def attempt(m: Machine, callee: Function | Class, follow: Callable[[], Value]) -
     """None where the call takes too long, now or earlier in this run."""
     if callee in m.cut_short:
         return None
-    state = m.frame, m.run, m.path, m.modes, m.breaks, m.continues, m.sampling_since
+    state, mark, reserve = m.state(), m.mark, m.reserve
+    m.mark = m.reserve = 0
     rest, m.budget, m.quick = m.budget - STATEMENTS, STATEMENTS, False
     try:
         return follow()
     except Exhausted:
-        m.frame, m.run, m.path, m.modes, m.breaks, m.continues, m.sampling_since = state
+        m.restore(state)
         m.cut_short.add(callee)
         return None
     finally:
-        m.budget, m.quick = m.budget + rest, True
+        m.budget, m.quick, m.mark, m.reserve = m.budget + rest, True, mark, reserve

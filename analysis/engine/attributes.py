@@ -47,6 +47,8 @@ def get(m: Machine, owner: Value, name: str, site: ast.AST) -> Value:
         return _bound(m, found, owner.receiver, site) if found else Method(owner.receiver, name)
     if isinstance(owner, Class):
         return _of_class(m, owner, name)
+    if isinstance(owner, Function) and name == "__get__":
+        return Partial(External("types.MethodType"), Args([owner]))
     if isinstance(owner, Seq) and name in owner.fields:
         return containers.item(m, owner, Const(owner.fields.index(name)))
     if isinstance(owner, Seq) and owner.record and (found := classes.member(m, owner.record, name)):

@@ -6,7 +6,7 @@ import ast
 
 from ..record.graph import Handle
 from ..record.values import NONE, Args, Const, Dict, Instance, Plain, Seq, Value, is_number, options_of
-from . import attributes, calls, containers, expressions, scopes, statements, subscripts
+from . import attributes, calls, containers, expressions, loops, scopes, statements, subscripts
 from .machine import Machine
 
 
@@ -63,4 +63,4 @@ def _combine(m: Machine, node: ast.AugAssign, old: Value, operand: Value) -> Val
             return calls.call(m, method, Args([operand]), node)
     result = expressions.binary(m, kind, old, operand, node)
     # A count after a few sampled rounds says nothing of the real one.
-    return Plain("number") if m.sampling_since and is_number(result) else result
+    return Plain("number") if is_number(result) and loops.outlasts_rounds(m, node.target) else result

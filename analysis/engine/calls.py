@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from functools import partial
 
 from ..record.graph import Access
 from ..record.values import (
@@ -27,8 +28,9 @@ from ..record.values import (
     constant,
 )
 from ..source import SCOPES, Definition
-from . import allowance, attributes, classes, containers, decorators, expressions, loops, statements
+from . import allowance, attributes, classes, containers, decorators, expressions, loops, statements, work
 from .machine import Machine
+from .summaries import store
 
 MOST_DEPTH = 30
 MOST_RECURSION = 3
@@ -97,6 +99,13 @@ def invoke(m: Machine, function: Function, args: Args, site: ast.AST) -> Value:
         return call(m, function.wrapper, args, site)
     if m.frame.depth > MOST_DEPTH or m.active.get(function.node, 0) >= MOST_RECURSION:
         return m.outside.call_unfollowed(m, function, args, site)
+    if m.frame.importing:
+        return _follow(m, function, args, site)
+    follow = partial(work.call, m, function, args, site, partial(_follow, m, function, args, site))
+    return store.call(m, function, args, site, follow) if m.record.trains else follow()
+
+
+def _follow(m: Machine, function: Function, args: Args, site: ast.AST) -> Value:
     scope = function.scope
     # A method does not see the names of its class's body.
     frame = Frame(m.tick(), scope.source, scope.outer if scope.pending and scope.outer else scope, m.run)

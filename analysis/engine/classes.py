@@ -16,7 +16,7 @@ INERT_BASES = {"object", "ABC", "Generic", "Protocol", "Dataset", "IterableDatas
 def define(m: Machine, node: ast.ClassDef) -> Class:
     body = Frame(m.tick(), m.frame.source, m.frame, None)
     body.pending, body.importing = body.source.bindings(node), True
-    cls = Class(node.name, body)
+    cls = Class(node.name, body, node=node)
     for base in node.bases:
         value = expressions.evaluate(m, base.value if isinstance(base, ast.Subscript) else base)
         value = options_of(value)[-1][1]

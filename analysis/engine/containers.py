@@ -60,7 +60,9 @@ def length(m: Machine, container: Seq | Dict) -> Value:
 
 def copy_of(m: Machine, value: Value, kind: str = "list") -> Seq:
     found, vague = loops.collect(m, value)
-    return Seq(m.tick(), kind, found, vague)
+    copy = Seq(m.tick(), kind, found, vague)
+    copy.is_uniform = loops.is_uniform(value)
+    return copy
 
 
 def _position(index: Value) -> int | None:

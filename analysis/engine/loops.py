@@ -24,7 +24,7 @@ from ..record.values import (
     Value,
     constant,
 )
-from . import attributes, calls, containers, expressions, scalars, statements, unfollowed
+from . import attributes, calls, containers, expressions, scalars, statements, thrift, unfollowed
 from .machine import Machine
 
 MOST_ROUNDS = 4
@@ -167,7 +167,13 @@ class _Loop:
         return bool(ends)
 
 
-def each(m: Machine, iterable: Value, body: Callable[[Value], bool], otherwise: list[ast.stmt]) -> bool:
+def each(
+    m: Machine,
+    iterable: Value,
+    body: Callable[[Value], bool],
+    otherwise: list[ast.stmt],
+    site: ast.AST | None = None,
+) -> bool:
     if isinstance(iterable, Generator):
         return _each_yield(m, iterable, body, otherwise)
     in_constructor = bool(m.frame.function and m.frame.function.name == "__init__")
@@ -176,21 +182,42 @@ def each(m: Machine, iterable: Value, body: Callable[[Value], bool], otherwise: 
         found = found[:MOST_ROUNDS] + found[-MOST_ROUNDS:]
     if sampled and not is_long(iterable):
         m.gap("count" if isinstance(iterable, Range) else "length", getattr(m.run.node, "iter", None))
+    # The items of a list are different things. Those that stand for numbers or for a loader's are alike.
+    are_alike = sampled and len(found) == 2 and is_uniform(iterable)
+    rounds = thrift.Rounds(m, site) if are_alike and site else None
     loop = _Loop(m, sampled)
+    tail = thrift.Tail(m, site, iterable, found) if site and found[3:] else None
     starts = []
-    for guard, item in found:
+    for position, (guard, item) in enumerate(found):
+        if tail and tail.skips(position):
+            continue
         starts.append(m.time)
         if isinstance(iterable, Seq):
             m.load_items(iterable)
         loop.round(partial(body, item), guard)
         if sampled and not isinstance(iterable, Seq) and _is_routine(m, starts[0]):
             return loop.finish(otherwise)
+        if rounds and len(starts) == 1 and rounds.first_is_enough():
+            return loop.finish(otherwise)
     if sampled and len(found) == 2 and not _has_ended(found[1][1]) and needs_third_round(m, *starts):
         guard, item = found[1]
         if isinstance(item, Counter):
             item = Counter(item.sample + 1, False, item.start, item.stop)
         loop.round(partial(body, item), guard)
+    if rounds:
+        rounds.finish(_has_ended(found[1][1]))
     return loop.finish(otherwise)
+
+
+def outlasts_rounds(m: Machine, target: ast.expr) -> bool:
+    """Whether the variable may have been counting in rounds that were left out."""
+    is_local = isinstance(target, ast.Name) and target.id not in m.frame.shared
+    return bool(m.sampling_since) and not (is_local and m.frame.born > m.sampling_since)
+
+
+def is_uniform(iterable: Value) -> bool:
+    """Whether its sample stands for items that are all alike."""
+    return iterable.is_uniform if isinstance(iterable, Seq) else not isinstance(iterable, Dict | Choice)
 
 
 def is_long(iterable: Value) -> bool:
@@ -266,18 +293,19 @@ def for_statement(m: Machine, node: ast.For | ast.AsyncFor) -> bool:
     iterable = unfollowed.evaluate_kept(m, node.iter)
     if isinstance(iterable, Handle):
         iterable = m.outside.iterable(m, iterable)
-    return each(m, iterable, body, node.orelse)
+    return each(m, iterable, body, node.orelse, node)
 
 
 def while_statement(m: Machine, node: ast.While) -> bool:
     if not isinstance(node.test, ast.Constant):
         m.gap("length", node.test)
     loop = _Loop(m, sampled=True)
+    rounds = thrift.Rounds(m, node)
     starts: list[int] = []
     for position in range(3):
-        if (position == 1 and _is_routine(m, *starts)) or (
-            position == 2 and not needs_third_round(m, *starts)
-        ):
+        if position == 1 and (rounds.first_is_enough() or _is_routine(m, *starts)):
+            break
+        if position == 2 and not needs_third_round(m, *starts):
             break
         starts.append(m.time)
         answer = loop.alive and scalars.truth(m, expressions.evaluate(m, node.test))
@@ -287,6 +315,8 @@ def while_statement(m: Machine, node: ast.While) -> bool:
             loop.breaks.append(m.path | paths.opposite(answer))
             m.path |= answer
         loop.round(lambda: statements.execute(m, node.body))
+    if starts[1:]:
+        rounds.finish()
     answer = loop.alive and scalars.truth(m, expressions.evaluate(m, node.test))
     if not isinstance(answer, bool):
         m.record.impossible.append(m.path | answer)  # What follows the loop is only for paths that leave it.

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import replace
+from typing import Any
 
 from ..record import paths
-from ..record.gaps import Gap, GapKind
+from ..record.gaps import Gap, GapKind, Stretch
 from ..record.graph import (
     ITEMS,
     Access,
@@ -28,6 +29,7 @@ from ..record.values import (
     Choice,
     Formula,
     Frame,
+    Function,
     Holder,
     Instance,
     Modes,
@@ -43,6 +45,7 @@ MOST_OPTIONS = 14
 
 # The model of a function of Python or its standard library.
 Builtin = Callable[["Machine", Args, ast.AST], Value]
+State = tuple[Frame, Run, int, Modes, list[int], list[int], int]
 
 
 class Exhausted(Exception):
@@ -58,6 +61,24 @@ class Machine:
         # See allowance.py.
         self.quick = False
         self.cut_short: set[Value] = set()
+
+        # See work.py. `costs` has the statements of each function's last call, or 0 if it has ever trained.
+        self.reserve = budget / 2 if record.trains else 0
+        self.mark: float = 0
+        self.calls: list[tuple[Function, Args, int]] = []
+        self.costs: dict[ast.AST, int] = {}
+        self.given_up: set[ast.AST] = set()
+        self.mentioned: dict[ast.AST, set[tuple[Source, ast.stmt | ast.expr]] | None] = {}
+        # Lines, with their files, of which every execution must be in the record.
+        self.watched: Collection[tuple[str, int]] = ()
+        # See thrift.py.
+        self.statements_run = 0
+        self.last_run_at: dict[ast.AST, int] = {}
+        self.loops_seen: dict[Hashable, set[ast.AST] | None] = {}
+        # See summaries/. `consulted` gathers the outcomes that tests have asked about.
+        self.callees: dict[Hashable, Any] = {}
+        self.consulted = 0
+        self.learning = False
 
         self.time = 0
         self.path = 0
@@ -83,6 +104,20 @@ class Machine:
     def finish(self) -> Record:
         self.record.files.update(self.modules)
         return replace(self.record, end=self.time + 1)
+
+    def watches(self, code: Collection[Stretch]) -> bool:
+        return any(stretch.holds(*line) for line in self.watched for stretch in code)
+
+    def state(self) -> State:
+        """What an exception that leaves a call half done must put back."""
+        return self.frame, self.run, self.path, self.modes, self.breaks, self.continues, self.sampling_since
+
+    def restore(self, state: State) -> None:
+        for run in self.run.stack()[::-1]:
+            if run is state[1]:
+                break
+            run.end = min(run.end, self.time)
+        self.frame, self.run, self.path, self.modes, self.breaks, self.continues, self.sampling_since = state
 
     def tick(self) -> int:
         self.time += 1
@@ -197,7 +232,7 @@ class Machine:
         memory: Memory | None = alias_of.tensor.storage.memory if alias_of else None
         handle = self.handle(Tensor(Storage(self.time, memory), node, grad, array_like), alias_of)
         if alias_of:
-            handle.piece, handle.strided = None, False
+            handle.piece, handle.strided, handle.may_be_copy = None, False, False
         return handle
 
     def unknown(self, label: str = "", may_need_grad: bool = False) -> Handle:
@@ -233,6 +268,7 @@ class Machine:
         return gap
 
     def changed(self, container: Holder, added: Value = NONE, site: ast.AST | None = None) -> None:
-        if isinstance(container, Seq) and added is NONE:
-            container.is_long = False
+        if isinstance(container, Seq):
+            container.is_long &= added is not NONE
+            container.is_uniform = False
         self.record.stores.append(Access(self.tick(), container, ITEMS, self.run, self.path, added, site))

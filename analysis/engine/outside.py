@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING, Protocol
 
-from ..record.graph import Handle
+from ..record.graph import Handle, Tensor
 from ..record.values import Args, Class, Context, External, Function, Holder, Instance, Seq, Value
 
 if TYPE_CHECKING:
@@ -31,6 +31,12 @@ class Outside(Protocol):
 
     def may_cut_short(self, m: Machine, callee: Function | Class, args: Args) -> bool:
         """Whether a quick run may give up on this call of the project's own code."""
+
+    def may_train(self, text: str) -> bool:
+        """Whether this code, or this qualified name, may make or train a network."""
+
+    def is_of_training(self, value: Value, since: int = 0, called: bool = False) -> bool:
+        """Whether it is a network, an optimizer, part of a graph, or a tensor from before that time."""
 
     def call_unfollowed(self, m: Machine, callee: Function | Class, args: Args, site: ast.AST) -> Value:
         """One of the project's own, for which no work is left."""
@@ -74,6 +80,9 @@ class Outside(Protocol):
         """`old += operand`. None where that is an ordinary operation and an assignment."""
 
     def update_item(self, m: Machine, node: ast.AugAssign, owner: Value, index: Value) -> None: ...
+
+    def settle(self, m: Machine, tensor: Tensor) -> None:
+        """Brings up to date what depends on the current path, before a summary is checked against it."""
 
     def assigned(self, m: Machine, holder: Holder, name: str, value: Value) -> None:
         """A variable or an attribute has been set."""

@@ -134,6 +134,7 @@ def truth(m: Machine, value: Value) -> Truth:
 
 
 def _on_this_path(m: Machine, outcome: int) -> Truth:
+    m.consulted |= outcome
     if m.path & outcome:
         return True
     return False if m.path & paths.opposite(outcome) else outcome

@@ -33,8 +33,9 @@ from . import (
     scopes,
     subscripts,
     unfollowed,
+    work,
 )
-from .machine import Exhausted, Machine
+from .machine import Machine
 
 
 def execute(m: Machine, block: Sequence[ast.stmt]) -> bool:
@@ -42,8 +43,10 @@ def execute(m: Machine, block: Sequence[ast.stmt]) -> bool:
     outer = m.run
     for node in block:
         m.budget -= 1
-        if m.budget < 0:
-            raise Exhausted
+        if m.budget < m.mark:
+            work.check(m)
+        m.statements_run += 1
+        m.last_run_at[node] = m.time
         m.time += 1
         run = m.run = Run(node, m.frame, outer, m.time, m.path, m.modes.grad)
         if m.record.trains:
@@ -79,7 +82,7 @@ def _assignment(m: Machine, node: ast.Assign | ast.AnnAssign) -> None:
     unpacks = isinstance(targets[0], ast.Tuple | ast.List)
     value = expressions.evaluate(m, node.value) if unpacks else unfollowed.evaluate_kept(m, node.value)
     for target in targets:
-        counts = m.sampling_since and isinstance(node.value, ast.BinOp) and is_number(value)
+        counts = isinstance(node.value, ast.BinOp) and is_number(value) and loops.outlasts_rounds(m, target)
         if counts and ast.unparse(target) in ast.unparse(node.value):
             value = Plain("number")  # A count after a few sampled rounds says nothing of the real one.
         assign(m, target, value)

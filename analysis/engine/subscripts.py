@@ -5,7 +5,20 @@ from __future__ import annotations
 import ast
 
 from ..record.graph import Handle, identity
-from ..record.values import NONE, Args, Choice, Const, Dict, Instance, Plain, Seq, Slice, Value, constant
+from ..record.values import (
+    NONE,
+    Args,
+    Choice,
+    Const,
+    Dict,
+    External,
+    Instance,
+    Plain,
+    Seq,
+    Slice,
+    Value,
+    constant,
+)
 from . import attributes, calls, containers, expressions, rebinding
 from .machine import Machine
 
@@ -33,6 +46,8 @@ def get(m: Machine, owner: Value, index: Value, site: ast.AST) -> Value:
             part.is_module, part.content = owner.is_module, found
             return part
         return found
+    if isinstance(owner, External) and owner.name in ("numpy.s_", "numpy.index_exp"):
+        return index
     if isinstance(owner, Plain):
         kind = "other" if isinstance(index, Slice) and owner.kind != "array" else owner.kind
         return owner.derived.setdefault(("item", identity(index)), Plain(kind))

@@ -32,10 +32,13 @@ NUMERIC_CONSTANTS = {"math.pi", "math.e", "math.inf", "numpy.pi", "numpy.inf", "
 NEVER_LOCAL = sys.stdlib_module_names - {"code", "parser", "test", "this"} | {"torch", "numpy"}
 
 may_cut_short = relevance.may_cut_short
+may_train = relevance.may_train
+is_of_training = relevance.is_of_training
 member = unseen.member
 set_attribute = tensor_members.set_attribute
 iterable = unseen.batches
 operate = tensors.operate
+settle = tensors.settle
 compare = tensors.comparison
 update = writes.update
 update_item = writes.update_item

@@ -41,7 +41,7 @@ def member(m: Machine, owner: Handle, name: str) -> Value:
     found.tensor.label = f"{tensor.label}.{name}" if name[0] != "[" else tensor.label + name
     found.tensor.owner, found.tensor.dtype = tensor, tensor.dtype
     found.tensor.from_network = tensor.from_network
-    found.tensor.storage.born = tensor.storage.born
+    found.tensor.storage.born = found.tensor.storage.memory.born = tensor.storage.born
     found.tensor.kin = (tensor,) if tensor.from_network else ()
     if not tensor.from_network:
         m.gap("outside", None, found)
@@ -61,7 +61,7 @@ def weights_of(m: Machine, network: Handle) -> Handle:
     if tensor.weights is None:
         tensor.weights = tensors.make_leaf(m, m.fresh(None, False), parameter=True)
         tensor.weights.tensor.label, tensor.weights.tensor.owner = tensor.label, tensor
-        tensor.weights.tensor.storage.born = 0
+        tensor.weights.tensor.storage.born = tensor.weights.tensor.storage.memory.born = 0
     return tensor.weights
 
 
@@ -202,7 +202,9 @@ def batches(m: Machine, source: Handle) -> Value:
     if tensor.array_like or not tensor.node or tensor.node.op != "input":
         return source
     if conventions.LOADER.search(tensor.label):
-        return m.sequence([data(m), data(m)], vague=True)
+        sample = m.sequence([data(m), data(m)], vague=True)
+        sample.is_uniform = True
+        return sample
     return source
 
 

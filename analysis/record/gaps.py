@@ -5,14 +5,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from .graph import Node, Tensor
 from .values import Run, Value
 
 GapKind = Literal[
     "call", "library", "op", "outside", "cache", "handler", "branch", "lazy", "work", "shortened",
-    "test", "count", "length", "shown", "context", "name",
+    "test", "count", "length", "shown", "context", "name", "summary",
 ]  # fmt: skip
 
 # How a message tells each kind; `{}` is the code and its line.
@@ -33,7 +33,23 @@ WORDS: dict[GapKind, str] = {
     "shown": "{} may look into the network",
     "context": "{} may switch autograd off",
     "name": "{} is taken to mean what it usually does",
+    "summary": "{} was taken to go as an earlier call did",
 }
+
+
+class Stretch(NamedTuple):
+    """Whole lines of a file."""
+
+    path: str
+    first: int
+    last: int
+
+    @classmethod
+    def of(cls, path: str, node: ast.stmt | ast.expr) -> Stretch:
+        return cls(path, node.lineno, node.end_lineno or node.lineno)
+
+    def holds(self, path: str, line: int) -> bool:
+        return path == self.path and self.first <= line <= self.last
 
 
 @dataclass(eq=False, slots=True)
@@ -55,6 +71,10 @@ class Gap:
     block: Sequence[ast.stmt] = ()
     # The callee is in sight, and might have been followed with more work.
     for_want_of_work: bool = False
+    # Code in sight that it may have run, and of whose expressions the record has nothing this time.
+    passed_over: frozenset[Stretch] = frozenset()
+    # It began earlier than it was recorded.
+    since: int | None = None
 
     def covers(self, time: int) -> bool:
-        return self.time <= time <= self.until
+        return (self.since or self.time) <= time <= self.until

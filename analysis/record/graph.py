@@ -21,9 +21,10 @@ ITEMS = "<items>"
 class Memory:
     """Bytes that may be shared. Decides who could notice if a write went elsewhere."""
 
-    __slots__ = ("identity_uses", "reads", "retained", "writes")
+    __slots__ = ("born", "identity_uses", "reads", "retained", "writes")
 
-    def __init__(self) -> None:
+    def __init__(self, born: int) -> None:
+        self.born = born
         self.writes: list[Write] = []
         # Handle, time and path. Only reads after a write are kept.
         self.reads: list[tuple[Handle, int, int]] = []
@@ -40,7 +41,7 @@ class Storage:
 
     def __init__(self, born: int, memory: Memory | None = None) -> None:
         self.born = born
-        self.memory = memory or Memory()
+        self.memory = memory or Memory(born)
         self.writes: list[Write] = []
 
 
@@ -132,7 +133,7 @@ class Tensor:
 class Handle(Value):
     """A tensor as one expression yields it. Handles form a tree, along which a clone or a detach can cut."""
 
-    __slots__ = ("parent", "path", "piece", "rank", "run", "site", "strided", "tensor", "time")
+    __slots__ = ("may_be_copy", "parent", "path", "piece", "rank", "run", "site", "strided", "tensor", "time")
 
     def __init__(
         self, tensor: Tensor, parent: Handle | None, site: Site | None, run: Run, time: int, path: int
@@ -149,6 +150,8 @@ class Handle(Value):
         self.piece: tuple[object, int] | None = parent.piece if parent else None
         # Its axes may have been reordered.
         self.strided: bool = parent.strided if parent else False
+        # It is taken for a view, but the shapes decide.
+        self.may_be_copy: bool = parent.may_be_copy if parent else False
 
     def lineage(self) -> Iterator[Handle]:
         handle: Handle | None = self

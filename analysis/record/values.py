@@ -119,6 +119,7 @@ class Seq(Holder):
         "entries",
         "fields",
         "is_long",
+        "is_uniform",
         "kind",
         "record",
         "vague",
@@ -140,6 +141,8 @@ class Seq(Holder):
         self.walked = False
         # It is known to have more items than a loop ever runs rounds for.
         self.is_long = False
+        # Its entries were made from a sample of numbers or of unknown items, and so are alike.
+        self.is_uniform = False
         # Only its last few items are taken.
         self.windowed = False
         self.fields: tuple[str, ...] = ()
@@ -242,6 +245,7 @@ class Class(Value):
     # For a dataclass or a named tuple, with their defaults.
     fields: dict[str, tuple[ast.expr, Frame] | None] | None = None
     frozen: bool = False
+    node: ast.ClassDef | None = None
 
 
 class Instance(Holder):

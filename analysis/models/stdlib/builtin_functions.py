@@ -148,6 +148,7 @@ FUNCTIONS: dict[str, Builtin] = {
     "print": _print,
     "staticmethod": lambda m, args, site: Partial(args.first(), Args()),
     "functools.partial": lambda m, args, site: Partial(args.first(), args.rest()),
+    "types.MethodType": lambda m, args, site: Partial(args.first(), Args(args.positional[1:2])),
     "copy.deepcopy": lambda m, args, site: copies.duplicate(m, args.first(), {}),
     "copy.copy": lambda m, args, site: copies.shallow_copy(m, args.first()),
     "collections.namedtuple": _named_tuple,

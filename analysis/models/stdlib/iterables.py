@@ -63,7 +63,7 @@ def _enumerate(m: Machine, args: Args, site: ast.AST) -> Value:
         number = Const(start + position) if certain else Counter(start + position, position == 0, start)
         rows.append((guard, m.sequence([number, item], "tuple")))
     numbered = Seq(m.tick(), "list", rows, vague)
-    numbered.is_long = loops.is_long(source)
+    numbered.is_long, numbered.is_uniform = loops.is_long(source), loops.is_uniform(source)
     return numbered
 
 
@@ -88,7 +88,9 @@ def _zip(m: Machine, args: Args, site: ast.AST) -> Value:
         for own, _ in picked:
             guard |= own
         rows.append((guard, m.sequence([value for _, value in picked], "tuple")))
-    return Seq(m.tick(), "list", rows, vague=not exact)
+    zipped = Seq(m.tick(), "list", rows, vague=not exact)
+    zipped.is_uniform = all(map(loops.is_uniform, args.positional))
+    return zipped
 
 
 def _reordered(backwards: bool) -> Builtin:

@@ -13,10 +13,11 @@ from . import (
     tensors,
     writes,
 )
-from .ops.schema import Layer
+from .ops.schema import Layer, Op, Saved
 
 # On the CPU these save no weights unless an input needs a gradient.
 FUSED_CELLS = {"GRUCell", "LSTMCell"}
+CLASS_WEIGHTS = ("weight", "pos_weight")
 
 
 def initialise(m: Machine, instance: Instance, row: Layer, args: Args, site: ast.AST) -> None:
@@ -47,6 +48,13 @@ def _setting(module: Instance, name: str, default: object) -> object:
     return constant(options[-1][1], "?") if options else default
 
 
+def _with_class_weights(m: Machine, loss: Instance, op: Op, bound: tensors.Bound) -> Op:
+    """A loss keeps the very tensors that it was made with, and saves them."""
+    held = {name: value for name in CLASS_WEIGHTS if (value := m.load(loss, name))}
+    bound.update(held)
+    return op._replace(saves=(*op.saves, *map(Saved, held)), constants=(*op.constants, *held))
+
+
 def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST) -> Value:
     op = row.forward
     bound = tensors.bind(op, args)
@@ -58,6 +66,8 @@ def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST)
                 value.tensor.dtype = None  # It must be that of the weights.
     for name in row.weights:
         bound[name] = m.merge(m.live(module.slots.get(name, [(0, NONE)])))
+    if "weight" in row.init:
+        op = _with_class_weights(m, module, op, bound)
     if row.weights and isinstance(site, ast.Call) and not module.cls:
         m.record.network_calls.append(NetworkCall(module, site, m.run, m.time))
     training_mode = _setting(module, "training", True) is not False

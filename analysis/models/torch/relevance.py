@@ -1,13 +1,40 @@
-"""Which calls a quick run may cut short: those that are given no tensor and have no part in training."""
+"""Which code and which values have a part in training. Calls that have none may be cut short."""
 
 from __future__ import annotations
 
 import re
 
+from ... import conventions
 from ...engine.machine import Machine
-from ...record.values import Args, Class, Function, Instance
+from ...record.graph import Handle
+from ...record.values import Args, Class, Function, Instance, Value
 
 MAY_TRAIN = re.compile(r"nn\.|optim\b|\.backward\(|\.step\(\)")
+
+# The last few can run any code at all.
+MAKES_GRAPHS = re.compile(
+    r"\bnn\.(?!functional)|\boptim|backward\(|requires_grad|autograd|\.step\(\)|torch\.(load|hub|jit)"
+    r"|import_module|__import__|\b(globals|eval|exec)\("
+)
+
+
+def may_train(text: str) -> bool:
+    return bool(MAKES_GRAPHS.search(text))
+
+
+def is_of_training(value: Value, since: int = 0, called: bool = False) -> bool:
+    if isinstance(value, Instance):
+        return value.is_module or value.is_distribution or value.native not in ("", "DataLoader")
+    if not isinstance(value, Handle):
+        return False
+    tensor = value.tensor
+    if tensor.weights and (tensor.weights.tensor.storage.writes or (called and not tensor.owner)):
+        return True
+    if called:
+        return not conventions.NETWORK_WORDS.isdisjoint(conventions.words(tensor.label))
+    return bool(tensor.grad) or (
+        tensor.storage.born < since and (tensor.array_like or bool(tensor.node and tensor.node.edges))
+    )
 
 
 def may_cut_short(m: Machine, callee: Function | Class, args: Args) -> bool:

@@ -248,7 +248,7 @@ def flagged(
         first = len(m.record.writes)
         result = tensors.apply(m, written, {**bound, "inplace": option}, site, "flag")
         for write in m.record.writes[first:]:
-            write.certain, write.flag_argument = is_on, argument
+            write.certain, write.flag_argument = write.certain and is_on, argument
         return result
 
     return m.fork(flag, with_flag)

@@ -326,7 +326,8 @@ def _view_of(m: Machine, op: Op, source: Value, bound: Bound, site: ast.AST) -> 
     if wanted == "float" and source.tensor.dtype == "unseen":
         source.tensor.dtype = None  # Most likely it was, and is returned as it is.
     converts = wanted is not None and wanted != (source.tensor.dtype or "float")
-    reordered = source.strided and op.name in COPIES_IF_REORDERED
+    may_be_view = source.strided and op.name == "reshape" and _merges_no_axes(source, _rank(op, bound, {}))
+    reordered = source.strided and op.name in COPIES_IF_REORDERED and not may_be_view
     if op.result == "maybe-view" and (converts or reordered or op.draws):
         m.read(source)
         node = record(m, op, {"input": [(0, source)]}, site) if wanted in (None, "float", "other") else None
@@ -338,7 +339,9 @@ def _view_of(m: Machine, op: Op, source: Value, bound: Bound, site: ast.AST) -> 
     view = m.handle(source.tensor, source)
     if op.rank != "same":
         view.rank = _rank(op, bound, {}) or object()
-    view.strided |= op.name in REORDERS_AXES
+    if op.name in REORDERS_AXES:
+        view.strided, view.rank = True, source.rank
+    view.may_be_copy |= may_be_view
     if op.result != "pieces":
         return view
     pieces = Seq(m.tick(), "pieces", [], vague=True)
@@ -346,6 +349,11 @@ def _view_of(m: Machine, op: Op, source: Value, bound: Bound, site: ast.AST) -> 
         pieces.entries.append((0, part := m.handle(view.tensor, view)))
         part.piece = (pieces, position)
     return pieces
+
+
+def _merges_no_axes(source: Handle, rank: object) -> bool:
+    """To keep or to split axes needs no copy, in whatever order they lie."""
+    return isinstance(rank, int) and isinstance(source.rank, int) and rank >= source.rank
 
 
 def _converted_dtype(op: Op, bound: Bound) -> str | None:
@@ -393,10 +401,12 @@ def comparison(m: Machine, operands: list[Value]) -> Value:
 
 
 def index_parts(m: Machine, index: Value) -> list[Value]:
-    is_tuple = isinstance(index, Seq) and index.kind == "tuple" and not index.vague
-    return (
-        [part for _, part in containers.entries(m, index)] if isinstance(index, Seq) and is_tuple else [index]
-    )
+    """A tuple of unknown length gives a sample of its parts."""
+    if isinstance(index, Seq) and index.kind == "tuple":
+        parts = [part for _, part in containers.entries(m, index)]
+        if not index.vague or any(isinstance(part, Slice) for part in parts):
+            return parts
+    return [index]
 
 
 def _is_basic(part: Value) -> bool | None:
@@ -425,7 +435,7 @@ def index(m: Machine, owner: Handle, at: Value, site: ast.AST) -> Value:
     if kinds <= {True}:
         view = m.handle(owner.tensor, owner)
         if not all(isinstance(part, Slice) for part in parts):
-            view.rank = _indexed_rank(owner.rank, parts)
+            view.rank = object() if isinstance(at, Seq) and at.vague else _indexed_rank(owner.rank, parts)
         return view
     m.read(owner)
     m.read(at)

@@ -24,7 +24,7 @@ def mark(m: Machine, kind: WriteKind, target: Handle, site: ast.AST, guard: int 
     tensor = target.tensor
     on_leaf = tensor.is_leaf and bool(tensor.node and tensor.node.leaf)
     write = Write(kind, target, site, m.run, m.tick(), m.path | guard, tensor.grad, on_leaf, m.modes.grad)
-    write.autocast = m.modes.autocast
+    write.autocast, write.certain = m.modes.autocast, not target.may_be_copy
     tensor.storage.writes.append(write)
     tensor.storage.memory.writes.append(write)
     m.record.writes.append(write)

@@ -1,0 +1,77 @@
+"""Decides for each call whether to follow it, to learn from it, or to use a summary."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+
+from ...record import paths
+from ...record.values import Args, Function, Instance, Value
+from .. import thrift
+from ..machine import Machine
+from .learning import Start, learn
+from .replay import Replay
+from .results import Unfit
+from .signature import Signature
+from .summary import Summary
+
+MOST_ALIKE = 4
+MOST_FAILURES = 2
+MOST_UNUSED = 6
+
+
+@dataclass
+class _Callee:
+    """A function, with the object whose method it is."""
+
+    summaries: dict[Hashable, list[Summary]] = field(default_factory=dict)
+    is_known: bool = False
+    failures: int = 0
+    # Summaries made since one was last used.
+    unused: int = 0
+
+
+def call(m: Machine, function: Function, args: Args, site: ast.AST, follow: Callable[[], Value]) -> Value:
+    receiver = args.positional[0] if args.positional and isinstance(args.positional[0], Instance) else None
+    callee: _Callee = m.callees.setdefault((function, receiver), _Callee())
+    is_forward = bool(receiver and receiver.is_module and function.name == "forward")
+    # Most calls are made once. A network is called again, but its parts only through it.
+    is_wanted = callee.is_known or (is_forward and not m.learning)
+    callee.is_known = True
+    if not is_wanted or (callee.failures >= MOST_FAILURES and not callee.summaries):
+        return follow()
+    signature = Signature(m, args)
+    alike = callee.summaries.get(signature.key, [])
+    for summary in alike if thrift.is_on(m) else ():
+        if _fits(m, summary, signature):
+            callee.unused = 0
+            m.record.call_sites.add(site)
+            m.budget -= 1 + len(summary.parts)
+            return Replay(m, summary, signature).result(site)
+    if callee.failures >= MOST_FAILURES or callee.unused >= MOST_UNUSED:
+        return follow()
+    start = Start.now(m, signature)
+    consulted, learning, m.consulted, m.learning = m.consulted, m.learning, 0, m.learning or is_forward
+    try:
+        result = follow()
+        if m.time - start.time < thrift.WORTH_A_SUMMARY:
+            raise Unfit
+        learned = learn(m, start, signature, result, may_build_graph=is_forward)
+        callee.summaries[signature.key] = [learned, *alike][:MOST_ALIKE]
+        callee.unused += 1
+    except Unfit:
+        callee.failures += 1
+    finally:
+        m.consulted, m.learning = m.consulted | consulted, learning
+    return result
+
+
+def _fits(m: Machine, summary: Summary, signature: Signature) -> bool:
+    described = [*(handle.tensor for handle in signature.tensors), *signature.plains]
+    return (
+        all(described[position] is pinned for position, pinned in summary.pinned.items())
+        and not (summary.is_faulty and paths.clashes(summary.path | m.path))
+        and not m.watches(summary.functions)
+        and summary.premises.hold()
+    )

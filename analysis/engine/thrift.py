@@ -1,0 +1,138 @@
+"""Spares a run the work that would show nothing new.
+
+A sampled loop runs two or three rounds, so that one round can meet the next. Nested loops would multiply
+these, although a meeting that was seen in the outer loop's first round is the same in its second.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable, Iterator
+from itertools import chain
+
+from ..record.history import between
+from ..record.values import Const, Dict, Instance, Options, Plain, Range, Seq, Value
+from ..source import inner_statements
+from .machine import Machine
+
+# A run that has not yet taken this many statements is cheap whatever it does, and is spared nothing.
+FREE_STATEMENTS = 300
+# A call with fewer events is followed as quickly as its summary is checked.
+WORTH_A_SUMMARY = 100
+# In statements.
+LONG_LOOP = 40
+
+
+def is_on(m: Machine) -> bool:
+    return m.statements_run >= FREE_STATEMENTS
+
+
+class Rounds:
+    """Follows one execution of a sampled loop."""
+
+    def __init__(self, m: Machine, loop: ast.AST) -> None:
+        self.m, self.loop = m, loop
+        self.start = self.second = m.time
+        self.statements_known = len(m.last_run_at)
+        self.context = _context(m, loop)
+
+    def first_is_enough(self) -> bool:
+        """Asked after the first round: later ones were seen here before, and did nothing that it has not."""
+        m = self.m
+        self.second = m.time
+        later = m.loops_seen.get((self.context, self._trains_since(self.start)))
+        if later is None or len(m.last_run_at) > self.statements_known or not is_on(m):
+            return False
+        return later <= self._run_since(self.start) and not self._has_started_list()
+
+    def finish(self, asked_for_last: bool = False) -> None:
+        """After the later rounds."""
+        m = self.m
+        key = self.context, self._trains_since(self.second)
+        m.loops_seen[key] = None if asked_for_last else self._run_since(self.second)
+
+    def _trains_since(self, time: int) -> tuple[bool, ...]:
+        record = self.m.record
+        return tuple(bool(events) and events[-1].time > time for events in (record.backwards, record.steps))
+
+    def _run_since(self, time: int) -> set[ast.AST]:
+        return {node for node in _statements_in(self.loop) if self.m.last_run_at.get(node, 0) >= time}
+
+    def _has_started_list(self) -> bool:
+        """A loop over a list with a single item would have no second round."""
+        changed = (store.holder for store in between(self.m.record.stores, self.start, self.m.time + 1))
+        return any(isinstance(h, Seq) and h.born < self.start and len(h.entries) == 1 for h in changed)
+
+
+def _statements_in(node: ast.AST) -> Iterator[ast.AST]:
+    for inner in inner_statements(node):
+        yield inner
+        yield from _statements_in(inner)
+
+
+def _context(m: Machine, loop: ast.AST) -> Hashable:
+    """The loop with the calls that lead to it, and the objects whose methods they are."""
+    parts: list[object] = [loop, m.modes.grad]
+    frame = m.frame
+    while frame.caller:
+        parts += frame.caller.node, getattr(frame.receiver, "cls", None) and frame.receiver
+        frame = frame.caller.frame
+    return tuple(parts)
+
+
+class Tail:
+    """Follows a loop over many known items. Once its rounds only repeat themselves, it goes to the last."""
+
+    def __init__(self, m: Machine, loop: ast.AST, iterable: Value, items: Options) -> None:
+        self.m, self.loop, self.items = m, loop, items
+        self.start = self.round_start = m.time
+        self.statements_before, self.statements_known = m.statements_run, len(m.last_run_at)
+        # A constructor's rounds over a range make layers of one kind.
+        self.builds = isinstance(iterable, Range) and bool(
+            m.frame.function and m.frame.function.name == "__init__"
+        )
+        self.is_skipping = False
+
+    def skips(self, position: int) -> bool:
+        m = self.m
+        if position == len(self.items) - 1:
+            return False
+        is_long = m.statements_run - self.statements_before > LONG_LOOP
+        if not self.is_skipping and is_long and is_on(m) and self._repeats(position):
+            self.is_skipping, m.sampling_since = True, m.time
+            changed = {store.holder for store in between(m.record.stores, self.start, m.time + 1)}
+            for holder in changed:
+                if isinstance(holder, Seq | Dict) and holder.born < self.start:
+                    holder.vague = True
+            m.gap("shortened", None, *(item for _, item in self.items[position:-1]))
+        self.round_start, self.statements_known = m.time, len(m.last_run_at)
+        return self.is_skipping
+
+    def _repeats(self, position: int) -> bool:
+        m, record = self.m, self.m.record
+        if len(m.last_run_at) > self.statements_known and not self.builds:
+            return False
+        if not all(node in m.last_run_at for node in _statements_in(self.loop)):
+            return False
+        if not all(_is_plain(item) for _, item in self.items[position:]):
+            return False
+        if any(events and events[-1].time > self.start for events in (record.backwards, record.steps)):
+            return False
+        stores = between(record.stores, self.round_start, m.time + 1)
+        kept = (store for store in stores if store.holder.born < self.start)
+        if any(
+            isinstance(store.holder, Instance) or (self.builds and isinstance(store.holder, Dict))
+            for store in kept
+        ):
+            return False
+        if self.builds:
+            return True
+        handles = between(record.handles, self.round_start, m.time + 1)
+        made = (store.holder for store in stores)
+        return not any(m.outside.is_of_training(value) for value in chain(handles, made))
+
+
+def _is_plain(item: Value) -> bool:
+    if isinstance(item, Seq):
+        return all(_is_plain(part) for _, part in item.entries)
+    return isinstance(item, Const | Plain)
