@@ -12,6 +12,7 @@ from .conventions import ACTS, RESETS
 from .engine import attributes, calls, classes, loops, scopes, statements
 from .engine.machine import Exhausted, Machine
 from .entries import Entry, body_text
+from .handed_back import handed_back
 from .models import dispatch
 from .project import Project
 from .record.graph import Backward, Edge
@@ -135,7 +136,30 @@ def _call_on(m: Machine, receiver: Value, function: Function) -> Value:
 def _call(
     m: Machine, callee: Value, signature: Value | None, bound: bool, receiver: Value | None = None
 ) -> Value:
-    args = Args([receiver] if receiver else [], vague=True)
+    args = Args([receiver] if receiver else [], _arguments(m, signature, bound), vague=True)
+    result = _call_with(m, callee, args)
+    if (
+        isinstance(callee, Function)
+        and not m.record.trains
+        and (state := handed_back(m, callee, args, result))
+    ):
+        again = _call_with(
+            m, callee, Args(args.positional, _arguments(m, signature, bound) | state, vague=True)
+        )
+        return m.sequence([result, again], "tuple")
+    return result
+
+
+def _call_with(m: Machine, callee: Value, args: Args) -> Value:
+    top = m.run
+    run = m.run = Run(top.node, m.frame, None, m.tick(), m.path, m.modes.grad)
+    result = calls.call(m, callee, args, top.node)
+    run.end, m.run = m.tick(), top
+    return result
+
+
+def _arguments(m: Machine, signature: Value | None, bound: bool) -> dict[str, Value]:
+    keywords: dict[str, Value] = {}
     if isinstance(signature, Function):
         declared = signature.node.args
         annotations = {
@@ -147,12 +171,8 @@ def _call(
             written = annotations[name]
             annotation = signature.scope.source.code(written) if written else ""
             if (value := _argument(m, signature, name, default, annotation, position)) is not None:
-                args.keywords[name] = value
-    top = m.run
-    run = m.run = Run(top.node, m.frame, None, m.tick(), m.path, m.modes.grad)
-    result = calls.call(m, callee, args, top.node)
-    run.end, m.run = m.tick(), top
-    return result
+                keywords[name] = value
+    return keywords
 
 
 def _argument(

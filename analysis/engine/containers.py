@@ -25,7 +25,7 @@ from ..record.values import (
     constant,
     options_of,
 )
-from . import calls, loops
+from . import calls, loops, registries
 from .machine import Machine
 
 MOST_ENTRIES = 256
@@ -196,17 +196,23 @@ def key_of(m: Machine, key: Value) -> Hashable:
 def lookup(m: Machine, mapping: Dict, key: Value) -> Value | None:
     if isinstance(key, Counter) and key.sample in mapping.slots:
         key = Const(key.sample)
-    found = m.load(mapping, key_of(m, key))
-    if found is not None:
+    registries.fill(m, mapping, key)
+    own = key_of(m, key)
+    found = m.load(mapping, own)
+    if found is not None and (not mapping.vague or isinstance(key, Const | Seq)):
         return found
-    # A key that is not known may be any of the others.
+    guards = [guard for guard, _ in m.live(mapping.slots.get(own, []))]
+    # On the paths that have not set it, a key that is not known may be any of the others.
+    unset = paths.without(m.path, paths.common(guards)) if guards else [0]
     others = [
-        option
+        (guard | rest, value)
         for name, options in mapping.slots.items()
-        if _may_equal(key, mapping.keys.get(name, key))
-        for option in m.live(options)
+        if unset and name != own and _may_equal(key, mapping.keys.get(name, key))
+        for guard, value in m.live(options)
+        for rest in unset
+        if not paths.clashes(guard | rest)
     ]
-    return m.merge(others) if others else None
+    return m.merge([*others, *m.live(mapping.slots.get(own, []))]) if others else found
 
 
 def _may_equal(one: Value, other: Value) -> bool:
@@ -240,6 +246,7 @@ def remove_key(m: Machine, mapping: Dict, key: Value) -> None:
 
 def new_dict(m: Machine, args: Args) -> Dict:
     mapping = Dict(m.tick())
+    mapping.may_be_registry = m.frame.importing and not args.all()
     update(m, mapping, args)
     return mapping
 
@@ -274,6 +281,8 @@ def contains(m: Machine, container: Value, wanted: Value) -> Value:
         and isinstance(constant(wanted), str)
     ):
         return TRUE if constant(wanted) in container.value else FALSE
+    if isinstance(container, Dict):
+        registries.fill(m, container, wanted)
     if isinstance(container, Seq | Dict):
         found = entries(m, container)
         guards = [guard for guard, item in found if identity(item) == identity(wanted)]

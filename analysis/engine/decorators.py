@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from ..record.values import Args, Function, Instance, Partial, Value
+from ..record.values import Args, Class, Function, Value
 from ..source import Definition, dotted
 from . import calls, expressions
 from .machine import Machine
@@ -42,4 +42,12 @@ def _apply(m: Machine, decorator: ast.expr, function: Value) -> Value | None:
     if not isinstance(expressions.evaluate(m, getattr(decorator, "func", decorator)), calls.OWN_CALLABLES):
         return None
     result = calls.call(m, expressions.evaluate(m, decorator), Args([function]), decorator)
-    return result if isinstance(result, Function | Partial | Instance) else None
+    return result if isinstance(result, calls.OWN_CALLABLES) else None
+
+
+def decorate_class(m: Machine, node: ast.ClassDef, cls: Class) -> Class:
+    """The project's own decorators are run for what they do, such as to register the class."""
+    for decorator in reversed(node.decorator_list):
+        if isinstance(decorated := _apply(m, decorator, cls), Class):
+            cls = decorated
+    return cls

@@ -79,6 +79,7 @@ def _display(m: Machine, node: ast.Tuple | ast.List | ast.Set) -> Value:
 
 def _dict(m: Machine, node: ast.Dict) -> Value:
     mapping = Dict(m.tick())
+    mapping.may_be_registry = m.frame.importing and not node.keys
     for key, value in zip(node.keys, node.values, strict=True):
         if key is None:
             containers.update(m, mapping, Args([evaluate(m, value)]))

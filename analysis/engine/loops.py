@@ -9,6 +9,7 @@ from itertools import takewhile
 
 from ..record import paths
 from ..record.graph import Handle
+from ..record.history import between
 from ..record.values import (
     Args,
     Choice,
@@ -249,8 +250,12 @@ def needs_third_round(m: Machine, first: int, second: int) -> bool:
     """Given when two rounds began, whether they were too few for two alike updates to meet.
 
     Training may wait for a warm-up. Or a state is carried over, which in the first round had no graph, so
-    that some weights were not saved.
+    that some weights were not saved. Or a write, as to a mask, begins only with the second round.
     """
+    writes = between(m.record.writes, first, m.time + 1)
+    earlier = {write.site for write in writes if write.time < second}
+    if any(w.site not in earlier and w.recorded and w.handle.tensor.storage.born < first for w in writes):
+        return True
     recent = list(takewhile(lambda backward: backward.time > first, reversed(m.record.backwards)))
     if not recent or recent[-1].time > second:
         return bool(recent)

@@ -97,6 +97,7 @@ class Machine:
         self.active: dict[ast.AST, int] = {}
         self.times_called: dict[ast.AST, int] = {}
         self.modules: dict[str, Frame] = {}
+        self.keys_sought: set[str] = set()
         self.imported: set[ast.stmt] = set()
         # What the program kept under a name that suggests a result, for a caller out of sight.
         self.results: list[Handle] = []

@@ -245,7 +245,10 @@ def _assert(m: Machine, node: ast.Assert) -> bool:
 
 
 def _define(m: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> None:
-    made = classes.define(m, node) if isinstance(node, ast.ClassDef) else decorators.define(m, node)
+    if isinstance(node, ast.ClassDef):
+        made: Value | None = decorators.decorate_class(m, node, classes.define(m, node))
+    else:
+        made = decorators.define(m, node)
     if made is not None:
         scopes.bind(m, node.name, made)
 

@@ -150,13 +150,15 @@ class Seq(Holder):
 
 
 class Dict(Holder):
-    __slots__ = ("default", "keys", "vague")
+    __slots__ = ("default", "keys", "may_be_registry", "vague")
 
     def __init__(self, born: int) -> None:
         super().__init__(born)
         self.keys: dict[Hashable, Value] = {}
         self.vague = False
         self.default: Value | None = None
+        # It was made empty, by an import.
+        self.may_be_registry = False
 
 
 class Frame(Holder):

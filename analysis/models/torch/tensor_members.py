@@ -6,6 +6,7 @@ import ast
 
 from ... import conventions
 from ...engine.machine import Machine
+from ...record.gaps import GapKind
 from ...record.graph import Handle, Tensor, identity
 from ...record.values import NONE, Args, Const, Method, Origin, Plain, Value, constant, options_of
 from ...source import dotted
@@ -23,6 +24,11 @@ AMBIGUOUS = {
     "add", "append", "apply", "copy", "count", "cpu", "cuda", "double", "float", "get", "half", "index",
     "indices", "items", "keys", "log", "mode", "new", "pop", "put", "select", "size", "sort", "split", "take",
     "to", "type", "update", "values", "eval", "train", "share_memory", "to_dense", "dim", "backward", "act",
+}  # fmt: skip
+# The in-place methods of a tensor that have no row. Any other name that ends in `_` is not torch's.
+OTHER_WRITES = {
+    "apply_", "float_power_", "igamma_", "igammac_", "map2_", "map_", "resize_as_sparse_", "set_",
+    "sparse_resize_", "sparse_resize_and_clear_",
 }  # fmt: skip
 MOVES = {"to", "cuda", "cpu"}
 
@@ -58,9 +64,17 @@ def attribute(m: Machine, handle: Handle, name: str, site: ast.AST) -> Value:
     if name in OWN_METHODS or (tensor.array_like and is_called):
         return Method(handle, name)
     looks_like_data = tensor.node is not None and name not in ("keys", "values", "items", "get", "pop")
+    if op and op.mutates and _has_foreign_members(tensor):
+        return unseen.member(m, handle, name)
     if op and is_called and (name not in AMBIGUOUS or looks_like_data or name in MOVES or name == "float"):
         return Method(handle, name)
     return unseen.member(m, handle, name)
+
+
+def _has_foreign_members(tensor: Tensor) -> bool:
+    """It has been used as no tensor can be: by a key, or for an attribute that tensors lack."""
+    names = map(str, tensor.members.slots) if tensor.members else ()
+    return any(name.startswith(("['", '["')) or (name[0] != "[" and not table.method(name)) for name in names)
 
 
 def _is_bare_attribute(m: Machine, site: ast.Attribute) -> bool:
@@ -147,17 +161,24 @@ def call(m: Machine, handle: Handle, name: str, args: Args, site: ast.AST) -> Va
     if name in (*MOVES, "float") and not tensor.array_like and not tensor.node:
         return handle
     op = overload(f"Tensor.{name}", args.after(handle))
-    if op is None:
-        if name.endswith("_") and not name.startswith("_"):
-            op = Op(name, ("input", "*others"), mutates="input")
-        else:
-            return unseen.call_function(
-                m, name, args.after(handle), site, "op" if tensor.array_like else "call"
-            )
+    if op is None and name in OTHER_WRITES:
+        op = Op(name, ("input", "*others"), mutates="input")
+    if op is None or (op.mutates and args.positional and isinstance(constant(args.first()), str)):
+        kind: GapKind = "op" if tensor.array_like and not name.endswith("_") else "call"
+        return unseen.call_function(m, name, args.after(handle), site, kind)
     tensor.array_like |= name not in AMBIGUOUS
     if tensor.is_leaf and not m.modes.grad:
         m.effect("weights", tensor)
-    return tensors.apply(m, op, tensors.bind(op, args.after(handle)), site)
+    bound = tensors.bind(op, args.after(handle))
+    _show_mask(m, bound)
+    return tensors.apply(m, op, bound, site)
+
+
+def _show_mask(m: Machine, bound: tensors.Bound) -> None:
+    """Unlike a subscript, an op takes only a tensor for its mask."""
+    if isinstance(mask := bound.get("mask"), Handle):
+        mask.tensor.array_like = True
+        tensorhood.show(m, mask)
 
 
 def _is_kept(m: Machine) -> bool:
@@ -210,6 +231,7 @@ def call_function(m: Machine, qualified: str, args: Args, site: ast.AST) -> Valu
         for name, value in bound.items():
             if name in op.params[:1] or name in ("target", "tensors", "other", "mat2"):
                 tensorhood.show(m, value)
+    _show_mask(m, bound)
     if "device" in bound:
         m.record.traits.add("uses-devices")
     if op.draws and op.result == "maybe-view" and not drops_out(bound.get("p"), bound.get("training")):

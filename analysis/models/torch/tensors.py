@@ -380,6 +380,11 @@ def operate(m: Machine, name: str, operands: list[Value], site: ast.AST) -> Valu
         for _, option in options_of(operand):
             if isinstance(option, Handle) and option.tensor.from_network:
                 option.tensor.array_like = True
+    if name in ("Mult", "Div", "MatMult") and all(map(_are_handles, operands)):
+        # No container can stand here, so what a forward was given is a tensor.
+        for _, handle in (found for operand in operands for found in m.tensors_in(operand)):
+            tensor = handle.tensor
+            tensor.array_like |= bool(tensor.storage.writes) and tensor.is_torch(m.path)
     if name == "Div" and is_number(operands[0]):
         name = "Div.number"
     elif name == "Pow" and not is_number(operands[1]):
@@ -392,6 +397,10 @@ def operate(m: Machine, name: str, operands: list[Value], site: ast.AST) -> Valu
             h.tensor.array_like for side in operands for _, h in m.tensors_in(side)
         )
     return result
+
+
+def _are_handles(value: Value) -> bool:
+    return all(isinstance(option, Handle) for _, option in options_of(value))
 
 
 def comparison(m: Machine, operands: list[Value]) -> Value:
