@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 from . import garbage
-from .claim_sites import Site
 from .entries import Entry, Start
-from .examiner import Examiner, Query, Reply, Result, Task
+from .examiner import Examiner, Outcome, Query, Reply, Result, Task
 from .findings import Finding, Place
 from .other_callers import confirmed_everywhere
 from .project import Project
@@ -94,20 +93,18 @@ class _Stages:
         self.done += [(task, results[position]) for position, task in enumerate(tasks)]
 
     def ask(self, queries: list[Query]) -> list[tuple[Reply | None, ...]]:
-        answers = self._workers.map(
-            Examiner.replies, queries, [self._homes.get(entry) for entry, _ in queries]
-        )
+        answers = self._workers.map(Examiner.replies, queries, [self._homes.get(q.entry) for q in queries])
         found: list[tuple[Reply | None, ...]] = [()] * len(queries)
         for position, (replies, crash), _ in answers:
             found[position] = replies
             if crash:
-                self.crashes[queries[position][0].path] = crash
+                self.crashes[queries[position].entry.path] = crash
         return found
 
 
 def _merge(project: Project, stages: _Stages, notes: bool) -> Analysis:
     analysis = Analysis()
-    reached: dict[Entry, frozenset[Site]] = {}
+    outcomes: dict[Entry, Outcome] = {}
     merged: dict[tuple[str, int, int], Finding] = {}
     note_places: set[Place] = set()
     unexamined: set[Unexamined] = set()
@@ -118,7 +115,7 @@ def _merge(project: Project, stages: _Stages, notes: bool) -> Analysis:
             analysis.crashes[task.path] = result.crash
         for entry, outcome in result.outcomes.items():
             analysis.flows.update((entry, *flow) for flow in outcome.flows)
-            reached[entry] = outcome.reached
+            outcomes[entry] = outcome
             note_places |= outcome.note_places
             unexamined.update(outcome.unexamined)
             for finding in outcome.findings:
@@ -127,7 +124,7 @@ def _merge(project: Project, stages: _Stages, notes: bool) -> Analysis:
     ours = [finding for _, finding in sorted(merged.items()) if _concerns(project, finding)]
     if any(finding.repairs for finding in ours):
         idle = {Entry(task.path): result.may_run for task, result in stages.done if result.may_run}
-        ours = confirmed_everywhere(project, ours, reached, idle, stages.ask)
+        ours = confirmed_everywhere(project, ours, outcomes, idle, stages.ask)
         analysis.crashes |= stages.crashes
     analysis.needless = [finding for finding in ours if finding.rule == "needless-retain-graph"]
     analysis.findings = [finding for finding in ours if notes or finding.severity != "note"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import traceback
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from . import entries, garbage
@@ -27,7 +28,13 @@ MOST_SHARES = 6
 
 # The reason of an objection, and whether its harm was seen.
 Reply = tuple[str, bool]
-Query = tuple[Entry, tuple[Claim, ...]]
+
+
+class Query(NamedTuple):
+    entry: Entry
+    claims: tuple[Claim, ...]
+    # Lines of claims that its first run passed over, and that another must follow at every call.
+    watched: frozenset[tuple[str, int]] = frozenset()
 
 
 class Task(NamedTuple):
@@ -52,6 +59,8 @@ class Outcome(NamedTuple):
     # The functions that it ran, and those of them that need no entry of their own.
     reached: frozenset[Site]
     covered: frozenset[Site]
+    # Code that it may have run without a record of it: a file, a first line and a last.
+    passed_over: frozenset[tuple[str, int, int]]
 
 
 class Result(NamedTuple):
@@ -160,14 +169,17 @@ class Examiner:
             tuple(unexamined(study)),
             frozenset(record.entered),
             frozenset(site for site, recording in record.entered.items() if judged or not recording),
+            frozenset((*stretch,) for code in {gap.passed_over for gap in record.gaps} for stretch in code),
         )
 
-    def _record(self, entry: Entry, quick: bool) -> tuple[Record, bool]:
+    def _record(
+        self, entry: Entry, quick: bool, watched: Collection[tuple[str, int]] = ()
+    ) -> tuple[Record, bool]:
         from .driver import run_entry
 
         if garbage.unswept() > KEPT_EVENTS // self._shares:
             self._free_records()
-        record, cut_short = run_entry(self.project, self.project.parse(entry.path), entry, quick)
+        record, cut_short = run_entry(self.project, self.project.parse(entry.path), entry, quick, watched)
         garbage.count(record.end)
         return record, cut_short
 
@@ -190,20 +202,21 @@ class Examiner:
 
     def replies(self, query: Query) -> tuple[tuple[Reply | None, ...], str]:
         """What a full run of the entry says to each claim, and the traceback if that run fails."""
-        entry, claims = query
+        entry, claims, watched = query
 
         def compute() -> tuple[Reply | None, ...]:
             kept = self._kept.get(entry)
-            if kept is None or not (kept.study or kept.replies.keys() >= set(claims)):
+            if watched or kept is None or not (kept.study or kept.replies.keys() >= set(claims)):
                 from .record.study import Study
 
-                kept = _Kept(Study(self._record(entry, quick=False)[0]), set(), {})
+                kept = _Kept(Study(self._record(entry, False, watched)[0]), set(), {})
             self._reply(kept, [claim for claim in claims if claim not in kept.replies])
             self.project.rests_on(kept.questions)
             return tuple(kept.replies[claim] for claim in claims)
 
+        key = entry, claims, tuple(sorted(watched))
         try:
-            return self.project.remembered(query, tuple[Reply | None, ...], compute), ""
+            return self.project.remembered(key, tuple[Reply | None, ...], compute), ""
         except Exception:
             return (("another caller could not be analysed", False),) * len(claims), traceback.format_exc()
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from .claim_sites import Site, claims_of, code_at, code_run_by
 from .entries import Entry
-from .examiner import Query, Reply
+from .examiner import Outcome, Query, Reply
 from .findings import Claim, Finding, Repair
 from .project import Project
 
@@ -15,7 +16,7 @@ from .project import Project
 def confirmed_everywhere(
     project: Project,
     findings: list[Finding],
-    reached: Mapping[Entry, frozenset[Site]],
+    outcomes: Mapping[Entry, Outcome],
     idle_scripts: Mapping[Entry, tuple[str, ...]],
     ask: Callable[[list[Query]], Sequence[Sequence[Reply | None]]],
 ) -> list[Finding]:
@@ -23,14 +24,15 @@ def confirmed_everywhere(
 
     `idle_scripts` were not run so far. Each comes with the files and folders whose code it may run.
     """
-    queries = _queries(project, findings, reached)
+    claims = claims_of(findings)
+    queries = _queries(project, claims, outcomes)
     for script, may_run in idle_scripts.items():
-        if near := tuple(claim for claim in claims_of(findings) if claim.path.startswith(may_run)):
-            queries.append((script, near))
+        if near := tuple(claim for claim in claims if claim.path.startswith(may_run)):
+            queries.append(Query(script, near, frozenset(map(_line_of, near))))
     raised = [
         (claim, reply)
-        for (_, claims), replies in zip(queries, ask(queries), strict=True)
-        for claim, reply in zip(claims, replies, strict=True)
+        for query, replies in zip(queries, ask(queries), strict=True)
+        for claim, reply in zip(query.claims, replies, strict=True)
         if reply
     ]
     reconsidered = _reconsidering(dict(sorted(raised, key=lambda pair: pair[1][1])))
@@ -53,20 +55,32 @@ def confirmed_everywhere(
     return confirmed
 
 
-def _queries(
-    project: Project, findings: list[Finding], reached: Mapping[Entry, frozenset[Site]]
-) -> list[Query]:
-    """A claim that only one entry gets to has been judged by it."""
-    codes = {claim: code_at(project, claim) for claim in claims_of(findings)}
-    callers: dict[Site, list[Entry]] = {code: [] for code in codes.values()}
-    for entry, functions in reached.items():
-        for code in code_run_by(entry, functions) & callers.keys():
-            callers[code].append(entry)
-    shared: dict[Entry, list[Claim]] = {}
-    for claim, code in codes.items():
-        for entry in callers[code] if len(callers[code]) > 1 else ():
-            shared.setdefault(entry, []).append(claim)
-    return [(entry, tuple(claims)) for entry, claims in shared.items()]
+def _queries(project: Project, claims: list[Claim], outcomes: Mapping[Entry, Outcome]) -> list[Query]:
+    """A claim that only one entry gets to is judged already, unless that passed over a call of its code."""
+    by_code: dict[Site, list[Claim]] = {}
+    by_file: dict[str, list[Claim]] = {}
+    for claim in claims:
+        by_code.setdefault(code_at(project, claim), []).append(claim)
+        by_file.setdefault(claim.path, []).append(claim)
+    run = {entry: code_run_by(entry, outcome.reached) & by_code.keys() for entry, outcome in outcomes.items()}
+    callers = Counter(code for codes in run.values() for code in codes)
+    order = {claim: position for position, claim in enumerate(claims)}
+    queries = []
+    for entry, outcome in outcomes.items():
+        shared = {claim for code in run[entry] if callers[code] > 1 for claim in by_code[code]}
+        missed = {
+            claim
+            for path, first, last in outcome.passed_over
+            for claim in by_file.get(path, ())
+            if first <= claim.span.line <= last
+        }
+        if asked := tuple(sorted(shared | missed, key=order.__getitem__)):
+            queries.append(Query(entry, asked, frozenset(map(_line_of, missed))))
+    return queries
+
+
+def _line_of(claim: Claim) -> tuple[str, int]:
+    return claim.path, claim.span.line
 
 
 def _reconsidering(replies: Mapping[Claim, Reply]) -> Callable[[Repair], Repair | None]:

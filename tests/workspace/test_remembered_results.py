@@ -59,6 +59,13 @@ def test_another_caller_is_heard_whether_or_not_its_record_was_kept(folder, monk
     assert not any(edit.path.endswith("shared.py") for repair in finding.repairs for edit in repair.edits)
 
 
+def test_a_caller_that_passed_over_the_code_of_a_claim_is_made_to_follow_it(folder, runs):
+    counting = "def count():\n" + "    n = 1\n" * 400 + "    bump([], [1])\n"
+    bystander = "from shared import bump\n" + counting + "count()\n" + SETUP + "x.sum().backward()\n"
+    analyse(project_of(folder, shared=BUMP, a=FAILS, b=bystander))
+    assert runs == ["a.py", "b.py", "b.py"]
+
+
 def test_an_edit_runs_only_the_entries_that_read_the_file(folder, runs):
     project = project_of(folder, library=LIBRARY, net=TWO_FUNCTIONS, other=BROKEN)
     analyse(project)
