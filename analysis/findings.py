@@ -9,7 +9,7 @@ from .edits import Edit, Span
 
 Severity = Literal["error", "warning", "note"]
 ClaimKind = Literal["tensor", "unread", "dtype", "gradient", "no-forward", "needless", "fails"]
-ClaimPlace = Literal["expression", "write", "flag", "backward"]
+ClaimPlace = Literal["expression", "variable", "write", "flag", "backward"]
 Role = Literal["saved", "written", "backward"]
 
 
@@ -35,6 +35,7 @@ class Claim(NamedTuple):
 
     kind: ClaimKind
     # The span is that of an expression, of a write, of a literal that is an inplace flag, or of a backward.
+    # A variable is an expression that stands for all later loads of its name as well.
     at: ClaimPlace
     path: str
     span: Span

@@ -21,6 +21,7 @@ from .obligations import Objection
 from .readers import Cut
 from .retains import Retains
 from .updates import objection_to_no_grad
+from .variables import VariableCut
 
 
 class RecordEvidence:
@@ -89,7 +90,7 @@ class RecordEvidence:
         return [write for write in near if _is_at(claim, write.run.frame.source, write.site)]
 
     def _handles(self, claim: Claim) -> list[Handle]:
-        if claim.at != "expression":
+        if claim.at not in ("expression", "variable"):
             return [write.handle for write in self._writes(claim)]
         near = self._handles_by_line.get(claim.span.line, ())
         return [handle for handle in near if _is_at(claim, handle.run.frame.source, handle.site)]
@@ -100,7 +101,9 @@ class RecordEvidence:
                 return Objection(
                     f"{wording.quote(handle.run)} also updates a value of which nothing is known"
                 )
-            if objection := unseen_callers(self.study, handle, needs_torch=claim.at == "expression"):
+            if objection := unseen_callers(
+                self.study, handle, needs_torch=claim.at in ("expression", "variable")
+            ):
                 return objection
             if self.record.not_tensors & {handle.site, handle.run.node} or not (
                 handle.tensor.array_like or handle.tensor.from_network
@@ -114,8 +117,9 @@ class RecordEvidence:
 
     def is_unread(self, claim: Claim) -> Objection | None:
         doubt = None
+        cut = VariableCut if claim.at == "variable" else Cut
         for handle in self._handles(claim):
-            for objection in Cut(self.study, handle).objections():
+            for objection in cut(self.study, handle).objections():
                 if objection.is_seen:
                     return objection
                 doubt = doubt or objection

@@ -45,12 +45,16 @@ def judge(proposals: Iterable[Proposal], evidence: Evidence, most: int = MOST_SA
     safe: list[Repair] = []
     unsafe: list[Repair] = []
     refusal = ""
+    passed: set[tuple[Edit, ...]] = set()
     for proposal in proposals:
+        if proposal.edits in passed:
+            continue
         objection = _gravest(_objections(proposal, evidence))
         claims = tuple(owed for owed in proposal.obligations if isinstance(owed, Claim))
         repair = Repair(proposal.summary, proposal.edits, objection is None, proposal.keeps_losses, claims)
         if objection is None:
             safe.append(repair)
+            passed.add(proposal.edits)
         elif objection.is_seen:
             refusal = refusal or objection.reason
         else:

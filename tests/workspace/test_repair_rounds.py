@@ -107,7 +107,7 @@ def calls_to_repair(files):
     return calls
 
 
-@pytest.mark.parametrize("program", [name for name in PROGRAMS if name != "writes of a script"])
+@pytest.mark.parametrize("program", PROGRAMS)
 def test_the_work_grows_with_the_number_of_faults(program):
     repaired(PROGRAMS[program](1))  # Imports are no part of it.
     few = 20 if program == "writes to one tensor" else 4

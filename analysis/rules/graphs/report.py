@@ -22,11 +22,17 @@ MOST_CASES_PER_BACKWARD = 3
 
 
 def graph_findings(study: Study, evidence: Evidence) -> Iterator[Finding]:
+    needed: list[Finding] = []
+    others: list[Finding] = []
     for faults, keys in _groups(study.failing):
         case = StaleCase(study, faults)
         verdict = first_verdict(case)
         if not verdict.is_told_apart:
-            yield from _findings(case, verdict, gate.judge(verdict.proposals, evidence).repairs, keys)
+            repairs = gate.judge(verdict.proposals, evidence).repairs
+            # Of two findings at one step the first is repaired. A new forward may leave no idle path to cut.
+            is_needed = not case.is_idle and any(repair.safe for repair in repairs)
+            (needed if is_needed else others).extend(_findings(case, verdict, repairs, keys))
+    yield from (*needed, *others)
     for rule in all_rules():
         yield from rule.find(study, evidence)
 

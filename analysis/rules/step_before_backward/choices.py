@@ -46,7 +46,9 @@ def step_before_backward(case: StaleCase) -> Verdict:
         # The least change comes first, and nothing else keeps the one right gradient.
         other_data = Unmet("this loss needs no overwritten value, and would train on other data")
         again = (proposal.owing(other_data) for proposal in (*clean, *redrawn))
-        proposals = chain(without_idle_paths(case), earlier, _retaining(case), again, snapshot(case))
+        # Several stepped networks would each need a detach, where one moved update does for all.
+        exact = (without_idle_paths(case), earlier)[:: -1 if len(case.updates) > 1 else 1]
+        proposals = chain(*exact, _retaining(case), again, snapshot(case))
     else:
         kept = (earlier, narrower) if same_forward.is_shared_helper(case) else (narrower, earlier)
         proposals = chain(list(_retaining(case)) or chain(clean, *kept, redrawn), snapshot(case))

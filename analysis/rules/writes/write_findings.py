@@ -32,7 +32,10 @@ def write_finding(study: Study, evidence: Evidence, writes: list[Write], faults:
         repairs = tuple(repair for repair in repairs if repair.safe)
     story, related = _story(study.record, write, faults[0] if faults and not forbidden else None)
     story += wording.trusting(study.conventions_behind(faults))
-    keys = frozenset({_key(write) if severity != "note" else "note " + _key(write)})
+    key = _key(write) if severity != "note" else "note " + _key(write)
+    # Each caller that saves the tensor has a fault of its own, which one repair need not mend for the others.
+    keys = frozenset({f"{key} {wording.scope_name(fault.node.run)}" for fault in faults})
+    keys |= {key} if forbidden or not faults else set()
     advice = advice or _advice(write, refusal, severity != "note")
     return Finding(wording.write_place(write), rule.name, severity, story, related, repairs, advice, keys)
 

@@ -1,0 +1,101 @@
+"""The places between a save and a write at which a clone could stand."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...edits import CloneBeforeWrite, Insert
+from ...record.graph import Handle, Write
+from ...record.history import is_compound
+from ...safety.obligations import Proposal
+from ...source import Source
+from .write_site import clone_expression, parting
+
+CONDITIONAL = (ast.IfExp, ast.BoolOp, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+class Spot(NamedTuple):
+    handle: Handle
+    # The variable itself gets the copy, above the statement, so that its later readers still see the write.
+    rebinds: bool = False
+
+
+def spots(saved: Handle | None, write: Write) -> list[Spot]:
+    """Nearest the save first. One copy after a loop is better than one in each of its rounds."""
+    up, down = route(saved, write)
+    in_rounds = {handle: None for handle in down if _loop_has_ended(handle, write)}
+    once = [handle for handle in down if handle not in in_rounds]
+    return [
+        *map(Spot, (*up, *once)),
+        *(Spot(handle, True) for handle in once if handle.run is not write.run and _is_handed_on(handle)),
+        *map(Spot, in_rounds),
+    ]
+
+
+def route(saved: Handle | None, write: Write) -> tuple[list[Handle], list[Handle]]:
+    """The handles from the save up to where the two meet, and from there down to the write."""
+    up: list[Handle] = []
+    down: list[Handle] = []
+    written: Handle | None = write.handle
+    # A parent is older than its child, so the later of the two steps back until they meet.
+    while saved or written:
+        if saved and (not written or saved.time > written.time):
+            up.append(saved)
+            saved = saved.parent
+        elif written:
+            shares_version = written.tensor.storage is write.handle.tensor.storage
+            if shares_version and written is saved:
+                break
+            down += [written] * shares_version
+            written = written.parent
+    # A clone of the write's own target would throw the write away.
+    return up, [handle for handle in down[::-1] if handle.run is not write.run or write.kind == "flag"]
+
+
+def _loop_has_ended(handle: Handle, write: Write) -> bool:
+    return any(
+        isinstance(run.node, ast.For | ast.While) and run.end < write.time for run in handle.run.stack()
+    )
+
+
+def _is_handed_on(handle: Handle) -> bool:
+    """It is a variable of this scope, which a plain statement always passes to a call."""
+    site, frame, statement = handle.site, handle.run.frame, handle.run.node
+    if not isinstance(site, ast.Name) or not isinstance(statement, ast.stmt) or is_compound(statement):
+        return False
+    source = frame.source
+    if not isinstance(source.parent(site), ast.Call | ast.keyword) or isinstance(statement, ast.Assert):
+        return False
+    mentions = source.names(source.scope_of(site))[site.id]
+    binders = (node for node in mentions if isinstance(getattr(node, "ctx", None), ast.Store))
+    is_own = site.id in frame.slots and site.id not in frame.shared
+    return is_own and not any(any(_conditions(source, node)) for node in (site, *binders))
+
+
+def _conditions(source: Source, node: ast.AST) -> Iterator[ast.AST]:
+    return (outer for outer in source.ancestors(node) if isinstance(outer, CONDITIONAL))
+
+
+def clone_at(spot: Spot) -> Proposal | None:
+    handle = spot.handle
+    site, source, statement = handle.site, handle.run.frame.source, handle.run.node
+    if site is None or isinstance(site, ast.Starred):
+        return None
+    if spot.rebinds:
+        rebinding = CloneBeforeWrite(source.path, source.span(statement), source.code(site))
+        return Proposal("", (rebinding,), parting(source, "variable", site))
+    if isinstance(site, ast.arg):
+        if not isinstance(statement, ast.FunctionDef):
+            return None
+        first = statement.body[bool(ast.get_docstring(statement)) and len(statement.body) > 1]
+        edit = Insert(source.path, source.span(first), (f"{site.arg} = {site.arg}.clone()",))
+    elif isinstance(getattr(site, "ctx", None), ast.Store):
+        in_comprehension = any(isinstance(outer, ast.comprehension) for outer in source.ancestors(site))
+        if not (isinstance(site, ast.Name) and isinstance(statement, ast.Assign)) or in_comprehension:
+            return None
+        edit = Insert(source.path, source.span(statement), (f"{site.id} = {site.id}.clone()",), after=True)
+    else:
+        return clone_expression(source, site)
+    return Proposal("", (edit,), parting(source, "expression", site))
