@@ -5,17 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
+from .gitignore import IgnoreFile
 from .paths import folders_upward, is_package
 from .settings import Settings
 from .sources import NOTEBOOK_SUFFIX
 
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
-
-    # The .gitignore files in force, outermost first, each with its folder.
-    Ignores = tuple[tuple[str, GitIgnoreSpec], ...]
+# The .gitignore files in force, outermost first.
+Ignores = tuple[IgnoreFile, ...]
 
 # `env` is missing on purpose: in RL code it holds the environment. A virtual one is known by its contents.
 _TOOL_FOLDERS = frozenset(
@@ -98,22 +95,12 @@ def _inherited_ignores(top: str) -> Ignores:
 
 def _read_ignores(folder: str) -> Ignores:
     path = os.path.join(folder, ".gitignore")
-    if not os.path.isfile(path):
-        return ()
-    from pathspec import GitIgnoreSpec
-
-    valid = []
-    with suppress(OSError), open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
-        for line in file.read().split("\n"):
-            with suppress(ValueError):  # Git passes over a malformed pattern, too.
-                GitIgnoreSpec.from_lines([line])
-                valid.append(line)
-    return ((os.path.join(folder, ""), GitIgnoreSpec.from_lines(valid)),)
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+            return (IgnoreFile(folder, file.read()),)
+    return ()
 
 
 def _is_ignored(path: str, ignores: Ignores) -> bool:
-    for folder, spec in reversed(ignores):
-        verdict = spec.check_file(path.removeprefix(folder)).include
-        if verdict is not None:
-            return verdict
-    return False
+    verdicts = (file.verdict(path) for file in reversed(ignores))
+    return next((verdict for verdict in verdicts if verdict is not None), False)

@@ -181,6 +181,7 @@ def test_output_is_the_same_on_every_run_and_for_any_jobs(folder, command):
         ["net.py", "--format", "concise"],
         ["--format", "json", "net.py", "bad.py"],
         ["missing.py"],
+        ["--no-cache", "net.py", "--verbose"],
         ["--format", "unheard-of"],
     ],
 )
@@ -204,15 +205,15 @@ def test_ctrl_c_ends_a_plain_check_quietly(monkeypatch, capsys):
     assert (ended.value.code, *capsys.readouterr()) == (130, "", "")
 
 
-@pytest.mark.parametrize("options", [[], ["--all"]])
-def test_check_runs_no_user_code_and_loads_nothing_costly(folder, options):
+@pytest.mark.parametrize("options", [[], ["--no-cache"], ["--all"]])
+def test_check_runs_no_user_code_and_loads_nothing_costly(folder, cache_folder, options):
     lay_out({"net.py": "import trap\n" + BROKEN, "trap.py": SETUP + "open('ran', 'w')\n"})
-    done = run(
-        sys.executable, "-X", "importtime", "-m", "inplacefix.cli", "check", "net.py", *options, text=True
-    )
+    lay_out({".gitignore": "*.py[cod]\n__pycache__/\n"})
+    done = run(sys.executable, "-X", "importtime", "-m", "inplacefix.cli", "check", *options, text=True)
     loaded = {line.split("|")[-1].strip().split(".")[0] for line in done.stderr.splitlines()}
     assert done.returncode == 1 and "inplacefix" in loaded and not Path("ran").exists()
-    assert ("typer" in loaded) == bool(options)
+    assert cache_folder.exists() == ("--no-cache" not in options)
+    assert ("typer" in loaded) == ("--all" in options)
     assert not loaded & {
         "libcst",
         "torch",
