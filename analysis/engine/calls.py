@@ -6,7 +6,6 @@ import ast
 from collections.abc import Callable
 from functools import partial
 
-from ..record.graph import Access
 from ..record.values import (
     NONE,
     Args,
@@ -15,6 +14,7 @@ from ..record.values import (
     Const,
     Context,
     Dict,
+    External,
     Frame,
     Function,
     Generator,
@@ -66,6 +66,8 @@ def _spread_keywords(m: Machine, mapping: Value, args: Args) -> Value:
 
 
 def call(m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
+    if type(callee) is External:
+        return m.outside.call(m, callee, args, site)
     if m.quick and isinstance(callee, Function | Class) and m.outside.may_cut_short(m, callee, args):
         result = allowance.attempt(m, callee, lambda: call(m, callee, args, site))
         return result or m.outside.call_unfollowed(m, callee, args, site)
@@ -194,7 +196,9 @@ def _bind_parameters(m: Machine, frame: Frame, function: Function, args: Args) -
     names = [arg.arg for arg in (*signature.posonlyargs, *signature.args)]
     keywords = dict(args.keywords)
     values: dict[str, Value] = dict(zip(names, args.positional, strict=False))
-    for name, default in parameters(function.node)[len(values) :]:
+    for name, default in (
+        parameters(function.node)[len(values) :] if len(values) < len(names) or signature.kwonlyargs else ()
+    ):
         if name in keywords:
             values[name] = keywords.pop(name)
         elif default is None:
@@ -208,9 +212,7 @@ def _bind_parameters(m: Machine, frame: Frame, function: Function, args: Args) -
     for arg in (*signature.posonlyargs, *signature.args, *signature.kwonlyargs):
         values[arg.arg] = expressions.at_site(m, values[arg.arg], arg)
     for name, value in values.items():
-        frame.slots[name] = list(value.options) if isinstance(value, Choice) else [(0, value)]
-        if m.record.trains:
-            m.record.stores.append(Access(m.tick(), frame, name, m.run, m.path, value))
+        (m.store if m.record.trains else m.put)(frame, name, value)
 
 
 def parameters(node: Definition | ast.Lambda) -> list[tuple[str, ast.expr | None]]:

@@ -13,9 +13,11 @@ from ..record.values import (
     TRUE,
     Args,
     Choice,
+    Class,
     Const,
     Counter,
     Dict,
+    Function,
     Options,
     Plain,
     Seq,
@@ -25,10 +27,11 @@ from ..record.values import (
     constant,
     options_of,
 )
-from . import calls, loops, registries
+from . import calls, loops, registries, scalars
 from .machine import Machine
 
 MOST_ENTRIES = 256
+MOST_CHOSEN = 8
 
 
 def entries(m: Machine, container: Seq | Dict) -> Options:
@@ -201,6 +204,8 @@ def lookup(m: Machine, mapping: Dict, key: Value) -> Value | None:
     found = m.load(mapping, own)
     if found is not None and (not mapping.vague or isinstance(key, Const | Seq)):
         return found
+    if found is None and (chosen := _by_setting(m, mapping, key)):
+        return chosen
     guards = [guard for guard, _ in m.live(mapping.slots.get(own, []))]
     # On the paths that have not set it, a key that is not known may be any of the others.
     unset = paths.without(m.path, paths.common(guards)) if guards else [0]
@@ -213,6 +218,28 @@ def lookup(m: Machine, mapping: Dict, key: Value) -> Value | None:
         if not paths.clashes(guard | rest)
     ]
     return m.merge([*others, *m.live(mapping.slots.get(own, []))]) if others else found
+
+
+def _by_setting(m: Machine, table: Dict, key: Value) -> Value | None:
+    """A table of classes or functions is a chain of tests, so one key always chooses the same one."""
+    rows = [(table.keys.get(name), options) for name, options in table.slots.items()]
+    if table.vague or not isinstance(key, Plain | Handle) or not 1 < len(rows) <= MOST_CHOSEN:
+        return None
+    if not all(
+        isinstance(name, Const) and len(o) == 1 and isinstance(o[0][1], Function | Class) for name, o in rows
+    ):
+        return None
+    chosen: Options = []
+    rest = 0
+    for name, options in rows[:-1]:
+        assert name
+        answer = scalars.truth(m, scalars.compare(m, ast.Eq, key, name))
+        if answer is True:
+            return options[0][1]
+        if answer is not False:
+            chosen.append((rest | answer, options[0][1]))
+            rest |= paths.opposite(answer)
+    return m.merge([*chosen, (rest, rows[-1][1][0][1])])
 
 
 def _may_equal(one: Value, other: Value) -> bool:

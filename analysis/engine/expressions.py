@@ -40,8 +40,16 @@ OPERATOR_NAMES: dict[type[ast.AST], str] = {
 
 
 def evaluate(m: Machine, node: ast.expr) -> Value:
-    handler = HANDLERS.get(type(node))
-    value = handler(m, node) if handler else m.unknown()
+    # The three commonest kinds are spared a call.
+    if type(node) is ast.Name:
+        value = scopes.look_up(m, node.id)
+    elif type(node) is ast.Attribute:
+        value = attributes.get(m, evaluate(m, node.value), node.attr, node)
+    elif type(node) is ast.Call:
+        value = calls.evaluate_call(m, node)
+    else:
+        handler = HANDLERS.get(type(node))
+        value = handler(m, node) if handler else m.unknown()
     if type(value) is Handle:
         return m.handle(value.tensor, value, node)
     if type(value) is Choice:
@@ -55,7 +63,10 @@ def at_site(m: Machine, value: Value, node: Site) -> Value:
     if isinstance(value, Handle):
         return m.handle(value.tensor, value, node)
     if isinstance(value, Choice):
-        return m.fork(value, lambda option: at_site(m, option, node))
+        for _, option in value.options:
+            if isinstance(option, Handle | Choice):
+                return m.fork(value, lambda option: at_site(m, option, node))
+        value = m.merge(m.live(value.options))
     m.record.not_tensors.add(node)
     return value
 
@@ -135,6 +146,8 @@ def _comprehension(m: Machine, node: ast.ListComp | ast.SetComp | ast.GeneratorE
 
 
 def binary(m: Machine, op: type[ast.AST], left: Value, right: Value, site: ast.AST) -> Value:
+    if type(left) is Const and type(right) is Const:
+        return scalars.arithmetic(op, left, right)
     sides = [option for side in (left, right) for _, option in options_of(side)]
     if any(isinstance(side, Seq | Instance) for side in sides):
         return m.fork(left, lambda one: m.fork(right, lambda other: _on_objects(m, op, one, other, site)))
@@ -284,10 +297,7 @@ def _slice(m: Machine, node: ast.Slice) -> Value:
 
 
 HANDLERS: dict[type[ast.AST], Callable[[Machine, Any], Value]] = {
-    ast.Name: lambda m, node: scopes.look_up(m, node.id),
     ast.Constant: _constant,
-    ast.Attribute: lambda m, node: attributes.get(m, evaluate(m, node.value), node.attr, node),
-    ast.Call: lambda m, node: calls.evaluate_call(m, node),
     ast.Subscript: lambda m, node: subscripts.get(m, evaluate(m, node.value), evaluate(m, node.slice), node),
     ast.BinOp: lambda m, node: binary(
         m, type(node.op), evaluate(m, node.left), evaluate(m, node.right), node

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ..record import paths
@@ -27,12 +28,14 @@ from ..record.values import (
     NONE,
     Args,
     Choice,
+    External,
     Formula,
     Frame,
     Function,
     Holder,
     Instance,
     Modes,
+    Module,
     Options,
     Run,
     Seq,
@@ -42,6 +45,10 @@ from ..source import Source
 from .outside import Outside
 
 MOST_OPTIONS = 14
+# What imports bind. No question about the record turns on where these were read.
+NEVER_CHANGE = (External, Module)
+# A third of all events are accesses, and a named tuple's own constructor takes twice as long.
+_access: Callable[[tuple[object, ...]], Access] = partial(tuple.__new__, Access)
 
 # The model of a function of Python or its standard library.
 Builtin = Callable[["Machine", Args, ast.AST], Value]
@@ -79,6 +86,7 @@ class Machine:
         self.callees: dict[Hashable, Any] = {}
         self.consulted = 0
         self.learning = False
+        self.holders: tuple[int, dict[Tensor, tuple[Instance, ...]]] = 0, {}
 
         self.time = 0
         self.path = 0
@@ -136,18 +144,21 @@ class Machine:
         return [option for option in options if not (both := option[0] | path) & (both >> 1)]
 
     def merge(self, options: Options) -> Value:
+        if len(options) == 1 and type(options[0][1]) is not Choice:
+            return options[0][1]
         flat: Options = []
         for guard, value in options:
-            if isinstance(value, Choice):
+            if type(value) is Choice:
                 flat += [(guard | own, v) for own, v in value.options if not paths.clashes(guard | own)]
             else:
                 flat.append((guard, value))
         if not flat:
             return self.unknown()
         first = flat[0][1]
-        if all(value is first for _, value in flat):
-            return first
-        return Choice(self._capped(flat))
+        for _, value in flat:
+            if value is not first:
+                return Choice(flat if len(flat) <= MOST_OPTIONS else self._capped(flat))
+        return first
 
     def _capped(self, options: Options) -> Options:
         kept = options[-MOST_OPTIONS:]
@@ -187,20 +198,22 @@ class Machine:
             if not options:
                 return None
         value = options[0][1] if len(options) == 1 else self.merge(options)
-        if self.record.trains:
-            self.record.loads.append(Access(self.tick(), holder, key, self.run, self.path, value))
+        if self.record.trains and type(value) not in NEVER_CHANGE:
+            self.time += 1
+            self.record.loads.append(_access((self.time, holder, key, self.run, self.path, value, None)))
         return value
 
     def store(self, holder: Holder, key: Hashable, value: Value, site: ast.AST | None = None) -> None:
         self.put(holder, key, value)
-        self.record.stores.append(Access(self.tick(), holder, key, self.run, self.path, value, site))
+        self.time += 1
+        self.record.stores.append(_access((self.time, holder, key, self.run, self.path, value, site)))
 
     def put(self, holder: Holder, key: Hashable, value: Value) -> None:
         """Change a slot without recording it as something that the program did."""
         path = self.path
         old = holder.slots.get(key)
-        kept = self.outside_path(old) if old else []
-        if isinstance(value, Choice):
+        kept = self.outside_path(old) if old and (len(old) > 1 or path & ~old[0][0]) else []
+        if type(value) is Choice:
             kept += [(guard | path, option) for guard, option in self.live(value.options)]
         else:
             kept.append((path, value))
@@ -246,7 +259,7 @@ class Machine:
         handle.tensor.label = label
         return handle
 
-    def tensors_in(self, value: Value, depth: int = 4) -> Iterator[tuple[int, Handle]]:
+    def tensors_in(self, value: Value, depth: int = 4) -> list[tuple[int, Handle]]:
         """Those that may be there on the current path. Looking into a list counts as a load of it."""
         return tensors_in(value, depth, self.path, self.load_items if self.record.trains else None)
 
@@ -255,7 +268,11 @@ class Machine:
             self.record.loads.append(Access(self.tick(), container, ITEMS, self.run, self.path, container))
 
     def read(self, value: Value) -> None:
-        if isinstance(value, Instance) and value.is_module and self.record.writes:
+        if type(value) is Handle:
+            if (memory := value.tensor.storage.memory).writes:
+                memory.reads.append((value, self.tick(), self.path))
+            return
+        if type(value) is Instance and value.is_module and self.record.writes:
             self.gap("shown", None, value)
         for guard, handle in self.tensors_in(value):
             memory = handle.tensor.storage.memory

@@ -36,7 +36,7 @@ class Outside(Protocol):
         """Whether this code, or this qualified name, may make or train a network."""
 
     def is_of_training(self, value: Value, since: int = 0, called: bool = False) -> bool:
-        """Whether it is a network, an optimizer, part of a graph, or a tensor from before that time."""
+        """Whether it is a network, an optimizer, a weight, or in a graph from before that time."""
 
     def call_unfollowed(self, m: Machine, callee: Function | Class, args: Args, site: ast.AST) -> Value:
         """One of the project's own, for which no work is left."""

@@ -12,7 +12,7 @@ from itertools import chain
 
 from ..record.history import between
 from ..record.values import Const, Dict, Instance, Options, Plain, Range, Seq, Value
-from ..source import inner_statements
+from ..source import inner_statements, names_in
 from .machine import Machine
 
 # A run that has not yet taken this many statements is cheap whatever it does, and is spared nothing.
@@ -108,11 +108,23 @@ class Tail:
         self.round_start, self.statements_known = m.time, len(m.last_run_at)
         return self.is_skipping
 
+    def _awaits_a_round(self) -> bool:
+        """Whether a statement has not run yet, and its test asks about something that the loop sets."""
+        statements = list(_statements_in(self.loop))
+        unrun = {node for node in statements if node not in self.m.last_run_at}
+        tests = [
+            node.test
+            for node in (statements if unrun else ())
+            if isinstance(node, ast.If)
+            and (isinstance(node.body[-1], ast.Continue) or not unrun.isdisjoint(inner_statements(node)))
+        ]
+        return bool(tests and names_in(tests, ast.Load) & names_in([self.loop], ast.Store))
+
     def _repeats(self, position: int) -> bool:
         m, record = self.m, self.m.record
         if len(m.last_run_at) > self.statements_known and not self.builds:
             return False
-        if not all(node in m.last_run_at for node in _statements_in(self.loop)):
+        if self._awaits_a_round():
             return False
         if not all(_is_plain(item) for _, item in self.items[position:]):
             return False

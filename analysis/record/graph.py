@@ -7,8 +7,7 @@ from collections.abc import Callable, Container, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from . import paths
-from .values import Choice, Const, Dict, External, Holder, Instance, Options, Origin, Run, Seq, Value
+from .values import Choice, Const, Dict, External, Holder, Instance, Origin, Run, Seq, Value
 
 # What a tensor passes through: an expression, a target or a parameter.
 Site = ast.expr | ast.arg
@@ -37,10 +36,11 @@ class Memory:
 class Storage:
     """Tensors that share a version counter. Decides whether a write spoils a save."""
 
-    __slots__ = ("born", "memory", "writes")
+    __slots__ = ("born", "is_saved", "memory", "writes")
 
     def __init__(self, born: int, memory: Memory | None = None) -> None:
         self.born = born
+        self.is_saved = False
         self.memory = memory or Memory(born)
         self.writes: list[Write] = []
 
@@ -340,23 +340,25 @@ class NetworkCall(NamedTuple):
 
 def tensors_in(
     value: Value, depth: int = 4, path: int = 0, on_list: Callable[[Seq], None] | None = None, guard: int = 0
-) -> Iterator[tuple[int, Handle]]:
+) -> list[tuple[int, Handle]]:
     """The handles in a value and in the plain containers inside it, each with its condition."""
-    if isinstance(value, Handle):
-        yield guard, value
-    elif depth:
-        inner: Options = []
-        if isinstance(value, Choice):
-            inner = value.options
-        elif isinstance(value, Seq):
-            inner = value.entries
-            if on_list and value.kind == "list":
-                on_list(value)
-        elif isinstance(value, Dict) or (isinstance(value, Instance) and not value.is_module):
-            inner = [option for options in value.slots.values() for option in options]
-        for own, item in inner:
-            if not paths.clashes(guard | own | path):
-                yield from tensors_in(item, depth - 1, path, on_list, guard | own)
+    if type(value) is Handle:
+        return [(guard, value)]
+    if type(value) is Choice:
+        inner = value.options
+    elif type(value) is Seq:
+        inner = value.entries
+        if depth and on_list and value.kind == "list":
+            on_list(value)
+    elif type(value) is Dict or (type(value) is Instance and not value.is_module):
+        inner = [option for options in value.slots.values() for option in options]
+    else:
+        return []
+    found: list[tuple[int, Handle]] = []
+    for own, item in inner if depth else ():
+        if not ((both := guard | own | path) & (both >> 1)):
+            found += tensors_in(item, depth - 1, path, on_list, guard | own)
+    return found
 
 
 def identity(value: Value) -> Hashable:

@@ -9,8 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ...record.graph import Edge, Handle, Node, Save, Tensor
-from ...record.values import Instance, Seq
+from ...record.graph import Edge, Node, Save, Tensor
 
 
 @dataclass(eq=False)
@@ -28,15 +27,16 @@ def condense(
     roots: Sequence[Node],
     start: int,
     path: int,
-    optimizers: Sequence[Instance],
+    holders: Mapping[Tensor, Hashable],
     matters: Callable[[Save], bool],
 ) -> tuple[list[Part], dict[Node, Part]]:
     """The parts, each after those that it has edges to, and the part at which each node is entered.
 
+    `holders` has the optimizers of each weight.
     `matters` tells the saves that a write has spoiled or may yet spoil.
     """
     nodes = _inner_nodes(roots, start)
-    below = _bits_below(nodes, start, _holders(optimizers))
+    below = _bits_below(nodes, start, holders)
     above = dict.fromkeys(nodes, 0)
     # What must hold on every way from a result to the node.
     needs = {root: root.path & ~path for root in roots}
@@ -69,15 +69,6 @@ def _inner_nodes(roots: Sequence[Node], start: int) -> list[Node]:
                 found.add(edge.node)
                 pending.append(edge.node)
     return sorted(found, key=lambda node: node.time)
-
-
-def _holders(optimizers: Sequence[Instance]) -> dict[Tensor, tuple[Instance, ...]]:
-    found: dict[Tensor, tuple[Instance, ...]] = {}
-    for optimizer in optimizers:
-        for _, held in optimizer.content.entries if isinstance(optimizer.content, Seq) else ():
-            if isinstance(held, Handle):
-                found[held.tensor] = (*found.get(held.tensor, ()), optimizer)
-    return found
 
 
 def _stands_alone(node: Node) -> bool:

@@ -6,9 +6,9 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ...record.gaps import Gap, Stretch
-from ...record.graph import Handle, Memory, Save, tensors_in
+from ...record.graph import Handle, Memory, Save, Tensor, tensors_in
 from ...record.history import between
-from ...record.values import Choice, Const, Dict, External, Holder, Modes, Plain, Seq, Value
+from ...record.values import Choice, Const, Dict, External, Holder, Instance, Modes, Plain, Seq, Value
 from ..machine import Machine
 from .condensing import condense
 from .premises import Premises
@@ -70,7 +70,7 @@ def learn(m: Machine, start: Start, signature: Signature, result: Value, may_bui
         summary.is_faulty |= is_spoiled
         return is_spoiled or storage.born < since or storage in returned
 
-    summary.parts, summary.tops = condense(roots, since, m.path, record.optimizers, matters)
+    summary.parts, summary.tops = condense(roots, since, m.path, _holders(m) if roots else {}, matters)
     _add_events(m, summary, signature)
     if roots:
         frames = {run.frame for run in record.runs[start.runs :]}
@@ -91,6 +91,19 @@ def _check_no_trace(m: Machine, start: Start, signature: Signature) -> None:
         or not all(_is_new(write.handle, since) for write in between(record.writes, since, end))
     ):
         raise Unfit
+
+
+def _holders(m: Machine) -> dict[Tensor, tuple[Instance, ...]]:
+    lists = [(o, o.content.entries) for o in m.record.optimizers if isinstance(o.content, Seq)]
+    count = sum(len(entries) for _, entries in lists)
+    if m.holders[0] != count:
+        found: dict[Tensor, tuple[Instance, ...]] = {}
+        for optimizer, entries in lists:
+            for _, held in entries:
+                if isinstance(held, Handle):
+                    found[held.tensor] = (*found.get(held.tensor, ()), optimizer)
+        m.holders = count, found
+    return m.holders[1]
 
 
 def _is_new(handle: Handle, since: int) -> bool:

@@ -106,6 +106,7 @@ class Replay:
             handle = self._again(save.handle, self.returned[storage].tensor)
         else:
             return save  # Its faults, if it has any, are those of the call that was followed.
+        handle.tensor.storage.is_saved = True
         path = save.path & ~self.summary.path | self.m.path
         return Save(handle, save.what, self.m.time, path, save.certain, save.checked, save.on_every_device)
 

@@ -146,11 +146,11 @@ def parameters(m: Machine, root: Instance) -> list[Handle]:
     found: dict[Tensor, Handle] = {}
     for module in modules(root, m.path):
         for value in contents(module, m.path):
-            if isinstance(value, Handle) and value.tensor.is_parameter:
+            if not isinstance(value, Handle):
+                continue
+            if value.tensor.is_parameter:
                 found[value.tensor] = value
-            elif (
-                isinstance(value, Handle) and _may_be_network(value.tensor) and not table.layer(module.native)
-            ):
+            elif _may_be_network(value.tensor) and not table.layer(module.native):
                 weights = unseen.weights_of(m, value)
                 found[weights.tensor] = weights
         if module.cls and (module.hidden or "?" in module.cls.foreign):
@@ -224,7 +224,7 @@ def call_method(m: Machine, module: Instance, name: str, args: Args, site: ast.A
         state = Dict(m.tick())
         for position, handle in enumerate(parameters(m, module) + _buffers(m, module)):
             m.effect("weights", handle.tensor)
-            containers.set_key(m, state, Const(f"<{position}>"), tensor_members.detach(m, handle))
+            state.slots[f"<{position}>"] = [(0, tensor_members.detach(m, handle))]
         state.vague = True
         return state
     elif name == "load_state_dict":

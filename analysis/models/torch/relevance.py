@@ -32,9 +32,8 @@ def is_of_training(value: Value, since: int = 0, called: bool = False) -> bool:
         return True
     if called:
         return not conventions.NETWORK_WORDS.isdisjoint(conventions.words(tensor.label))
-    return bool(tensor.grad) or (
-        tensor.storage.born < since and (tensor.array_like or bool(tensor.node and tensor.node.edges))
-    )
+    in_graph = tensor.storage.is_saved or (tensor.node and (tensor.node.edges or tensor.array_like))
+    return bool(tensor.grad or (tensor.storage.born < since and in_graph))
 
 
 def may_cut_short(m: Machine, callee: Function | Class, args: Args) -> bool:

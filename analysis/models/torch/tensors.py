@@ -131,6 +131,7 @@ def is_saved(when: tuple[str, ...], operands: Operands) -> bool | None:
 
 def save(m: Machine, node: Node, handle: Handle, what: SavedAs, guard: int = 0, certain: bool = True) -> None:
     if not m.modes.copies_saves:
+        handle.tensor.storage.is_saved = True
         node.saves.append(Save(handle, what, m.tick(), m.path | guard, certain, m.modes.checks_saves))
 
 
