@@ -49,6 +49,8 @@ def get(m: Machine, owner: Value, name: str, site: ast.AST) -> Value:
         return _of_class(m, owner, name)
     if isinstance(owner, Function) and name == "__get__":
         return Partial(External("types.MethodType"), Args([owner]))
+    if isinstance(owner, Partial) and name == "__self__" and owner.args.positional:
+        return owner.args.positional[0]
     if isinstance(owner, Seq) and name in owner.fields:
         return containers.item(m, owner, Const(owner.fields.index(name)))
     if isinstance(owner, Seq) and owner.record and (found := classes.member(m, owner.record, name)):

@@ -17,8 +17,10 @@ from ..record.values import (
     Const,
     Counter,
     Dict,
+    External,
     Function,
     Options,
+    Partial,
     Plain,
     Seq,
     Slice,
@@ -225,9 +227,7 @@ def _by_setting(m: Machine, table: Dict, key: Value) -> Value | None:
     rows = [(table.keys.get(name), options) for name, options in table.slots.items()]
     if table.vague or not isinstance(key, Plain | Handle) or not 1 < len(rows) <= MOST_CHOSEN:
         return None
-    if not all(
-        isinstance(name, Const) and len(o) == 1 and isinstance(o[0][1], Function | Class) for name, o in rows
-    ):
+    if not all(isinstance(name, Const) and o and all(_is_code(value) for _, value in o) for name, o in rows):
         return None
     chosen: Options = []
     rest = 0
@@ -235,11 +235,18 @@ def _by_setting(m: Machine, table: Dict, key: Value) -> Value | None:
         assert name
         answer = scalars.truth(m, scalars.compare(m, ast.Eq, key, name))
         if answer is True:
-            return options[0][1]
+            return m.merge(m.live(options))
         if answer is not False:
-            chosen.append((rest | answer, options[0][1]))
+            chosen.append((rest | answer, m.merge(m.live(options))))
             rest |= paths.opposite(answer)
-    return m.merge([*chosen, (rest, rows[-1][1][0][1])])
+    return m.merge([*chosen, (rest, m.merge(m.live(rows[-1][1])))])
+
+
+def _is_code(value: Value) -> bool:
+    if isinstance(value, Seq | Choice):
+        parts = value.entries if isinstance(value, Seq) else value.options
+        return bool(parts) and all(_is_code(part) for _, part in parts)
+    return isinstance(value, Function | Class | Partial | External)
 
 
 def _may_equal(one: Value, other: Value) -> bool:

@@ -73,6 +73,8 @@ class Gap:
     for_want_of_work: bool = False
     # Code in sight that it may have run, and of whose expressions the record has nothing this time.
     passed_over: frozenset[Stretch] = frozenset()
+    # The functions that built a graph in a summarised call. A cut in them would change this call too.
+    summarised: frozenset[Stretch] = frozenset()
     # It began earlier than it was recorded.
     since: int | None = None
 

@@ -75,7 +75,7 @@ def learn(m: Machine, start: Start, signature: Signature, result: Value, may_bui
     if roots:
         frames = {run.frame for run in record.runs[start.runs :]}
         entered = frozenset(Stretch.of(f.source.path, f.function.node) for f in frames if f.function)
-        inner = (gap.passed_over for gap in between(record.gaps, since, m.time) if gap.kind == "summary")
+        inner = (gap.summarised for gap in between(record.gaps, since, m.time))
         summary.functions = entered.union(*inner)
     return summary
 
@@ -119,12 +119,9 @@ def _pinned(m: Machine, signature: Signature, has_graph: bool) -> dict[int, Hash
     pinned: dict[int, Hashable] = {}
     for position, handle in enumerate(signature.tensors):
         tensor = handle.tensor
+        is_data = tensor.array_like or "shape" in (tensor.derived or ())
         is_tested = bool(tensor.outcome or tensor.derived)
-        if (
-            tensor.members
-            or tensor.weights
-            or (is_tested and (tests_matter or (has_graph and not tensor.array_like)))
-        ):
+        if tensor.members or tensor.weights or (is_tested and (tests_matter or (has_graph and not is_data))):
             pinned[position] = tensor
     for position, plain in enumerate(signature.plains if has_graph else (), len(signature.tensors)):
         if not is_untested(plain):

@@ -46,7 +46,7 @@ class Replay:
             node.saves = [self._save(save) for save in part.saves]
         self._add_events()
         self._add_gaps()
-        m.gap("summary", site).passed_over = summary.functions
+        m.gap("summary", site).summarised = summary.functions
         for run in self.runs.values():
             run.end = m.time
         return result

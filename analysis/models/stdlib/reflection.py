@@ -26,6 +26,7 @@ from ...record.values import (
     Super,
     Value,
     constant,
+    options_of,
 )
 from ..torch import networks
 from ..torch.ops import table
@@ -97,6 +98,13 @@ def _is_instance(value: Value, cls: Value, path: int) -> bool | None:
     return name == "Callable" if isinstance(value, Function | Partial) else None if name == "type" else False
 
 
+def _is_callable(value: Value) -> Value:
+    is_class = isinstance(value, External) and value.name.startswith("torch.nn.")
+    if is_class or isinstance(value, Function | Partial | Class):
+        return TRUE
+    return FALSE if isinstance(value, Const | Seq | Dict) else Plain("number")
+
+
 def _type(m: Machine, args: Args, site: ast.AST) -> Value:
     value = args.first()
     if isinstance(value, Instance) and (value.cls or value.is_module):
@@ -151,8 +159,11 @@ def _set_attribute(m: Machine, args: Args, site: ast.AST) -> Value:
 
 def _has_attribute(m: Machine, args: Args, site: ast.AST) -> Value:
     name = constant(args.get(1))
-    answer = _has(m, args.first(), name) if isinstance(name, str) else None
-    return Plain("number") if answer is None else Const(answer)
+    owners = m.live(options_of(args.first()))
+    answers = [(guard, _has(m, owner, name) if isinstance(name, str) else None) for guard, owner in owners]
+    if any(answer is None for _, answer in answers):
+        return Plain("number")
+    return m.merge([(guard, TRUE if answer else FALSE) for guard, answer in answers])
 
 
 def _any_variable(m: Machine, args: Args, site: ast.AST) -> Value:
@@ -173,7 +184,7 @@ def _super(m: Machine, args: Args, site: ast.AST) -> Value:
 
 FUNCTIONS: dict[str, Builtin] = {
     "isinstance": lambda m, args, site: is_instance(m, args.first(), args.get(1) or NONE),
-    "callable": lambda m, args, site: FALSE if isinstance(args.first(), Const) else Plain("number"),
+    "callable": lambda m, args, site: m.fork(args.first(), _is_callable),
     "type": _type,
     "getattr": _get_attribute,
     "setattr": _set_attribute,

@@ -327,7 +327,7 @@ def _view_of(m: Machine, op: Op, source: Value, bound: Bound, site: ast.AST) -> 
     if wanted == "float" and source.tensor.dtype == "unseen":
         source.tensor.dtype = None  # Most likely it was, and is returned as it is.
     converts = wanted is not None and wanted != (source.tensor.dtype or "float")
-    may_be_view = source.strided and op.name == "reshape" and _merges_no_axes(source, _rank(op, bound, {}))
+    may_be_view = source.strided and op.name == "reshape" and _may_stay_view(source, _rank(op, bound, {}))
     reordered = source.strided and op.name in COPIES_IF_REORDERED and not may_be_view
     if op.result == "maybe-view" and (converts or reordered or op.draws):
         m.read(source)
@@ -352,9 +352,11 @@ def _view_of(m: Machine, op: Op, source: Value, bound: Bound, site: ast.AST) -> 
     return pieces
 
 
-def _merges_no_axes(source: Handle, rank: object) -> bool:
-    """To keep or to split axes needs no copy, in whatever order they lie."""
-    return isinstance(rank, int) and isinstance(source.rank, int) and rank >= source.rank
+def _may_stay_view(source: Handle, rank: object) -> bool:
+    """To keep or to split reordered axes needs no copy. Nor does any reshape after one that copied."""
+    return source.may_be_copy or (
+        isinstance(rank, int) and isinstance(source.rank, int) and rank >= source.rank
+    )
 
 
 def _converted_dtype(op: Op, bound: Bound) -> str | None:
