@@ -47,6 +47,10 @@ class Memory:
         self.learned += 1
         self._put_first(key, known)
 
+    def resting_on(self, fact: Fact) -> list[tuple[str, Remembered]]:
+        """Among the latest results."""
+        return [(key, versions[0]) for key, versions in self._versions.items() if fact in versions[0].facts]
+
     def take_used(self) -> dict[str, Remembered]:
         """What was found or added since the last call. A worker hands these to its parent."""
         used, self._used = self._used, {}

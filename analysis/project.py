@@ -148,6 +148,14 @@ class Project:
         found: Value = known.value
         return found
 
+    def adopt_results(self, path: str, old_text: str, revise: Callable[[Any], object]) -> None:
+        """Lets results for an earlier text of a given file stand, as `revise` makes them, unless as None."""
+        old = ("file", path), digest(old_text)
+        for key, known in self.memory.resting_on(old):
+            if (value := revise(known.value)) is not None:
+                facts = ((q, self._answer(q) if q in (old[0], EVERY_FILE) else a) for q, a in known.facts)
+                self.memory.add(key, Remembered(tuple(facts), value))
+
     @contextmanager
     def watching(self) -> Iterator[set[Question]]:
         """Gathers the questions that are asked inside."""

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 
+from ..analysis.carrying import carry_over
 from ..analysis.findings import Finding
+from ..analysis.project import PARSE_ERRORS
+from ..analysis.source import Source
 from . import runs
 from .errors import Refusal
 from .loading import Workspace
@@ -27,6 +31,8 @@ class OpenFile:
         """Forget all that was found and parsed."""
         self.report = Report()
         self._text: str | None = None
+        # The last text that parsed.
+        self._parsed: Source | None = None
         self._findings: list[Finding] = []
         self._repairs: dict[int | None, str | None] = {}
         # Every other file that the analysis asked for, found or not, with its state at the time.
@@ -51,6 +57,11 @@ class OpenFile:
             self.report.skipped[self.path] = str(refusal)
             return True
         self._project = self._project.with_texts({self.path: source.text})
+        with suppress(*PARSE_ERRORS):  # The analysis reports those.
+            parsed = self._project.parse(self.path)
+            if self._parsed and self._parsed is not parsed:
+                carry_over(self._parsed, self._project)
+            self._parsed = parsed
         self.report, self._findings = runs.find(self._workspace, self._project)
         self.report.findings = [finding.seen_from(self.path) for finding in self.report.findings]
         return True
