@@ -163,6 +163,12 @@ def _uses_below(memory: Memory) -> dict[Handle, Uses]:
 
 
 def _overlap(one: Handle, other: Handle) -> bool:
-    if one.piece and other.piece and one.piece[0] is other.piece[0]:
-        return one.piece[1] == other.piece[1] or min(one.piece[1], other.piece[1]) < 0
-    return True
+    own, others = _pieces(one), _pieces(other)
+    return all(
+        own[split] == others[split] or min(own[split], others[split]) < 0 for split in own.keys() & others
+    )
+
+
+def _pieces(handle: Handle) -> dict[object, int]:
+    """Which output of each split it lies in. What may be a copy of a piece shares no more than the piece."""
+    return dict(above.piece for above in handle.lineage() if above.piece)

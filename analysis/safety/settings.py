@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise, takewhile
+from itertools import combinations, takewhile
 
 from ..record import chances, wording
 from ..record.dependence import loads_behind
@@ -76,15 +76,16 @@ class KeepsWorkingRuns(Obligation):
             return not any(isinstance(fault, Freed) or fault.save.on_every_device for fault in faults)
 
         working = list(takewhile(works, passes.rounds(case.backward)))
-        if not any(
-            node.edges
-            for one, two in pairwise(working)
-            for node in passes.nodes(one).keys() & passes.nodes(two)
-        ):
+        if not any(self._share_graph(one, two) for one, two in combinations(working, 2)):
             return None
         unknown = {gap.run: gap for gap in case.study.gaps_of("count", "length")}
         loops = [run for run in case.backward.run.stack() if isinstance(run.node, ast.For | ast.While)]
         return unknown[loops[-1]] if loops and all(run in unknown for run in loops) else None
+
+    def _share_graph(self, one: Backward, two: Backward) -> bool:
+        """As against being the same round under two settings."""
+        record, first, second = self.case.record, self.case.passes.nodes(one), self.case.passes.nodes(two)
+        return record.possible(one.path | two.path) and any(node.edges for node in first.keys() & second)
 
     def _escape(self, fault: Fault | Freed, start: Run) -> str:
         """How a run could pass `start` and never meet this fault."""

@@ -25,11 +25,11 @@ class Spot(NamedTuple):
 def spots(saved: Handle | None, write: Write) -> list[Spot]:
     """Nearest the save first. One copy after a loop is better than one in each of its rounds."""
     up, down = route(saved, write)
-    in_rounds = {handle: None for handle in down if _loop_has_ended(handle, write)}
-    once = [handle for handle in down if handle not in in_rounds]
+    in_rounds = {handle: None for handle in (*up, *down) if _loop_has_ended(handle, write)}
+    up, down = ([handle for handle in side if handle not in in_rounds] for side in (up, down))
     return [
-        *map(Spot, (*up, *once)),
-        *(Spot(handle, True) for handle in once if handle.run is not write.run and _is_handed_on(handle)),
+        *map(Spot, (*up, *down)),
+        *(Spot(handle, True) for handle in down if handle.run is not write.run and _is_handed_on(handle)),
         *map(Spot, in_rounds),
     ]
 
