@@ -51,6 +51,10 @@ def is_compound(node: ast.AST) -> bool:
     return hasattr(node, "body") or isinstance(node, ast.Match)
 
 
+def is_constructing(run: Run) -> bool:
+    return any(outer.frame.function and outer.frame.function.name == "__init__" for outer in run.stack())
+
+
 def whole_update(run: Run, backward_time: int) -> Run:
     """The statement with the loop over parameters, or the `no_grad`, that it stands in."""
     while (outer := run.parent) and outer.frame is run.frame and isinstance(outer.node, ast.For | ast.With):
@@ -175,6 +179,10 @@ class History:
 
         Where an attribute is `wanted`, the others are passed over.
         """
+        if isinstance(holder, Choice):
+            each = [dict(self._steps(option, run, time, wanted)) for _, option in holder.options]
+            for step in (step for step in each[0] if all(step in steps for steps in each)):
+                yield from ((step, value) for value in _as_one([steps[step] for steps in each]))
         if isinstance(holder, Handle) and holder.tensor.members:
             holder = holder.tensor.members
         if isinstance(holder, Instance):
@@ -208,8 +216,8 @@ class History:
         frame: Frame | None = run.frame
         while frame:
             for name in list(frame.slots):
-                values = self.values((frame, name), time, run.path)
-                if isinstance(name, str) and name.isidentifier() and len(values) == 1:
+                values = _as_one(self.values((frame, name), time, run.path))
+                if isinstance(name, str) and name.isidentifier() and values:
                     found.setdefault(name, values[0])
             frame = frame.outer
         return found
@@ -247,7 +255,7 @@ class History:
     def _variable(self, name: str, run: Run, time: int) -> Value | None:
         frame: Frame | None = run.frame
         while frame:
-            if name in frame.slots and len(values := self.values((frame, name), time, run.path)) == 1:
+            if name in frame.slots and (values := _as_one(self.values((frame, name), time, run.path))):
                 return values[0]
             frame = frame.outer
         return None
@@ -273,6 +281,15 @@ class History:
             if all(type(found) is kind for found in others):
                 return "".join(route) + step
         return None
+
+
+def _as_one(values: list[Value]) -> list[Value]:
+    """Objects of one class, of which a setting chooses one, still lead to what they share."""
+    distinct = list(dict.fromkeys(option for value in values for _, option in options_of(value)))
+    if len(distinct) < 2:
+        return distinct
+    classes = {value.cls if isinstance(value, Instance) else None for value in distinct}
+    return [Choice([(0, value) for value in distinct])] if len(classes) == 1 and None not in classes else []
 
 
 def suffix(holder: Holder, key: Hashable) -> str | None:

@@ -10,6 +10,7 @@ from ..findings import Finding, Place
 from ..record import wording
 from ..record.faults import Fault, is_forbidden
 from ..record.graph import Write
+from ..record.history import is_constructing
 from ..record.passes import leading_to
 from ..record.record import Record
 from ..record.study import Study
@@ -51,12 +52,25 @@ class Diagnosis:
                 groups.setdefault(origin[1] if origin else write.site, []).append(write)
         for writes in groups.values():
             faults = [fault for write in writes for fault in by_write.get(write, ())]
-            if faults or any(map(is_forbidden, writes)):
+            if faults or any(
+                is_forbidden(write) and not self._repeats_setup(write, writes) for write in writes
+            ):
                 yield writes, faults
-            elif any(map(_is_in_graph, writes)):
+            elif any(map(_is_in_graph, writes)) and not any(map(is_forbidden, writes)):
                 self.note_places.add(wording.write_place(writes[0]))
                 if notes:
                     yield writes, []
+
+    def _repeats_setup(self, write: Write, executions: list[Write]) -> bool:
+        """The constructor ran this method well, and calling it once more is only the driver's idea."""
+        first, frame = executions[0], write.run.frame
+        is_entry = self.study.record.is_open and frame.caller is write.run.stack()[0]
+        return (
+            is_entry
+            and is_constructing(first.run)
+            and not is_forbidden(first)
+            and not is_constructing(write.run)
+        )
 
     def _is_tensor_fault(self, fault: Fault) -> bool:
         """Where only a caller out of sight would run the backward, something must show a graph."""

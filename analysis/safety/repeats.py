@@ -91,6 +91,7 @@ def other_reader(study: Study, store: Access, moment: int, feeding: Collection[A
             load not in feeding
             and store in history.definitions(slot, load.time, load.path)
             and not _cuts_state(load.run.node)
+            and not _is_dead_copy(load.run)
         ):
             return load
     return None
@@ -101,3 +102,18 @@ def _cuts_state(statement: ast.AST) -> bool:
     if not isinstance(statement, ast.Assign) or (operand := detached_operand(statement.value)) is None:
         return False
     return dotted(operand) is not None and dotted(operand) == dotted(statement.targets[0])
+
+
+def _is_dead_copy(run: Run) -> bool:
+    """`old = state`, where the function never reads `old`."""
+    statement, frame = run.node, run.frame
+    if not (isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Name) and frame.function):
+        return False
+    if any(name in frame.source.names(frame.function.node) for name in ("locals", "vars", "eval", "exec")):
+        return False
+    return all(
+        isinstance(target, ast.Name)
+        and target.id not in frame.shared
+        and not frame.source.reads(frame.function.node, target.id)
+        for target in statement.targets
+    )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from ..record.graph import Edge, Node, Write, tensors_in
-from ..record.history import between, during
+from ..record.history import between, during, is_constructing
 from ..record.passes import reach
 from ..record.record import Record
 from ..record.values import in_forward
@@ -48,7 +48,7 @@ def _updates(record: Record, write: Write) -> bool:
 
 def _initialises(record: Record, write: Write) -> bool:
     stack, tensor = write.run.stack(), write.handle.tensor
-    if _is_constructing(write):
+    if is_constructing(write.run):
         return True
     if not is_weight(record, write) or in_forward(write.run):
         return False
@@ -64,17 +64,13 @@ def _initialises(record: Record, write: Write) -> bool:
 def is_forward_step(record: Record, write: Write) -> bool:
     """The function that writes goes on to compute with the tensor, whatever that function is called."""
     frame, tensor = write.run.frame, write.handle.tensor
-    if in_forward(write.run) or _is_constructing(write):
-        return not _is_constructing(write)
+    if in_forward(write.run) or is_constructing(write.run):
+        return not is_constructing(write.run)
     if frame.caller is None or during(record.backwards, frame.caller):
         return False
     written = {other.run for other in tensor.storage.writes}
     later = between(record.handles, write.run.end, frame.caller.end)
     return any(h.tensor is tensor and h.site and h.run.grad and h.run not in written for h in later)
-
-
-def _is_constructing(write: Write) -> bool:
-    return any(run.frame.function and run.frame.function.name == "__init__" for run in write.run.stack())
 
 
 def objection_to_no_grad(record: Record, write: Write) -> Objection | None:
