@@ -7,7 +7,6 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from ..source import names_in
 from .gaps import Gap
 from .graph import ITEMS, Access, Handle, Memory
 from .history import History
@@ -78,7 +77,7 @@ class Exposure:
             for key in (*value.slots, ITEMS):
                 yield from self._held(value, key)
         if isinstance(value, Function):
-            for name in names_in([value.node], ast.Load):
+            for name in _names_read(value):
                 scope: Frame | None = value.scope
                 while scope and name not in scope.slots:
                     scope = scope.outer
@@ -90,6 +89,15 @@ class Exposure:
         yield from ((store.value, store if key != ITEMS else None) for store in changes)
         if not changes:
             yield from ((value, None) for _, value in holder.slots.get(key, ()))
+
+
+def _names_read(function: Function) -> list[str]:
+    mentions = function.scope.source.names(function.node)
+    return [
+        name
+        for name, nodes in mentions.items()
+        if any(isinstance(getattr(n, "ctx", None), ast.Load) for n in nodes)
+    ]
 
 
 def _parts(value: Value) -> Sequence[Value | None]:

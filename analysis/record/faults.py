@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from .graph import Backward, Node, Save, Step, Write
+from .history import time_of
 from .passes import Passes
 from .values import in_forward
 
@@ -58,7 +59,9 @@ def spoiled_saves(passes: Passes) -> list[Fault]:
         for node, conditions in passes.nodes(backward).items():
             for save in node.saves if node.may_need_grad or node.op != "indexing" else ():
                 writes = save.handle.tensor.storage.writes
-                first = bisect_right(writes, save.time, key=lambda write: write.time) if writes else 0
+                if not writes or writes[-1].time <= save.time:
+                    continue
+                first = bisect_right(writes, save.time, key=time_of)
                 for write in writes[first : first + MOST_WRITES_PER_SAVE]:
                     if write.time > backward.time:
                         break
@@ -79,7 +82,7 @@ def freed_nodes(passes: Passes) -> list[Freed]:
     steps = [step for step in record.steps if not step.clears]
     found: list[Freed] = []
     for node, runners in passes.runners.items():
-        if not node.saves or not node.may_need_grad:
+        if len(runners) < 2 or not node.saves or not node.may_need_grad:
             continue
         for earlier, later in pairwise(runners):
             if earlier.retains is not False:
@@ -87,7 +90,7 @@ def freed_nodes(passes: Passes) -> list[Freed]:
             shared = [
                 one | other for one in passes.nodes(earlier)[node] for other in passes.nodes(later)[node]
             ]
-            first = bisect_right(steps, earlier.time, key=lambda step: step.time)
+            first = bisect_right(steps, earlier.time, key=time_of)
             for step in steps[first : first + MOST_WRITES_PER_SAVE]:
                 if step.time < later.time and any(record.possible(path | step.path) for path in shared):
                     found.append(Freed(node, earlier, step, later))

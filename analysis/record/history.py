@@ -83,6 +83,7 @@ def _by_slot(accesses: list[Access]) -> dict[Slot, list[Access]]:
 class History:
     def __init__(self, record: Record) -> None:
         self.record = record
+        self._stores_of: dict[Handle, list[Access]] = {}
         self._known_steps: dict[tuple[Run, int], dict[Value, list[tuple[str, Value]]]] = {}
 
     @cached_property
@@ -138,6 +139,11 @@ class History:
 
     def stores_of(self, handle: Handle) -> list[Access]:
         """Where the handle was put, on its own or inside a tuple or the like."""
+        if handle not in self._stores_of:
+            self._stores_of[handle] = self._find_stores(handle)
+        return self._stores_of[handle]
+
+    def _find_stores(self, handle: Handle) -> list[Access]:
         stores, containers = self._holding
         holding: set[Value] = {handle}
         level = set(holding)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import pairwise
 
 from ...edits import Enclose
 from ...record import wording
@@ -22,7 +24,8 @@ from .detaches import detach_at, detach_claims, detachable, quoted, severed_at
 def idle_path_cuts(case: StaleCase, nodes: set[Node]) -> Iterator[Proposal]:
     """Proposals that cut these stale nodes off and leave every gradient that is used as it is."""
     first = min(nodes, key=lambda node: node.time)
-    on_path = {h: None for _, edge in case.tainted_edges() if edge.handle for h in edge.handle.journey()}
+    idle = (edge for _, edge in case.tainted_edges() if edge.node not in case.learning)
+    on_path = {h: None for edge in idle if edge.handle for h in edge.handle.journey()}
     for frame in frames_of(first.run)[::-1]:
         run = first.run.within(frame)
         if (
@@ -85,17 +88,26 @@ def _no_grad(case: StaleCase, run: Run, node: Node) -> Proposal | None:
     gaps = (gap for other in runs for gap in during(case.record.gaps, other) if gap.kind == "call")
     if (
         not named
+        # It calls itself.
+        or any(later.start < earlier.end for earlier, later in pairwise(runs))
         or any(during(case.record.backwards, other) for other in runs)
         or not all(map(case.study.trust.only_computes, gaps))
     ):
         return None
 
+    starts = [other.start for other in runs]
+
+    def run_at(time: int) -> Run | None:
+        latest = runs[bisect_right(starts, time) - 1]
+        return latest if latest.covers(time) else None
+
     def severed(edge: Edge) -> bool:
-        made = [edge.node.time, *(h.time for h in (edge.handle.journey() if edge.handle else ()))]
-        return (not edge.node.leaf and any(other.covers(time) for other in runs for time in made[:1])) or (
-            edge.handle is not None
-            and any(r.covers(t) and not r.covers(edge.handle.time) for r in runs for t in made[1:])
-        )
+        if not edge.node.leaf and run_at(edge.node.time):
+            return True
+        if edge.handle is None or edge.handle.parent is None:
+            return False
+        used_in = run_at(edge.handle.time)
+        return any(run_at(handle.time) not in (None, used_in) for handle in edge.handle.journey())
 
     if not _cuts_off(case, severed, node):
         return None

@@ -15,6 +15,7 @@ from ...safety.obligations import Owed, Proposal, Unmet
 from ...safety.repeats import Repeatable
 from ...safety.settings import FailsWhereRepeated, KeepsWorkingRuns
 from ...source import Definition, names_in, walk
+from ..stored_graph.constant_uses import first_layers
 from .forward_slice import ForwardSlice, Obstacle, covered
 
 
@@ -150,6 +151,7 @@ class ClosureForward(ForwardSlice):
             "whole loss with the current weights."
         )
         effects = {effect.kind for unit in self.units for effect in during(self.record.effects, unit)}
+        fresh = {node for node in case.nodes if node.time > self.anchor.frame.born}
         recounts = "statistics" in effects
         first = next(run for run in self.history.runs_of[self.anchor.node] if run.start > self.units[0].start)
         owed: Owed = (
@@ -163,6 +165,10 @@ class ClosureForward(ForwardSlice):
         if "draw" in effects:
             owed += (
                 Unmet("each call would draw fresh random numbers, and the optimizer compares their losses"),
+            )
+        if not first_layers(case.nodes.keys() - fresh).isdisjoint(first_layers(fresh)):
+            owed += (
+                Unmet("the closure computes the same again, so the old value may be meant as a fixed one"),
             )
         if reader := self._reader_of_first_pass():
             owed += (Unmet(f"{case.study.code_at(reader)} would go on feeding the loss from the first pass"),)

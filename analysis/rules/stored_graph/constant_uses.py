@@ -138,7 +138,7 @@ class Uses:
 
     def _is_older_twin(self, stale: Edge, fresh: list[Edge]) -> bool:
         """Both come from the same weights on the same input, so computing it again would compare equals."""
-        return not _first_layers(reach([stale])).isdisjoint(_first_layers(reach(fresh).keys() & self.fresh))
+        return not first_layers(reach([stale])).isdisjoint(first_layers(reach(fresh).keys() & self.fresh))
 
     def _is_ratio(self, node: Node, depth: int = 2) -> bool:
         if node.op in ("Div", "div") and self._made_by(self._fresh_side(node), PROBABILITIES):
@@ -244,7 +244,7 @@ def _is_log_probability(node: Node) -> bool:
     return node.op in ("log_prob", "log_softmax", "LogSoftmax", "log")
 
 
-def _first_layers(nodes: Iterable[Node]) -> set[tuple[Node, Storage]]:
+def first_layers(nodes: Iterable[Node]) -> set[tuple[Node, Storage]]:
     """Each weight that is applied to data, with that data."""
     return {
         (edge.node, save.handle.tensor.storage)
