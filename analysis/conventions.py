@@ -119,6 +119,7 @@ CONSTRUCTS = re.compile(
 PREPARES_DATA = re.compile(r"(^|\.)((\w+_)?transforms?|augment\w*|preprocess\w*|tokenizer)$")
 # Layers of these kinds save no output, wherever a constructor gets them from.
 PLAIN_LAYER = re.compile(r"(^|[._])(bn|norm|conv|fc|linear)_?\d*$")
+MAKES_NORM = re.compile(r"norm_?(layer|cls|class|type)$")
 LOADER = re.compile(r"loader|dataset|data_?iter|batches", re.IGNORECASE)
 LOSS = re.compile(r"loss", re.IGNORECASE)
 # An agent's methods that are called before, and after, a training method that nothing in sight calls.

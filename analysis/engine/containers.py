@@ -70,7 +70,13 @@ def copy_of(m: Machine, value: Value, kind: str = "list") -> Seq:
     return copy
 
 
+def _note_index(index: Value) -> None:
+    if isinstance(index, Counter) and isinstance(index.root, Counter):
+        index.root.was_index = True
+
+
 def _position(index: Value) -> int | None:
+    _note_index(index)
     position = index.sample if isinstance(index, Counter) else constant(index)
     return position if isinstance(position, int) else None
 
@@ -190,6 +196,7 @@ def remove_at(m: Machine, sequence: Seq, index: Value) -> Value:
 
 
 def key_of(m: Machine, key: Value) -> Hashable:
+    _note_index(key)
     if isinstance(key, Const):
         literal: Hashable = key.value
         return literal
@@ -199,6 +206,7 @@ def key_of(m: Machine, key: Value) -> Hashable:
 
 
 def lookup(m: Machine, mapping: Dict, key: Value) -> Value | None:
+    _note_index(key)
     if isinstance(key, Counter) and key.sample in mapping.slots:
         key = Const(key.sample)
     registries.fill(m, mapping, key)

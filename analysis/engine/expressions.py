@@ -133,7 +133,7 @@ def _comprehension(m: Machine, node: ast.ListComp | ast.SetComp | ast.GeneratorE
         iterable = evaluate(m, generator.iter)
         alive = loops.each(m, iterable, body, [], generator)
         if isinstance(result, Seq) and len(node.generators) == 1 and not generator.ifs:
-            result.is_long, result.is_uniform = loops.is_long(iterable), loops.is_uniform(iterable)
+            result.is_long = loops.is_long(iterable)
         return alive
 
     outer_frame = m.frame

@@ -198,7 +198,12 @@ def each(
         loop.round(partial(body, item), guard)
         if sampled and not isinstance(iterable, Seq) and _is_routine(m, starts[0]):
             return loop.finish(otherwise)
-        if rounds and len(starts) == 1 and rounds.first_is_enough():
+        if (
+            rounds
+            and position == 0
+            and not any(c.was_index for c in _counters(item))
+            and rounds.first_is_enough()
+        ):
             return loop.finish(otherwise)
     if sampled and len(found) == 2 and not _has_ended(found[1][1]) and needs_third_round(m, *starts):
         guard, item = found[1]
@@ -206,7 +211,7 @@ def each(
             item = Counter(item.sample + 1, False, item.start, item.stop)
         loop.round(partial(body, item), guard)
     if rounds:
-        rounds.finish(_has_ended(found[1][1]))
+        rounds.finish(any(c.was_last or c.was_index for _, item in found for c in _counters(item)))
     return loop.finish(otherwise)
 
 
@@ -218,6 +223,10 @@ def outlasts_rounds(m: Machine, target: ast.expr) -> bool:
 
 def is_uniform(iterable: Value) -> bool:
     """Whether its sample stands for items that are all alike."""
+    if isinstance(iterable, Handle):
+        return iterable.tensor.owner is None  # The items of an attribute keep a state each.
+    if isinstance(iterable, Instance):
+        return iterable.content is None
     return iterable.is_uniform if isinstance(iterable, Seq) else not isinstance(iterable, Dict | Choice)
 
 
@@ -234,8 +243,12 @@ def is_long(iterable: Value) -> bool:
 
 def _has_ended(item: Value) -> bool:
     """The body has asked whether this round is the last, and was told so."""
+    return any(counter.was_last for counter in _counters(item))
+
+
+def _counters(item: Value) -> list[Counter]:
     parts = [value for _, value in item.entries] if isinstance(item, Seq) else [item]
-    return any(isinstance(part, Counter) and part.was_last for part in parts)
+    return [part for part in parts if isinstance(part, Counter)]
 
 
 def _is_routine(m: Machine, start: int) -> bool:

@@ -74,8 +74,8 @@ class Machine:
         self.mark: float = 0
         self.calls: list[tuple[Function, Args, int]] = []
         self.costs: dict[ast.AST, int] = {}
+        self.gives_up = record.trains
         self.given_up: set[ast.AST] = set()
-        self.mentioned: dict[ast.AST, set[tuple[Source, ast.stmt | ast.expr]] | None] = {}
         # Lines, with their files, of which every execution must be in the record.
         self.watched: Collection[tuple[str, int]] = ()
         # See thrift.py.

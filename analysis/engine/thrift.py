@@ -45,11 +45,11 @@ class Rounds:
             return False
         return later <= self._run_since(self.start) and not self._has_started_list()
 
-    def finish(self, asked_for_last: bool = False) -> None:
-        """After the later rounds."""
+    def finish(self, rounds_differ: bool = False) -> None:
+        """After the later rounds. They differ if the body asked for the last, or indexed by its round."""
         m = self.m
         key = self.context, self._trains_since(self.second)
-        m.loops_seen[key] = None if asked_for_last else self._run_since(self.second)
+        m.loops_seen[key] = None if rounds_differ or m.loops_seen.get(key, ()) is None else self._run_since(self.second)
 
     def _trains_since(self, time: int) -> tuple[bool, ...]:
         record = self.m.record

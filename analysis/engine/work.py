@@ -29,7 +29,7 @@ def check(m: Machine) -> None:
         raise Exhausted
     if m.frame.importing:
         return
-    if m.calls and (reach := bystanders.reach_of(m, *m.calls[-1])):
+    if m.gives_up and m.calls and (reach := bystanders.reach_of(m, *m.calls[-1])):
         raise GivenUp(reach)
     m.mark = 0
 

@@ -78,11 +78,13 @@ def call(m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
         m.read(argument)
     if not isinstance(callee, Plain) or callee.kind == "other":
         m.gap("library", site, *args.all())
-    return Plain(callee.kind) if isinstance(callee, Plain) else m.unknown()
+    return Plain(callee.kind) if isinstance(callee, Plain) else m.unknown(unseen.layer_made_at(site))
 
 
 def call_unfollowed(m: Machine, callee: Function | Class, args: Args, site: ast.AST) -> Value:
     result = unseen.call_function(m, callee.name, args, site)
+    if isinstance(result, Handle) and result.tensor.node:
+        result.tensor.node.saves = []  # No convention speaks for code that is in sight.
     m.gap("call", site, callee)  # It may read the variables around it too.
     return result
 

@@ -105,8 +105,14 @@ def _without_graph(m: Machine, callee: Handle, args: Args, site: ast.AST, label:
     expose(m, args)
     m.read(m.sequence(args.all(), "tuple"))
     gap = m.gap("call", site, *args.all(), *_receivers(callee))
-    gap.result = data(m, label)
+    gap.result = data(m, label or layer_made_at(site))
     return gap.result
+
+
+def layer_made_at(site: ast.AST) -> str:
+    """A label for what a constructor gets from `norm_layer(...)`, whatever attribute it is kept in."""
+    maker = getattr(getattr(site, "func", None), "id", "")
+    return "norm" if conventions.MAKES_NORM.search(maker) else ""
 
 
 def _receivers(callee: Handle | None) -> list[Value]:
@@ -184,7 +190,8 @@ def _is_plain_layer(m: Machine, callee: Handle | None, site: ast.AST) -> bool:
     """Only for a whole class with no training in sight. Whoever pastes a fragment has met the error."""
     if m.record.trains or callee is None or callee.tensor.owner or not isinstance(site, ast.Call):
         return False
-    return isinstance(site.func, ast.Attribute) and bool(conventions.PLAIN_LAYER.search(site.func.attr))
+    names = getattr(site.func, "attr", ""), callee.tensor.label if callee.tensor.label == "norm" else ""
+    return any(map(conventions.PLAIN_LAYER.search, names))
 
 
 def _is_frozen(leaf: Tensor) -> bool:

@@ -82,12 +82,14 @@ class Text(Plain):
 class Counter(Plain):
     """The variable of a loop that is run twice: once as its first round, once as a later and last one."""
 
-    __slots__ = ("first", "sample", "start", "stop", "was_last")
+    __slots__ = ("first", "sample", "start", "stop", "was_index", "was_last")
 
     def __init__(self, sample: int, first: bool, start: int | None = None, stop: Value | None = None) -> None:
         super().__init__("number")
         self.sample, self.first, self.start, self.stop = sample, first, start, stop
         self.was_last = False
+        # It, or a number computed from it, has chosen an item of a list or a dict.
+        self.was_index = False
 
 
 @dataclass(eq=False)
