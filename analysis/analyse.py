@@ -43,7 +43,7 @@ def analyse(
     """`progress` is told how many pieces of work are done, and of how many."""
     with garbage.paused():
         examiner = Examiner(project, notes, jobs)
-        with Workers(examiner, project.memory, jobs, Examiner.become_worker) as workers:
+        with Workers(examiner, project.memory, jobs, examiner.prepare_to_fork) as workers:
             stages = _Stages(project, workers, progress)
             stages.run()
             return _merge(project, stages, notes)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 KEPT_CHARACTERS = 8_000_000
 KEPT_EVENTS = 600_000
 # A smaller share would not hold the modules that most files of a library import.
-MOST_SHARES = 6
+MOST_SHARES = 8
 
 # The reason of an objection, and whether its harm was seen.
 Reply = tuple[str, bool]
@@ -90,9 +90,11 @@ class Examiner:
         if garbage.unswept() > KEPT_EVENTS // 2:
             garbage.sweep()
 
-    def become_worker(self) -> None:
-        self._shares = min(self._jobs, MOST_SHARES)
-        garbage.leave_to_parent()
+    def prepare_to_fork(self) -> None:
+        """The records made so far stay: a worker would have to copy their pages in order to free them."""
+        self._shares = min(2 * self._jobs, MOST_SHARES)  # This process keeps half.
+        self._holding = []
+        self.project.forget_trees(KEPT_CHARACTERS // self._shares)
 
     def perform(self, task: Task) -> Result:
         project, outcomes = self.project, dict[Entry, Outcome]()

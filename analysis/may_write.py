@@ -84,13 +84,13 @@ class WriteScan:
     def _has_writing_call(self, node: ast.AST) -> bool:
         if isinstance(node, ast.Call):
             name = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
-            if name.endswith("_") and not name.endswith(("__", "grad_", "norm_")):
+            if name.endswith("_") and not name.endswith(("__", "grad_", "norm_", "unscale_")):
                 initialises = ".data" in (text := self.source.code(node.func)) or "init." in text
                 if not initialises and isinstance(node.func, ast.Attribute):
                     return True
             for keyword in node.keywords:
                 is_off = isinstance(keyword.value, ast.Constant) and not keyword.value.value
-                if keyword.arg in ("inplace", "out", "max_norm") and not is_off:
+                if keyword.arg in ("inplace", "out", "max_norm") and not is_off and "clip_grad" not in name:
                     return True
                 if keyword.arg is None and "inplace" in self.source.code(keyword.value):
                     return True

@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from . import garbage
 from .memory import Memory
 
 if TYPE_CHECKING:
@@ -29,10 +30,10 @@ FEWEST_ITEMS = 4
 
 
 class Workers(Generic[State]):
-    """Runs functions of `state`. Each worker has its own copy, and calls `on_fork` with it first."""
+    """Runs functions of `state`. Each worker has its own copy."""
 
-    def __init__(self, state: State, memory: Memory, jobs: int, on_fork: Callable[[State], None]) -> None:
-        self._state, self._memory, self._jobs, self._on_fork = state, memory, jobs, on_fork
+    def __init__(self, state: State, memory: Memory, jobs: int, before_fork: Callable[[], None]) -> None:
+        self._state, self._memory, self._jobs, self._before_fork = state, memory, jobs, before_fork
         self._seconds = 0.0
         self._processes: list[BaseProcess] = []
         self._pipes: list[Connection] = []
@@ -80,6 +81,7 @@ class Workers(Generic[State]):
     def _fork(self) -> None:
         import multiprocessing
 
+        self._before_fork()
         context = multiprocessing.get_context("fork")
         for _ in range(self._jobs):
             ours, theirs = context.Pipe()
@@ -142,7 +144,7 @@ class Workers(Generic[State]):
         for inherited in (parents_end, *self._pipes):
             inherited.close()
         self._memory.take_used()
-        self._on_fork(self._state)
+        garbage.leave_to_parent()
         try:
             while True:
                 work, item = pipe.recv()

@@ -34,7 +34,7 @@ StdinFilename = Annotated[
     typer.Option("--stdin-filename", metavar="PATH", help="The file that standard input stands for."),
 ]
 Jobs = Annotated[
-    int | None, typer.Option("--jobs", metavar="N", min=1, help="Processes (default: the cores, up to 6).")
+    int | None, typer.Option("--jobs", metavar="N", min=1, help="Processes (default: the cores, up to 4).")
 ]
 Verbose = Annotated[bool, typer.Option("--verbose", help="List the places that could not be examined.")]
 Cache = Annotated[

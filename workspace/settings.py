@@ -17,7 +17,7 @@ _STRINGS = "a list of strings"
 _SWITCH = "true or false"
 _COUNT = "a whole number from 1"
 # Each worker needs memory of its own.
-_MOST_DEFAULT_WORKERS = 6
+_MOST_DEFAULT_WORKERS = 4
 _KEYS = {
     "select": _STRINGS,
     "ignore": _STRINGS,

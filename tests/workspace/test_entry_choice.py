@@ -143,3 +143,16 @@ def test_a_script_that_is_no_entry_is_still_asked_about_a_repair(runs):
     )
     assert not edits_shared(files | {"package/demo.py": demo})
     assert runs[-1] == "demo.py"
+
+
+@pytest.mark.parametrize(
+    ("call", "is_run"),
+    [
+        ("scaler.unscale_(optimizer)", False),
+        ("torch.nn.utils.clip_grad_norm_(weights, max_norm=1)", False),
+        ("torch.nn.functional.embedding(index, weights, max_norm=1)", True),
+    ],
+)
+def test_a_call_that_changes_only_gradients_makes_no_entry(runs, call, is_run):
+    analyse(project_of({"net.py": f"import torch\ndef go(weights):\n    {call}\n"}))
+    assert bool(runs) == is_run
