@@ -28,6 +28,8 @@ from ..record.values import (
     NONE,
     Args,
     Choice,
+    Const,
+    Dict,
     External,
     Formula,
     Frame,
@@ -37,6 +39,7 @@ from ..record.values import (
     Modes,
     Module,
     Options,
+    Plain,
     Run,
     Seq,
     Value,
@@ -86,7 +89,9 @@ class Machine:
         self.callees: dict[Hashable, Any] = {}
         self.consulted = 0
         self.learning = False
-        self.holders: tuple[int, dict[Tensor, tuple[Instance, ...]]] = 0, {}
+        # For what is worked out again and again. `structure` counts the changes to what networks hold.
+        self.memo: dict[Hashable, Any] = {}
+        self.structure = 0
 
         self.time = 0
         self.path = 0
@@ -210,6 +215,8 @@ class Machine:
 
     def put(self, holder: Holder, key: Hashable, value: Value) -> None:
         """Change a slot without recording it as something that the program did."""
+        if type(holder) is not Frame and _may_be_part(holder, value):
+            self.structure += 1
         path = self.path
         old = holder.slots.get(key)
         kept = self.outside_path(old) if old and (len(old) > 1 or path & ~old[0][0]) else []
@@ -289,4 +296,16 @@ class Machine:
         if isinstance(container, Seq):
             container.is_long &= added is not NONE
             container.is_uniform = False
+        if added is NONE or isinstance(added, Instance | Choice) or _is_weight(added):
+            self.structure += 1
         self.record.stores.append(Access(self.tick(), container, ITEMS, self.run, self.path, added, site))
+
+
+def _may_be_part(holder: Holder, value: Value) -> bool:
+    if isinstance(holder, Instance):
+        return holder.is_module and not isinstance(value, Const | Plain)
+    return isinstance(holder, Dict) and (isinstance(value, Instance | Choice) or _is_weight(value))
+
+
+def _is_weight(value: Value) -> bool:
+    return isinstance(value, Handle) and value.tensor.is_parameter

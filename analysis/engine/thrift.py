@@ -49,7 +49,9 @@ class Rounds:
         """After the later rounds. They differ if the body asked for the last, or indexed by its round."""
         m = self.m
         key = self.context, self._trains_since(self.second)
-        m.loops_seen[key] = None if rounds_differ or m.loops_seen.get(key, ()) is None else self._run_since(self.second)
+        m.loops_seen[key] = (
+            None if rounds_differ or m.loops_seen.get(key, ()) is None else self._run_since(self.second)
+        )
 
     def _trains_since(self, time: int) -> tuple[bool, ...]:
         record = self.m.record

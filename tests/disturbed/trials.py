@@ -20,6 +20,7 @@ from .readers import add_a_reader
 from .renaming import rename_misleadingly, rename_neutrally
 from .settings import make_a_setting
 from .subjects import draw_subject
+from .thrift import spare_all_work, thrifty
 from .variant import Variant
 from .work_limit import cut_the_work_limit, limited
 
@@ -30,6 +31,7 @@ DISTURBANCES = {
     "out-of-sight": hide_a_definition,
     "setting": make_a_setting,
     "work-limit": cut_the_work_limit,
+    "thrift": spare_all_work,
     "reader": add_a_reader,
     "numpy": feed_numpy,
 }
@@ -69,7 +71,7 @@ class Trial:
 
 def default_repair(variant):
     paths = {name: os.path.normpath(os.path.join(ROOT, name)) for name in variant.shown}
-    with limited(variant):
+    with limited(variant), thrifty(variant):
         outcome = repair(Project(ROOT, {paths[name]: text for name, text in variant.shown.items()}))
     if outcome.left.crashes:
         raise RuntimeError(f"the analysis crashed: {outcome.left.crashes}")
@@ -107,7 +109,9 @@ def trials(count, seed, disturbances=tuple(DISTURBANCES), mapper=map):
     seeds = (f"{seed}/{index}" for index in range(20 * count))
     for batch in mapper(partial(_try_one_subject, tuple(disturbances)), seeds):
         for trial in batch:
-            if (key := (*trial.variant.shown.values(), trial.variant.work_limit)) not in seen:
+            if (
+                key := (*trial.variant.shown.values(), trial.variant.work_limit, trial.variant.is_thrifty)
+            ) not in seen:
                 seen.add(key)
                 yield trial
                 if len(seen) == count:

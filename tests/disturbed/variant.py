@@ -24,6 +24,8 @@ class Variant:
     has_readers: bool = False
     # How many statements the analysis may follow.
     work_limit: int | None = None
+    # The analysis spares itself all the work that it would in a large program.
+    is_thrifty: bool = False
 
     def runnable(self, shown):
         return shown | ({f"{HIDDEN}.py": self.hidden} if self.hidden else {})

@@ -95,15 +95,14 @@ def _check_no_trace(m: Machine, start: Start, signature: Signature) -> None:
 
 def _holders(m: Machine) -> dict[Tensor, tuple[Instance, ...]]:
     lists = [(o, o.content.entries) for o in m.record.optimizers if isinstance(o.content, Seq)]
-    count = sum(len(entries) for _, entries in lists)
-    if m.holders[0] != count:
-        found: dict[Tensor, tuple[Instance, ...]] = {}
+    key = "holders", sum(len(entries) for _, entries in lists)
+    found: dict[Tensor, tuple[Instance, ...]] = m.memo.setdefault(key, {})
+    if not found:
         for optimizer, entries in lists:
             for _, held in entries:
                 if isinstance(held, Handle):
                     found[held.tensor] = (*found.get(held.tensor, ()), optimizer)
-        m.holders = count, found
-    return m.holders[1]
+    return found
 
 
 def _is_new(handle: Handle, since: int) -> bool:

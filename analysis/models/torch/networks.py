@@ -24,10 +24,11 @@ from ...record.values import (
     constant,
     options_of,
 )
-from ...record.weights import contents, modules, related_weights
+from ...record.weights import contents, related_weights
 from .. import unseen
 from . import distributions, layers, tensor_members, tensorhood, tensors, training
 from .ops import table
+from .parts import parts_of
 
 LISTS = {"Sequential", "ModuleList", "ParameterList"}
 DICTS = {"ModuleDict", "ParameterDict"}
@@ -144,10 +145,8 @@ def groups_of(m: Machine, weights: Value) -> Value:
 
 def parameters(m: Machine, root: Instance) -> list[Handle]:
     found: dict[Tensor, Handle] = {}
-    for module in modules(root, m.path):
-        for value in contents(module, m.path):
-            if not isinstance(value, Handle):
-                continue
+    for module, held in parts_of(m, root).items():
+        for value in held:
             if value.tensor.is_parameter:
                 found[value.tensor] = value
             elif _may_be_network(value.tensor) and not table.layer(module.native):
@@ -164,7 +163,7 @@ def _may_be_network(tensor: Tensor) -> bool:
 
 
 def _buffers(m: Machine, root: Instance) -> list[Handle]:
-    return [h for module in modules(root, m.path) for h in _registered(m, module)]
+    return [h for module, held in parts_of(m, root).items() if held for h in _registered(m, module)]
 
 
 def _registered(m: Machine, module: Instance) -> Iterator[Handle]:
@@ -235,14 +234,15 @@ def call_method(m: Machine, module: Instance, name: str, args: Args, site: ast.A
         training.clear_gradients(m, module, _leaves(m, module), site)
     elif name in ("train", "eval"):
         mode = FALSE if name == "eval" else args.get(0, "mode") or TRUE
-        for part in modules(module, m.path):
-            m.put(part, "training", mode)
+        for part in filter(_heeds_mode, parts_of(m, module)):
+            if part.slots.get("training", [(0, TRUE)]) != [(0, mode)]:
+                m.put(part, "training", mode)
         m.effect("mode", module)
     elif name == "requires_grad_":
         for handle in parameters(m, module):
             tensor_members.set_requires_grad(m, handle, args.get(0, "requires_grad") or TRUE)
     elif name == "apply":
-        parts = modules(module, m.path)
+        parts = list(parts_of(m, module))
         followed = MOST_APPLIED if m.record.trains else 0
         for part in parts[:followed]:
             calls.call(m, args.first(), Args([part]), site)
@@ -261,6 +261,11 @@ def call_method(m: Machine, module: Instance, name: str, args: Args, site: ast.A
     return module
 
 
+def _heeds_mode(module: Instance) -> bool:
+    row = table.layer(module.native)
+    return bool(module.cls or not row or row.statistics or row.forward.draws)
+
+
 def _leaves(m: Machine, module: Instance) -> list[Tensor]:
     return [leaf for handle in parameters(m, module) for leaf in related_weights(handle.tensor)]
 
@@ -273,7 +278,7 @@ def _listing(m: Machine, module: Instance, name: str) -> Value:
             child for child in contents(module, m.path) if isinstance(child, Instance) and child.is_module
         ]
     elif kind == "modules":
-        found = [*modules(module, m.path)]
+        found = [*parts_of(m, module)]
     else:
         found = [*(parameters if kind == "parameters" else _buffers)(m, module)]
     if kind != name:
@@ -293,7 +298,7 @@ def _listing(m: Machine, module: Instance, name: str) -> Value:
 def _names(m: Machine, root: Instance) -> dict[Hashable, str]:
     """The dotted name of each part and weight, as far as it is certain."""
     names: dict[Hashable, str] = {root: ""}
-    for module in modules(root, m.path):
+    for module in parts_of(m, root):
         if module not in names or FUSED_WEIGHTS.search(module.native):
             continue
         slots = {**module.slots, **(module.content.slots if isinstance(module.content, Dict) else {})}

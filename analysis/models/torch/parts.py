@@ -1,0 +1,52 @@
+"""The modules and tensors that a network holds. A training loop asks for them again and again."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ...engine.machine import Machine
+from ...record import paths
+from ...record.graph import Handle
+from ...record.values import Instance, Seq, options_of
+
+
+class Parts(NamedTuple):
+    # The network itself comes first.
+    tensors: dict[Instance, list[Handle]]
+    # It holds while no network changes, on each path that agrees with this one about these outcomes.
+    version: int
+    path: int
+    outcomes: int
+
+
+def parts_of(m: Machine, root: Instance) -> dict[Instance, list[Handle]]:
+    """Each module on the current path, with the handles that it holds itself."""
+    known: Parts | None = m.memo.get(root)
+    if not known or known.version != m.structure or (known.path ^ m.path) & known.outcomes:
+        found: dict[Instance, list[Handle]] = {}
+        guards = _gather(root, m.path, found)
+        known = m.memo[root] = Parts(found, m.structure, m.path, guards << 1 | guards >> 1)
+    return known.tensors
+
+
+def _gather(module: Instance, path: int, found: dict[Instance, list[Handle]]) -> int:
+    """Returns the outcomes on which it depended."""
+    own = found[module] = []
+    groups = list(module.slots.values())
+    if module.content:
+        groups += (
+            [module.content.entries] if isinstance(module.content, Seq) else module.content.slots.values()
+        )
+    guards = 0
+    for options in groups:
+        for guard, held in options:
+            for _, value in options_of(held):
+                if type(value) is Handle or (type(value) is Instance and value.is_module):
+                    guards |= guard
+                    if paths.clashes(guard | path):
+                        continue
+                    if type(value) is Handle:
+                        own.append(value)
+                    elif isinstance(value, Instance) and value not in found:
+                        guards |= _gather(value, path, found)
+    return guards

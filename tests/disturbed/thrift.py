@@ -1,0 +1,21 @@
+"""Makes the analysis treat a small program as it treats a large one."""
+
+from contextlib import nullcontext
+from unittest import mock
+
+from inplacefix.analysis.engine import thrift
+
+from .variant import Variant
+
+
+def spare_all_work(program, rng):
+    return Variant(program, is_thrifty=True)
+
+
+def from_the_first_statement():
+    """A context in which calls are summarised and loops shortened, however little that saves."""
+    return mock.patch.multiple(thrift, FREE_STATEMENTS=0, WORTH_A_SUMMARY=0, LONG_LOOP=0)
+
+
+def thrifty(variant):
+    return from_the_first_statement() if variant.is_thrifty else nullcontext()
