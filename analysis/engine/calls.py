@@ -34,6 +34,7 @@ from .summaries import store
 
 MOST_DEPTH = 30
 MOST_RECURSION = 3
+MOST_NESTED_NETWORKS = 6
 OWN_CALLABLES = (Function, Class, Partial, Instance)
 
 
@@ -99,12 +100,26 @@ def invoke(m: Machine, function: Function, args: Args, site: ast.AST) -> Value:
     if function.wrapper and function.inner:
         function.inner.owner = function.owner
         return call(m, function.wrapper, args, site)
-    if m.frame.depth > MOST_DEPTH or m.active.get(function.node, 0) >= MOST_RECURSION:
-        return m.outside.call_unfollowed(m, function, args, site)
+    if m.frame.depth > MOST_DEPTH or _is_recursion(m, function, args):
+        result = m.outside.call_unfollowed(m, function, args, site)
+        m.record.gaps[-1].for_want_of_work = m.frame.depth > MOST_DEPTH or function.name == "__init__"
+        return result
     if m.frame.importing:
         return _follow(m, function, args, site)
     follow = partial(work.call, m, function, args, site, partial(_follow, m, function, args, site))
     return store.call(m, function, args, site, follow) if m.record.trains else follow()
+
+
+def _is_recursion(m: Machine, function: Function, args: Args) -> bool:
+    """A network may hold others of its own class, but only as many as were made."""
+    depth = m.active.get(function.node, 0)
+    if depth < MOST_RECURSION:
+        return False
+    receiver = args.first()
+    is_network = isinstance(receiver, Instance) and receiver.is_module
+    if is_network and function.name == "__init__":
+        return depth >= MOST_NESTED_NETWORKS
+    return not is_network or any(outer.frame.receiver is receiver for outer in m.run.stack())
 
 
 def _follow(m: Machine, function: Function, args: Args, site: ast.AST) -> Value:

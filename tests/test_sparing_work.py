@@ -1,0 +1,216 @@
+"""What spares a run work must change no finding, and must spare it."""
+
+from unittest import mock
+
+import pytest
+from disturbed.thrift import from_the_first_statement
+from fixture_cases import FIXTURES, read_cases, read_program
+from inplacefix.analysis import driver
+from inplacefix.analysis.analyse import analyse
+from inplacefix.analysis.entries import Entry
+from inplacefix.analysis.project import Project
+
+HEAD = "import torch\nfrom torch import nn\n"
+BLOCKS = """
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = nn.Sequential(nn.Linear(4, 4), nn.Dropout(), nn.Linear(4, 4))
+        self.last = nn.Identity()
+
+    def forward(self, x):
+        return self.last(self.inner(x) + x)
+
+
+class Pair(nn.Module):
+    def __init__(self, make):
+        super().__init__()
+        self.first, self.second = make(), make()
+
+    def forward(self, x):
+        return self.second(self.first(x))
+
+
+net = Pair(lambda: Pair(lambda: Pair(lambda: Pair(lambda: Pair(lambda: Pair(Block))))))
+x = torch.randn(2, 4)
+"""
+CRITIC_THEN_ACTOR = """
+actor, critic = nn.Linear(4, 4), nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 1))
+one, two = torch.optim.SGD(critic.parameters()), torch.optim.SGD(actor.parameters())
+for state in torch.randn(9, 2, 4):
+    actor_loss = critic(actor(state)).mean()
+    one.zero_grad()
+    critic(state).mean().backward()
+    one.step()
+    two.zero_grad()
+    actor_loss.backward()
+    two.step()
+"""
+PROGRAMS = {case.name: case.before for case in read_cases()} | {
+    f"gaps/{folder.name}": read_program(folder, "program")
+    for folder in sorted((FIXTURES.parent / "gaps" / "fixtures").glob("*/"))
+    if folder.is_dir()
+}
+
+
+def project_of(program):
+    program = program if isinstance(program, dict) else {"main.py": HEAD + program}
+    return Project("/p", {f"/p/{name}": text for name, text in program.items()})
+
+
+def analysed(program):
+    analysis = analyse(project_of(program))
+    assert not analysis.crashes
+    return analysis
+
+
+def record_of(program):
+    project = project_of(program)
+    return driver.run_entry(project, project.parse("/p/main.py"), Entry("/p/main.py"))[0]
+
+
+def verdicts(program):
+    return [
+        (f.place, f.rule, f.severity, f.fix, {edit for repair in f.repairs[:1] for edit in repair.edits})
+        for f in analysed(program).findings
+    ]
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_every_fixture_has_the_same_findings_when_all_work_is_spared(name):
+    with from_the_first_statement():
+        spared = verdicts(PROGRAMS[name])
+    assert spared == verdicts(PROGRAMS[name])
+
+
+def test_more_calls_of_a_network_cost_one_statement_each():
+    def statements(calls):
+        return len(record_of(BLOCKS + "x = net(x)\n" * calls + "x.sum().backward()\n").runs)
+
+    assert statements(13) - statements(3) == 10
+
+
+def test_a_summary_has_the_saves_of_the_weights():
+    program = BLOCKS + (
+        "optimizer = torch.optim.SGD(net.parameters())\n"
+        "net(x).sum().backward()\n"
+        "late = net(x).sum()\n"
+        "optimizer.step()\n"
+        "late.backward()\n"
+    )
+    assert any(gap.kind == "summary" for gap in record_of(program).gaps)
+    assert [finding.rule for finding in analysed(program).findings] == ["step-before-backward"]
+
+
+LAST_LAYER = "net" + ".second" * 6 + ".last"
+WRITES_TO_RESULT = "y = net(x)\ny += 1\ny.sum().backward()\n"
+
+
+def test_a_summary_is_dropped_once_a_layer_is_replaced():
+    calls = BLOCKS + "net(x)\nnet(x)\n"
+    assert not analysed(calls + WRITES_TO_RESULT).findings
+    assert analysed(calls + f"{LAST_LAYER} = nn.Tanh()\n" + WRITES_TO_RESULT).findings
+
+
+def test_a_summary_has_the_save_of_the_output():
+    program = BLOCKS + f"{LAST_LAYER} = nn.Tanh()\nnet(x)\nnet(x)\n" + WRITES_TO_RESULT
+    (finding,) = analysed(program).findings
+    assert "`Tanh`" in finding.story
+    assert finding.fix == "safe"
+
+
+def test_a_fault_inside_counts_where_only_a_summarised_call_gets_a_backward():
+    faulty = BLOCKS.replace(
+        "return self.last(self.inner(x) + x)", "y = self.inner(x).exp()\n        y += x\n        return y"
+    )
+    program = faulty + "net(x)\nnet(x)\nnet(x).sum().backward()\n"
+    (finding,) = analysed(program).findings
+    assert "the backward at line" in finding.story
+
+
+def test_a_summary_draws_only_in_training_mode():
+    def draws(mode):
+        record = record_of(BLOCKS + f"net(x)\nnet(x)\nnet.{mode}()\nnet(x).sum().backward()\n")
+        last = next(run for run in reversed(record.runs) if run.frame.caller is None)
+        return any(effect.kind == "draw" and last.covers(effect.time) for effect in record.effects)
+
+    assert draws("train")
+    assert not draws("eval")
+
+
+def test_nested_loops_add_their_rounds_and_do_not_multiply_them():
+    def backwards(depth):
+        loops = "".join("    " * level + "for _ in range(100):\n" for level in range(depth))
+        return len(record_of(BLOCKS + loops + "    " * depth + "net(x).sum().backward()\n").backwards)
+
+    assert backwards(6) == 7
+
+
+PARSER = "def read(rows):\n" + "    rows = rows + [len(rows)]\n" * 500 + "    return rows\n"
+
+
+def test_a_long_call_that_cannot_train_is_given_up_in_silence():
+    program = {
+        "main.py": HEAD + "from data import read\n" + "read([])\n" * 20 + CRITIC_THEN_ACTOR,
+        "data.py": PARSER,
+    }
+    assert len(record_of(program).runs) < 500
+    analysis = analysed(program)
+    assert [finding.fix for finding in analysis.findings] == ["safe"]
+    assert not analysis.unexamined
+
+
+def test_a_long_call_is_followed_if_it_may_get_to_training():
+    program = {
+        "main.py": "from data import read\nread([])\n",
+        "data.py": "import learning\n" + PARSER.replace("return rows", "learning.learn()"),
+        "learning.py": HEAD + "def learn():" + CRITIC_THEN_ACTOR.replace("\n", "\n    "),
+    }
+    assert record_of(program).backwards
+
+
+def test_what_a_call_that_was_given_up_may_have_filled_is_not_taken_for_empty():
+    filling = PARSER.replace("read(rows)", "read(rows, kept)").replace("return rows", "kept.append(1)")
+    training = "kept = []\nread([], kept)\nif len(kept) > 0:" + CRITIC_THEN_ACTOR.replace("\n", "\n    ")
+    assert analysed({"main.py": HEAD + "from data import read\n" + training, "data.py": filling}).findings
+
+
+def test_a_caller_that_was_given_up_is_still_asked_about_a_repair():
+    shift = "def shift(boxes):\n    boxes = boxes.exp() if hasattr(boxes, 'exp') else boxes * 1\n"
+    shift += "    boxes[0] = 0\n    return boxes\n"
+    main = (
+        HEAD + "from data import read, shift\n{}shift(torch.ones(3, requires_grad=True)).sum().backward()\n"
+    )
+    data = "import numpy\n" + shift + PARSER.replace("return rows", "return shift(numpy.ones(3))")
+
+    def clones_before_the_write(call):
+        (finding,) = analysed({"main.py": main.format(call), "data.py": data}).findings
+        return any(repair.safe and "a clone of `boxes`" in repair.summary for repair in finding.repairs)
+
+    assert clones_before_the_write("")
+    assert not clones_before_the_write("read([])\n")
+
+
+def test_the_reserve_of_work_goes_to_the_training_loop():
+    costly = "def show(net, log):\n" + "    log.append(net)\n" * 100
+    program = costly + "layer, log = nn.Linear(1, 1), []\n" + "show(layer, log)\n" * 30 + CRITIC_THEN_ACTOR
+    with mock.patch.multiple(driver, SCRIPT_BUDGET=1000, BUDGET_PER_LINE=0):
+        analysis = analysed(program)
+    assert [finding.rule for finding in analysis.findings] == ["step-before-backward"]
+    assert {place.kind for place in analysis.unexamined} == {"work"}
+
+
+@pytest.mark.parametrize(
+    ("call", "reason"),
+    [
+        ("engine.go(torch.optim.SGD(net.parameters()))", "an optimizer"),
+        ("engine.fit(net)", "a network"),
+        ("engine.backward(net(x).sum())", "a loss"),
+        ("engine.describe(net)", None),
+        ("loss = net(x).sum()\nloss.backward()\nengine.update(loss)", None),
+    ],
+)
+def test_training_that_goes_out_of_sight_is_told(call, reason):
+    start = "import engine\nnet, x = nn.Linear(1, 1), torch.ones(1, requires_grad=True)\nx.sum().backward()\n"
+    places = analysed(start + call + "\n").unexamined
+    assert [reason in place.reason for place in places] == ([True] if reason else [])
