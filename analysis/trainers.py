@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from .definitions import Defined, Definitions
 from .entries import CALLER_LEVELS, Routine, Start, body_text, has_backward, routines
 from .project import Project
 from .source import Definition, Source, dotted
+from .text_search import TextSearch, spelled
 
 # Too common for a call on an unknown object to mean the project's method.
 COMMON_NAMES = {
@@ -26,7 +27,6 @@ COMMON_NAMES = {
     "__init__",
     "__call__",
 }
-CLASS_HEADER = re.compile(r"class (\w+)\(([^)]*)")
 OWN_OBJECT = ("self", "cls", "super")
 
 
@@ -49,6 +49,31 @@ class Call(NamedTuple):
     name: str
 
 
+class _Namesakes:
+    """The trainers of one name."""
+
+    def __init__(self, trainers: dict[Trainer, Reason], search: TextSearch) -> None:
+        self._paths = {trainer.owner.path for trainer in trainers}
+        self._clues: set[str] = set()
+        # For the name of each class that may have the method, what the method needs.
+        self.by_class: dict[str, set[frozenset[str]]] = {}
+        for (owner, _), reason in trainers.items():
+            if isinstance(owner.node, ast.ClassDef):
+                for name in search.family(owner.node.name):
+                    self.by_class.setdefault(name, set()).add(reason.needs)
+            else:
+                stem = owner.path.removesuffix(os.sep + "__init__.py").removesuffix(".py")
+                self._clues.add(os.path.basename(stem))
+        self._clues |= self.by_class.keys()
+        # What a call on an unknown object needs.
+        options = {needs or frozenset([name]) for name, own in self.by_class.items() for needs in own}
+        self.needs = frozenset[str]().union(*options)
+
+    def concern(self, path: str, text: str) -> bool:
+        """A file that calls one of them names its class or its module."""
+        return path in self._paths or bool(spelled(text, self._clues))
+
+
 def training_routines(project: Project) -> list[tuple[str, tuple[Start, ...]]]:
     """By file. Callers come before what they call, so that the callee is seen with its real arguments."""
     search = _Search(project)
@@ -61,20 +86,17 @@ class _Search:
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._texts = dict(project.texts.items())
+        self._search = TextSearch(project)
         self._definitions = Definitions(project)
         # Held, since definitions are told apart by their nodes.
         self.sources: dict[str, Source] = {}
         self._known: dict[Trainer, Reason] = {}
-        self._subclasses: dict[str, set[str]] | None = None
-        self._audiences: dict[str, list[str]] = {}
-        self._packages: dict[str, str] = {}
-        self._near: dict[str, set[str]] = {}
+        self._imports: dict[str, set[str]] = {}
 
     def run(self) -> None:
         fresh = {
             trainer: Reason(0)
-            for path, text in self._texts.items()
+            for path, text in self._search.texts.items()
             if has_backward(text)
             for source, routine, trainer in self._routines(path)
             if has_backward(body_text(source, routine.node))
@@ -87,7 +109,7 @@ class _Search:
                 before = fresh.get(trainer) or self._known.get(trainer)
                 if before is None or (before.needs and not needs):
                     fresh[trainer] = Reason(distance, needs)
-                elif before.needs and trainer in fresh:
+                elif before.needs and before.needs is not needs and trainer in fresh:
                     fresh[trainer] = Reason(distance, before.needs | needs)
         self._known |= fresh
 
@@ -124,42 +146,29 @@ class _Search:
             for base in self._definitions.lineage(callee.owner)[1:]:
                 source = self._project.parse(base.path)
                 for method in getattr(base.node, "body", ()):
-                    calls = _calls_of(source, method, [callee.name]) if isinstance(method, Definition) else ()
+                    calls = _calls_of(source, method, {callee.name}) if isinstance(method, Definition) else ()
                     if any(call.receiver == "self" for call in calls):
                         yield Trainer(callee.owner, method.name), reason.needs
 
     def _callers(self, callees: dict[Trainer, Reason]) -> Iterator[tuple[Trainer, frozenset[str]]]:
-        by_name: dict[str, list[Trainer]] = {}
-        for callee in callees:
-            by_name.setdefault(callee.name, []).append(callee)
-        wanted: dict[str, list[str]] = {}
-        for name, alike in by_name.items():
-            for path in self._files_that_may_call(name, alike):
-                wanted.setdefault(path, []).append(name)
-        for path, names in sorted(wanted.items()):
-            for source, routine, caller in self._routines(path):
+        by_name: dict[str, dict[Trainer, Reason]] = {}
+        by_package: dict[str, set[str]] = {}
+        for callee, reason in callees.items():
+            by_name.setdefault(callee.name, {})[callee] = reason
+            by_package.setdefault(self._search.package_of(callee.owner.path), set()).add(callee.name)
+        namesakes = {name: _Namesakes(alike, self._search) for name, alike in by_name.items()}
+        for path, names in self._search.files_that_call(by_package):
+            text = self._search.texts[path]
+            names = {
+                name for name in names if name not in COMMON_NAMES or namesakes[name].concern(path, text)
+            }
+            for source, routine, caller in self._routines(path) if names else ():
                 for call in _calls_of(source, routine.node, names):
-                    for needs in self._needs_of(caller, call, by_name[call.name]):
+                    for needs in self._needs_of(caller, call, namesakes[call.name]):
                         yield caller, frozenset() if needs and self._knows(caller, needs) else needs
 
-    def _files_that_may_call(self, name: str, callees: list[Trainer]) -> set[str]:
-        audience = {path for callee in callees for path in self._audience(callee.owner.path)}
-        calling = {path for path in audience if f"{name}(" in self._texts[path]}
-        own = {callee.owner.path for callee in callees}
-        if name not in COMMON_NAMES:
-            return calling
-        clues = {clue for callee in callees for clue in self._clues(callee)}
-        return {path for path in calling if path in own or any(clue in self._texts[path] for clue in clues)}
-
-    def _clues(self, callee: Trainer) -> Iterable[str]:
-        """A file that calls it names its class or its module."""
-        path = callee.owner.path
-        return self._family(callee) or [
-            os.path.basename(path.removesuffix(os.sep + "__init__.py").removesuffix(".py"))
-        ]
-
-    def _needs_of(self, caller: Trainer, call: Call, callees: list[Trainer]) -> Iterator[frozenset[str]]:
-        """One for each of the callees that the call may mean."""
+    def _needs_of(self, caller: Trainer, call: Call, callees: _Namesakes) -> Iterator[frozenset[str]]:
+        """One for each way in which the call may mean one of the callees."""
         path = caller.owner.path
         if call.receiver in OWN_OBJECT:
             lineage = self._definitions.lineage(caller.owner)
@@ -170,83 +179,41 @@ class _Search:
             yield from self._inherited_needs(self._definitions.lineage(classes[0]), call.name)
         elif call.receiver == "" or any(owner.node is None for owner in owners):
             meant = self._definitions.named(path, f"{call.receiver}.{call.name}".lstrip("."))
-            yield from (self._known[callee].needs for callee in callees if callee.owner in meant)
-        else:
-            for callee in callees:
-                family = self._family(callee)
-                if family and (call.name not in COMMON_NAMES or self._is_on(family, caller, call)):
-                    yield self._known[callee].needs or family
+            reasons = (self._known.get(Trainer(function, call.name)) for function in meant)
+            yield from (reason.needs for reason in reasons if reason)
+        elif call.name in COMMON_NAMES:
+            yield from (
+                needs
+                for name in self._made_as(call.receiver, caller)
+                for needs in callees.by_class.get(name, ())
+            )
+        elif callees.needs:
+            yield callees.needs
 
     def _inherited_needs(self, lineage: list[Defined], name: str) -> Iterator[frozenset[str]]:
         reasons = (self._known.get(Trainer(cls, name)) for cls in lineage)
         return (reason.needs for reason in reasons if reason)
 
-    def _is_on(self, classes: frozenset[str], caller: Trainer, call: Call) -> bool:
-        """Whether a call with a common name is made on an object of one of the classes."""
-        if not call.receiver:
-            return False
-        files = (caller.owner, *self._definitions.lineage(caller.owner))
-        texts = {self._project.text(defined.path) or "" for defined in files}
-        assigned = re.compile(rf"{re.escape(call.receiver)} *= *(?:\w+\.)*(\w+)\(")
-        return any(not classes.isdisjoint(assigned.findall(text)) for text in texts)
+    def _made_as(self, variable: str | None, caller: Trainer) -> set[str]:
+        """The classes whose new objects its file, or that of a base class, assigns to the variable."""
+        files = {caller.owner.path, *(base.path for base in self._definitions.lineage(caller.owner))}
+        assigned = re.compile(rf"{re.escape(variable or '')} *= *(?:\w+\.)*(\w+)\(")
+        return {
+            name for path in files if variable for name in assigned.findall(self._project.text(path) or "")
+        }
 
     def _knows(self, caller: Trainer, classes: frozenset[str]) -> bool:
         """Whether its file or a base class could make such an object, or imports a factory that could."""
         files = {caller.owner.path, *(base.path for base in self._definitions.lineage(caller.owner))}
-        for path in files - self._near.keys():
-            texts = (
-                self._project.text(file) or "" for file in (path, *self._definitions.imported_files(path))
-            )
-            self._near[path] = {word for text in texts for word in _values_named(text)}
-        return any(not classes.isdisjoint(self._near[path]) for path in files)
-
-    def _family(self, trainer: Trainer) -> frozenset[str]:
-        """The names of a method's class and of those derived from it."""
-        if not isinstance(trainer.owner.node, ast.ClassDef):
-            return frozenset()
-        if self._subclasses is None:
-            self._subclasses = {}
-            for name, bases in (
-                header for text in self._texts.values() for header in CLASS_HEADER.findall(text)
-            ):
-                for base in re.findall(r"\w+", bases):
-                    self._subclasses.setdefault(base, set()).add(name)
-        family, fresh = set[str](), {trainer.owner.node.name}
-        while fresh:
-            family |= fresh
-            fresh = {name for base in fresh for name in self._subclasses.get(base, ())} - family
-        return frozenset(family)
-
-    def _audience(self, path: str) -> list[str]:
-        """The files that could use this one: another package must at least name its package."""
-        package = self._package(os.path.dirname(path))
-        if package not in self._audiences:
-            name = os.path.basename(package)
-            self._audiences[package] = [
-                other
-                for other, text in self._texts.items()
-                if self._package(os.path.dirname(other)) in (package, "") or name in text
-            ]
-        return self._audiences[package]
-
-    def _package(self, folder: str) -> str:
-        """The outermost package around the folder, if any."""
-        if folder not in self._packages:
-            is_inside = len(folder) > len(self._project.root)
-            outer = self._package(os.path.dirname(folder)) if is_inside else ""
-            is_package = is_inside and os.path.join(folder, "__init__.py") in self._texts
-            self._packages[folder] = outer or (folder if is_package else "")
-        return self._packages[folder]
+        for path in files - self._imports.keys():
+            self._imports[path] = {path, *self._definitions.imported_files(path)}
+        near = sorted({file for path in files for file in self._imports[path]})
+        return any(spelled(self._project.text(file) or "", classes) for file in near)
 
 
-def _values_named(text: str) -> Iterable[str]:
-    """The names that are called, assigned or listed, as a class is by the code that makes its objects."""
-    return re.findall(r"(?<!class )\b(\w+)(?:\(|[,\]})\n])", text)
-
-
-def _calls_of(source: Source, node: Definition, names: list[str]) -> list[Call]:
+def _calls_of(source: Source, node: Definition, names: set[str]) -> list[Call]:
     text = "".join(source.lines[node.lineno - 1 : node.end_lineno])
-    is_spelled = any(f"{name}(" in text for name in names)
+    is_spelled = spelled(text, names, "(")
     return [call for call in _calls(source, node) if call.name in names] if is_spelled else []
 
 

@@ -1,6 +1,7 @@
 """Which scripts and functions the analysis starts at."""
 
 import pytest
+from inplacefix.analysis import text_search
 from inplacefix.analysis.analyse import analyse
 from inplacefix.analysis.project import Project
 from inplacefix.analysis.trainers import training_routines
@@ -156,3 +157,21 @@ def test_a_script_that_is_no_entry_is_still_asked_about_a_repair(runs):
 def test_a_call_that_changes_only_gradients_makes_no_entry(runs, call, is_run):
     analyse(project_of({"net.py": f"import torch\ndef go(weights):\n    {call}\n"}))
     assert bool(runs) == is_run
+
+
+@pytest.mark.parametrize("few_words", [0, text_search.FEW_WORDS])
+def test_another_package_is_searched_only_if_it_names_the_trainers(monkeypatch, few_words):
+    monkeypatch.setattr(text_search, "FEW_WORDS", few_words)
+    project = project_of(
+        {
+            **{f"{package}/__init__.py": "" for package in ("learning", "user", "stranger")},
+            "learning/agent.py": AGENT,
+            "user/go.py": "from learning.agent import descend\ndef go(loss): descend(loss)",
+            "user/other.py": "import learning\ndef go(loss): condescend(loss)",
+            "stranger/go.py": "def go(hill): descend(hill)",
+        }
+    )
+    parsed, parse = set(), project.parse
+    monkeypatch.setattr(project, "parse", lambda path: parsed.add(path) or parse(path))
+    found = [path for path, _ in training_routines(project)]
+    assert found == sorted(parsed) == ["/project/learning/agent.py", "/project/user/go.py"]
