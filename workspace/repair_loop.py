@@ -91,6 +91,7 @@ class _Loop:
         self.wanted, self.notes, self.jobs = wanted, notes, jobs
         self.kept: list[Kept] = []
         self.failed: set[tuple[object, ...]] = set()
+        self.tried_alone: set[tuple[object, ...]] = set()
         self.declined: set[tuple[object, ...]] = set()
 
     def open_findings(self) -> list[Finding]:
@@ -123,6 +124,10 @@ class _Loop:
         for allowed in [True, False] if unsafe else [True]:
             best = ((f, next((r for r in self._untried(f) if r.safe == allowed), None)) for f in findings)
             if plans := [(finding, made) for finding, made in best if made]:
+                if self.tried_alone and (
+                    alone := [p for p in plans if self._identity(p[0]) in self.tried_alone]
+                ):
+                    return alone[:1]
                 # Only repairs that cut no loss off can be held to the same flows, so they are kept apart.
                 chosen = independent(self.project, plans)
                 training = [made for finding, made in chosen if finding.training_rank is not None]
@@ -141,7 +146,11 @@ class _Loop:
             return False
         project, analysis = result
         if missed := self._missed(plans, project, analysis):
-            self.failed.update(self._identity(*plan) for plan in missed)
+            if len(plans) > 1:
+                # Faults are told apart by count, which another repair of the round may have changed.
+                self.tried_alone.update(self._identity(finding) for finding, _ in missed)
+            else:
+                self.failed.add(self._identity(*plans[0]))
             return False
         if approve:
             finding, made = plans[0]

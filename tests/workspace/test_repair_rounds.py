@@ -125,7 +125,26 @@ def test_a_repair_that_misses_its_aim_costs_the_others_one_round(monkeypatch, an
         "did not confirm" in finding.message for finding in outcome.left.findings if not finding.repairs
     )
     assert len(outcome.changed) == 7
-    assert len(analyses) <= 2 + max(len(f.repairs) for f in repair_loop.analyse(outcome.project).findings) + 1
+    count = len(analyses)
+    assert count == 3 + sum(len(finding.repairs) for finding in repair_loop.analyse(outcome.project).findings)
+
+
+def test_a_repair_that_another_one_hides_is_tried_alone():
+    program = (
+        HEAD
+        + """
+import sys
+
+h = nn.Linear(4, 4)(torch.randn(4, 4))
+if "--scale" in sys.argv:
+    h[torch.tensor([0, 1])] = 0
+h /= h.norm() + 1
+h[:, 0] = torch.rand(4)
+(h**2).mean().backward()
+"""
+    )
+    once = repair_loop.repair(Project(ROOT, {os.path.join(ROOT, "main.py"): program}), notes=True)
+    assert once.changed and not repair_loop.repair(once.project, notes=True).changed
 
 
 def test_places_are_fresh_after_a_needless_retain_is_dropped():
