@@ -115,6 +115,7 @@ def forget(m: Machine, reach: Reach, site: ast.AST) -> None:
     for holder in reach.holders:
         if isinstance(holder, Seq | Dict) and getattr(holder, "kind", "") != "tuple":
             holder.vague = True
+            m.changed(holder)
         elif isinstance(holder, Instance):
             for name in _attributes_set(m, reach, holder):
                 values = [value for _, value in m.live(holder.slots[name])]

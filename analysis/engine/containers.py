@@ -59,7 +59,10 @@ def exact(m: Machine, sequence: Seq) -> list[Value] | None:
 def length(m: Machine, container: Seq | Dict) -> Value:
     found = entries(m, container)
     if container.vague or any(guard & ~m.path for guard, _ in found):
-        return Plain("number")
+        # The same number until the list changes, so that `i < len(sizes) - 2` can tell the last round.
+        if isinstance(container, Seq):
+            container.length = container.length or Plain("number")
+        return getattr(container, "length", None) or Plain("number")
     return Const(len(found))
 
 

@@ -295,7 +295,7 @@ class Machine:
     def changed(self, container: Holder, added: Value = NONE, site: ast.AST | None = None) -> None:
         if isinstance(container, Seq):
             container.is_long &= added is not NONE
-            container.is_uniform = False
+            container.is_uniform, container.length = False, None
         if added is NONE or isinstance(added, Instance | Choice) or _is_weight(added):
             self.structure += 1
         self.record.stores.append(Access(self.tick(), container, ITEMS, self.run, self.path, added, site))

@@ -24,6 +24,7 @@ from ..record.values import (
     Value,
     constant,
     is_number,
+    options_of,
 )
 from . import containers, number_tests
 from .machine import Machine
@@ -187,7 +188,7 @@ def compare(m: Machine, op: type[ast.cmpop], left: Value, right: Value) -> Value
     if isinstance(left, Const):
         swapped: dict[type[ast.cmpop], type[ast.cmpop]] = {ast.Lt: ast.Gt, ast.Gt: ast.Lt}
         return compare(m, swapped.get(op, op), right, left)
-    known = _known_comparison(op, left, right)
+    known = _known_comparison(m, op, left, right)
     if known is not None:
         return as_value(known)
     if isinstance(left, Plain) and left.kind == "array" and op is not ast.Is:
@@ -210,9 +211,9 @@ def _new_comparison(m: Machine, op: type[ast.cmpop], left: Value, right: Value) 
     return result
 
 
-def _known_comparison(op: type[ast.cmpop], left: Value, right: Value) -> bool | None:
+def _known_comparison(m: Machine, op: type[ast.cmpop], left: Value, right: Value) -> bool | None:
     if isinstance(left, Counter) and isinstance(left.root, Counter):
-        return _round_comparison(op, left.root, left.offset, right)
+        return _round_comparison(m, op, left.root, left.offset, right)
     if op not in (ast.Is, ast.Eq):
         return None
     if isinstance(right, Const) and right.value is None:
@@ -227,7 +228,9 @@ def _known_comparison(op: type[ast.cmpop], left: Value, right: Value) -> bool | 
     return identity(left) == identity(right)
 
 
-def _round_comparison(op: type[ast.cmpop], counter: Counter, offset: int, right: Value) -> bool | None:
+def _round_comparison(
+    m: Machine, op: type[ast.cmpop], counter: Counter, offset: int, right: Value
+) -> bool | None:
     """Tests for a loop's first or last round."""
     bound = right.value - offset if isinstance(right, Const) and type(right.value) is int else None
     if bound is not None and counter.start is not None:
@@ -235,7 +238,8 @@ def _round_comparison(op: type[ast.cmpop], counter: Counter, offset: int, right:
             return counter.first if op is ast.Eq else (op is ast.Gt and not counter.first)
         if bound == counter.start + 1 and op is ast.Lt:
             return counter.first
-    stop, short_of_stop = counter.stop, None
+    stops = m.live(options_of(counter.stop)) if counter.stop else []
+    stop, short_of_stop = stops[0][1] if len(stops) == 1 else None, None
     if isinstance(stop, Const) and bound is not None and type(stop.value) is int:
         short_of_stop = stop.value - bound
     elif isinstance(stop, Plain) and isinstance(right, Plain) and right.root is stop.root:

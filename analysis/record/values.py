@@ -123,6 +123,7 @@ class Seq(Holder):
         "is_long",
         "is_uniform",
         "kind",
+        "length",
         "record",
         "vague",
         "walked",
@@ -145,6 +146,8 @@ class Seq(Holder):
         self.is_long = False
         # Its entries were made from a sample of numbers or of unknown items, and so are alike.
         self.is_uniform = False
+        # Where it is not known.
+        self.length: Plain | None = None
         # Only its last few items are taken.
         self.windowed = False
         self.fields: tuple[str, ...] = ()

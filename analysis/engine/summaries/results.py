@@ -70,7 +70,7 @@ class Copier:
         twin.born = self.m.tick()
         twin.slots = {key: self._of_options(options, guard) for key, options in value.slots.items()}
         if isinstance(twin, Seq):
-            twin.entries = self._of_options(twin.entries, guard)
+            twin.entries, twin.length = self._of_options(twin.entries, guard), None
         elif isinstance(twin, Dict):
             twin.keys = dict(twin.keys)
         else:
