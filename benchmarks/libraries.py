@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 from measuring import (
+    LIBRARIES,
     check_command,
     copy_package,
     count_lines,
@@ -22,7 +23,6 @@ from measuring import (
     with_version,
 )
 
-LIBRARIES = ("monai", "pfrl", "skrl", "stable_baselines3", "tianshou", "timm", "torchmetrics", "ultralytics")
 LINES_PER_FINDING = 20_000
 
 

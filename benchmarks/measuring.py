@@ -14,9 +14,26 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-LIBRARIES = ("stable_baselines3", "timm", "torchmetrics")
+LIBRARIES = ("monai", "pfrl", "skrl", "stable_baselines3", "tianshou", "timm", "torchmetrics", "ultralytics")
 INPLACEFIX = (sys.executable, "-m", "inplacefix.cli")
 SECONDS_BETWEEN_LOOKS = 0.2
+# The yardstick: a process that parses every file, and every code cell of a notebook, below its folder.
+PARSE = (
+    sys.executable,
+    "-c",
+    """
+import ast, json, pathlib
+texts = [path.read_bytes() for path in pathlib.Path().rglob("*.py")]
+for path in pathlib.Path().rglob("*.ipynb"):
+    cells = json.loads(path.read_bytes()).get("cells", [])
+    texts += ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+for text in texts:
+    try:
+        ast.parse(text)
+    except (SyntaxError, ValueError):
+        pass
+""",
+)
 
 
 @dataclass
@@ -44,13 +61,19 @@ def run(
     *,
     import_from: Iterable[Path] = (),
     watch: Callable[[int], None] | None = None,
+    cache: Path | None = None,
 ) -> Run:
-    """`watch` is given the process id again and again while the command runs."""
+    """`watch` is given the process id again and again while the command runs. The default cache is empty."""
     environment = dict(os.environ)
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed tool has its bytecode.
     if paths := os.pathsep.join(map(str, import_from)):
         environment["PYTHONPATH"] = paths
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+    with (
+        tempfile.TemporaryFile("w+") as output,
+        tempfile.TemporaryFile("w+") as errors,
+        tempfile.TemporaryDirectory() as empty,
+    ):
+        environment["INPLACEFIX_CACHE_DIR"] = str(cache or empty)
         start = time.perf_counter()
         process = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=errors)
         while not (ended := os.wait4(process.pid, os.WNOHANG if watch else 0))[0]:
@@ -66,6 +89,20 @@ def run(
 
 def check_command(*arguments: str) -> list[str]:
     return [*INPLACEFIX, "check", "--format", "json", *arguments]
+
+
+def diff_command(*arguments: str) -> list[str]:
+    return [*INPLACEFIX, "apply", "--diff", *arguments]
+
+
+def best_of(repeats: int, *jobs: tuple[Sequence[str], Path]) -> list[Run]:
+    """The least CPU and wall time of each command. They take turns, so that a busy spell hits all."""
+    rounds = [[run(*job).expect(0, 1, 2) for job in jobs] for _ in range(repeats)]
+    best = []
+    for runs in zip(*rounds, strict=True):
+        best.append(min(runs, key=lambda result: result.cpu))
+        best[-1].wall = min(result.wall for result in runs)
+    return best
 
 
 def parser_for(usage: str) -> argparse.ArgumentParser:
