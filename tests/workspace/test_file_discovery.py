@@ -90,6 +90,7 @@ PIECES = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:Possible nested set")
 @settings(max_examples=1000, deadline=None, derandomize=True, database=None)
 @given(
     st.lists(st.lists(st.sampled_from(PIECES), max_size=4).map("".join), max_size=4),
