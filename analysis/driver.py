@@ -77,8 +77,7 @@ def _run_routine(m: Machine, source: Source, entry: Entry) -> None:
         found = classes.member(m, found, inner) if isinstance(found, Class) else None
     receiver: Value = NONE
     if isinstance(found, Class) and outer:
-        constructor = classes.member(m, found, "__init__")
-        receiver = _call(m, found, constructor, bound=True) or NONE
+        receiver = _construct(m, found, is_entry=name == "__init__")
         found = None if name == "__init__" else classes.member(m, found, name)
     if not isinstance(found, Function):
         return
@@ -101,6 +100,23 @@ def _run_routine(m: Machine, source: Source, entry: Entry) -> None:
             if store.holder is receiver and store.time > m.sampling_since
         ]
         _hand_over(m, m.sequence([*results, *m.results, *kept]))
+
+
+def _construct(m: Machine, cls: Class, is_entry: bool) -> Value:
+    """If the work runs out here, the method is still run, on as much of the object as there is."""
+    budget, state = m.budget, m.state()
+    try:
+        return _call(m, cls, classes.member(m, cls, "__init__"), bound=True)
+    except Exhausted:
+        made = (run.frame.receiver for run in m.run.stack())
+        receiver = next((one for one in made if isinstance(one, Instance) and one.cls is cls), None)
+        if is_entry or receiver is None:
+            raise
+        m.gap("call", None, receiver).for_want_of_work = receiver.is_unfinished = True
+        m.restore(state)
+        return receiver
+    finally:
+        m.budget = max(m.budget, budget / 2)
 
 
 def _hand_over(m: Machine, value: Value) -> None:

@@ -16,6 +16,7 @@ from .scripts import Script, as_script
 from .unexamined import Unexamined
 
 if TYPE_CHECKING:
+    from .record.gaps import Stretch
     from .record.record import Record
     from .record.study import Study
 
@@ -61,6 +62,8 @@ class Outcome(NamedTuple):
     covered: frozenset[Site]
     # Code that it may have run without a record of it: a file, a first line and a last.
     passed_over: frozenset[tuple[str, int, int]]
+    # Likewise the code that built graphs in summarised calls, which matters only to a cut in the graph.
+    summarised: frozenset[tuple[str, int, int]]
 
 
 class Result(NamedTuple):
@@ -157,6 +160,11 @@ class Examiner:
                 diagnosis = Diagnosis(record, self._notes)
                 if not (cut_short and diagnosis.findings):
                     break
+            watched: set[tuple[str, int]] = set()
+            while cuts := _cuts_in_summaries(record, diagnosis.findings) - watched:
+                watched |= cuts
+                record, cut_short = self._record(entry, False, watched)
+                diagnosis = Diagnosis(record, self._notes)
         study = diagnosis.study
         for claim in claims_of(diagnosis.findings):
             self._claims.setdefault(code_at(self.project, claim), set()).add(claim)
@@ -172,6 +180,7 @@ class Examiner:
             frozenset(record.entered),
             frozenset(site for site, recording in record.entered.items() if judged or not recording),
             frozenset((*stretch,) for code in {gap.passed_over for gap in record.gaps} for stretch in code),
+            frozenset((*stretch,) for stretch in _summarised(record)),
         )
 
     def _record(
@@ -233,6 +242,20 @@ class Examiner:
                 objection = evidence.objection(claim)
                 kept.replies[claim] = objection and (objection.reason, objection.is_seen)
         kept.questions.update(questions)
+
+
+def _summarised(record: Record) -> set[Stretch]:
+    return {stretch for code in {gap.summarised for gap in record.gaps} for stretch in code}
+
+
+def _cuts_in_summaries(record: Record, findings: list[Finding]) -> set[tuple[str, int]]:
+    """The lines at which a repair of training would change calls that the record has only in summary."""
+    repairs = (
+        repair for finding in findings if finding.training_rank is not None for repair in finding.repairs
+    )
+    lines = {(edit.path, edit.span.line) for repair in repairs for edit in repair.edits}
+    code = _summarised(record) if lines else ()
+    return {line for line in lines if any(stretch.holds(*line) for stretch in code)}
 
 
 class _Unparsable(Exception):

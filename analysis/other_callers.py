@@ -70,9 +70,10 @@ def _queries(project: Project, claims: list[Claim], outcomes: Mapping[Entry, Out
         shared = {claim for code in run[entry] if callers[code] > 1 for claim in by_code[code]}
         missed = {
             claim
-            for path, first, last in outcome.passed_over
+            for code in (outcome.passed_over, outcome.summarised)
+            for path, first, last in code
             for claim in by_file.get(path, ())
-            if first <= claim.span.line <= last
+            if first <= claim.span.line <= last and (code is outcome.passed_over or claim.kind == "gradient")
         }
         if asked := tuple(sorted(shared | missed, key=order.__getitem__)):
             queries.append(Query(entry, asked, frozenset(map(_line_of, missed))))

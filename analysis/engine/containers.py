@@ -222,11 +222,13 @@ def lookup(m: Machine, mapping: Dict, key: Value) -> Value | None:
     guards = [guard for guard, _ in m.live(mapping.slots.get(own, []))]
     # On the paths that have not set it, a key that is not known may be any of the others.
     unset = paths.without(m.path, paths.common(guards)) if guards else [0]
+    alike = [name for name in mapping.slots if name != own and _may_equal(key, mapping.keys.get(name, key))]
+    for name in alike if unset and mapping.vague else ():
+        m.load(mapping, name)
     others = [
         (guard | rest, value)
-        for name, options in mapping.slots.items()
-        if unset and name != own and _may_equal(key, mapping.keys.get(name, key))
-        for guard, value in m.live(options)
+        for name in alike
+        for guard, value in m.live(mapping.slots[name])
         for rest in unset
         if not paths.clashes(guard | rest)
     ]

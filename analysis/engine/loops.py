@@ -31,6 +31,7 @@ from .machine import Machine
 MOST_ROUNDS = 4
 # Where no backward has been seen yet, a loop is more likely to build layers than to train.
 MOST_BUILDING_ROUNDS = 8
+MOST_LAYERS = 64
 OFTEN = 8
 
 
@@ -178,7 +179,10 @@ def each(
     if isinstance(iterable, Generator):
         return _each_yield(m, iterable, body, otherwise)
     in_constructor = bool(m.frame.function and m.frame.function.name == "__init__")
-    found, sampled = collect(m, iterable, MOST_BUILDING_ROUNDS if in_constructor else MOST_ROUNDS)
+    longest = (
+        MOST_BUILDING_ROUNDS if in_constructor else MOST_LAYERS if _calls_by_index(site) else MOST_ROUNDS
+    )
+    found, sampled = collect(m, iterable, longest)
     if sampled and len(found) > MOST_ROUNDS * 2 and not isinstance(iterable, Seq):
         found = found[:MOST_ROUNDS] + found[-MOST_ROUNDS:]
     if sampled and not is_long(iterable):
@@ -213,6 +217,14 @@ def each(
     if rounds:
         rounds.finish(any(c.was_last or c.was_index for _, item in found for c in _counters(item)))
     return loop.finish(otherwise)
+
+
+def _calls_by_index(loop: ast.AST | None) -> bool:
+    """As in `for k in range(23): x = self.layers[k](x)`, where it matters which layer comes last."""
+    if not (isinstance(loop, ast.For) and isinstance(loop.target, ast.Name) and len(loop.body) == 1):
+        return False
+    callee = getattr(getattr(loop.body[0], "value", None), "func", None)
+    return isinstance(callee, ast.Subscript) and getattr(callee.slice, "id", "") == loop.target.id
 
 
 def outlasts_rounds(m: Machine, target: ast.expr) -> bool:

@@ -117,6 +117,7 @@ class Machine:
 
     def finish(self) -> Record:
         self.record.files.update(self.modules)
+        self.record.sources.update(frame.source for frame in self.modules.values())
         return replace(self.record, end=self.time + 1)
 
     def watches(self, code: Collection[Stretch]) -> bool:

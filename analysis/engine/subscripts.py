@@ -65,6 +65,8 @@ def put(m: Machine, container: Value, index: Value, value: Value, target: ast.Su
             if (method := attributes.special(m, owner, "__setitem__")) is not None:
                 return calls.call(m, method, Args([index, value]), target)
             owner = owner.content or attributes.hidden_part(m, owner)
+        if not isinstance(owner, Handle) and owner is not NONE:
+            m.record.not_tensors.add(target)
         if isinstance(owner, Seq):
             containers.set_item(m, owner, index, value, target)
         elif isinstance(owner, Dict):

@@ -177,6 +177,7 @@ def call_function(
     if node:
         node.unseen = node.takes_data = True
         node.needs_grad = any(handle.tensor.grad for _, handle in inputs)
+    if node and not _was_never_built(callee):
         for guard, handle in inputs if kind != "library" else ():
             tensors.save(m, node, handle, "input", guard, certain=False)
         if weights:
@@ -184,6 +185,13 @@ def call_function(
         if result.tensor.from_network and kind != "library" and not _is_plain_layer(m, callee, site):
             tensors.save(m, node, result, "output", certain=False)
     return result
+
+
+def _was_never_built(callee: Handle | None) -> bool:
+    tensor = callee.tensor if callee else None
+    while tensor and tensor.owner:
+        tensor = tensor.owner
+    return bool(tensor and tensor.part_of and tensor.part_of.is_unfinished)
 
 
 def _is_plain_layer(m: Machine, callee: Handle | None, site: ast.AST) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..project import Project
+from ..source import Source
 from . import paths
 from .gaps import Gap
 from .graph import Access, Backward, Discard, Effect, Handle, NetworkCall, Step, Tensor, Write
@@ -55,6 +56,7 @@ class Record:
     # For each function that ran, whether autograd was recording.
     entered: dict[tuple[str, int], bool] = field(default_factory=dict)
     call_sites: set[ast.AST] = field(default_factory=set)
+    sources: set[Source] = field(default_factory=set)
     files: set[str] = field(default_factory=set)
     traits: set[Trait] = field(default_factory=set)
     # Sets of outcomes that cannot all hold, though no two of them are opposites.

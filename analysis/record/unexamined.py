@@ -21,7 +21,7 @@ def unexamined(study: Study) -> list[Unexamined]:
 
 def _places(study: Study) -> Iterator[Unexamined]:
     for gap in study.record.gaps:
-        if gap.kind == "work":
+        if gap.kind == "work" or (gap.for_want_of_work and not gap.site):
             yield Unexamined(wording.place(gap.run), "work", "The analysis ran out of work here.")
         elif gap.for_want_of_work:
             reason = f"No work was left to follow {wording.quote(gap.run, gap.site)} each time."

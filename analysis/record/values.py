@@ -263,6 +263,8 @@ class Instance(Holder):
         "hidden",
         "is_distribution",
         "is_module",
+        "is_unfinished",
+        "made_as",
         "native",
         "run",
         "traffic",
@@ -274,6 +276,10 @@ class Instance(Holder):
         self.run = run
         # The library class that it is or extends, by its short name.
         self.native = native
+        # Its own class, where `native` names a whole family such as the optimizers.
+        self.made_as = native
+        # The work ran out in its constructor, so what it seems to lack is not out of sight.
+        self.is_unfinished = False
         self.is_module = False
         self.is_distribution = False
         # What a container module, an optimizer or a loader holds.

@@ -113,6 +113,23 @@ class RecordEvidence:
                 return Objection(
                     f"nothing shows that {wording.quote(handle.run, handle.site)} is a torch tensor"
                 )
+        return self._is_something_else(claim)
+
+    @cached_property
+    def _others_by_line(self) -> dict[int, list[ast.AST]]:
+        found: dict[int, list[ast.AST]] = {}
+        for node in (*self.record.not_tensors, *self.record.unknown_updates):
+            found.setdefault(getattr(node, "lineno", 0), []).append(node)
+        return found
+
+    def _is_something_else(self, claim: Claim) -> Objection | None:
+        """A run that gets there with an array or a list has no handle and no write to show for it."""
+        near = self._others_by_line.get(claim.span.line, ()) if claim.at != "flag" else ()
+        source = next((s for s in self.record.sources if s.path == claim.path), None)
+        for node in near:
+            if source and source.parent(node) and source.span(node) == claim.span:
+                is_seen = node in self.record.not_tensors
+                return Objection(f"`{source.code(node)}` is not always a tensor", is_seen)
         return None
 
     def is_unread(self, claim: Claim) -> Objection | None:

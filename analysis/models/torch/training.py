@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import ast
+import re
 
 from ... import conventions
 from ...engine import calls, containers, loops, scalars, statements
 from ...engine.machine import Machine
 from ...record.graph import Backward, Edge, Handle, NetworkCall, Step, Tensor
+from ...record.history import is_compound
 from ...record.values import NONE, TRUE, Args, Const, Dict, Instance, Plain, Seq, Value, constant, options_of
 from ...record.weights import related_weights
-from ...source import dotted
 from .. import unseen
 from . import networks, tensorhood, tensors, writes
 
@@ -67,17 +68,13 @@ def new_optimizer(m: Machine, instance: Instance, args: Args) -> None:
     m.record.optimizers.append(instance)
     _add_parameters(m, instance, args.get(0, "params") or NONE)
     m.put(instance, FUSED, args.keywords.get("fused", NONE))
-    if _is_lbfgs(m, instance):
+    if _is_lbfgs(instance):
         m.put(instance, REEVALUATES, _reevaluates(m, args))
 
 
-def _is_lbfgs(m: Machine, optimizer: Instance) -> bool:
+def _is_lbfgs(optimizer: Instance) -> bool:
     """Of torch's optimizers, only this one calls its closure again after it has changed the weights."""
-    if optimizer.cls:
-        names = [base for cls in (optimizer.cls, *optimizer.cls.ancestors) for base in cls.foreign]
-    else:
-        calls_made = (node for node in ast.walk(m.run.node) if isinstance(node, ast.Call))
-        names = [dotted(call.func) or "" for call in calls_made]
+    names = optimizer.cls.foreign if optimizer.cls else [optimizer.made_as]
     return any(name.rpartition(".")[2] == "LBFGS" for name in names)
 
 
@@ -233,9 +230,19 @@ def _named_leaves(m: Machine, text: str) -> list[Tensor]:
                 if called.run.frame is m.frame
                 else []
             )
-        if conventions.steps(text, label, isinstance(called.network, Instance)):
+        is_named = conventions.steps(text, label, isinstance(called.network, Instance))
+        if is_named and not _has_own_optimizer(called, label, text):
             leaves.update((leaf, None) for leaf in found if leaf not in owned)
     return list(leaves)
+
+
+def _has_own_optimizer(called: NetworkCall, label: str, optimizer: str) -> bool:
+    """Beside `critic2_optim`, `critic_optim` does not step `critic2`."""
+    source, own = called.run.frame.source, conventions.stem(label)
+    if "optimizers" not in source.memo:
+        names = set(re.findall(r"(\w+)\.step\(", source.text))
+        source.memo["optimizers"] = [conventions.stem(name) for name in names if conventions.is_optimizer(name)]
+    return own != conventions.stem(optimizer) and bool(own) and own in source.memo["optimizers"]
 
 
 def unknown_groups(m: Machine, optimizer: Handle, site: ast.AST) -> Value | None:
@@ -251,7 +258,20 @@ def _more_specific(text: str, label: str) -> str:
     return text if len(conventions.stem(text)) >= len(conventions.stem(label)) else label
 
 
+def _wrapper_name(m: Machine) -> str | None:
+    """Inside `critic_optim.step(loss)`, a bare `self.optimizer` is the critic's."""
+    caller, function = m.frame.caller, m.frame.function
+    if caller and function and not is_compound(caller.node):
+        callees = (node.func for node in ast.walk(caller.node) if isinstance(node, ast.Call))
+        for callee in callees:
+            if isinstance(callee, ast.Attribute) and callee.attr == function.name:
+                text = caller.frame.source.code(callee.value)
+                return text if conventions.is_optimizer(text) else None
+    return None
+
+
 def _by_convention(m: Machine, owner: Value, name: str, text: str, site: ast.AST) -> Value:
+    text = _wrapper_name(m) or text if not conventions.stem(text) else text
     leaves = _named_leaves(m, text)
     if name == "step":
         step(m, owner, leaves, site, named=text)

@@ -119,9 +119,7 @@ def _after(case: StaleCase, carried: list[Crossing], update: Update) -> Iterator
         anchor = _last_step_of_round(case, whole_update(anchor, backwards[-1].time if backwards else held))
         statements = [_detaching(case, slot, anchor) for slot in slots]
         if None not in statements:
-            edit = Insert(
-                frame.source.path, frame.source.span(anchor.node), tuple(filter(None, statements)), True
-            )
+            edit = Insert(frame.source.path, frame.source.span(anchor.node), tuple(dict.fromkeys(filter(None, statements))), True)
             summary = "detach the state after the step, so that gradients flow back within one update only."
             if any(_is_sometimes_cut(case, slot) for slot in slots):
                 summary += " The code cut it only every few updates; that span is now shorter."
@@ -150,7 +148,21 @@ def _is_sometimes_cut(case: StaleCase, slot: Slot) -> bool:
     return any("detach" in store.run.frame.source.code(store.run.node) for store in case.history.stores[slot])
 
 
+def _detaching_all(case: StaleCase, states: Dict, anchor: Run) -> str | None:
+    """For keys that are computed, of which the run has met only a sample."""
+    name = case.history.slot_name((states, ITEMS), anchor, assigning=False)
+    stores = [store for key in states.slots for store in case.history.stores.get((states, key), ())]
+    with_graph = {s.site for s in stores if any(h.tensor.node for _, h in tensors_in(s.value))}
+    key, item = (anchor.frame.source.fresh_name(wanted, anchor.node) for wanted in ("key", "part"))
+    inner = _expression([store.value for store in stores], item, item + "_item")
+    if not (name and inner) or len(with_graph) > 1:
+        return None  # It may hold other things, which still need their graphs.
+    return f"for {key}, {item} in {name}.items():\n    {name}[{key}] = {inner}"
+
+
 def _detaching(case: StaleCase, slot: Slot, anchor: Run) -> str | None:
+    if isinstance(slot[0], Dict) and slot[0].vague:
+        return _detaching_all(case, slot[0], anchor)
     name = case.history.slot_name(slot, anchor, assigning=True)
     if name is None:
         return None

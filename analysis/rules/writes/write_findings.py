@@ -23,7 +23,8 @@ def write_finding(study: Study, evidence: Evidence, writes: list[Write], faults:
     forbidden = planner.forbidden
     write = forbidden[0] if forbidden else faults[0].write if faults else writes[0]
     rule = next(rule for rule in all_rules() if rule.names_write(write, faults))
-    is_certain = not write.handle.tensor.maybe_frozen if forbidden else bool(faults and faults[0].certain)
+    is_refused = not (write.handle.tensor.maybe_frozen or write.handle.may_be_copy)
+    is_certain = is_refused if forbidden else bool(faults and faults[0].certain)
     severity: Severity = "error" if is_certain else "warning" if faults or forbidden else "note"
     proposals, advice = rule.plan(planner) if rule.plan else (planner.proposals(), "")
     repairs, refusal = gate.judge(proposals, evidence)
