@@ -150,7 +150,18 @@ def _graver(known: Finding | None, finding: Finding) -> Finding:
     )
     if "note" in (known.severity, finding.severity):
         return best
-    return replace(best, faults=known.faults | finding.faults)
+    repairs = best.repairs
+    if (
+        known.repairs
+        and finding.repairs
+        and best.training_rank is None
+        and known.repairs[0] != finding.repairs[0]
+    ):
+        from .safety import gate
+
+        if both := gate.joined(known.repairs[0], finding.repairs[0]):
+            repairs = tuple(dict.fromkeys((both, *repairs)))
+    return replace(best, faults=known.faults | finding.faults, repairs=repairs)
 
 
 def _concerns(project: Project, finding: Finding) -> bool:

@@ -9,8 +9,10 @@ from inplacefix.analysis.edits import Rebind, Span
 from inplacefix.analysis.findings import Claim
 from inplacefix.analysis.models.torch.ops import table
 from inplacefix.analysis.models.torch.tensorhood import NUMPY_METHODS
+from inplacefix.analysis.project import Project
 from inplacefix.analysis.safety import gate
 from inplacefix.analysis.safety.obligations import Objection, Proposal
+from inplacefix.workspace.repair_loop import repair
 from sample_programs import CHECKOUT
 
 SPAN = Span(1, 0, 1, 6)
@@ -94,3 +96,16 @@ def test_the_manual_lists_exactly_the_trusted_conventions():
 )
 def test_which_callee_an_optimizer_is_named_after(optimizer, callee, steps):
     assert conventions.steps(optimizer, callee) is steps
+
+
+def test_each_script_gets_the_clone_that_it_needs():
+    script = (
+        "import torch\nfrom shared import halve\n"
+        "x = torch.ones(3, requires_grad=True) * 2\ny = x.{}()\nhalve(x)\n(x + y).sum().backward()\n"
+    )
+    texts = {"/p/shared.py": "def halve(t):\n    t *= 0.5\n"}
+    texts |= {f"/p/{name}.py": script.format(name) for name in ("sin", "cos")}
+    changed = repair(Project("/p", texts)).changed
+    assert changed == {
+        path: text.replace("y = x", "y = x.clone()") for path, text in texts.items() if "y = x" in text
+    }

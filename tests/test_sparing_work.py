@@ -34,6 +34,9 @@ class Pair(nn.Module):
 net = Pair(lambda: Pair(lambda: Pair(lambda: Pair(lambda: Pair(lambda: Pair(Block))))))
 x = torch.randn(2, 4)
 """
+FAULTY_BLOCKS = BLOCKS.replace(
+    "return self.last(self.inner(x) + x)", "y = self.inner(x).exp()\n        y += x\n        return y"
+)
 CRITIC_THEN_ACTOR = """
 actor, critic = nn.Linear(4, 4), nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 1))
 one, two = torch.optim.SGD(critic.parameters()), torch.optim.SGD(actor.parameters())
@@ -120,10 +123,7 @@ def test_a_summary_has_the_save_of_the_output():
 
 
 def test_a_fault_inside_counts_where_only_a_summarised_call_gets_a_backward():
-    faulty = BLOCKS.replace(
-        "return self.last(self.inner(x) + x)", "y = self.inner(x).exp()\n        y += x\n        return y"
-    )
-    program = faulty + "net(x)\nnet(x)\nnet(x).sum().backward()\n"
+    program = FAULTY_BLOCKS + "net(x)\nnet(x)\nnet(x).sum().backward()\n"
     (finding,) = analysed(program).findings
     assert "the backward at line" in finding.story
 
@@ -214,3 +214,62 @@ def test_training_that_goes_out_of_sight_is_told(call, reason):
     start = "import engine\nnet, x = nn.Linear(1, 1), torch.ones(1, requires_grad=True)\nx.sum().backward()\n"
     places = analysed(start + call + "\n").unexamined
     assert [reason in place.reason for place in places] == ([True] if reason else [])
+
+
+def test_a_call_on_a_path_that_cannot_be_taken_speaks_for_no_other():
+    never = "mode = input()\nif mode == 'a':\n    if mode == 'b':\n        net(x)\n        net(x)\n"
+    (finding,) = analysed(FAULTY_BLOCKS + never + "net(x).sum().backward()\n").findings
+    assert "the backward at line" in finding.story
+
+
+def test_a_caller_with_an_array_holds_a_clone_back():
+    program = {
+        "shared.py": "def mark(y):\n    y[0] = 0\n    return y\n",
+        "main.py": HEAD
+        + "from shared import mark\nmark(torch.ones(3, requires_grad=True).exp()).sum().backward()\n",
+        "plot.py": "import numpy\nfrom shared import mark\nprint(mark(numpy.ones(3)))\n",
+    }
+    (finding,) = analysed(program).findings
+    assert {edit.path for edit in finding.repairs[0].edits} == {"/p/main.py"}
+
+
+def test_a_method_is_examined_although_its_constructor_uses_up_the_work():
+    program = (
+        "class Net(nn.Module):\n    def __init__(self):\n        super().__init__()\n"
+        + "        for a in (1, 2, 3):\n            for b in (nn.ReLU, nn.Tanh, nn.SiLU):\n"
+        + "                self.act = b()\n" * 200
+        + "        self.last = nn.Linear(1, 1)\n"
+        + "    def forward(self, x):\n        z = self.last(x)\n        z += 1\n"
+        + "        y = x.exp()\n        y += z\n        return y\n"
+    )
+    analysis = analysed(program)
+    assert ["`y += z`" in finding.story for finding in analysis.findings] == [True]
+    assert [place.kind for place in analysis.unexamined] == ["work"]
+
+
+def test_a_cut_inside_a_forward_is_planned_with_every_call_in_view():
+    program = (
+        BLOCKS
+        + """
+class Twin(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.online, self.slow = nn.Linear(4, 4), nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4))
+
+    def forward(self, x):
+        return (self.online(net(x)) - self.slow(x)).pow(2).mean()
+
+
+twin = Twin()
+optimizer = torch.optim.SGD(twin.online.parameters())
+twin(x)
+twin(x)
+for _ in range(9):
+    loss = twin(x)
+    twin.slow.load_state_dict(twin.slow.state_dict())
+    loss.backward()
+    optimizer.step()
+"""
+    )
+    (finding,) = analysed(program).findings
+    assert "detach `self.slow(x)`" in finding.message

@@ -160,7 +160,7 @@ class _Loop:
         leaves_elsewhere = self.breaks or len(m.frame.exits) > self.exits_before
         if endless and leaves_elsewhere and self.alive:
             if m.path not in self.breaks and m.path:
-                m.record.impossible.append(m.path)
+                m.record.rule_out(m.path)
             self.alive = False
         ends = list(self.breaks)
         if self.alive and statements.execute(m, otherwise):
@@ -349,5 +349,5 @@ def while_statement(m: Machine, node: ast.While) -> bool:
         rounds.finish()
     answer = loop.alive and scalars.truth(m, expressions.evaluate(m, node.test))
     if not isinstance(answer, bool):
-        m.record.impossible.append(m.path | answer)  # What follows the loop is only for paths that leave it.
+        m.record.rule_out(m.path | answer)  # What follows the loop is only for paths that leave it.
     return loop.finish(node.orelse, endless=isinstance(node.test, ast.Constant) and bool(node.test.value))

@@ -36,7 +36,7 @@ def register(m: Machine, test: Formula, outcome: int) -> None:
         seen = _combinations(test, other)
         for mine, theirs in product((True, False), repeat=2):
             if seen and (mine, theirs) not in seen:
-                m.record.impossible.append(_side(outcome, mine) | _side(its_outcome, theirs))
+                m.record.rule_out(_side(outcome, mine) | _side(its_outcome, theirs))
     earlier.append((test, outcome))
 
 

@@ -161,9 +161,9 @@ def _truth_of_choice(m: Machine, value: Choice) -> Truth:
     if key not in m.compound_tests or not (all(yes) and all(no)):
         outcome = m.compound_tests[key] = m.decide()
         for side, guards, others in ((outcome, yes, no), (paths.opposite(outcome), no, yes)):
-            m.record.impossible.extend([guard | side for guard in others if guard])
+            m.record.rule_out(*[guard | side for guard in others if guard])
             needed = paths.outcomes(paths.common(guards) & ~m.path, paths.MOST_SPLITS)
-            m.record.impossible.extend([side | paths.opposite(part) for part in needed])
+            m.record.rule_out(*[side | paths.opposite(part) for part in needed])
     return _on_this_path(m, m.compound_tests[key])
 
 
@@ -207,7 +207,7 @@ def _new_comparison(m: Machine, op: type[ast.cmpop], left: Value, right: Value) 
         for key, earlier in list(derived.items())[-8:]:
             if isinstance(key, tuple) and key[0] == "Eq" and isinstance(key[1], tuple):
                 assert isinstance(earlier, Plain)
-                m.record.impossible.append(earlier.outcome | result.outcome)
+                m.record.rule_out(earlier.outcome | result.outcome)
     return result
 
 

@@ -129,7 +129,7 @@ def branch(m: Machine, outcome: int, then: Callable[[], bool], otherwise: Callab
         # Some paths have left from deeper inside; what follows is not for them.
         survived = m.decide()
         m.path |= survived
-        m.record.impossible.extend([path | survived for path in left])
+        m.record.rule_out(*[path | survived for path in left])
     return bool(ends)
 
 

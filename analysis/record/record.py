@@ -60,9 +60,8 @@ class Record:
     files: set[str] = field(default_factory=set)
     traits: set[Trait] = field(default_factory=set)
     # Sets of outcomes that cannot all hold, though no two of them are opposites.
-    impossible: list[int] = field(default_factory=list)
+    _impossible_by_newest: dict[int, set[int]] = field(default_factory=dict)
     _possible: dict[int, bool] = field(default_factory=dict)
-    _impossible_by_newest: dict[int, list[int]] = field(default_factory=dict)
 
     @property
     def spent(self) -> Gap | None:
@@ -72,6 +71,11 @@ class Record:
     def test_of(self, outcome: int) -> Gap:
         return self.tests[(outcome.bit_length() - 1) // 3]
 
+    def rule_out(self, *conditions: int) -> None:
+        for outcomes in conditions:
+            self._impossible_by_newest.setdefault(outcomes.bit_length(), set()).add(outcomes)
+        self._possible.clear()
+
     def possible(self, path: int) -> bool:
         known = self._possible.get(path)
         if known is None:
@@ -79,9 +83,6 @@ class Record:
         return known
 
     def _is_ruled_out(self, path: int) -> bool:
-        if self.impossible and not self._impossible_by_newest:
-            for outcomes in set(self.impossible):
-                self._impossible_by_newest.setdefault(outcomes.bit_length(), []).append(outcomes)
         rest = path
         while rest:
             newest = rest.bit_length()

@@ -12,6 +12,7 @@ from ..edits import (
     Detach,
     Edit,
     FlagOff,
+    Insert,
     OutOfPlace,
     ReassignDetach,
     Rebind,
@@ -70,6 +71,17 @@ def reconsider(repair: Repair, objections: Mapping[Claim, Objection]) -> Repair 
     if objection and objection.is_seen:
         return None
     return _held_back(repair, objection) if objection and repair.safe else repair
+
+
+def joined(one: Repair, other: Repair) -> Repair | None:
+    """Two runs have each cloned what they saved of one write. Either alone would leave the other to fail."""
+    edits = tuple(dict.fromkeys((*one.edits, *other.edits)))
+    if not (one.safe and other.safe and all(isinstance(edit, CloneAtSave | Insert) for edit in edits)):
+        return None
+    if len(edits) == len(one.edits) or len(edits) == len(other.edits):
+        return max(one, other, key=lambda repair: len(repair.edits))
+    summary = f"clone the tensor in {len(edits)} places, so that the write misses what each caller saved."
+    return Repair(summary, edits, True, claims=tuple(dict.fromkeys((*one.claims, *other.claims))))
 
 
 def _objections(proposal: Proposal, evidence: Evidence) -> Iterator[Objection | None]:

@@ -6,7 +6,6 @@ import ast
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
-from ...record import paths
 from ...record.values import Args, Function, Instance, Value
 from .. import thrift
 from ..machine import Machine
@@ -71,7 +70,8 @@ def _fits(m: Machine, summary: Summary, signature: Signature) -> bool:
     described = [*(handle.tensor for handle in signature.tensors), *signature.plains]
     return (
         all(described[position] is pinned for position, pinned in summary.pinned.items())
-        and not (summary.is_faulty and paths.clashes(summary.path | m.path))
+        # The followed call speaks for this one, about its faults and about who reads its writes.
+        and (m.record.possible(summary.path | m.path * summary.is_faulty) or not m.record.possible(m.path))
         and not m.watches(summary.functions)
         and summary.premises.hold()
     )

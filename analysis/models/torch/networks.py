@@ -177,7 +177,7 @@ def call_module(m: Machine, module: Instance, args: Args, site: ast.AST) -> Valu
         m.record.network_calls.append(NetworkCall(module, site, m.run, m.time))
     for _, hook in module.slots.get(PRE_HOOKS, ()):
         calls.call(m, hook, Args([module, m.sequence(args.positional, "tuple")]), site)
-    forward = attributes.special(m, module, "forward") or m.load(module, "forward")
+    forward = m.load(module, "forward") or attributes.special(m, module, "forward")
     result = calls.call(m, forward, args, site) if forward else _native_forward(m, module, args, site)
     for _, hook in module.slots.get(HOOKS, ()):
         replaced = calls.call(m, hook, Args([module, m.sequence(args.positional, "tuple"), result]), site)

@@ -241,7 +241,9 @@ def _has_own_optimizer(called: NetworkCall, label: str, optimizer: str) -> bool:
     source, own = called.run.frame.source, conventions.stem(label)
     if "optimizers" not in source.memo:
         names = set(re.findall(r"(\w+)\.step\(", source.text))
-        source.memo["optimizers"] = [conventions.stem(name) for name in names if conventions.is_optimizer(name)]
+        source.memo["optimizers"] = [
+            conventions.stem(name) for name in names if conventions.is_optimizer(name)
+        ]
     return own != conventions.stem(optimizer) and bool(own) and own in source.memo["optimizers"]
 
 

@@ -119,7 +119,12 @@ def _after(case: StaleCase, carried: list[Crossing], update: Update) -> Iterator
         anchor = _last_step_of_round(case, whole_update(anchor, backwards[-1].time if backwards else held))
         statements = [_detaching(case, slot, anchor) for slot in slots]
         if None not in statements:
-            edit = Insert(frame.source.path, frame.source.span(anchor.node), tuple(dict.fromkeys(filter(None, statements))), True)
+            edit = Insert(
+                frame.source.path,
+                frame.source.span(anchor.node),
+                tuple(dict.fromkeys(filter(None, statements))),
+                True,
+            )
             summary = "detach the state after the step, so that gradients flow back within one update only."
             if any(_is_sometimes_cut(case, slot) for slot in slots):
                 summary += " The code cut it only every few updates; that span is now shorter."
