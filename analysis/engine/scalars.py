@@ -158,13 +158,18 @@ def _truth_of_choice(m: Machine, value: Choice) -> Truth:
         if always_no & paths.opposite(outcome):
             return outcome
     key = (tuple(yes), tuple(no))
-    if key not in m.compound_tests or not (all(yes) and all(no)):
+    # An item at an unknown position is any of several, with nothing to tell them apart.
+    if key not in m.compound_tests or not all(_excludes(guard, no) for guard in yes):
         outcome = m.compound_tests[key] = m.decide()
         for side, guards, others in ((outcome, yes, no), (paths.opposite(outcome), no, yes)):
-            m.record.rule_out(*[guard | side for guard in others if guard])
+            m.record.rule_out(*[guard | side for guard in others if _excludes(guard, guards)])
             needed = paths.outcomes(paths.common(guards) & ~m.path, paths.MOST_SPLITS)
             m.record.rule_out(*[side | paths.opposite(part) for part in needed])
     return _on_this_path(m, m.compound_tests[key])
+
+
+def _excludes(guard: int, others: list[int]) -> bool:
+    return all(paths.clashes(guard | other) for other in others)
 
 
 def as_value(answer: Truth, negate: bool = False) -> Value:
