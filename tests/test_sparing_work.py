@@ -273,3 +273,12 @@ for _ in range(9):
     )
     (finding,) = analysed(program).findings
     assert "detach `self.slow(x)`" in finding.message
+
+
+def test_the_reserve_of_work_goes_to_the_forward_that_is_trained():
+    program = (
+        FAULTY_BLOCKS + "with torch.no_grad():\n    net(x)\nfor _ in range(9):\n    net(x).sum().backward()\n"
+    )
+    with mock.patch.multiple(driver, SCRIPT_BUDGET=1500, BUDGET_PER_LINE=0):
+        (finding,) = analysed(program).findings
+    assert "the backward at line" in finding.story

@@ -9,8 +9,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
-from ..record.values import Args, Function, Value
-from . import bystanders, thrift
+from ..record.values import Args, Function, Instance, Value
+from . import bystanders, mentions, thrift
 from .machine import Exhausted, Machine
 
 # In statements. Those of a callee that was given up do not count for its caller.
@@ -38,7 +38,7 @@ def call(m: Machine, function: Function, args: Args, site: ast.AST, follow: Call
     node = function.node
     if node in m.given_up and (reach := bystanders.reach_of(m, function, args, m.time)):
         return _pass_over(m, reach, args, site)
-    if m.budget < m.reserve and m.costs.get(node, 0) > COSTLY:
+    if m.budget < m.reserve and m.costs.get(node, 0) > COSTLY and not _is_training_forward(m, args):
         result = m.outside.call_unfollowed(m, function, args, site)
         m.record.gaps[-1].for_want_of_work = True
         return result
@@ -58,6 +58,20 @@ def call(m: Machine, function: Function, args: Args, site: ast.AST, follow: Call
     if m.costs.get(node) != 0:
         m.costs[node] = 0 if _updates(m) > trained else m.statements_run - before
     return result
+
+
+def _is_training_forward(m: Machine, args: Args) -> bool:
+    """A network's method, called with autograd on from a function that runs a backward."""
+    if not (m.modes.grad and _is_network(args.first())):
+        return False
+    statements = [run for run in m.run.stack()[1:] if not _is_network(run.frame.receiver)] or [m.run]
+    frame = statements[-1].frame
+    node = frame.function.node if frame.function else statements[0].node
+    return isinstance(node, ast.stmt) and "backward(" in mentions.text_of(frame.source, node)
+
+
+def _is_network(value: Value | None) -> bool:
+    return isinstance(value, Instance) and value.is_module
 
 
 def _updates(m: Machine) -> int:

@@ -76,7 +76,11 @@ def reconsider(repair: Repair, objections: Mapping[Claim, Objection]) -> Repair 
 def joined(one: Repair, other: Repair) -> Repair | None:
     """Two runs have each cloned what they saved of one write. Either alone would leave the other to fail."""
     edits = tuple(dict.fromkeys((*one.edits, *other.edits)))
-    if not (one.safe and other.safe and all(isinstance(edit, CloneAtSave | CloneBeforeWrite | Insert) for edit in edits)):
+    if not (
+        one.safe
+        and other.safe
+        and all(isinstance(edit, CloneAtSave | CloneBeforeWrite | Insert) for edit in edits)
+    ):
         return None
     if len(edits) == len(one.edits) or len(edits) == len(other.edits):
         return max(one, other, key=lambda repair: len(repair.edits))

@@ -27,6 +27,10 @@ def spots(saved: Handle | None, write: Write) -> list[Spot]:
     up, down = route(saved, write)
     in_rounds = {handle: None for handle in (*up, *down) if _loop_has_ended(handle, write)}
     up, down = ([handle for handle in side if handle not in in_rounds] for side in (up, down))
+    # A layer that saves serves other callers too, so a copy beside the write costs less than one inside it.
+    up.sort(
+        key=lambda handle: handle.run.frame is not write.run.frame or not isinstance(handle.site, ast.expr)
+    )
     return [
         *map(Spot, (*up, *down)),
         *(Spot(handle, True) for handle in down if handle.run is not write.run and _is_handed_on(handle)),
