@@ -8,11 +8,21 @@ from __future__ import annotations
 
 import ast
 import re
+from weakref import WeakKeyDictionary
 
+from ..project import EVERY_FILE, Project
 from ..record.values import Dict, Value, constant
 from ..source import Definition
 from . import scopes
 from .machine import Machine
+
+Places = dict[str, list[tuple[str, int]]]
+
+# With its arguments, which may go on in indented lines, and the name that follows.
+DECORATOR = re.compile(r"\n@(.*(?:\n[ \t)].*)*)(?=(?:\n@.*)*\n(?:class|def) (\w+))")
+LITERAL = re.compile(r"""["']([^"'\n]+)["']""")
+
+_known: WeakKeyDictionary[Project, Places] = WeakKeyDictionary()
 
 
 def fill(m: Machine, mapping: Dict, key: Value) -> None:
@@ -22,20 +32,23 @@ def fill(m: Machine, mapping: Dict, key: Value) -> None:
     if name in mapping.slots or name in m.keys_sought:
         return
     m.keys_sought.add(name)
-    word = re.escape(name)
-    # The key is given to the decorator, or else it is the name of what is decorated.
-    marked = re.compile(rf"""^@(?:[^@\n]*\n[ \t]+)?.*["']{word}["']|^@.*\n(?:class|def) {word}\b""", re.M)
-    for path, text in m.project.texts.items():
-        lines = (
-            [text.count("\n", 0, found.start()) + 1 for found in marked.finditer(text)]
-            if name in text
-            else []
-        )
-        source = m.project.source(path) if lines else None
+    for path, line in _decorators(m.project).get(name, ()):
+        source = m.project.source(path)
         for node in source.tree.body if source else ():
-            if (
-                source
-                and isinstance(node, ast.ClassDef | Definition)
-                and any(d.lineno in lines for d in node.decorator_list)
-            ):
+            is_marked = any(decorator.lineno == line for decorator in getattr(node, "decorator_list", ()))
+            if source and is_marked and isinstance(node, ast.ClassDef | Definition):
                 scopes.own_name(m, scopes.module_frame(m, source), node.name)
+
+
+def _decorators(project: Project) -> Places:
+    """For each word that a top-level decorator is given, or that it decorates: its file and its line."""
+    project.rests_on({EVERY_FILE})
+    if project not in _known:
+        found = _known[project] = {}
+        for path, text in project.texts.items():
+            line, counted = 1, 0
+            for match in DECORATOR.finditer(text):
+                line, counted = line + text.count("\n", counted, match.start() + 1), match.start() + 1
+                for word in (*LITERAL.findall(match[1]), match[2]):
+                    found.setdefault(word, []).append((path, line))
+    return _known[project]
