@@ -55,6 +55,8 @@ def run_entry(
             _run_script(m, source)
     except (Exhausted, RecursionError):
         m.path = 0
+        active = (run.frame for run in m.run.stack())
+        m.record.unfinished.update((f.source.path, f.function.node.lineno) for f in active if f.function)
         m.gap("work", None, *dict.fromkeys(run.frame for run in m.run.stack()))
     finally:
         sys.setrecursionlimit(limit)

@@ -178,7 +178,8 @@ class Examiner:
             frozenset(study.passes.flows()),
             tuple(unexamined(study)),
             frozenset(record.entered),
-            frozenset(site for site, recording in record.entered.items() if judged or not recording),
+            frozenset(site for site, recording in record.entered.items() if judged or not recording)
+            - record.unfinished,
             frozenset((*stretch,) for code in {gap.passed_over for gap in record.gaps} for stretch in code),
             frozenset((*stretch,) for stretch in _summarised(record)),
         )

@@ -282,3 +282,12 @@ def test_the_reserve_of_work_goes_to_the_forward_that_is_trained():
     with mock.patch.multiple(driver, SCRIPT_BUDGET=1500, BUDGET_PER_LINE=0):
         (finding,) = analysed(program).findings
     assert "the backward at line" in finding.story
+
+
+def test_a_long_set_up_does_not_keep_the_run_from_the_training_loop():
+    set_up = "def set_up(log):\n" + "    log.append(nn.ReLU())\n" * 900
+    train = "def train():\n    set_up([])" + CRITIC_THEN_ACTOR.replace("\n", "\n    ")
+    with mock.patch.multiple(driver, SCRIPT_BUDGET=800, TRAINING_BUDGET=800, BUDGET_PER_LINE=0):
+        analysis = analysed(set_up + train + "\ntrain()\n")
+    assert [finding.rule for finding in analysis.findings] == ["step-before-backward"]
+    assert [place.kind for place in analysis.unexamined] == ["work"]

@@ -30,7 +30,7 @@ from ..record.values import (
     options_of,
 )
 from . import calls, loops, registries, scalars
-from .machine import Machine
+from .machine import MOST_OPTIONS, Machine
 
 MOST_ENTRIES = 256
 MOST_CHOSEN = 8
@@ -222,8 +222,9 @@ def lookup(m: Machine, mapping: Dict, key: Value) -> Value | None:
     guards = [guard for guard, _ in m.live(mapping.slots.get(own, []))]
     # On the paths that have not set it, a key that is not known may be any of the others.
     unset = paths.without(m.path, paths.common(guards)) if guards else [0]
-    alike = [name for name in mapping.slots if name != own and _may_equal(key, mapping.keys.get(name, key))]
-    for name in alike if unset and mapping.vague else ():
+    names = mapping.slots if unset and (mapping.vague or not isinstance(key, Const)) else ()
+    alike = [name for name in names if name != own and _may_equal(key, mapping.keys.get(name, key))]
+    for name in alike[-MOST_OPTIONS:] if mapping.vague else ():
         m.load(mapping, name)
     others = [
         (guard | rest, value)

@@ -77,7 +77,6 @@ class Machine:
         self.mark: float = 0
         self.calls: list[tuple[Function, Args, int]] = []
         self.costs: dict[ast.AST, int] = {}
-        self.gives_up = record.trains
         self.given_up: set[ast.AST] = set()
         # Lines, with their files, of which every execution must be in the record.
         self.watched: Collection[tuple[str, int]] = ()
@@ -169,7 +168,8 @@ class Machine:
     def _capped(self, options: Options) -> Options:
         kept = options[-MOST_OPTIONS:]
         dropped = (value for _, value in options[:-MOST_OPTIONS] if isinstance(value, Handle))
-        if lost := [value for value in dropped if all(value is not other for _, other in kept)]:
+        remaining = {value for _, value in kept}
+        if lost := [value for value in dropped if value not in remaining]:
             self.gap("shortened", None, *lost)
         return kept
 

@@ -1,7 +1,7 @@
 """Shares out the work of a run, so that the training loop comes first.
 
 A bystander is given up after a few statements. The last part of the budget is a reserve for training:
-a costly function that has been seen not to train is then a gap, and its caller goes on.
+a costly function that is not seen to train is then a gap, and its caller goes on.
 """
 
 from __future__ import annotations
@@ -14,12 +14,14 @@ from . import bystanders, mentions, thrift
 from .machine import Exhausted, Machine
 
 # In statements. Those of a callee that was given up do not count for its caller.
-BYSTANDER_ALLOWANCE = 60
+ALLOWANCE = 60
 COSTLY = 40
 
 
 class GivenUp(Exhausted):
-    def __init__(self, reach: bystanders.Reach) -> None:
+    """With the reach of a bystander, or else for want of work."""
+
+    def __init__(self, reach: bystanders.Reach | None) -> None:
         self.reach = reach
 
 
@@ -29,35 +31,53 @@ def check(m: Machine) -> None:
         raise Exhausted
     if m.frame.importing:
         return
-    if m.gives_up and m.calls and (reach := bystanders.reach_of(m, *m.calls[-1])):
-        raise GivenUp(reach)
-    m.mark = 0
+    if m.record.trains and m.calls:
+        function, args, since = m.calls[-1]
+        if reach := bystanders.reach_of(m, function, args, since):
+            raise GivenUp(reach)
+        if m.budget < m.reserve and _delays_training(m, function, args):
+            raise GivenUp(None)
+    m.mark = m.reserve if m.budget > m.reserve else 0
 
 
 def call(m: Machine, function: Function, args: Args, site: ast.AST, follow: Callable[[], Value]) -> Value:
     node = function.node
     if node in m.given_up and (reach := bystanders.reach_of(m, function, args, m.time)):
-        return _pass_over(m, reach, args, site)
+        return _pass_over(m, function, args, site, reach)
     if m.budget < m.reserve and m.costs.get(node, 0) > COSTLY and not _is_training_forward(m, args):
-        result = m.outside.call_unfollowed(m, function, args, site)
-        m.record.gaps[-1].for_want_of_work = True
-        return result
+        return _pass_over(m, function, args, site, None)
     state, outer_mark, before, trained = m.state(), m.mark, m.statements_run, _updates(m)
-    m.mark = max(0, m.budget - max(BYSTANDER_ALLOWANCE, thrift.FREE_STATEMENTS - before))
+    m.mark = max(0, m.budget - max(ALLOWANCE, thrift.FREE_STATEMENTS - before))
     m.calls.append((function, args, m.time))
     try:
         result = follow()
     except GivenUp as end:
         m.restore(state)
-        m.given_up.add(node)
-        outer_mark -= m.statements_run - before
-        return _pass_over(m, end.reach, args, site)
+        if end.reach:
+            m.given_up.add(node)
+            outer_mark -= m.statements_run - before
+        result = _pass_over(m, function, args, site, end.reach)
+        m.record.unfinished.add((function.scope.source.path, node.lineno))
     finally:
         m.calls.pop()
         m.mark = max(0, outer_mark)
     if m.costs.get(node) != 0:
         m.costs[node] = 0 if _updates(m) > trained else m.statements_run - before
     return result
+
+
+def _delays_training(m: Machine, function: Function, args: Args) -> bool:
+    """It is not seen to train, and one of its callers still has a backward to run."""
+    if m.costs.get(function.node) == 0 or _runs_backward(function) or _is_training_forward(m, args):
+        return False
+    recent = m.record.backwards[-1:]
+    return not (recent and recent[0].time > m.calls[-1][2]) and any(
+        _runs_backward(f) for f, _, _ in m.calls[:-1]
+    )
+
+
+def _runs_backward(function: Function) -> bool:
+    return "backward(" in mentions.text_of(function.scope.source, function.node)
 
 
 def _is_training_forward(m: Machine, args: Args) -> bool:
@@ -78,8 +98,17 @@ def _updates(m: Machine) -> int:
     return len(m.record.backwards) + len(m.record.steps)
 
 
-def _pass_over(m: Machine, reach: bystanders.Reach, args: Args, site: ast.AST) -> Value:
-    bystanders.forget(m, reach, site)
-    result = m.outside.call_unfollowed(m, reach.function, args, site)
-    m.record.gaps[-1].passed_over = reach.code
+def _pass_over(
+    m: Machine, function: Function, args: Args, site: ast.AST, reach: bystanders.Reach | None
+) -> Value:
+    receiver = args.first()
+    if reach:
+        bystanders.forget(m, reach, site)
+    elif isinstance(receiver, Instance) and not _is_network(receiver):
+        bystanders.forget(m, bystanders.Reach(function, [receiver], frozenset()), site)
+    if not reach and isinstance(receiver, Instance) and function.name == "__init__":
+        receiver.is_unfinished = True
+    result = m.outside.call_unfollowed(m, function, args, site)
+    gap = m.record.gaps[-1]
+    gap.passed_over, gap.for_want_of_work = reach.code if reach else frozenset(), not reach
     return result

@@ -55,6 +55,8 @@ class Record:
     not_rebindable: set[ast.AST] = field(default_factory=set)
     # For each function that ran, whether autograd was recording.
     entered: dict[tuple[str, int], bool] = field(default_factory=dict)
+    # Those of them that the work ran out in, or that were given up.
+    unfinished: set[tuple[str, int]] = field(default_factory=set)
     call_sites: set[ast.AST] = field(default_factory=set)
     sources: set[Source] = field(default_factory=set)
     files: set[str] = field(default_factory=set)

@@ -20,13 +20,20 @@ def unexamined(study: Study) -> list[Unexamined]:
 
 
 def _places(study: Study) -> Iterator[Unexamined]:
-    for gap in study.record.gaps:
+    gaps = study.record.gaps
+    in_sight = {gap.site for gap in gaps if gap.for_want_of_work or gap.passed_over}
+    for gap in gaps:
         if gap.kind == "work" or (gap.for_want_of_work and not gap.site):
             yield Unexamined(wording.place(gap.run), "work", "The analysis ran out of work here.")
         elif gap.for_want_of_work:
             reason = f"No work was left to follow {wording.quote(gap.run, gap.site)} each time."
             yield Unexamined(wording.place(gap.run, gap.site), "work", reason)
-        elif gap.kind in ("call", "library") and study.record.trains and (given := _handed_over(study, gap)):
+        elif (
+            gap.kind == "call"
+            and study.record.trains
+            and gap.site not in in_sight
+            and (given := _handed_over(study, gap))
+        ):
             reason = f"{wording.quote(gap.run, gap.site)} is out of sight, and is given {given}."
             yield Unexamined(wording.place(gap.run, gap.site), "call", reason)
 
