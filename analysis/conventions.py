@@ -137,4 +137,5 @@ RUNS_BACKWARD = re.compile(r"backward|backprop|minimi[sz]e|optimi[sz]e|step|upda
 SETS_UP = re.compile(r"(^|_)init(_|$)(?!_)|reset_param|load|prune|fuse|reparam")
 FORWARD_INPUTS = {"x", "input"}
 SCALER_WORD = "scaler"
+SCHEDULER_NAME = re.compile(r"LR|[sS]chedul|Plateau|Restarts")
 SCHEDULER_PREFIX = "sched"

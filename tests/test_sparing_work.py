@@ -291,3 +291,28 @@ def test_a_long_set_up_does_not_keep_the_run_from_the_training_loop():
         analysis = analysed(set_up + train + "\ntrain()\n")
     assert [finding.rule for finding in analysis.findings] == ["step-before-backward"]
     assert [place.kind for place in analysis.unexamined] == ["work"]
+
+
+def test_a_state_that_a_call_which_was_not_followed_may_cut_is_left_alone():
+    program = (
+        "class Agent:\n    def __init__(self):\n        self.cell, self.hidden = nn.GRUCell(2, 2), torch.ones(1, 2)\n"
+        + "    def forget(self):\n"
+        + "        self.cell.train()\n" * 300
+        + "        self.hidden = self.hidden.detach()\n"
+        + "agent = Agent()\noptimizer = torch.optim.SGD(agent.cell.parameters())\n"
+        + "agent.forget()\n" * 3
+        + "for x in torch.randn(9, 1, 2):\n    agent.hidden = agent.cell(x, agent.hidden)\n"
+        + "    agent.hidden.sum().backward()\n    optimizer.step()\n    agent.forget()\n"
+    )
+    with mock.patch.multiple(driver, SCRIPT_BUDGET=1200, BUDGET_PER_LINE=0):
+        (finding,) = analysed(program).findings
+    assert (finding.severity, finding.fix) == ("warning", "unsafe")
+
+
+def test_a_helper_that_imports_a_layer_by_name_is_followed():
+    data = "from torch.nn import Tanh\n" + PARSER.replace("return rows", "return Tanh()")
+    main = (
+        HEAD
+        + "from data import read\ny = read([])(torch.ones(2, requires_grad=True))\ny += 1\ny.sum().backward()\n"
+    )
+    assert [f.severity for f in analysed({"main.py": main, "data.py": data}).findings] == ["error"]

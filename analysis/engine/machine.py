@@ -73,7 +73,7 @@ class Machine:
         self.cut_short: set[Value] = set()
 
         # See work.py. `costs` has the statements of each function's last call, or 0 if it has ever trained.
-        self.reserve = budget / 2 if record.trains else 0
+        self.reserve = budget / 3 if record.trains else 0
         self.mark: float = 0
         self.calls: list[tuple[Function, Args, int]] = []
         self.costs: dict[ast.AST, int] = {}

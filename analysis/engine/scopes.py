@@ -96,7 +96,7 @@ def share(m: Machine, statement: ast.Global | ast.Nonlocal) -> None:
         m.frame.shared[name] = owner
 
 
-def find(m: Machine, source: Source, name: str, level: int = 0) -> Module | External:
+def _find(m: Machine, source: Source, name: str, level: int = 0) -> Module | External:
     if not level and m.outside.is_never_local(name.partition(".")[0]):
         return External(name)
     path = m.project.find_module(name, source.path, level)
@@ -106,17 +106,17 @@ def find(m: Machine, source: Source, name: str, level: int = 0) -> Module | Exte
 def import_modules(m: Machine, statement: ast.Import) -> None:
     for alias in statement.names:
         name = alias.name if alias.asname else alias.name.partition(".")[0]
-        bind(m, alias.asname or name, find(m, m.frame.source, name))
+        bind(m, alias.asname or name, _find(m, m.frame.source, name))
 
 
-def imported_from(m: Machine, source: Source, statement: ast.ImportFrom) -> Module | External:
+def _imported_from(m: Machine, source: Source, statement: ast.ImportFrom) -> Module | External:
     if statement.level == 1 and not statement.module and source.path.endswith("__init__.py"):
         return Module(os.path.dirname(source.path))
-    return find(m, source, statement.module or "", statement.level)
+    return _find(m, source, statement.module or "", statement.level)
 
 
 def import_from(m: Machine, statement: ast.ImportFrom, only: str | None = None) -> None:
-    module = imported_from(m, m.frame.source, statement)
+    module = _imported_from(m, m.frame.source, statement)
     for alias in statement.names:
         name = alias.asname or alias.name
         if name != STAR and only in (None, name):
@@ -144,7 +144,7 @@ def _from_stars(m: Machine, source: Source, name: str, seen: set[str]) -> Value 
     for statement in reversed(source.bindings(source.tree).get(STAR, [])):
         for node in ast.walk(statement):
             if isinstance(node, ast.ImportFrom) and node.names[0].name == STAR:
-                module = find(m, source, node.module or "", node.level)
+                module = _find(m, source, node.module or "", node.level)
                 if isinstance(module, Module):
                     if (value := module_member(m, module, name, seen)) is not None:
                         return value

@@ -112,6 +112,8 @@ def library_items(m: Machine, instance: Instance) -> list[Value] | None:
 def attribute(m: Machine, owner: Handle | External, name: str, site: ast.AST) -> Value:
     if isinstance(owner, Handle):
         return tensor_members.attribute(m, owner, name, site)
+    if name == "__name__" and owner.name.startswith("torch.nn."):
+        return Const(owner.name.rpartition(".")[2])
     qualified = f"{owner.name}.{name}"
     return Plain("number") if qualified in NUMERIC_CONSTANTS else External(qualified)
 

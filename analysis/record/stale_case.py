@@ -11,7 +11,7 @@ from ..record.faults import Fault, Freed
 from ..record.graph import ITEMS, Access, Backward, Edge, Handle, Node, Site, Tensor
 from ..record.history import between, signature
 from ..record.passes import Reach, Severed, fed_by_data, leading_to, reach
-from ..record.values import Seq
+from ..record.values import Frame, Seq
 from . import chances, wording
 from .faults import Update, update_of
 from .gaps import Gap
@@ -65,7 +65,16 @@ class StaleCase:
         """A gap under which every stale node was made: there may be no graph, or no step after it."""
         gaps = [g for g in self.study.gaps_of("lazy", "context") if not g.covers(self.backward.time)]
         around = [next((gap for gap in gaps if gap.covers(node.time)), None) for node in self.stale]
-        return around[0] if all(around) else None
+        return around[0] if all(around) else self._passed_over_between()
+
+    def _passed_over_between(self) -> Gap | None:
+        """A call that was not followed, and that may have let go of what an object or a list held."""
+        stores = [c.store for c in self.crossings if c.store and not isinstance(c.store.holder, Frame)]
+        since = min((store.time for store in stores), default=self.backward.time)
+        return next(
+            (gap for gap in between(self.record.gaps, since, self.backward.time) if gap.for_want_of_work),
+            None,
+        )
 
     @property
     def is_silent(self) -> bool:

@@ -89,7 +89,7 @@ class Study:
 
     def tell(self, gap: Gap) -> str:
         site = gap.site or getattr(gap.run.node, "test", None)
-        return WORDS[gap.kind].format(self.code_at(gap.run, site))
+        return WORDS["work" if gap.for_want_of_work else gap.kind].format(self.code_at(gap.run, site))
 
     def code_at(self, run: Run, node: ast.AST | None = None) -> str:
         place = wording.place(run, node)

@@ -43,6 +43,8 @@ def _handed_over(study: Study, gap: Gap) -> str:
     if not isinstance(gap.site, ast.Call):
         return ""
     name = getattr(gap.site.func, "attr", None) or getattr(gap.site.func, "id", "")
+    if conventions.SCHEDULER_NAME.search(name):
+        return ""
     record = study.record
     for value in gap.values:
         if isinstance(value, Instance) and value in record.optimizers:

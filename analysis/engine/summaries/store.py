@@ -56,7 +56,7 @@ def call(m: Machine, function: Function, args: Args, site: ast.AST, follow: Call
         result = follow()
         if m.time - start.time < thrift.WORTH_A_SUMMARY:
             raise Unfit
-        learned = learn(m, start, signature, result, may_build_graph=is_forward)
+        learned = learn(m, start, signature, result, may_build_graph=bool(receiver and receiver.is_module))
         callee.summaries[signature.key] = [learned, *alike][:MOST_ALIKE]
         callee.unused += 1
     except Unfit:

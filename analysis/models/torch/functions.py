@@ -158,6 +158,8 @@ def call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
         for guard, handle in m.tensors_in(first):
             writes.mark(m, "function", handle, site, guard)
         return NONE
+    if name == "is_grad_enabled":
+        return Const(m.modes.grad)
     if name == "is_tensor":
         return reflection.is_instance(m, first, External("torch.Tensor"))
     if name.startswith(("is_", "get_")) or name in (

@@ -14,8 +14,10 @@ from ...record.values import (
     NONE,
     TRUE,
     Args,
+    Choice,
     Const,
     Dict,
+    External,
     Instance,
     Method,
     Plain,
@@ -121,6 +123,8 @@ def attribute(m: Machine, instance: Instance, name: str) -> Value | None:
         return None
     if name in METHODS:
         return Method(instance, name)
+    if name == "__class__":
+        return External(f"torch.nn.{instance.native}")
     if name == "training":
         return TRUE
     if name == "_modules" and isinstance(instance.content, Seq) and instance.content.entries:
@@ -175,12 +179,14 @@ def _registered(m: Machine, module: Instance) -> Iterator[Handle]:
 def call_module(m: Machine, module: Instance, args: Args, site: ast.AST) -> Value:
     if module.cls and isinstance(site, ast.Call) and not m.frame.importing:
         m.record.network_calls.append(NetworkCall(module, site, m.run, m.time))
-    for _, hook in module.slots.get(PRE_HOOKS, ()):
-        calls.call(m, hook, Args([module, m.sequence(args.positional, "tuple")]), site)
+    for hook in m.live(module.slots.get(PRE_HOOKS, [])):
+        calls.call(m, Choice([hook]), Args([module, m.sequence(args.positional, "tuple")]), site)
     forward = m.load(module, "forward") or attributes.special(m, module, "forward")
     result = calls.call(m, forward, args, site) if forward else _native_forward(m, module, args, site)
-    for _, hook in module.slots.get(HOOKS, ()):
-        replaced = calls.call(m, hook, Args([module, m.sequence(args.positional, "tuple"), result]), site)
+    for hook in m.live(module.slots.get(HOOKS, [])):
+        replaced = calls.call(
+            m, Choice([hook]), Args([module, m.sequence(args.positional, "tuple"), result]), site
+        )
         result = result if replaced is NONE else replaced
     module.traffic += [(m.time, value) for value in (*args.all(), result)]
     return result
@@ -216,7 +222,7 @@ def call_method(m: Machine, module: Instance, name: str, args: Args, site: ast.A
         _register(m, module, name, args, site)
     elif name in ("register_forward_hook", "register_forward_pre_hook"):
         module.slots.setdefault(HOOKS if name == "register_forward_hook" else PRE_HOOKS, []).append(
-            (0, args.first())
+            (m.path, args.first())
         )
         return Plain()
     elif name == "state_dict":
