@@ -295,7 +295,8 @@ def test_a_long_set_up_does_not_keep_the_run_from_the_training_loop():
 
 def test_a_state_that_a_call_which_was_not_followed_may_cut_is_left_alone():
     program = (
-        "class Agent:\n    def __init__(self):\n        self.cell, self.hidden = nn.GRUCell(2, 2), torch.ones(1, 2)\n"
+        "class Agent:\n    def __init__(self):\n        self.cell = nn.GRUCell(2, 2)\n"
+        + "        self.hidden = torch.ones(1, 2)\n"
         + "    def forget(self):\n"
         + "        self.cell.train()\n" * 300
         + "        self.hidden = self.hidden.detach()\n"
@@ -313,6 +314,7 @@ def test_a_helper_that_imports_a_layer_by_name_is_followed():
     data = "from torch.nn import Tanh\n" + PARSER.replace("return rows", "return Tanh()")
     main = (
         HEAD
-        + "from data import read\ny = read([])(torch.ones(2, requires_grad=True))\ny += 1\ny.sum().backward()\n"
+        + "from data import read\ny = read([])(torch.ones(2, requires_grad=True))\n"
+        + "y += 1\ny.sum().backward()\n"
     )
     assert [f.severity for f in analysed({"main.py": main, "data.py": data}).findings] == ["error"]

@@ -88,6 +88,12 @@ def item(m: Machine, sequence: Seq, index: Value) -> Value:
     found = entries(m, sequence)
     if isinstance(index, Slice):
         return _sliced(m, sequence, found, index)
+    if isinstance(index, Plain) and index.outcome and len(exact(m, sequence) or ()) == 2:
+        # `(no, yes)[test]` is an old way to write a conditional.
+        answer = scalars.truth(m, index)
+        if isinstance(answer, bool):
+            return found[answer][1]
+        return m.merge([(paths.opposite(answer), found[0][1]), (answer, found[1][1])])
     position = _position(index)
     sequence.walked |= isinstance(index, Counter) and sequence.vague
     if position is None or not found:

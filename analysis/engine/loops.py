@@ -25,6 +25,7 @@ from ..record.values import (
     Value,
     constant,
 )
+from ..source import dotted
 from . import attributes, calls, containers, expressions, scalars, statements, thrift, unfollowed
 from .machine import Machine
 
@@ -180,7 +181,7 @@ def each(
         return _each_yield(m, iterable, body, otherwise)
     in_constructor = bool(m.frame.function and m.frame.function.name == "__init__")
     longest = (
-        MOST_BUILDING_ROUNDS if in_constructor else MOST_LAYERS if _calls_by_index(site) else MOST_ROUNDS
+        MOST_BUILDING_ROUNDS if in_constructor else MOST_LAYERS if _calls_by_index(m, site) else MOST_ROUNDS
     )
     found, sampled = collect(m, iterable, longest)
     if sampled and len(found) > MOST_ROUNDS * 2 and not isinstance(iterable, Seq):
@@ -219,12 +220,16 @@ def each(
     return loop.finish(otherwise)
 
 
-def _calls_by_index(loop: ast.AST | None) -> bool:
+def _calls_by_index(m: Machine, loop: ast.AST | None) -> bool:
     """As in `for k in range(23): x = self.layers[k](x)`, where it matters which layer comes last."""
     if not (isinstance(loop, ast.For) and isinstance(loop.target, ast.Name) and len(loop.body) == 1):
         return False
     callee = getattr(getattr(loop.body[0], "value", None), "func", None)
-    return isinstance(callee, ast.Subscript) and getattr(callee.slice, "id", "") == loop.target.id
+    if not (isinstance(callee, ast.Subscript) and getattr(callee.slice, "id", "") == loop.target.id):
+        return False
+    layers = expressions.evaluate(m, callee.value) if dotted(callee.value) else None
+    layers = layers.content if isinstance(layers, Instance) else layers
+    return isinstance(layers, Seq) and containers.exact(m, layers) is not None
 
 
 def outlasts_rounds(m: Machine, target: ast.expr) -> bool:

@@ -84,7 +84,7 @@ def _stretch_of(m: Machine, one: Defined) -> Stretch | None:
     if one.node:
         return Stretch.of(one.path, one.node)
     source = m.project.source(one.path) if one.path.endswith(".py") else None
-    return source and Stretch(one.path, 1, len(source.lines))
+    return Stretch(one.path, 1, len(source.lines)) if source else None
 
 
 def _qualified(m: Machine, source: Source, names: set[str]) -> Iterator[str]:
