@@ -318,3 +318,12 @@ def test_a_helper_that_imports_a_layer_by_name_is_followed():
         + "y += 1\ny.sum().backward()\n"
     )
     assert [f.severity for f in analysed({"main.py": main, "data.py": data}).findings] == ["error"]
+
+
+def test_no_layer_of_a_long_list_of_settings_is_left_out():
+    program = (
+        "layers = []\nfor width in [4, 4, 0] * 10 + [4, 0, 0]:\n"
+        "    layers.append(nn.Linear(4, width) if width else nn.Flatten())\n"
+    )
+    with from_the_first_statement():
+        assert len(record_of(program).leaves) == 2 * 21

@@ -93,14 +93,14 @@ class Tail:
         self.builds = isinstance(iterable, Range) and bool(
             m.frame.function and m.frame.function.name == "__init__"
         )
-        self.is_skipping = False
+        self.is_skipping = self.is_needed = False
 
     def skips(self, position: int) -> bool:
         m = self.m
         if position == len(self.items) - 1:
             return False
         is_long = m.statements_run - self.statements_before > LONG_LOOP
-        if not self.is_skipping and is_long and is_on(m) and self._repeats(position):
+        if not (self.is_skipping or self.is_needed) and is_long and is_on(m) and self._repeats(position):
             self.is_skipping, m.sampling_since = True, m.time
             changed = {store.holder for store in between(m.record.stores, self.start, m.time + 1)}
             for holder in changed:
@@ -141,9 +141,11 @@ class Tail:
             return False
         if self.builds:
             return True
-        handles = between(record.handles, self.round_start, m.time + 1)
-        made = (store.holder for store in stores)
-        return not any(m.outside.is_of_training(value) for value in chain(handles, made))
+        # One round that makes a layer or uses a graph shows that any later one may.
+        handles = between(record.handles, self.start, m.time + 1)
+        stored = (store.value for store in between(record.stores, self.start, m.time + 1))
+        self.is_needed = any(map(m.outside.is_of_training, chain(handles, stored)))
+        return not self.is_needed
 
 
 def _is_plain(item: Value) -> bool:
