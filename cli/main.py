@@ -1,7 +1,7 @@
 """The `inplacefix` command.
 
-Editors run `check` on every save, and building typer's commands takes longer than checking a file.
-So a `check` with only paths, a format and the switches below is run without them.
+Editors run `check` or `apply` on every save, and building typer's commands takes longer than checking a file.
+So a command with only paths, a format and the switches below is run without them.
 """
 
 from __future__ import annotations
@@ -10,41 +10,45 @@ import gc
 import sys
 
 from ..analysis import garbage
+from ..workspace.settings import Settings
 from .formats import Format
 from .summary import INTERRUPTED
 
-SWITCHES = ("--no-cache", "--verbose")
+SWITCHES = {"check": ("--no-cache", "--verbose"), "apply": ("--no-cache", "--verbose", "--diff")}
 
 
-def plain_check(arguments: list[str]) -> int | None:
+def plain_command(arguments: list[str]) -> int | None:
     """The exit status; None where the arguments need the full parser."""
-    if arguments[:1] != ["check"]:
-        return None
-    paths, name = arguments[1:], Format.text.value
-    if "--format" in paths[:-1]:
+    command, *paths = arguments or [""]
+    name = Format.text.value
+    if command == "check" and "--format" in paths[:-1]:
         at = paths.index("--format")
         paths, name = paths[:at] + paths[at + 2 :], paths[at + 1]
-    paths = [path for path in paths if path not in SWITCHES]
+    paths = [path for path in paths if path not in SWITCHES.get(command, ())]
     # On Windows, wildcards are left for typer to expand.
-    if name not in Format.__members__ or any(path.startswith("-") or "*" in path for path in paths):
+    is_plain = not any(path.startswith("-") or "*" in path for path in paths)
+    if not (command in SWITCHES and name in Format.__members__ and is_plain):
         return None
-    from .checking import run_check
     from .inputs import Inputs
 
-    cache = False if "--no-cache" in arguments else None
-    return run_check(
-        Inputs(paths, None),
-        Format(name),
-        override=lambda settings: settings.overridden(cache=cache),
-        verbose="--verbose" in arguments,
-    )
+    def override(settings: Settings) -> Settings:
+        return settings.overridden(cache=False if "--no-cache" in arguments else None)
+
+    inputs, verbose = Inputs(paths, None), "--verbose" in arguments
+    if command == "apply":
+        from .applying import run_apply
+
+        return run_apply(inputs, "--diff" in arguments, override, verbose)
+    from .checking import run_check
+
+    return run_check(inputs, Format(name), override=override, verbose=verbose)
 
 
 def main() -> None:
     if sys.argv[1:2] in (["check"], ["apply"]):
         garbage.own_process()
     try:
-        if (status := plain_check(sys.argv[1:])) is not None:
+        if (status := plain_command(sys.argv[1:])) is not None:
             sys.exit(status)
         from .app import app
 

@@ -192,6 +192,14 @@ def test_a_plain_check_gives_what_the_full_parser_gives(cli, arguments):
     assert plain.stderr.splitlines()[-1] == parsed.errors.splitlines()[-1]
 
 
+@pytest.mark.parametrize("arguments", [["--diff"], ["net.py", "--diff", "--no-cache"], ["missing.py"]])
+def test_a_plain_apply_gives_what_the_full_parser_gives(cli, arguments):
+    lay_out({"net.py": BROKEN, "bad.py": "("})
+    plain, parsed = run("inplacefix", "apply", *arguments, text=True), cli("apply", *arguments)
+    assert (plain.returncode, plain.stdout) == (parsed.status, parsed.text)
+    assert plain.stderr.splitlines()[-1] == parsed.errors.splitlines()[-1]
+
+
 def test_ctrl_c_ends_a_plain_check_quietly(monkeypatch, capsys):
     def interrupt(*arguments):
         raise KeyboardInterrupt

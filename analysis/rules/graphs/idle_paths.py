@@ -106,6 +106,10 @@ def _no_grad(case: StaleCase, run: Run, node: Node) -> Proposal | None:
             return True
         if edge.handle is None or edge.handle.parent is None:
             return False
+        # Most edges are made and used between two runs of the statement.
+        since = bisect_right(starts, edge.node.time)
+        if not edge.node.leaf and since == bisect_right(starts, edge.handle.time):
+            return False
         used_in = run_at(edge.handle.time)
         return any(run_at(handle.time) not in (None, used_in) for handle in edge.handle.journey())
 

@@ -1,0 +1,65 @@
+"""What `inplacefix apply` does once its arguments are read."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+
+from ..workspace import runs
+from ..workspace.cache import cached
+from ..workspace.errors import SettingsError
+from ..workspace.loading import Workspace
+from ..workspace.reports import Report
+from ..workspace.settings import Settings
+from .diffs import print_patch
+from .formats import Format, print_findings
+from .guard import guarded
+from .inputs import Inputs
+from .progress import progress_bar
+from .streams import write_bytes
+from .summary import exit_status, print_apply_summary, print_failures, print_repairs, print_unexamined
+
+
+def run_apply(
+    inputs: Inputs,
+    diff: bool,
+    override: Callable[[Settings], Settings],
+    verbose: bool = False,
+    interactive: bool = False,
+) -> int:
+    with guarded(inputs.subject):
+        buffer = sys.stdin.buffer.read() if inputs.from_stdin else b""
+        try:
+            if interactive and inputs.from_stdin:
+                raise SettingsError(
+                    "--interactive reads answers from standard input, so the path cannot be -"
+                )
+            settings = override(inputs.settings())
+            workspace = inputs.load(settings, buffer)
+            with cached(workspace, inputs.real_paths):
+                report = _find_repairs(workspace, interactive)
+            if inputs.from_stdin and inputs.buffer_path in report.changes:
+                buffer = report.changes[inputs.buffer_path].after
+        finally:
+            if inputs.from_stdin and not diff:
+                write_bytes(buffer, sys.stdout)
+        if diff:
+            print_patch(report.changes.values())
+        elif not inputs.from_stdin:
+            runs.write_changes(report)
+        print_findings(report, Format.text, sys.stderr)
+        print_repairs(report)
+        print_failures(report)
+        if verbose:
+            print_unexamined(report)
+        print_apply_summary(report, written=not diff, unsafe=settings.unsafe, verbose=verbose)
+    return exit_status(report, repairing=True)
+
+
+def _find_repairs(workspace: Workspace, interactive: bool) -> Report:
+    if interactive:
+        from .interactive import Approver
+
+        return runs.fix(workspace, approve=Approver(workspace))
+    with progress_bar("Repairing") as progress:
+        return runs.fix(workspace, progress=progress)
