@@ -138,11 +138,6 @@ def agents(count: int, head: str = f"{HEAD}\nfrom shared import Residual, optimi
     return head + "".join(AGENT.format(n=n, activation=name) for n, name in enumerate(activations))
 
 
-def project(files: int) -> dict[str, str]:
-    """Files that import one shared module; each has one fault."""
-    return {"shared.py": SHARED} | {f"agent{number}.py": agents(4) for number in range(files)}
-
-
 def long_forward(layers: int) -> dict[str, str]:
     """One function that builds one graph, with one fault."""
     return _long_function(LAYER, layers)
