@@ -255,6 +255,7 @@ class Machine:
         handle = self.handle(Tensor(Storage(self.time, memory), node, grad, array_like), alias_of)
         if alias_of:
             handle.piece, handle.strided, handle.may_be_copy = None, False, False
+            handle.view, handle.refusal = "", None
         return handle
 
     def unknown(self, label: str = "", may_need_grad: bool = False) -> Handle:

@@ -24,7 +24,7 @@ from ..record.values import (
     constant,
 )
 from . import registry, unseen
-from .torch import functions, relevance, tensor_members, tensors, writes
+from .torch import functions, relevance, tensor_members, tensors, views, writes
 
 NUMERIC_CONSTANTS = {"math.pi", "math.e", "math.inf", "numpy.pi", "numpy.inf", "torch.pi", "torch.inf"}
 
@@ -125,8 +125,8 @@ def item(m: Machine, owner: Handle, index: Value, site: ast.AST) -> Value:
     if isinstance(key, str) or (not tensor.array_like and not tensor.node and isinstance(index, Const)):
         return unseen.member(m, owner, f"[{key!r}]")
     if not tensor.array_like and type(key) is int:
-        return tensors.row(m, owner, key, selected=True)
-    return tensors.index(m, owner, index, site)
+        return views.row(m, owner, key, selected=True)
+    return views.index(m, owner, index, site)
 
 
 def set_item(m: Machine, owner: Handle, index: Value, value: Value, site: ast.Subscript) -> None:
@@ -138,8 +138,8 @@ def set_item(m: Machine, owner: Handle, index: Value, value: Value, site: ast.Su
 
 def row(m: Machine, owner: Handle | Seq, position: int, unpacking: bool = False) -> Value:
     if isinstance(owner, Seq):
-        return tensors.piece(m, owner, position)
-    return tensors.row(m, owner, position, unpacking)
+        return views.piece(m, owner, position)
+    return views.row(m, owner, position, unpacking)
 
 
 def assigned(m: Machine, holder: Holder, name: str, value: Value) -> None:

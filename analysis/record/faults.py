@@ -6,7 +6,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import pairwise
 
-from .graph import Backward, Node, Save, Step, Write
+from .graph import Backward, Node, RefusalKind, Save, Step, Write
 from .history import time_of
 from .passes import Passes
 from .values import in_forward
@@ -99,8 +99,18 @@ def freed_nodes(passes: Passes) -> list[Freed]:
 
 
 def is_forbidden(write: Write) -> bool:
-    """What torch refuses on the spot: a write to a leaf that needs a gradient, or to a piece of a split."""
-    return write.recorded and bool(write.target_grad) and (write.on_leaf or write.handle.piece is not None)
+    """Whether torch refuses it on the spot."""
+    return write.recorded and write.refusal is not None
+
+
+def is_refused_as(write: Write, kind: RefusalKind) -> bool:
+    return write.recorded and write.refusal is not None and write.refusal.kind == kind
+
+
+def is_to_expansion(write: Write) -> bool:
+    """All rows of an expanded leaf are the same bytes, so a write to them cannot be meant for the leaf."""
+    earlier = (handle for handle in write.handle.lineage() if handle.run is not write.run)
+    return is_refused_as(write, "leaf") and any(handle.view == "expanded" for handle in earlier)
 
 
 Update = Write | Step

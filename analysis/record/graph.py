@@ -130,10 +130,28 @@ class Tensor:
         return False
 
 
+# A leaf or a view of one; an output of split, chunk or unbind; a view that a custom Function returns; and
+# what a module with a full backward hook takes or gives.
+RefusalKind = Literal["leaf", "piece", "function", "hook"]
+
+
+class Refusal(NamedTuple):
+    """Why torch raises at a write itself. The kind is all that a finding and its repairs need."""
+
+    kind: RefusalKind
+    certain: bool = True
+    # Where the view begins that may not be written, and the call that made it so. None where not seen.
+    view: Handle | None = None
+    cause: Origin | None = None
+
+
 class Handle(Value):
     """A tensor as one expression yields it. Handles form a tree, along which a clone or a detach can cut."""
 
-    __slots__ = ("may_be_copy", "parent", "path", "piece", "rank", "run", "site", "strided", "tensor", "time")
+    __slots__ = (
+        "may_be_copy", "parent", "path", "piece", "rank", "refusal", "run", "site", "strided", "tensor",
+        "time", "view",
+    )  # fmt: skip
 
     def __init__(
         self, tensor: Tensor, parent: Handle | None, site: Site | None, run: Run, time: int, path: int
@@ -152,6 +170,10 @@ class Handle(Value):
         self.strided: bool = parent.strided if parent else False
         # It is taken for a view, but the shapes decide.
         self.may_be_copy: bool = parent.may_be_copy if parent else False
+        # It has gone through an op that always gives a view. In an expanded one, items share their bytes.
+        self.view: Literal["", "plain", "expanded"] = parent.view if parent else ""
+        # The nearest view above it that may not be written. It counts only if that is of the same tensor.
+        self.refusal: Refusal | None = parent.refusal if parent else None
 
     def lineage(self) -> Iterator[Handle]:
         handle: Handle | None = self
@@ -257,6 +279,8 @@ class Write:
     counted: bool | None = True
     # The out-of-place op that gives the same values.
     twin: str | None = None
+    # Set where torch raises at the write, provided that it is `recorded`.
+    refusal: Refusal | None = None
 
     @property
     def is_borrowed(self) -> bool:

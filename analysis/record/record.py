@@ -42,6 +42,9 @@ class Record:
     leaves: list[Tensor] = field(default_factory=list)
     # Each `inplace` flag, with the layer that it was given to.
     flags: list[tuple[Const, Instance]] = field(default_factory=list)
+    # The hooks that were put on modules, and the tensors as forward hooks were handed them.
+    hooks: list[Instance] = field(default_factory=list)
+    watched: set[Handle] = field(default_factory=set)
     gaps: list[Gap] = field(default_factory=list)
     # The gap of each decision, in the order of their bits in a path.
     tests: list[Gap] = field(default_factory=list)

@@ -8,12 +8,19 @@ from collections.abc import Iterable
 
 from ..conventions import Convention
 from ..findings import Place, Related, Role
-from .graph import Backward, Node, Save, Write
+from .graph import Backward, Node, Refusal, RefusalKind, Save, Write
 from .record import Record
 from .values import Run
 
 LONGEST_QUOTE = 60
 OPERATORS = {"Mult": "*", "Div": "/", "Pow": "**", "MatMult": "@", "Mod": "%"}
+# `{}` is where the cause stands, if it was seen.
+REFUSED_TARGETS: dict[RefusalKind, str] = {
+    "leaf": "a leaf tensor that requires grad{}",
+    "piece": "an output of split, chunk or unbind{}",
+    "function": "a view that a custom Function returns{}",
+    "hook": "a tensor that passes through a full backward hook{}",
+}
 
 
 def quote(run: Run, node: ast.AST | None = None) -> str:
@@ -78,6 +85,17 @@ def spoiled_tensor(
     else:
         deed = f"{actor} overwrites a tensor in place"
     return f"{deed}, but {saved}, and {needed_by(record, backward, here)}."
+
+
+def refused(record: Record, write: Write, refusal: Refusal) -> str:
+    here = write_place(write)
+    actor = quote(write.run, write.run.node if write.kind == "indexed" else write.site)
+    if write.kind == "flag":
+        actor = f"With inplace=True, {actor} at {line(record, place(write.run, write.site), here)}"
+    cause = f" (see {line(record, refusal.cause[0].place(refusal.cause[1]), here)})" if refusal.cause else ""
+    target = REFUSED_TARGETS[refusal.kind].format(cause)
+    writes = "writes" if refusal.certain else "may write"
+    return f"{actor} {writes} in place to {target}, which autograd refuses."
 
 
 def write_place(write: Write) -> Place:

@@ -14,6 +14,7 @@ from operator import itemgetter
 
 from ..record import paths
 from ..record.exposure import Reached
+from ..record.faults import is_refused_as, is_to_expansion
 from ..record.gaps import Gap
 from ..record.graph import Access, Handle, Memory, Write
 from ..record.history import between, time_of
@@ -85,7 +86,18 @@ class Cut:
                 yield retained
 
     def _meets(self, write: Write, reader: Handle, path: int) -> bool:
+        if write.refusal and self._is_not_meant(write, reader):
+            return False
         return _overlap(reader, write.handle) and self.record.possible(self.handle.path | write.path | path)
+
+    def _is_not_meant(self, write: Write, reader: Handle) -> bool:
+        """A write that torch refuses has never reached a reader, and cannot have been meant for these."""
+        own = set(write.handle.lineage())
+        if is_refused_as(write, "hook"):
+            # A forward hook wants the value whose gradient the backward hook gets.
+            return any(above in self.record.watched and above not in own for above in reader.lineage())
+        shares_expansion = any(above.view == "expanded" and above in own for above in reader.lineage())
+        return is_to_expansion(write) and not shares_expansion
 
     def _relies(self, reader: Handle) -> Objection:
         return Objection(

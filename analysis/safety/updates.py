@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from ..record.faults import is_to_expansion
 from ..record.graph import Edge, Node, Write, tensors_in
 from ..record.history import between, during, is_constructing
 from ..record.passes import reach
@@ -15,6 +16,15 @@ from .obligations import Objection
 def is_weight(record: Record, write: Write) -> bool:
     tensor = write.handle.tensor
     return tensor.is_parameter or any(tensor in step.leaves for step in record.steps)
+
+
+def may_be_meant_to_last(record: Record, write: Write) -> bool:
+    """Whether the leaf may be a weight, which a copy would leave unchanged."""
+    if is_to_expansion(write):
+        return False
+    tensor = write.handle.tensor
+    # A leaf that was not seen to be made may be anyone's, unless a network has just returned it.
+    return is_weight(record, write) or not (write.on_leaf or tensor.from_network)
 
 
 def _operand_graph(write: Write) -> list[Node]:
@@ -78,6 +88,8 @@ def objection_to_no_grad(record: Record, write: Write) -> Objection | None:
         return Objection("a gradient flows through the write", True)
     if _reads_grad(write):
         return None
+    if write.handle.view == "expanded":
+        return Objection("a write to an expanded tensor is no update", True)
     lasts = _updates(record, write) or _initialises(record, write)
     if not lasts or is_forward_step(record, write):
         return Objection("it is not clear whether the write should last", True)

@@ -34,7 +34,7 @@ def _traces(m: Machine, signature: Signature) -> Hashable:
     record = m.record
     memories = (handle.tensor.storage.memory for handle in signature.tensors)
     lasting: list[Sequence[Any]] = [record.backwards, record.steps, record.discards, record.leaves]
-    lasting += record.optimizers, record.flags
+    lasting += record.optimizers, record.flags, record.hooks
     lasting += (uses for memory in memories for uses in (memory.identity_uses, memory.retained))
     return tuple(map(len, lasting))
 

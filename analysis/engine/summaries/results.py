@@ -82,9 +82,9 @@ class Copier:
         if old not in self._tensors:
             self._tensors[old] = self._of_tensor(old, handle.path | guard)
         made = Handle(self._tensors[old], None, None, m.run, m.tick(), m.path)
-        made.strided = handle.strided
+        made.strided, made.view = handle.strided, handle.view
         made.rank = handle.rank if isinstance(handle.rank, int) else made.tensor
-        if handle.piece:
+        if handle.piece or (handle.refusal and handle.refusal.view and handle.refusal.view.tensor is old):
             raise Unfit
         self.handles.append((guard, handle, made))
         return made

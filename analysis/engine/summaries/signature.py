@@ -68,6 +68,7 @@ class Signature:
             (tensor.array_like, tensor.from_network, tensor.is_torch(self._m.path), tensor.dtype),
             bool(tensor.label) if tensor.array_like else tensor.label,
             (handle.strided, tensor.reordered, tensor.from_gradient, handle.piece is None),
+            (handle.view, handle.refusal and handle.refusal.kind),
             handle.rank if isinstance(handle.rank, int) else None,
         )
 

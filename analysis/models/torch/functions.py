@@ -25,7 +25,18 @@ from ...record.values import (
 )
 from .. import reporting, unseen
 from ..stdlib import reflection
-from . import distributions, loaders, networks, tensor_members, tensorhood, tensors, training, writes
+from . import (
+    distributions,
+    hooks,
+    loaders,
+    networks,
+    refusals,
+    tensor_members,
+    tensorhood,
+    tensors,
+    training,
+    writes,
+)
 from .ops import table
 from .ops.schema import Op
 
@@ -66,6 +77,8 @@ def instance_method(m: Machine, instance: Instance, name: str, args: Args, site:
     if instance.native == training.SCHEDULER:
         m.effect("schedule")
         return Plain()
+    if instance.native == hooks.REMOVABLE:
+        return hooks.remove(m, instance)
     if instance.is_distribution:
         return distributions.call_method(m, instance, name, args, site)
     if instance.is_module:
@@ -80,6 +93,8 @@ def custom_function(m: Machine, cls: Class, args: Args, site: ast.AST) -> Value:
         return unseen.call_function(m, cls.name, args, site)
     context, saved = Instance(m.tick(), None, m.run), m.sequence([])
     m.put(context, "save_for_backward", Partial(External(SAVED), Args([saved])))
+    dirty = m.sequence([])
+    m.put(context, "mark_dirty", Partial(External(SAVED), Args([dirty])))
     outer, m.modes = m.modes, m.modes._replace(grad=False)
     output = calls.call(m, forward, args.after(context), site)
     m.modes = outer
@@ -98,7 +113,14 @@ def custom_function(m: Machine, cls: Class, args: Args, site: ast.AST) -> Value:
             return m.sequence([m.fork(item, tracked) for _, item in value.entries], "tuple")
         if not isinstance(value, Handle):
             return value
-        return m.handle(Tensor(value.tensor.storage, node, node.needs_grad or None, array_like=True), value)
+        result = m.handle(Tensor(value.tensor.storage, node, node.needs_grad or None, array_like=True), value)
+        # torch hands an input back as a view of it.
+        is_input = any(edge.handle and edge.handle.tensor is value.tensor for edge in node.edges)
+        is_view = (is_input or value.view) and not any(
+            h.tensor is value.tensor for _, h in m.tensors_in(dirty)
+        )
+        cause = (m.frame.source, site) if isinstance(site, ast.expr) else None
+        return refusals.protected(m, result, "function", cause) if is_view else result
 
     return m.fork(output, tracked)
 

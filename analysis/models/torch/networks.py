@@ -14,12 +14,13 @@ from ...record.values import (
     NONE,
     TRUE,
     Args,
-    Choice,
     Const,
     Dict,
     External,
+    Function,
     Instance,
     Method,
+    Partial,
     Plain,
     Seq,
     Value,
@@ -28,7 +29,7 @@ from ...record.values import (
 )
 from ...record.weights import contents, related_weights
 from .. import unseen
-from . import distributions, layers, tensor_members, tensorhood, tensors, training
+from . import distributions, hooks, layers, tensor_members, tensorhood, tensors, training
 from .ops import table
 from .parts import parts_of
 
@@ -47,19 +48,19 @@ RETURNS_ITSELF = {
     "type",
     "to_empty",
 }
-METHODS = RETURNS_ITSELF | {
+METHODS = RETURNS_ITSELF | set(hooks.SLOTS) | {
     "__init__", "__setattr__", "__getattr__", "forward",
     "parameters", "named_parameters", "buffers", "named_buffers", "modules",
     "children", "named_modules", "named_children", "state_dict", "load_state_dict", "zero_grad", "train",
     "eval", "apply", "requires_grad_", "register_buffer", "register_parameter", "add_module",
-    "register_module", "register_forward_hook", "register_forward_pre_hook", "flatten_parameters",
-    "reset_parameters",
+    "register_module", "flatten_parameters", "reset_parameters", "get_submodule",
 }  # fmt: skip
 CONTAINER_METHODS = {"append", "extend", "insert", "keys", "values", "items", "update", "pop", "get"}
 # The weights of these layers are modelled as fewer than they are.
 FUSED_WEIGHTS = re.compile("RNN|LSTM|GRU|Attention|Transformer")
 MOST_APPLIED = 24
-PRE_HOOKS, HOOKS = "<pre-hooks>", "<hooks>"
+# What `apply` is given must be followed into every part if it does one of these.
+PREPARES_HOOKS = re.compile(r"\.inplace\b|register_full_backward")
 
 
 def is_module_class(name: str) -> bool:
@@ -117,6 +118,8 @@ def _as_entries(value: Value) -> list[tuple[int, Value]]:
 def attribute(m: Machine, instance: Instance, name: str) -> Value | None:
     if instance.native in (training.OPTIMIZER, training.SCALER, training.SCHEDULER):
         return Method(instance, name) if name != "param_groups" else groups_of(m, instance.content or NONE)
+    if instance.native == hooks.REMOVABLE:
+        return hooks.attribute(instance, name)
     if instance.content is not None and name in CONTAINER_METHODS:
         return Method(instance.content, name)
     if not instance.is_module:
@@ -179,15 +182,10 @@ def _registered(m: Machine, module: Instance) -> Iterator[Handle]:
 def call_module(m: Machine, module: Instance, args: Args, site: ast.AST) -> Value:
     if module.cls and isinstance(site, ast.Call) and not m.frame.importing:
         m.record.network_calls.append(NetworkCall(module, site, m.run, m.time))
-    for hook in m.live(module.slots.get(PRE_HOOKS, [])):
-        calls.call(m, Choice([hook]), Args([module, m.sequence(args.positional, "tuple")]), site)
+    args = hooks.before(m, module, args, site)
     forward = m.load(module, "forward") or attributes.special(m, module, "forward")
     result = calls.call(m, forward, args, site) if forward else _native_forward(m, module, args, site)
-    for hook in m.live(module.slots.get(HOOKS, [])):
-        replaced = calls.call(
-            m, Choice([hook]), Args([module, m.sequence(args.positional, "tuple"), result]), site
-        )
-        result = result if replaced is NONE else replaced
+    result = hooks.after(m, module, args, result, site)
     module.traffic += [(m.time, value) for value in (*args.all(), result)]
     return result
 
@@ -220,11 +218,10 @@ def call_method(m: Machine, module: Instance, name: str, args: Args, site: ast.A
         return _listing(m, module, name)
     if name in ("register_buffer", "register_parameter", "add_module", "register_module"):
         _register(m, module, name, args, site)
-    elif name in ("register_forward_hook", "register_forward_pre_hook"):
-        module.slots.setdefault(HOOKS if name == "register_forward_hook" else PRE_HOOKS, []).append(
-            (m.path, args.first())
-        )
-        return Plain()
+    elif name in hooks.SLOTS:
+        return hooks.register(m, module, name, args, site)
+    elif name == "get_submodule":
+        return _submodule(m, module, args.first(), site)
     elif name == "state_dict":
         state = Dict(m.tick())
         for position, handle in enumerate(parameters(m, module) + _buffers(m, module)):
@@ -249,7 +246,7 @@ def call_method(m: Machine, module: Instance, name: str, args: Args, site: ast.A
             tensor_members.set_requires_grad(m, handle, args.get(0, "requires_grad") or TRUE)
     elif name == "apply":
         parts = list(parts_of(m, module))
-        followed = MOST_APPLIED if m.record.trains else 0
+        followed = len(parts) if _prepares_hooks(args.first()) else MOST_APPLIED if m.record.trains else 0
         for part in parts[:followed]:
             calls.call(m, args.first(), Args([part]), site)
         if parts[followed:]:
@@ -265,6 +262,20 @@ def call_method(m: Machine, module: Instance, name: str, args: Args, site: ast.A
     elif name not in METHODS:
         return calls.call(m, unseen.member(m, attributes.hidden_part(m, module), name), args, site)
     return module
+
+
+def _prepares_hooks(function: Value) -> bool:
+    function = function.callee if isinstance(function, Partial) else function
+    return isinstance(function, Function) and bool(
+        PREPARES_HOOKS.search(function.scope.source.code(function.node))
+    )
+
+
+def _submodule(m: Machine, module: Instance, name: Value, site: ast.AST) -> Value:
+    for part, known in _names(m, module).items():
+        if isinstance(part, Instance) and known == constant(name):
+            return part
+    return unseen.call_function(m, "get_submodule", Args([module, name]), site)
 
 
 def _heeds_mode(module: Instance) -> bool:

@@ -6,11 +6,11 @@ import ast
 
 from ...engine import expressions, rebinding
 from ...engine.machine import Machine
-from ...record.graph import Discard, Edge, Handle, Write, WriteKind, tensors_in
+from ...record.graph import Discard, Edge, Handle, Node, Write, WriteKind, tensors_in
 from ...record.history import during
 from ...record.values import NONE, Choice, Const, Dict, Plain, Seq, Value, is_number, options_of
 from ...source import detached_operand
-from . import tensors
+from . import refusals, tensors
 from .ops import table
 from .ops.schema import Op, Saved
 
@@ -20,11 +20,14 @@ INDEX_PUT = Op(
 )
 
 
-def mark(m: Machine, kind: WriteKind, target: Handle, site: ast.AST, guard: int = 0) -> Write:
+def mark(
+    m: Machine, kind: WriteKind, target: Handle, site: ast.AST, guard: int = 0, node: Node | None = None
+) -> Write:
     tensor = target.tensor
     on_leaf = tensor.is_leaf and bool(tensor.node and tensor.node.leaf)
     write = Write(kind, target, site, m.run, m.tick(), m.path | guard, tensor.grad, on_leaf, m.modes.grad)
     write.autocast, write.certain = m.modes.autocast, not target.may_be_copy
+    write.refusal = refusals.of(m, target, node)
     tensor.storage.writes.append(write)
     tensor.storage.memory.writes.append(write)
     m.record.writes.append(write)
@@ -49,7 +52,7 @@ def mutate(m: Machine, op: Op, bound: tensors.Bound, site: ast.AST, kind: WriteK
         saves_result = any(
             s.what == "result" and tensors.is_saved(s.when, operands) is not False for s in op.saves
         )
-        write = mark(m, kind, target, site)
+        write = mark(m, kind, target, site, node=node)
         write.operands = [value for key, value in others.items() if key != "index"]
         write.index, write.twin = others.get("index"), op.twin
         write.flag = flag if isinstance(flag, Const) else None

@@ -8,14 +8,15 @@ from itertools import chain, islice, takewhile
 
 from ...edits import Enclose, Span, joined
 from ...findings import Claim
-from ...record.faults import is_forbidden
+from ...record.faults import is_refused_as
 from ...record.graph import Write
 from ...record.record import Record
 from ...safety.obligations import Proposal, Unmet
-from ...safety.updates import is_differentiated, is_forward_step, is_weight
+from ...safety.updates import is_differentiated, is_forward_step, may_be_meant_to_last
 from ...source import Source
 from ..rule_parts import Rule, rewrites
 from ..torch_name import torch_name
+from ..writes.describing import written_variable
 from ..writes.planner import Planner
 
 ADVICE = (
@@ -43,9 +44,9 @@ def _proposals(planner: Planner) -> Iterator[Proposal]:
                 yield enclosed
                 return
     others: Iterable[Proposal] = ()
-    if not is_weight(record, write):
+    if not any(may_be_meant_to_last(record, refused) for refused in planner.forbidden):
         others = chain(rewrites(site), planner.clone_on_the_way(write, "work on a clone of the leaf."))
-    elif is_forward_step(record, write) and isinstance(getattr(write.site, "target", None), ast.Name):
+    elif is_forward_step(record, write) and isinstance(written_variable(write), ast.Name):
         # Only a local name is rebound, and the next call starts from the weights again.
         unsure = Unmet("the write may have been meant to change the weights")
         others = (p._replace(obligations=(unsure,)) for p in islice(rewrites(site), 1))
@@ -56,14 +57,20 @@ def _proposals(planner: Planner) -> Iterator[Proposal]:
 def _with_neighbours(record: Record, write: Write) -> Span:
     """The statement, and the writes to leaves that follow it at once."""
     source, statement = write.run.frame.source, write.run.node
-    alike = {w.run.node for w in record.writes if w.on_leaf and is_forbidden(w) and not is_differentiated(w)}
+    alike = {w.run.node for w in record.writes if is_refused_as(w, "leaf") and not is_differentiated(w)}
     following = takewhile(lambda node: node in alike and not hasattr(node, "body"), source.after(statement))
     return joined(source.span(statement), source.span([statement, *following][-1]))
+
+
+def _plan(planner: Planner) -> tuple[Iterable[Proposal], str]:
+    """Where the write is no update, the gate's own reason is the better advice."""
+    is_unclear = any(may_be_meant_to_last(planner.record, write) for write in planner.forbidden)
+    return _proposals(planner), ADVICE if is_unclear else ""
 
 
 RULE = Rule(
     "leaf-write",
     10,
-    lambda write, faults: is_forbidden(write) and write.on_leaf,
-    plan=lambda planner: (_proposals(planner), ADVICE),
+    lambda write, faults: is_refused_as(write, "leaf"),
+    plan=_plan,
 )

@@ -38,6 +38,14 @@ def spots(saved: Handle | None, write: Write) -> list[Spot]:
     ]
 
 
+def spots_below_view(write: Write) -> list[Spot]:
+    """For a refused write. Where the view was not seen, the clone nearest the write is the likeliest."""
+    down = route(None, write)[1]
+    down = [handle for handle in down if handle.view == "expanded" or write.handle.view != "expanded"]
+    view = write.refusal.view if write.refusal else None
+    return [Spot(handle) for handle in down if handle.time > view.time] if view else [*map(Spot, down[::-1])]
+
+
 def route(saved: Handle | None, write: Write) -> tuple[list[Handle], list[Handle]]:
     """The handles from the save up to where the two meet, and from there down to the write."""
     up: list[Handle] = []

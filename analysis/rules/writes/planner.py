@@ -14,7 +14,7 @@ from ...safety import gate
 from ...safety.obligations import Evidence, Proposal
 from ..rule_parts import rewrites
 from ..saved_copies import copying_saves
-from .clones import Spot, clone_at, route, spots
+from .clones import Spot, clone_at, spots, spots_below_view
 from .describing import describe, written_variable
 from .write_site import together
 
@@ -25,6 +25,7 @@ class Planner:
         self.study, self.record, self.evidence = study, study.record, evidence
         self.writes, self.faults = writes, faults
         self.forbidden = list(filter(is_forbidden, writes))
+        self.forbidden.sort(key=lambda write: not (write.refusal and write.refusal.certain))
         self.site = describe(self.record, writes, [*(fault.write for fault in faults), *self.forbidden])
 
     def proposals(self) -> Iterator[Proposal]:
@@ -49,7 +50,7 @@ class Planner:
     def _at_the_saves(self) -> Iterator[Proposal]:
         """A clone between each save and the write; every alias that the write must reach is kept."""
         routes = [spots(fault.save.handle, fault.write) for fault in self.faults]
-        routes += [[Spot(h) for h in route(None, write)[1] if h.piece] for write in self.forbidden]
+        routes += map(spots_below_view, self.forbidden)
         clones = [self._first_clone(own) for own in routes]
         if clones and all(clones):
             distinct = {clone: handle for handle, clone in filter(None, clones)}
@@ -57,10 +58,11 @@ class Planner:
             names = " and ".join(
                 name if count == 1 else f"{name} in {count} places" for name, count in Counter(quotes).items()
             )
-            yield together(distinct, f"clone {names}, so that the write misses what was saved.")
+            aim = "misses what was saved" if self.faults else "goes to a tensor of its own"
+            yield together(distinct, f"clone {names}, so that the write {aim}.")
 
     def clone_on_the_way(self, write: Write, summary: str) -> Iterator[Proposal]:
-        if found := self._first_clone(map(Spot, route(None, write)[1][::-1])):
+        if found := self._first_clone(spots_below_view(write)):
             yield found[1]._replace(summary=summary)
 
     def _first_clone(self, candidates: Iterable[Spot]) -> tuple[Handle, Proposal] | None:

@@ -23,8 +23,7 @@ def write_finding(study: Study, evidence: Evidence, writes: list[Write], faults:
     forbidden = planner.forbidden
     write = forbidden[0] if forbidden else faults[0].write if faults else writes[0]
     rule = next(rule for rule in all_rules() if rule.names_write(write, faults))
-    is_refused = not (write.handle.tensor.maybe_frozen or write.handle.may_be_copy)
-    is_certain = is_refused if forbidden else bool(faults and faults[0].certain)
+    is_certain = write.refusal.certain if forbidden and write.refusal else bool(faults and faults[0].certain)
     severity: Severity = "error" if is_certain else "warning" if faults or forbidden else "note"
     proposals, advice = rule.plan(planner) if rule.plan else (planner.proposals(), "")
     repairs, refusal = gate.judge(proposals, evidence)
@@ -60,13 +59,12 @@ def _story(record: Record, write: Write, fault: Fault | None) -> tuple[str, tupl
             related.append(wording.related("backward", fault.backward.run, fault.backward.site))
         return story, tuple(related)
     actor = wording.quote(write.run, write.run.node if write.kind == "indexed" else write.site)
-    if not is_forbidden(write):
+    if not (write.refusal and is_forbidden(write)):
         return (
             f"{actor} writes in place to a tensor in a graph; no backward in sight needs the old value.",
             (),
         )
-    target = "a leaf tensor that requires grad" if write.on_leaf else "an output of split, chunk or unbind"
-    return f"{actor} writes in place to {target}, which autograd refuses.", (written,)
+    return wording.refused(record, write, write.refusal), (written,)
 
 
 def _key(write: Write) -> str:

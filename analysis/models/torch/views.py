@@ -1,0 +1,189 @@
+"""Ops and subscripts whose result shares a tensor's storage, or may."""
+
+from __future__ import annotations
+
+import ast
+
+from ...engine import containers
+from ...engine.machine import Machine
+from ...record.graph import Handle
+from ...record.values import Choice, Const, Counter, External, Plain, Seq, Slice, Value, constant, is_number
+from .. import unseen
+from . import refusals, tensorhood, tensors
+from .ops.schema import Op, Saved
+
+REORDERS_AXES = {
+    "t",
+    "T",
+    "mT",
+    "H",
+    "mH",
+    "transpose",
+    "permute",
+    "swapaxes",
+    "swapdims",
+    "movedim",
+    "moveaxis",
+}
+COPIES_IF_REORDERED = {"reshape", "reshape_as", "contiguous", "flatten", "ravel", "Flatten"}
+EXPANDS = {"expand", "expand_as", "broadcast_to"}
+
+
+def of(m: Machine, op: Op, source: Value, bound: tensors.Bound, site: ast.AST) -> Value:
+    if not isinstance(source, Handle):
+        copied = op._replace(result="fresh", outputs="i", draws=False)
+        return tensors.apply(m, copied, dict(bound), site)
+    if op.name in (*tensors.FROM_DATA, "from_numpy") and not source.tensor.is_torch(m.path):
+        # It may share the memory of an array, which stays an array.
+        m.read(source)
+        made = m.fresh(source.tensor.node, source.tensor.grad, alias_of=source)
+        made.tensor.dtype = _converted_dtype(op, bound) or (
+            source.tensor.dtype if source.tensor.node else "other"
+        )
+        made.rank = made.tensor
+        return made
+    source.tensor.array_like |= op.name not in (
+        "to",
+        "cuda",
+        "cpu",
+        "split",
+        "Identity",
+        "type",
+        "float",
+        "half",
+    )
+    wanted = _converted_dtype(op, bound)
+    if wanted == "float" and source.tensor.dtype == "unseen":
+        source.tensor.dtype = None  # Most likely it was, and is returned as it is.
+    converts = wanted is not None and wanted != (source.tensor.dtype or "float")
+    is_scattered = source.strided or source.view == "expanded"
+    may_be_view = is_scattered and op.name == "reshape" and _may_stay_view(source, op, bound)
+    reordered = is_scattered and op.name in COPIES_IF_REORDERED and not may_be_view
+    if op.result == "maybe-view" and (converts or reordered or op.draws):
+        m.read(source)
+        node = (
+            tensors.record(m, op, {"input": [(0, source)]}, site)
+            if wanted in (None, "float", "other")
+            else None
+        )
+        copy = m.fresh(node, (node.needs_grad or None) if node else False, alias_of=source)
+        copy.tensor.dtype = wanted or source.tensor.dtype
+        tensorhood.derive(m, copy.tensor, [source.tensor])
+        copy.rank = source.rank if op.rank == "same" else tensors.rank_of(op, bound, {}) or copy.tensor
+        return copy
+    view = m.handle(source.tensor, source)
+    if op.rank != "same":
+        view.rank = tensors.rank_of(op, bound, {}) or object()
+    if op.name in REORDERS_AXES:
+        view.strided, view.rank = True, source.rank
+    view.may_be_copy |= may_be_view
+    if op.result != "maybe-view" and op.name != "Identity":
+        view.view = "expanded" if op.name in EXPANDS else source.view or "plain"
+    elif source.piece and op.name == "contiguous":
+        view.refusal = None  # It copies a piece, unless the split was along the first axis.
+    if op.result != "pieces":
+        return view
+    pieces = Seq(m.tick(), "pieces", [], vague=True)
+    for position in range(2):
+        pieces.entries.append((0, part := refusals.protected(m, view, "piece")))
+        part.piece = (pieces, position)
+    return pieces
+
+
+def _may_stay_view(source: Handle, op: Op, bound: tensors.Bound) -> bool:
+    """To keep or to split reordered axes needs no copy. Nor does any reshape after one that copied."""
+    rank = tensors.rank_of(op, bound, {})
+    return source.may_be_copy or (
+        isinstance(rank, int) and isinstance(source.rank, int) and rank >= source.rank
+    )
+
+
+def _converted_dtype(op: Op, bound: tensors.Bound) -> str | None:
+    given = bound.get("args")
+    for value in (bound.get("dtype"), *(v for _, v in (given.entries if isinstance(given, Seq) else ()))):
+        if dtype := tensors.named_dtype(value):
+            return dtype
+    return None if op.dtype == "same" else op.dtype
+
+
+def piece(m: Machine, pieces: Seq, position: int) -> Value:
+    first = pieces.entries[0][1]
+    assert isinstance(first, Handle) and first.parent
+    part = refusals.protected(m, first.parent, "piece")
+    part.piece = (pieces, position if isinstance(position, int) else -1)
+    return part
+
+
+def index_parts(m: Machine, index: Value) -> list[Value]:
+    """A tuple of unknown length gives a sample of its parts."""
+    if isinstance(index, Seq) and index.kind == "tuple":
+        parts = [part for _, part in containers.entries(m, index)]
+        if not index.vague or any(isinstance(part, Slice) for part in parts):
+            return parts
+    return [index]
+
+
+def _is_basic(part: Value) -> bool | None:
+    """Whether this part of an index gives a view."""
+    if isinstance(part, Choice):
+        answers = {_is_basic(option) for _, option in part.options}
+        return answers.pop() if len(answers) == 1 else None
+    if isinstance(part, Handle):
+        if part.rank == 0 and part.tensor.dtype == "int":
+            return True
+        return False if part.tensor.array_like and part.rank != 0 else None
+    if isinstance(part, Plain):
+        return None if part.kind == "other" else part.kind == "number"
+    return isinstance(part, Const | Slice | Counter | External)
+
+
+ADVANCED_INDEX = Op("indexing", ("input", "index"), (Saved("index"),), constants=("index",))
+
+
+def index(m: Machine, owner: Handle, at: Value, site: ast.AST) -> Value:
+    parts = index_parts(m, at)
+    owner.tensor.array_like |= (
+        len(parts) > 1 and any(isinstance(part, Slice) for part in parts) and bool(owner.tensor.node)
+    )
+    kinds = {_is_basic(part) for part in parts}
+    if kinds <= {True}:
+        view = m.handle(owner.tensor, owner)
+        view.view = owner.view or "plain"
+        if not all(isinstance(part, Slice) for part in parts):
+            view.rank = object() if isinstance(at, Seq) and at.vague else _indexed_rank(owner.rank, parts)
+        return view
+    m.read(owner)
+    m.read(at)
+    node = tensors.record(m, ADVANCED_INDEX, tensors.gather_operands(m, {"input": owner, "index": at}), site)
+    grad = (node.needs_grad or None) if node else False
+    result = m.fresh(node, grad, owner.tensor.array_like, alias_of=None if False in kinds else owner)
+    result.tensor.dtype, result.rank = owner.tensor.dtype, result.tensor
+    result.tensor.from_network = owner.tensor.from_network
+    result.tensor.torch_on, result.tensor.kin = (), (owner.tensor,)
+    return result
+
+
+def _indexed_rank(rank: object, parts: list[Value]) -> object:
+    if not isinstance(rank, int):
+        return object()
+    return rank - sum(map(is_number, parts)) + sum(constant(part, "?") is None for part in parts)
+
+
+def row(m: Machine, owner: Handle, position: int, unpacking: bool = False, selected: bool = False) -> Value:
+    """An item that iteration or unpacking takes from a tensor, or from something unknown."""
+    tensor = owner.tensor
+    if tensor.array_like:
+        part = refusals.protected(m, owner, "piece")
+        part.piece, part.rank = (owner, position), _indexed_rank(owner.rank, [Const(0)])
+        return part
+    m.read(owner)
+    if tensor.owner and not (tensor.from_network or unpacking):
+        return unseen.member(m, owner, f"[{position}]")  # A second loop over it meets the same items.
+    item = m.fresh(tensor.node, tensor.grad, array_like=False, alias_of=None if unpacking else owner)
+    item.parent, item.tensor.from_network, item.tensor.kin = owner, tensor.from_network, (tensor,)
+    item.tensor.dtype = tensor.dtype
+    if tensor.node and tensor.from_network and tensor.node.unseen and (unpacking or selected):
+        tensors.save(m, tensor.node, item, "output", certain=False)
+    if not tensor.node and not unpacking:
+        item.tensor.label = f"{tensor.label}[{position}]"
+    return item
