@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, replace
 from . import garbage
 from .entries import Entry, Start
 from .examiner import Examiner, Outcome, Query, Reply, Result, Task
-from .findings import Finding, Place
+from .findings import Candidate, Finding, Place
 from .other_callers import confirmed_everywhere
 from .project import Project
 from .scripts import looks_like_script
+from .symptom import Symptom
 from .unexamined import Unexamined
 from .workers import Workers
 
@@ -35,6 +36,8 @@ class Analysis:
     needless: list[Finding] = field(default_factory=list)
     # Where the analysis could not look, in the given files; sorted, and one for each place.
     unexamined: list[Unexamined] = field(default_factory=list)
+    # For a traceback; a place may occur more than once.
+    candidates: list[Candidate] = field(default_factory=list)
 
 
 def analyse(
@@ -71,6 +74,18 @@ class _Stages:
         self._perform([Task("script", path) for path in scripts])
         self._perform([Task("training", path, self._lines(path), own) for path, own in trainers])
         self._perform([Task("rest", path, self._lines(path), (), path in scripts) for path in paths])
+        if project.symptom:
+            self._follow(project.symptom)
+
+    def _follow(self, symptom: Symptom) -> None:
+        from .symptoms.starts import steered_starts
+
+        followed: set[tuple[str, int]] = set()
+        for entry, (path, line) in steered_starts(self._project, symptom).items():
+            if (path, line) not in followed:
+                self._total += 1
+                self._perform([Task("steered", entry.path, self._lines(path), ((entry.names, line),))])
+                followed.update(*(outcome.covered for outcome in self.done[-1][1].outcomes.values()))
 
     def _trainers(self) -> list[tuple[str, tuple[Start, ...]]]:
         from .trainers import training_routines
@@ -115,9 +130,11 @@ def _merge(project: Project, stages: _Stages, notes: bool) -> Analysis:
             analysis.crashes[task.path] = result.crash
         for entry, outcome in result.outcomes.items():
             analysis.flows.update((entry, *flow) for flow in outcome.flows)
+            analysis.candidates += outcome.candidates
             outcomes[entry] = outcome
-            note_places |= outcome.note_places
-            unexamined.update(outcome.unexamined)
+            if not entry.is_steered:
+                note_places |= outcome.note_places
+                unexamined.update(outcome.unexamined)
             for finding in outcome.findings:
                 start = finding.place.path, finding.place.line, finding.place.column
                 merged[start] = _graver(merged.get(start), finding)
@@ -148,6 +165,8 @@ def _graver(known: Finding | None, finding: Finding) -> Finding:
     best = min(
         known, finding, key=lambda f: (SEVERITIES.index(f.severity), not f.repairs and f.severity != "note")
     )
+    if known.fit or finding.fit:
+        best = replace(best, fit=max(filter(None, (known.fit, finding.fit))))
     if "note" in (known.severity, finding.severity):
         return best
     repairs = best.repairs

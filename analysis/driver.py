@@ -11,6 +11,7 @@ from . import conventions
 from .conventions import ACTS, RESETS
 from .engine import attributes, calls, classes, loops, scopes, statements
 from .engine.machine import Exhausted, Machine
+from .engine.outside import Outside
 from .entries import Entry, body_text
 from .handed_back import handed_back
 from .models import dispatch
@@ -39,12 +40,13 @@ def run_entry(
     entry: Entry,
     quick: bool = False,
     watched: Collection[tuple[str, int]] = (),
+    outside: Outside = dispatch,
 ) -> tuple[Record, bool]:
     """Also tells whether a quick run has passed over any call. No `watched` line is passed over."""
     budget = SCRIPT_BUDGET if not entry.names else TRAINING_BUDGET if entry.trains else FORWARD_BUDGET
     own = source.bindings(source.tree).get(entry.names[0], []) if entry.names else source.tree.body
     budget += BUDGET_PER_LINE * sum((node.end_lineno or 0) - node.lineno + 1 for node in own)
-    m = Machine(Record(project, entry.trains, is_open=bool(entry.names)), source, budget, dispatch)
+    m = Machine(Record(project, entry.trains, is_open=bool(entry.names)), source, budget, outside)
     m.quick, m.watched = quick, watched
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, RECURSION_LIMIT))
@@ -79,7 +81,7 @@ def _run_routine(m: Machine, source: Source, entry: Entry) -> None:
         found = classes.member(m, found, inner) if isinstance(found, Class) else None
     receiver: Value = NONE
     if isinstance(found, Class) and outer:
-        receiver = _construct(m, found, is_entry=name == "__init__")
+        receiver = construct(m, found, is_entry=name == "__init__")
         found = None if name == "__init__" else classes.member(m, found, name)
     if not isinstance(found, Function):
         return
@@ -92,7 +94,7 @@ def _run_routine(m: Machine, source: Source, entry: Entry) -> None:
             break
         starts.append(m.time)
         _call_others(m, receiver, found, ACTS if entry.trains else None)
-        results.append(_call_on(m, receiver, found))
+        results.append(call_on(m, receiver, found))
         _call_others(m, receiver, found, RESETS if entry.trains else None)
     m.gap("outside", found.node, receiver, *results, *m.modules.values())
     if not m.record.backwards:
@@ -104,7 +106,7 @@ def _run_routine(m: Machine, source: Source, entry: Entry) -> None:
         _hand_over(m, m.sequence([*results, *m.results, *kept]))
 
 
-def _construct(m: Machine, cls: Class, is_entry: bool) -> Value:
+def construct(m: Machine, cls: Class, is_entry: bool) -> Value:
     """If the work runs out here, the method is still run, on as much of the object as there is."""
     budget, state = m.budget, m.state()
     try:
@@ -139,10 +141,10 @@ def _call_others(m: Machine, receiver: Value, trainer: Function, pattern: re.Pat
         if pattern.match(name) and f"{name}(" not in own_text:
             method = classes.member(m, receiver.cls, name)
             if isinstance(method, Function) and not method.decorators & attributes.PROPERTIES:
-                _call_on(m, receiver, method)
+                call_on(m, receiver, method)
 
 
-def _call_on(m: Machine, receiver: Value, function: Function) -> Value:
+def call_on(m: Machine, receiver: Value, function: Function) -> Value:
     if function.inner:  # A wrapper may take its arguments by position only.
         function.inner.owner, function = function.owner, function.inner
     bound = receiver is not NONE and "staticmethod" not in function.decorators

@@ -27,6 +27,8 @@ class Entry(NamedTuple):
     # Empty for a script; otherwise a function, or a class and one of its methods.
     names: tuple[str, ...] = ()
     trains: bool = True
+    # It follows the frames of a traceback through calls that reading cannot follow.
+    is_steered: bool = False
 
 
 class Routine(NamedTuple):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from . import entries, garbage
 from .claim_sites import Site, claims_of, code_at, code_run_by
 from .entries import Entry, Start
-from .findings import Claim, Finding, Place
+from .findings import Candidate, Claim, Finding, Place
 from .memory import Question
 from .project import PARSE_ERRORS, Project
 from .scripts import Script, as_script
@@ -41,7 +41,7 @@ class Query(NamedTuple):
 class Task(NamedTuple):
     """The entries of one kind in one file."""
 
-    stage: Literal["script", "training", "rest"]
+    stage: Literal["script", "training", "rest", "steered"]
     path: str
     # The lines of this file's functions that earlier stages have dealt with.
     covered: frozenset[int] = frozenset()
@@ -64,6 +64,9 @@ class Outcome(NamedTuple):
     passed_over: frozenset[tuple[str, int, int]]
     # Likewise the code that built graphs in summarised calls, which matters only to a cut in the graph.
     summarised: frozenset[tuple[str, int, int]]
+    # For a traceback: lines to look at, and whether its frames told the run anything.
+    candidates: tuple[Candidate, ...] = ()
+    was_steered: bool = False
 
 
 class Result(NamedTuple):
@@ -139,6 +142,12 @@ class Examiner:
             outcomes[entry] = project.remembered((entry, self._notes), Outcome, lambda: self._run(entry))
             covered.update(outcomes[entry].covered)
 
+        if task.stage == "steered":
+            ((names, line),) = task.trainers
+            examine(steered := Entry(path, names, is_steered=True))
+            if line in task.covered and not outcomes[steered].was_steered:
+                del outcomes[steered]  # Another entry has seen the same, with the real arguments.
+            return ()
         script = Script(False)
         if task.stage != "training" and not task.was_tried_as_script:
             script = project.remembered(("script", path), Script, lambda: as_script(project, path))
@@ -155,7 +164,7 @@ class Examiner:
         from .rules.diagnosis import Diagnosis
 
         with self.project.watching() as questions:
-            for quick in (bool(entry.names), False):
+            for quick in (bool(entry.names) and not entry.is_steered, False):
                 record, cut_short = self._record(entry, quick)
                 diagnosis = Diagnosis(record, self._notes)
                 if not (cut_short and diagnosis.findings):
@@ -165,15 +174,19 @@ class Examiner:
                 watched |= cuts
                 record, cut_short = self._record(entry, False, watched)
                 diagnosis = Diagnosis(record, self._notes)
-        study = diagnosis.study
-        for claim in claims_of(diagnosis.findings):
+            study, findings, candidates = diagnosis.study, diagnosis.findings, tuple[Candidate, ...]()
+            if self.project.symptom:
+                from .symptoms.weighing import weigh
+
+                findings, candidates = weigh(study, findings, self.project.symptom, entry.is_steered)
+        for claim in claims_of(findings):
             self._claims.setdefault(code_at(self.project, claim), set()).add(claim)
         if not cut_short:
             self._kept[entry] = _Kept(study, questions, {})
             self._holding.append(entry)
         judged = any(backward.roots for backward in record.backwards) or bool(entry.names)
         return Outcome(
-            tuple(diagnosis.findings),
+            tuple(findings),
             frozenset(diagnosis.note_places),
             frozenset(study.passes.flows()),
             tuple(unexamined(study)),
@@ -182,6 +195,8 @@ class Examiner:
             - record.unfinished,
             frozenset((*stretch,) for code in {gap.passed_over for gap in record.gaps} for stretch in code),
             frozenset((*stretch,) for stretch in _summarised(record)),
+            candidates,
+            "steered" in record.traits,
         )
 
     def _record(
@@ -191,7 +206,12 @@ class Examiner:
 
         if garbage.unswept() > KEPT_EVENTS // self._shares:
             self._free_records()
-        record, cut_short = run_entry(self.project, self.project.parse(entry.path), entry, quick, watched)
+        if entry.is_steered:
+            from .symptoms.steering import run_steered
+
+            record, cut_short = run_steered(self.project, entry, watched), False
+        else:
+            record, cut_short = run_entry(self.project, self.project.parse(entry.path), entry, quick, watched)
         garbage.count(record.end)
         return record, cut_short
 

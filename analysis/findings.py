@@ -53,6 +53,22 @@ class Repair:
     claims: tuple[Claim, ...] = ()
 
 
+class Fit(NamedTuple):
+    """How well a finding agrees with a traceback."""
+
+    score: int
+    # What agrees, each as a noun phrase.
+    signs: tuple[str, ...]
+
+
+class Candidate(NamedTuple):
+    """A line that may be behind a traceback, though no fault was seen there."""
+
+    score: int
+    place: Place
+    reason: str
+
+
 @dataclass(frozen=True)
 class Finding:
     place: Place
@@ -72,6 +88,8 @@ class Finding:
     training_rank: int | None = None
     # It stands at the statement that keeps a graph, and not at the step.
     at_cause: bool = False
+    # None without a traceback, or where it is about something else.
+    fit: Fit | None = None
 
     @property
     def fix(self) -> Literal["safe", "unsafe"] | None:

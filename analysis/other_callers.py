@@ -75,7 +75,9 @@ def _queries(project: Project, claims: list[Claim], outcomes: Mapping[Entry, Out
             for claim in by_file.get(path, ())
             if first <= claim.span.line <= last and (code is outcome.passed_over or claim.kind == "gradient")
         }
-        if asked := tuple(sorted(shared | missed, key=order.__getitem__)):
+        # A stand-in has weights that no optimizer steps, so a run with one may seem not to fail.
+        wanted = (claim for claim in shared | missed if not (entry.is_steered and claim.kind == "fails"))
+        if asked := tuple(sorted(wanted, key=order.__getitem__)):
             queries.append(Query(entry, asked, frozenset(map(_line_of, missed))))
     return queries
 

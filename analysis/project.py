@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from .memory import Memory, Question, Remembered
 from .modules import ModuleFinder
 from .source import Source
+from .symptom import Symptom
 
 PARSE_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
 EVERY_FILE: Question = ("every file",)
@@ -65,6 +66,8 @@ class Project:
         self.root = root
         self.read = read
         self.memory = memory or Memory()
+        # What a traceback says. It is set before any analysis, and a memory serves only one.
+        self.symptom: Symptom | None = None
         self._name_line = name_line
         self._given = dict(texts)
         # The questions of each computation under way, the innermost last.
@@ -82,6 +85,7 @@ class Project:
         """The same project after an edit. Files that did not change are not parsed again."""
         project = Project(self.root, {**self._given, **changed}, self.read, self._name_line, self.memory)
         project._parsed, project._digests, project._needed = self._parsed, self._digests, self._needed
+        project.symptom = self.symptom
         return project
 
     def text(self, path: str) -> str | None:

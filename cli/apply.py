@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from itertools import pairwise
 from typing import Annotated, Any
 
 import typer
@@ -19,7 +20,8 @@ class ApplyCommand(TyperCommand):
     """An editor replaces its buffer with our output, so even a mistyped option hands the buffer back."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        is_filter = STDIN in args and "--diff" not in args and "--help" not in args
+        paths = [arg for before, arg in pairwise(["", *args]) if before != "--traceback"]
+        is_filter = STDIN in paths and "--diff" not in args and "--help" not in args
         try:
             return super().parse_args(ctx, args)
         except Exception:
@@ -31,6 +33,7 @@ class ApplyCommand(TyperCommand):
 def apply(
     paths: options.Paths = None,
     diff: options.Diff = False,
+    traceback: options.Traceback = None,
     notes: options.Notes = None,
     unsafe: options.Unsafe = None,
     interactive: Annotated[bool, typer.Option("--interactive", help="Ask before each repair.")] = False,
@@ -49,4 +52,6 @@ def apply(
             select=select, ignore=ignore, exclude=exclude, notes=notes, unsafe=unsafe, jobs=jobs, cache=cache
         )
 
-    raise typer.Exit(run_apply(Inputs(paths, stdin_filename), diff, override, verbose, interactive))
+    raise typer.Exit(
+        run_apply(Inputs(paths, stdin_filename, traceback), diff, override, verbose, interactive)
+    )

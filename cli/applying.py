@@ -11,10 +11,11 @@ from ..workspace.errors import SettingsError
 from ..workspace.loading import Workspace
 from ..workspace.reports import Report
 from ..workspace.settings import Settings
+from .answers import print_unmatched
 from .diffs import print_patch
 from .formats import Format, print_findings
 from .guard import guarded
-from .inputs import Inputs
+from .inputs import STDIN, Inputs
 from .progress import progress_bar
 from .streams import write_bytes
 from .summary import exit_status, print_apply_summary, print_failures, print_repairs, print_unexamined
@@ -30,9 +31,10 @@ def run_apply(
     with guarded(inputs.subject):
         buffer = sys.stdin.buffer.read() if inputs.from_stdin else b""
         try:
-            if interactive and inputs.from_stdin:
+            if interactive and (inputs.from_stdin or inputs.traceback == STDIN):
+                taken = "path" if inputs.from_stdin else "traceback"
                 raise SettingsError(
-                    "--interactive reads answers from standard input, so the path cannot be -"
+                    f"--interactive reads answers from standard input, so the {taken} cannot be -"
                 )
             settings = override(inputs.settings())
             workspace = inputs.load(settings, buffer)
@@ -49,6 +51,7 @@ def run_apply(
             runs.write_changes(report)
         print_findings(report, Format.text, sys.stderr)
         print_repairs(report)
+        print_unmatched(report, sys.stderr)
         print_failures(report)
         if verbose:
             print_unexamined(report)

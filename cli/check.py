@@ -15,6 +15,7 @@ from .inputs import Inputs
 
 def check(
     paths: options.Paths = None,
+    traceback: options.Traceback = None,
     notes: options.Notes = None,
     output_format: options.OutputFormat = Format.text,
     absolute: Annotated[
@@ -36,4 +37,5 @@ def check(
             select=select, ignore=ignore, exclude=exclude, notes=notes, jobs=jobs, cache=cache
         )
 
-    raise typer.Exit(run_check(Inputs(paths, stdin_filename), output_format, absolute, override, verbose))
+    inputs = Inputs(paths, stdin_filename, traceback)
+    raise typer.Exit(run_check(inputs, output_format, absolute, override, verbose))

@@ -9,6 +9,7 @@ from ..workspace import runs
 from ..workspace.cache import cached
 from ..workspace.errors import SettingsError
 from ..workspace.settings import Settings
+from .answers import print_unmatched
 from .formats import Format, print_findings
 from .guard import guarded
 from .inputs import Inputs
@@ -30,6 +31,7 @@ def run_check(
         workspace = inputs.load(settings, sys.stdin.buffer.read() if inputs.from_stdin else b"")
         with cached(workspace, inputs.real_paths), progress_bar("Checking") as progress:
             report = runs.check(workspace, progress)
+        print_unmatched(report, sys.stdout if output_format is Format.text else sys.stderr)
         print_findings(report, output_format, sys.stdout, absolute=absolute)
         print_failures(report)
         if verbose:

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..analysis.rules import RULES, page_path
 from ..workspace.errors import SettingsError
 from ..workspace.settings import suggest
+from .answers import paragraph, pointer
 from .guard import guarded
-from .streams import Styled, write_styled
+from .inputs import STDIN
+from .streams import Styled, write_styled, write_text
 
+if TYPE_CHECKING:
+    from ..workspace.tracebacks.meanings import Meaning
+
+FIND_IT = "To find the line, save the whole traceback and run `inplacefix check --traceback FILE`."
 # By how a line of a page starts. Pages have no bullet lists, so only an example's lines start with a sign.
 LINE_STYLES = {"#": "bold", "+": "green", "-": "red", "```": "dim"}
 
@@ -42,10 +49,37 @@ def _styled(text: str) -> Styled:
 
 
 def explain(
-    rule: Annotated[
-        str | None, typer.Argument(metavar="[RULE]", help="A rule, as a finding names it.")
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[RULE | MESSAGE | OP]",
+            help="A rule, as a finding names it; torch's error message, or - to read it from standard input; "
+            "or the op that the message names, such as ReluBackward0.",
+        ),
     ] = None,
 ) -> None:
-    """Explain a rule and its repair, or list the rules."""
+    """Explain a rule, an error message or an op, or list the rules."""
     with guarded("the rule pages"):
-        write_styled(_listing() if rule is None else _styled(page(rule)), sys.stdout)
+        subject = " ".join(words or ())
+        if not words:
+            write_styled(_listing(), sys.stdout)
+        elif subject not in RULES and (meaning := _meaning(subject)):
+            write_text(
+                f"{paragraph(meaning.text)}\n{paragraph(f'{pointer(meaning.rules)} {FIND_IT}')}", sys.stdout
+            )
+        else:
+            write_styled(_styled(page(subject)), sys.stdout)
+
+
+def _meaning(subject: str) -> Meaning | None:
+    from ..workspace.tracebacks import logs, meanings, reading
+
+    if subject == STDIN:
+        return meanings.meaning_of(reading.read_stream(sys.stdin.buffer, "standard input").message)
+    if error := logs.error_in(subject):
+        return meanings.meaning_of(error.message)
+    named = re.search(r"\boutput \d+ of ([\w:]+)", subject, re.IGNORECASE)
+    meaning = meanings.meaning_of_node(named[1] if named else subject.strip(" ,.`'\""))
+    if meaning is None and len(subject.split()) > 3:
+        raise SettingsError(reading.NO_ERROR.format("the text"))
+    return meaning

@@ -74,7 +74,16 @@ def _json(report: Report) -> dict[str, Any]:
     unexamined = [
         {**place(one.location), "kind": one.kind, "reason": one.reason} for one in report.unexamined
     ]
-    return {"findings": findings, "skipped": skipped, "unexamined": unexamined}
+    document: dict[str, Any] = {"findings": findings, "skipped": skipped, "unexamined": unexamined}
+    if answer := report.traceback:
+        document["traceback"] = {
+            "kind": answer.kind,
+            "matches": sum(finding.matches for finding in report.findings),
+            "meaning": answer.meaning,
+            "candidates": [{**place(location), "reason": reason} for location, reason in answer.candidates],
+            "command": answer.command,
+        }
+    return document
 
 
 def _in_notebook(location: Location) -> str:

@@ -12,7 +12,7 @@ from .streams import Styled, printable
 ROLE_LABELS = {"saved": "saved here", "written": "overwritten here", "backward": "needed by this backward"}
 _SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 _PATCH_STYLES = (("--- ", "bold"), ("+++ ", "bold"), ("@@", "cyan"), ("-", "red"), ("+", "green"))
-_MESSAGE_WIDTH = 100
+MESSAGE_WIDTH = 100
 _CODE_WIDTH = 160
 
 
@@ -50,7 +50,7 @@ def frame(finding: Diagnostic) -> Styled:
         yield f"{' ' * start}{sign * length} {label}".rstrip() + "\n", mark_style
     for paragraph in finding.message.split("\n"):
         lines = textwrap.wrap(
-            printable(paragraph), _MESSAGE_WIDTH, break_long_words=False, break_on_hyphens=False
+            printable(paragraph), MESSAGE_WIDTH, break_long_words=False, break_on_hyphens=False
         )
         yield "".join(f"  {text}\n" for text in lines), ""
     yield "\n", ""

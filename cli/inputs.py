@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 
 from ..workspace.errors import SettingsError
 from ..workspace.loading import Workspace, load_buffer, load_paths
@@ -16,10 +17,13 @@ _UNNAMED_BUFFER = "stdin.py"
 class Inputs:
     """Paths, or standard input under a name."""
 
-    def __init__(self, paths: list[str] | None, stdin_filename: str | None) -> None:
+    def __init__(
+        self, paths: list[str] | None, stdin_filename: str | None, traceback: str | None = None
+    ) -> None:
         self.paths = paths or [os.curdir]
         self.from_stdin = STDIN in self.paths
         self._stdin_filename = stdin_filename
+        self.traceback = traceback
         self.subject = stdin_filename or " ".join(self.paths)
         self.buffer_path = os.path.realpath(stdin_filename or _UNNAMED_BUFFER)
 
@@ -32,10 +36,22 @@ class Inputs:
             raise SettingsError("- stands for standard input and cannot be combined with other paths")
         if self._stdin_filename and not self.from_stdin:
             raise SettingsError("--stdin-filename names standard input, so the path must be -")
+        if self.from_stdin and self.traceback == STDIN:
+            raise SettingsError("standard input cannot hold both the source and the traceback")
         paths = [self.buffer_path] if self.from_stdin else filter(os.path.exists, self.paths)
         return load_settings(common_folder(paths))
 
     def load(self, settings: Settings, buffer: bytes) -> Workspace:
-        if self.from_stdin:
-            return load_buffer(self.buffer_path, buffer, settings)
-        return load_paths(self.paths, settings)
+        error = None
+        if self.traceback is not None:
+            from ..workspace.tracebacks.reading import read_file, read_stream
+
+            is_piped = self.traceback == STDIN
+            error = read_stream(sys.stdin.buffer, "standard input") if is_piped else read_file(self.traceback)
+        workspace = (
+            load_buffer(self.buffer_path, buffer, settings)
+            if self.from_stdin
+            else load_paths(self.paths, settings)
+        )
+        workspace.error = error
+        return workspace

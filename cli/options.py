@@ -36,6 +36,12 @@ StdinFilename = Annotated[
 Jobs = Annotated[
     int | None, typer.Option("--jobs", metavar="N", min=1, help="Processes (default: the cores, up to 4).")
 ]
+Traceback = Annotated[
+    str | None,
+    typer.Option(
+        "--traceback", metavar="FILE", help="The error that the program raised; - for standard input."
+    ),
+]
 Verbose = Annotated[bool, typer.Option("--verbose", help="List the places that could not be examined.")]
 Cache = Annotated[
     bool | None, typer.Option("--cache/--no-cache", help="Reuse results of earlier commands (default: on).")

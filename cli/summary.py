@@ -8,6 +8,7 @@ from collections import Counter
 
 from ..workspace.paths import display_path
 from ..workspace.reports import Diagnostic, Report
+from .answers import summary_of
 from .frames import cell_prefix, position
 from .streams import printable, say
 
@@ -19,8 +20,10 @@ DEBUG_VARIABLE = "INPLACEFIX_DEBUG"
 def exit_status(report: Report, *, repairing: bool) -> int:
     if report.skipped or report.crashes:
         return FAILED
+    if report.traceback and not report.traceback.is_matched:
+        return 1
     counted = ("error",) if repairing else ("error", "warning")
-    return int(any(finding.severity in counted for finding in report.findings))
+    return int(any(finding.severity in counted or finding.matches for finding in report.findings))
 
 
 def print_failures(report: Report) -> None:
@@ -43,10 +46,12 @@ def print_internal_error(name: str, trace: str) -> None:
 
 def print_repairs(report: Report) -> None:
     for repaired in sorted(
-        report.repaired, key=lambda one: (one.location.path, one.location.cell, one.location.line)
+        report.repaired,
+        key=lambda one: (not one.matches, one.location.path, one.location.cell, one.location.line),
     ):
         location = repaired.location
-        say(f"{position(location)}: {repaired.rule} {cell_prefix(location)}{repaired.summary}", "green")
+        summary = repaired.summary + " This is the fault that matches the traceback." * repaired.matches
+        say(f"{position(location)}: {repaired.rule} {cell_prefix(location)}{summary}", "green")
 
 
 def print_unexamined(report: Report) -> None:
@@ -55,9 +60,8 @@ def print_unexamined(report: Report) -> None:
 
 
 def print_check_summary(report: Report, *, verbose: bool = False) -> None:
-    parts = [
-        f"Checked {_count(report.file_count, 'file')}: {_by_severity(report.findings) or 'no findings'}."
-    ]
+    found = _by_severity(report.findings) or ("" if report.traceback else "no findings")
+    parts = [f"Checked {_count(report.file_count, 'file')}{': ' * bool(found)}{found}."]
     fixes = Counter(finding.fix for finding in report.findings)
     if fixes["safe"]:
         parts.append(f"{fixes['safe']} can be repaired by `inplacefix apply`.")
@@ -84,7 +88,7 @@ def print_apply_summary(report: Report, *, written: bool, unsafe: bool, verbose:
 
 
 def _remarks(report: Report, verbose: bool) -> list[str]:
-    remarks = []
+    remarks = summary_of(report)
     if report.hidden_notes:
         remarks.append(f"{_count(report.hidden_notes, 'harmless note')} not shown (--all).")
     if failed := len(report.skipped.keys() | report.crashes.keys()):

@@ -32,7 +32,9 @@ ANALYSIS_FOLDER = os.path.dirname(_memory_module.__file__)
 @contextmanager
 def cached(workspace: Workspace, given: Sequence[str]) -> Iterator[None]:
     """Inside, the workspace has the results of the last command on the `given` paths."""
-    folder = cache_folder() if workspace.settings.cache and workspace.sources else None
+    # With a traceback, every result depends on where its frames lie.
+    is_wanted = workspace.settings.cache and workspace.sources and not workspace.error
+    folder = cache_folder() if is_wanted else None
     if folder is None or (tool := _tool_digest()) is None:
         yield
         return

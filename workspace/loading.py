@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from ..analysis.findings import Finding, Place
 from ..analysis.memory import Memory
@@ -15,6 +16,9 @@ from .reports import Diagnostic, Location
 from .settings import Settings
 from .sources import SourceFile, decode, read_source
 from .suppression import is_suppressed
+
+if TYPE_CHECKING:
+    from .tracebacks.logs import LoggedError
 
 
 class Workspace:
@@ -29,6 +33,8 @@ class Workspace:
         self.skipped: dict[str, str] = {}
         # The results that its projects may reuse.
         self.memory: Memory | None = None
+        # The traceback that the user gave, if any.
+        self.error: LoggedError | None = None
         self._reader = reader
         self._neighbours: dict[str, SourceFile | None] = {}
 
@@ -41,7 +47,12 @@ class Workspace:
 
     def project(self) -> Project:
         texts = {path: source.text for path, source in self.sources.items()}
-        return Project(self.root, texts, self._read, self._name_line, self.memory)
+        project = Project(self.root, texts, self._read, self._name_line, self.memory)
+        if self.error:
+            from .tracebacks.locating import symptom_of
+
+            project.symptom = symptom_of(self.error, self.source, project)
+        return project
 
     def source(self, path: str) -> SourceFile | None:
         """Any file that can be read, given or not."""

@@ -6,6 +6,7 @@ import re
 import sys
 
 from .sources import SourceFile
+from .tracebacks.reading import IS_TRACEBACK, is_traceback
 
 _DEFINITION = r"^\s*(?:(?:async\s+)?def|class|type)\s+\w+\s*\["
 # Newest first, so that a line gets the highest version it needs.
@@ -41,6 +42,8 @@ def explain_parse_failure(source: SourceFile, error: Exception) -> str:
         return source.nesting_problem
     if isinstance(error, (RecursionError, MemoryError)):
         return "nested too deeply for Python's parser"
+    if is_traceback(source.text):
+        return IS_TRACEBACK
     if not isinstance(error, SyntaxError) or not error.lineno:
         return f"cannot be parsed: {error}"
     where = source.name_line(error.lineno)

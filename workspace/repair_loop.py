@@ -37,6 +37,8 @@ class Outcome:
     changed: dict[str, str] = field(default_factory=dict)
     # Places refer to the texts as they were given.
     repaired: list[tuple[Finding, Repair]] = field(default_factory=list)
+    # The wanted findings before any repair.
+    first: list[Finding] = field(default_factory=list)
 
 
 def repair(
@@ -66,7 +68,7 @@ def repair(
         loop.project, loop.analysis = loop.without_needless_retains(loop.project, loop.analysis, needless)
     left = replace(loop.analysis, findings=[loop.as_left(finding) for finding in loop.open_findings()])
     changed = {path: text for path, text in loop.project.texts.items() if text != project.texts[path]}
-    return Outcome(loop.project, left, changed, credit(project, first, left.findings, loop.kept))
+    return Outcome(loop.project, left, changed, credit(project, first, left.findings, loop.kept), first)
 
 
 def _faults(findings: Iterable[Finding]) -> Counter[str]:

@@ -33,6 +33,8 @@ class Diagnostic(NamedTuple):
     message: str
     fix: Literal["safe", "unsafe"] | None
     related: tuple[tuple[Role, Location], ...] = ()
+    # It is among those that fit a given traceback best.
+    matches: bool = False
 
     def seen_from(self, path: str) -> Diagnostic:
         """A write in an imported file, moved to where it concerns the file at `path`."""
@@ -66,6 +68,21 @@ class Repaired(NamedTuple):
     summary: str
     # The files that the repair edits.
     paths: frozenset[str]
+    matches: bool = False
+
+
+class Answer(NamedTuple):
+    """What became of a traceback."""
+
+    kind: str
+    is_matched: bool
+    # Some of its frames lie in the project.
+    is_located: bool
+    meaning: str
+    rules: tuple[str, ...]
+    # Where no finding matches: the lines to look at, each with the reason.
+    candidates: tuple[tuple[Location, str], ...]
+    command: str | None
 
 
 @dataclass
@@ -83,6 +100,7 @@ class Report:
     repaired: list[Repaired] = field(default_factory=list)
     changes: dict[str, Change] = field(default_factory=dict)
     unexamined: list[Unexamined] = field(default_factory=list)
+    traceback: Answer | None = None
 
     def linked_paths(self, path: str) -> set[str]:
         """The files that must change together with `path`, since repairs span them."""

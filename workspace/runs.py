@@ -36,6 +36,10 @@ def find(
     ]
     report.findings = [workspace.describe(finding) for finding in findings]
     report.unexamined = _unexamined(workspace, analysis, {})
+    if project.symptom:
+        from .tracebacks.answers import answer
+
+        findings = answer(report, workspace, project, findings, findings, analysis.candidates, {})
     return report, findings
 
 
@@ -103,6 +107,11 @@ def report_outcome(workspace: Workspace, outcome: Outcome) -> Report:
             report.crashes[path], failures[path] = traceback.format_exc(), "internal error"
     report.findings = [workspace.describe(finding, edited) for finding in outcome.left.findings]
     report.unexamined = _unexamined(workspace, outcome.left, edited)
+    if outcome.project.symptom:
+        from .tracebacks.answers import answer
+
+        left = outcome.left
+        answer(report, workspace, outcome.project, outcome.first, left.findings, left.candidates, edited)
     for path, reason in failures.items():
         report.withdraw(path, reason)
     return report

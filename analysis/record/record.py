@@ -13,7 +13,7 @@ from .gaps import Gap
 from .graph import Access, Backward, Discard, Effect, Handle, NetworkCall, Step, Tensor, Write
 from .values import Const, Instance, Run
 
-Trait = Literal["uses-devices", "keeps-zero-gradients", "replays-forward"]
+Trait = Literal["uses-devices", "keeps-zero-gradients", "replays-forward", "steered"]
 
 
 @dataclass(frozen=True, eq=False)

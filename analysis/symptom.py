@@ -1,0 +1,92 @@
+"""What a traceback says: torch's message, and the statements of the project that its frames name."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from .source import SCOPES, Source, inner_statements
+
+# modified: a saved tensor was written to. freed: a second backward. The others are writes that torch refuses:
+# to a leaf or its view, to an output of split, of a backward hook or of a custom Function, or to a view from
+# under no_grad.
+Kind = Literal["modified", "freed", "leaf", "split", "hook", "function", "no-grad-view"]
+
+
+class Message(NamedTuple):
+    kind: Kind
+    # Torch 1.0 gives none of these, and only "modified" has more than the op.
+    op: str = ""
+    tensor_type: str = ""
+    shape: tuple[int, ...] | None = None
+    version: int | None = None
+    expected: int | None = None
+    # The op whose backward failed, as anomaly mode names it.
+    failed_op: str = ""
+    # Torch raised at a later use of the tensor, and not at the write.
+    is_late: bool = False
+
+    @property
+    def is_refusal(self) -> bool:
+        return self.kind not in ("modified", "freed")
+
+
+class Mark(NamedTuple):
+    """A frame in the project. It names its statement without a line, so that it outlasts repairs."""
+
+    path: str
+    # The classes and functions around the statement.
+    names: tuple[str, ...]
+    fingerprint: str
+    occurrence: int
+    # The frame before it called it with nothing but torch's own machinery in between.
+    is_direct: bool = True
+
+    @classmethod
+    def of(cls, source: Source, statement: ast.stmt, is_direct: bool) -> Mark:
+        scopes = (scope for scope in source.ancestors(statement) if isinstance(scope, SCOPES))
+        names = tuple(getattr(scope, "name", "") for scope in scopes)[::-1]
+        fingerprint = _fingerprint(source, statement)
+        alike = _alike(source, names, fingerprint)
+        return cls(source.path, names, fingerprint, alike.index(statement), is_direct)
+
+    def statement(self, source: Source) -> ast.stmt | None:
+        """None once a repair has rewritten it."""
+        if self not in source.memo:
+            alike = _alike(source, self.names, self.fingerprint)
+            source.memo[self] = alike[min(self.occurrence, len(alike) - 1)] if alike else None
+        found: ast.stmt | None = source.memo[self]
+        return found
+
+
+class Symptom(NamedTuple):
+    message: Message
+    # Outermost first: down to the statement that raised, and in anomaly mode down to the op that saved.
+    failing: tuple[Mark, ...] = ()
+    forward: tuple[Mark, ...] = ()
+    # No code but torch's own ran below the last frame of `failing`.
+    ends_in_project: bool = True
+
+
+def statements_in(scope: ast.AST) -> Iterator[ast.stmt]:
+    """Those that run in its own frame, in the order of their lines."""
+    pending = inner_statements(scope)[::-1]
+    while pending:
+        statement = pending.pop()
+        yield statement
+        if not isinstance(statement, SCOPES):
+            pending += sorted(inner_statements(statement), key=lambda inner: -inner.lineno)
+
+
+def _alike(source: Source, names: tuple[str, ...], fingerprint: str) -> list[ast.stmt]:
+    scopes: list[ast.AST] = [source.tree]
+    for name in names:
+        scopes = [s for scope in scopes for s in statements_in(scope) if getattr(s, "name", None) == name]
+    return [s for scope in scopes for s in statements_in(scope) if _fingerprint(source, s) == fingerprint]
+
+
+def _fingerprint(source: Source, statement: ast.stmt) -> str:
+    if inner_statements(statement):
+        return source.lines[statement.lineno - 1].strip()
+    return source.fingerprint(statement)

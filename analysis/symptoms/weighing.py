@@ -1,0 +1,53 @@
+"""Weighs what one run found against a traceback."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ..findings import Candidate, Finding, Fit, Place
+from ..record import wording
+from ..record.faults import Fault, Freed, is_forbidden, update_of
+from ..record.study import Study
+from ..symptom import Symptom
+from .candidates import candidates_in
+from .clues import Clues
+from .fitting import fit_of, fit_of_refused
+
+
+def weigh(
+    study: Study, findings: list[Finding], symptom: Symptom, is_steered: bool
+) -> tuple[list[Finding], tuple[Candidate, ...]]:
+    """A steered run rests on stand-ins, so of its findings only those count that the traceback bears out."""
+    clues = Clues(study.record.project, symptom)
+    fits: dict[tuple[Place | None, Place | None], Fit] = {}
+    for key, fit in _fits(study, clues) if findings else ():
+        fits[key] = max(fit, fits.get(key, fit))
+    weighed = [replace(finding, fit=fits.get(_key(finding))) for finding in findings]
+    kept = [f for f in weighed if f.fit or not is_steered or f.rule == "needless-retain-graph"]
+    return kept, candidates_in(study, clues)
+
+
+def _key(finding: Finding) -> tuple[Place | None, Place | None]:
+    """The places of its write and of its backward, where the finding is about just one."""
+    if finding.training_rank is None:
+        return (None if finding.severity == "note" else finding.place), None
+    places = {related.role: related.place for related in finding.related}
+    return (None if finding.at_cause else places.get("written")), places.get("backward")
+
+
+def _fits(study: Study, clues: Clues) -> Iterator[tuple[tuple[Place | None, Place | None], Fit]]:
+    for write in filter(is_forbidden, study.record.writes):
+        if fit := fit_of_refused(clues, write):
+            yield (wording.write_place(write), None), fit
+    stale = set(study.stale)
+    faults: list[Fault | Freed] = [fault for fault in study.spoiled if not fault.hits_weights]
+    for fault in (*faults, *study.stale):
+        if not (fit := fit_of(clues, fault)):
+            continue
+        if isinstance(fault, Fault) and fault not in stale:
+            yield (wording.write_place(fault.write), None), fit
+        else:
+            update, backward = update_of(fault), wording.place(fault.backward.run, fault.backward.site)
+            yield (wording.place(update.run, update.site), backward), fit
+            yield (None, backward), fit

@@ -1,0 +1,101 @@
+"""Answers a traceback: with the findings that fit it best, or else with the lines to look at."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from ...analysis.findings import Candidate, Finding, Place
+from ...analysis.project import Project
+from ...analysis.symptom import Symptom
+from ...analysis.symptoms.candidates import candidates_by_text
+from ...analysis.symptoms.clues import Clues
+from ..loading import Workspace
+from ..paths import display_path, is_package
+from ..reports import Answer, Report
+from ..sources import SourceFile, is_notebook
+from .meanings import meaning_of
+
+MOST_CANDIDATES = 6
+# From here on, more than a single sign agrees.
+CONVINCING = 5
+
+
+def answer(
+    report: Report,
+    workspace: Workspace,
+    project: Project,
+    first: Sequence[Finding],
+    left: Sequence[Finding],
+    candidates: Iterable[Candidate],
+    edited: Mapping[str, SourceFile],
+) -> list[Finding]:
+    """Words the report's findings anew, and returns them in that order: those that match come first.
+
+    `first` were found before any repair, and `left` and `candidates` in the `project` as it is now.
+    """
+    symptom = project.symptom
+    assert symptom
+    best = max((finding.fit.score for finding in first if finding.fit), default=None)
+    matched = [finding for finding in first if finding.fit and finding.fit.score == best]
+    faults = {fault for finding in matched for fault in finding.faults}
+    # A repair may take a frame's statement away, and then other findings fit better than they did.
+    standing = [f for f in left if f.fit and (f in matched or (first is not left and f.faults & faults))]
+    others = [finding for finding in left if finding not in standing]
+    report.findings = [
+        *(workspace.describe(_as_match(finding), edited)._replace(matches=True) for finding in standing),
+        *(workspace.describe(finding, edited) for finding in others),
+    ]
+    places = {workspace.locate(finding.place) for finding in matched}
+    report.repaired = [one._replace(matches=one.location in places) for one in report.repaired]
+    lines = [] if matched else _best([*candidates, *candidates_by_text(Clues(project, symptom))], others)
+    meaning = meaning_of(symptom.message)
+    report.traceback = Answer(
+        symptom.message.kind,
+        bool(matched),
+        bool(symptom.failing or symptom.forward),
+        meaning.text,
+        meaning.rules,
+        tuple((workspace.locate(one.place, edited.get(one.place.path)), one.reason) for one in lines),
+        _trace_command(symptom, project),
+    )
+    return [*standing, *others]
+
+
+def _as_match(finding: Finding) -> Finding:
+    assert finding.fit
+    *most, last = finding.fit.signs or ["the kind of error, which is all that it tells"]
+    signs = f"{', '.join(most)} and {last}" if most else last
+    severity = "error" if finding.fit.score >= CONVINCING else finding.severity
+    return replace(finding, severity=severity, story=f"{finding.story} It matches the traceback in {signs}.")
+
+
+def _best(candidates: list[Candidate], findings: list[Finding]) -> list[Candidate]:
+    by_line: dict[tuple[str, int], Candidate] = {}
+    faulty: set[Place] = {finding.place for finding in findings if finding.severity != "note"}
+    for one in sorted(candidates, key=lambda one: (-one.score - 2 * (one.place in faulty), one.place)):
+        if one.score > 0:
+            by_line.setdefault((one.place.path, one.place.line), one)
+    return list(by_line.values())[:MOST_CANDIDATES]
+
+
+def _trace_command(symptom: Symptom, project: Project) -> str | None:
+    """None for a notebook, which `trace` cannot run."""
+    tops = [mark.path for mark in (*symptom.failing, *symptom.forward) if not mark.names]
+    scripts = tops[:1] or [path for path, text in project.texts.items() if "__main__" in text]
+    scripts = scripts or list(project.texts)
+    if len(scripts) != 1:
+        return "inplacefix trace SCRIPT"
+    script = scripts[0]
+    if is_notebook(script):
+        return None
+    folder, module = os.path.dirname(script), os.path.basename(script).removesuffix(".py")
+    if "\nfrom ." in f"\n{project.text(script)}" and is_package(folder):  # It runs only as a module.
+        while is_package(folder):
+            folder, package = os.path.split(folder)
+            module = f"{package}.{module}"
+        move = "" if folder == os.getcwd() else f"cd {shlex.quote(display_path(folder))} && "
+        return f"{move}inplacefix trace -m {shlex.quote(module.removesuffix('.__main__'))}"
+    return f"inplacefix trace {shlex.quote(display_path(script))}"

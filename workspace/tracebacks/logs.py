@@ -1,0 +1,165 @@
+"""Picks one error out of a log, with its frames, however the log was printed or pasted."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from ...analysis.symptom import Message
+from .messages import messages_in
+
+# How far from the message its frames may stand, in characters.
+REACH = 300_000
+MOST_MESSAGES = 200
+MOST_FRAMES = 200
+
+# Pasting often loses the escape character, or spells it out.
+_COLOUR = re.compile(
+    r"(?:\x1b|\\u001b|\\x1b|\\033|\^\[|␛|\ufffd)\[[0-9;?]{0,40}[A-Za-z]"
+    r"|\[[0-9;]{1,20}m|\x1b\]8;[^\x1b\n]{0,500}\x1b\\"
+)
+_RANK = re.compile(r"\[(?:rank|default)\d+\]")
+_HEADER = re.compile(r"Traceback \(most recent call last\)")
+_FORWARD_HEADER = re.compile(
+    r"(?:Error detected in ([\w:]{1,200})\.\s{1,20})?Traceback of forward call that caused the error"
+)
+_INDUCED = re.compile(r"Previous calculation was induced by .{0,300}?previous calculation", re.DOTALL)
+_FORWARD_END = re.compile(
+    r"Traceback \(most|Traceback of|Previous calculation|\(Triggered internally|\((?:function _?)?print_stack"
+    r"|\b\w*Error: "
+)
+_NAME = r"(?P<function>[\w.]{1,200}|<[^<>\n]{1,40}>)"
+_PATH = r"(?P<path>[^\s│\"'](?:[^\n│\"]{0,300}?)\.py)"
+# Each gives a path, and may give a line and a function. The code follows it.
+_LAYOUTS = [
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        # Python
+        rf"File [\"“](?P<path>[^\"”\n]{{1,500}})[\"”],\s{{1,9}}"
+        rf"line (?P<line>\d{{1,9}})(?:, in\s{{1,9}}{_NAME})?",
+        # IPython 8 and later
+        rf"File {_PATH}:(?P<line>\d{{1,9}})(?:, in {_NAME})?",
+        rf"(?P<path>(?:Cell|Input) In ?\[\d{{0,9}}\])(?:, line (?P<line>\d{{1,9}}))?(?:, in {_NAME})?",
+        rf"(?P<path>\.ipynb Cell \d{{1,9}})'?(?: line \d{{1,9}})?(?: in {_NAME})?",
+        # Earlier IPython, and Colab, whose paths are links
+        rf"(?P<path><ipython-input-[\w-]{{1,60}}>)(?:\]\([^\s)]{{0,300}}\))? in {_NAME}",
+        rf"^[ >]{{0,9}}\[?{_PATH}(?:\]\([^\s)]{{0,300}}\))? in {_NAME}(?=\(|\s*$)",
+        # rich, and pytest
+        rf"^[│ >]{{0,9}}{_PATH}:(?P<line>\d{{1,9}}):? in {_NAME}",
+    )
+]
+_ARROW = re.compile(r"(?:-{1,9}>|❱|^>(?= {1,9}\d)) {0,9}(\d{1,9})\b([^\n]*)", re.MULTILINE)
+_LONGEST_CODE = 500
+
+
+class Frame(NamedTuple):
+    """As the log has it. The path is that of the machine that ran the program."""
+
+    path: str
+    line: int | None
+    # Without its class. Empty where the log does not say.
+    function: str
+    # The line of code, with whatever prefix the log puts on every line.
+    code: str
+
+
+class LoggedError(NamedTuple):
+    message: Message
+    # Outermost first.
+    failing: tuple[Frame, ...]
+    forward: tuple[Frame, ...]
+
+
+def error_in(log: str) -> LoggedError | None:
+    """The last error that has frames. Where a wrapper or another rank repeats it, its first telling."""
+    text = _plain(log)
+    found = list(messages_in(text))[-MOST_MESSAGES:]
+    starts = [0, *(position for position, _ in found)]
+    errors = [_with_frames(text, start, *one) for start, one in zip(starts, found, strict=False)]
+    if not errors:
+        return None
+    last = max(reversed(errors), key=lambda error: (bool(error.failing), error.message.shape is not None))
+    same = [error for error in errors if _is_same(error.message, last.message)]
+    first = next((error for error in same if error.failing), last)
+    traced = next((error for error in same if error.forward), first)
+    return LoggedError(traced.message, first.failing, traced.forward)
+
+
+def _is_same(one: Message, other: Message) -> bool:
+    return one._replace(failed_op="") == other._replace(failed_op="")
+
+
+def _plain(log: str) -> str:
+    text = _COLOUR.sub("", log)
+    if 'File \\"' in text or "\\u001b" in log:  # A string of JSON, as in a structured log or a notebook.
+        text = text.replace("\\\\", "/").replace("\\n", "\n").replace('\\"', '"')
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+    return text.replace("&quot;", '"').replace("&lt;", "<").replace("&gt;", ">")
+
+
+def _with_frames(text: str, earlier: int, position: int, message: Message) -> LoggedError:
+    """`earlier` is where the message before this one stands."""
+    rank = _RANK.search(text, text.rfind("\n", max(0, position - 500), position) + 1, position)
+    # Ranks take turns line by line, so the frames of one may stand before another's message.
+    start = max(position - REACH, 0 if rank else earlier)
+    before, after = (_of_rank(part, rank) for part in (text[start:position], text[position:][: REACH // 10]))
+    forward_headers = list(_FORWARD_HEADER.finditer(before))
+    forward: tuple[Frame, ...] = ()
+    own_start = max((header.end() for header in _HEADER.finditer(before)), default=0)
+    if header := forward_headers[-1] if forward_headers else _forward_header_after(after):
+        forward, stop = _forward_frames(header)
+        message = message._replace(failed_op=header[1] or "")
+        own_start = max(own_start, stop) if forward_headers else own_start
+    return LoggedError(message, frames_in(before[own_start:]), forward)
+
+
+def _forward_frames(header: re.Match[str]) -> tuple[tuple[Frame, ...], int]:
+    """With the place where they end. If a backward made the op, a second trace leads to the forward."""
+    text = header.string
+    end = _FORWARD_END.search(text, header.end())
+    stop = end.start() if end else len(text)
+    frames = frames_in(text[header.end() : stop])
+    if induced := _INDUCED.match(text, stop):
+        first, stop = _forward_frames(induced)
+        made_by_backward = frames and frames[-1].function in ("grad", "backward", "_engine_run_backward")
+        return first if made_by_backward else frames, stop
+    return frames, stop
+
+
+def _forward_header_after(text: str) -> re.Match[str] | None:
+    """The warning goes to another stream, and may come last. Before a traceback, it is that one's."""
+    header = _FORWARD_HEADER.search(text)
+    return None if header is None or _HEADER.search(text, header.end()) else header
+
+
+def _of_rank(text: str, rank: re.Match[str] | None) -> str:
+    if rank is None:
+        return text
+    lines = ((line, _RANK.search(line, 0, 200)) for line in text.split("\n"))
+    return "\n".join(line for line, own in lines if own is None or own[0] == rank[0])
+
+
+def frames_in(text: str) -> tuple[Frame, ...]:
+    matches: list[re.Match[str]] = []
+    found = (match for layout in _LAYOUTS for match in layout.finditer(text))
+    for match in sorted(found, key=lambda match: match.end()):
+        if not matches or match.start() >= matches[-1].end():
+            matches.append(match)
+    ends = [*(match.start() for match in matches[1:]), len(text)]
+    frames = [_frame(match, text[match.end() : end]) for match, end in zip(matches, ends, strict=False)]
+    return tuple(frames[-MOST_FRAMES:])
+
+
+def _frame(match: re.Match[str], body: str) -> Frame:
+    number = match.groupdict().get("line")
+    function = match["function"] or ""
+    function = "<module>" if function.startswith("<cell line") else function.rpartition(".")[2]
+    is_pythons = match.re is _LAYOUTS[0]
+    if not is_pythons and (arrow := _ARROW.search(body)):
+        number, code = arrow[1], arrow[2].replace("│", " ")
+    else:
+        # Pasting may have joined the code to the line of its frame, or put blank lines between them.
+        rest, *lines = body.split("\n", 4)
+        code = next((line for line in (rest * is_pythons, *lines[:3]) if line.strip(" >`")), "")
+        code = "" if re.search(r"Error: |Warning: ", code) and "(" not in code[:40] else code
+    return Frame(match["path"], int(number) if number else None, function, code.strip()[:_LONGEST_CODE])

@@ -1,0 +1,82 @@
+"""Finds and reads autograd's error messages, in the wording of any release since torch 1.0."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from ...analysis.symptom import Kind, Message
+
+# A terminal or a box may break a line between any two words, and Markdown may stress some.
+_GAP = r"[\s│|>*`]{1,200}"
+_LONGEST_MESSAGE = 1500
+
+
+def _phrase(words: str) -> str:
+    return words.replace(" ", _GAP)
+
+
+_IN_PLACE = r"in-?place"
+_MODIFIED = rf"modified by an {_IN_PLACE} operation"
+_PHRASES: dict[Kind, str] = {
+    "modified": _MODIFIED,
+    "freed": "backward through the graph a second time",
+    "leaf": r"leaf [vV]ariable (?:that requires grad (?:is being|has been) used|has been moved into)",
+    "function": rf"(?:is being|its base has been) modified {_IN_PLACE}",
+}
+_ANY = re.compile("|".join(f"(?P<{kind}>{_phrase(words)})" for kind, words in _PHRASES.items()))
+_TENSOR = re.compile(r"\W{0,9}\[ ?(?P<type>[\w.]{1,60}) ?\[(?P<shape>[\d, ]{0,200})\] ?\]")
+_OP = re.compile(r",? ?which is output ?\d+ of (?P<op>[\w:]{1,200})")
+_VERSIONS = re.compile(r"is at version ?(\d{1,15}); ?expected version ?(\d{1,15})")
+_VIEW_OF = re.compile(r"Output \d+ of ([\w:]{1,200}) is a view")
+_SEVERAL_VIEWS = re.compile(r"Split|Unbind|Chunk")
+
+
+def messages_in(text: str) -> Iterator[tuple[int, Message]]:
+    """Each with its position, in order."""
+    for found in _ANY.finditer(text):
+        before = _flat(text[max(0, found.start() - _LONGEST_MESSAGE) : found.start()])
+        after = _flat(text[found.end() : found.end() + _LONGEST_MESSAGE])
+        if message := _read(found.lastgroup or "", before, found[0], after):
+            yield found.start(), message
+
+
+def _flat(text: str) -> str:
+    return re.sub(r"[\s│|>*`]+", " ", text)
+
+
+def _read(kind: str, before: str, phrase: str, after: str) -> Message | None:
+    if kind == "modified":
+        return _modified(after)
+    if kind == "freed":
+        return Message("freed")
+    if kind == "leaf":
+        return Message("leaf", is_late="moved" in phrase)
+    return _view(before[-300:], after[:300], is_late="base" in phrase)
+
+
+def _modified(after: str) -> Message:
+    message = Message("modified")
+    if tensor := _TENSOR.match(after):
+        shape = tuple(int(size) for size in re.findall(r"\d+", tensor["shape"]))
+        op = _OP.match(after, tensor.end())
+        message = message._replace(tensor_type=tensor["type"], shape=shape, op=op["op"] if op else "")
+        if versions := _VERSIONS.search(after, tensor.end(), (op or tensor).end() + 100):
+            message = message._replace(version=int(versions[1]), expected=int(versions[2]))
+    return message
+
+
+def _view(before: str, after: str, is_late: bool) -> Message | None:
+    op = ["", *_VIEW_OF.findall(before)][-1]
+    kind: Kind
+    if re.search(r"created in (no_grad|inference) mode", before[-100:]):
+        kind = "no-grad-view"
+    elif not op:
+        return None
+    elif "BackwardHook" in op:
+        kind = "hook"
+    elif "multiple views" in after or (_SEVERAL_VIEWS.search(op) and "custom Function" not in after):
+        kind = "split"
+    else:
+        kind = "function"
+    return Message(kind, op, is_late=is_late)
