@@ -80,6 +80,11 @@ class _Stages:
     def _follow(self, symptom: Symptom) -> None:
         from .symptoms.starts import steered_starts
 
+        outcomes = (outcome for _, result in self.done for outcome in result.outcomes.values())
+        fits = (finding.fit for outcome in outcomes for finding in outcome.findings)
+        if symptom.is_explained or any(fit and fit.is_convincing for fit in fits):
+            self._project.symptom = symptom._replace(is_explained=True)
+            return
         followed: set[tuple[str, int]] = set()
         for entry, (path, line) in steered_starts(self._project, symptom).items():
             if (path, line) not in followed:

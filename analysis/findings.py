@@ -59,6 +59,8 @@ class Fit(NamedTuple):
     score: int
     # What agrees, each as a noun phrase.
     signs: tuple[str, ...]
+    # The frames agree, and so does something else.
+    is_convincing: bool = False
 
 
 class Candidate(NamedTuple):

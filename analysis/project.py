@@ -66,7 +66,7 @@ class Project:
         self.root = root
         self.read = read
         self.memory = memory or Memory()
-        # What a traceback says. It is set before any analysis, and a memory serves only one.
+        # What a traceback says. A memory serves only one, and the project after an edit inherits it.
         self.symptom: Symptom | None = None
         self._name_line = name_line
         self._given = dict(texts)

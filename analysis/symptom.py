@@ -67,6 +67,8 @@ class Symptom(NamedTuple):
     forward: tuple[Mark, ...] = ()
     # No code but torch's own ran below the last frame of `failing`.
     ends_in_project: bool = True
+    # Reading alone found the fault. No run is steered then, before its repair or after.
+    is_explained: bool = False
 
 
 def statements_in(scope: ast.AST) -> Iterator[ast.stmt]:

@@ -18,14 +18,17 @@ def amend(record: Record, clues: Clues) -> bool:
 def _writes_at_fault(record: Record, clues: Clues) -> list[Write]:
     """Those of the statement that raised, in torch's own code at most."""
     statement = clues.refused_statement
-    return [write for write in record.writes if write.run.node is statement and write.recorded]
+    own = (write for write in record.writes if write.run.node is statement and write.recorded)
+    # A clone is never refused, so the traceback is from before its repair.
+    return [write for write in own if not write.handle.tensor.is_clone]
 
 
 def _mark_refused(record: Record, clues: Clues) -> bool:
     writes, kind = _writes_at_fault(record, clues), REFUSALS.get(clues.message.kind)
     # Of several layers in one call, or several writes to different tensors, it could be any.
     targets = {(write.site, write.flag.origin if write.flag else None) for write in writes}
-    is_one_chain = len({write.handle.tensor for write in writes if write.run is writes[0].run}) == 1
+    first_run = [write for write in writes if write.run is writes[0].run]
+    is_one_chain = all(w.kind == "method" and w.handle.tensor is writes[0].handle.tensor for w in first_run)
     if not kind or not writes or any(map(is_forbidden, writes)) or (len(targets) > 1 and not is_one_chain):
         return False
     for write in writes:

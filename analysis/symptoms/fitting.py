@@ -14,6 +14,7 @@ from .clues import REFUSALS, Clues, agreement
 RULED_OUT = -100
 SAME_STATEMENT = 6
 SAME_BACKWARD = SAME_OP = 3
+CONVINCING = 5
 
 # Points, and the words for what agrees.
 Sign = tuple[int, str]
@@ -24,6 +25,7 @@ def fit_of(clues: Clues, fault: Fault | Freed) -> Fit | None:
     if clues.message.is_refusal or (isinstance(fault, Freed) and not is_freed):
         return None
     signs = [*_backward(clues, fault.backward), *_forward(clues, fault.node)]
+    by_frames = sum(points for points, _ in signs)
     if isinstance(fault, Freed):
         signs.append((2, "the graph that an earlier backward freed"))
     elif is_freed:
@@ -37,7 +39,8 @@ def fit_of(clues: Clues, fault: Fault | Freed) -> Fit | None:
     if score < (1 if clues.is_detailed else 0):
         return None
     is_certain = isinstance(fault, Freed) or fault.certain
-    return Fit(score + is_certain, tuple(words for points, words in signs if points > 0 and words))
+    told = tuple(words for points, words in signs if points > 0 and words)
+    return Fit(score + is_certain, told, by_frames >= SAME_BACKWARD and score + is_certain >= CONVINCING)
 
 
 def fit_of_refused(clues: Clues, write: Write) -> Fit | None:
@@ -45,13 +48,14 @@ def fit_of_refused(clues: Clues, write: Write) -> Fit | None:
     message = clues.message
     kind = ("the kind of tensor",) * bool(write.refusal and write.refusal.kind == REFUSALS.get(message.kind))
     if write.run.node is clues.refused_statement:
-        return Fit(SAME_STATEMENT + len(kind), (f"the statement at {clues.name(clues.failing[-1])}", *kind))
+        signs = (f"the statement at {clues.name(clues.failing[-1])}", *kind)
+        return Fit(SAME_STATEMENT + len(kind), signs, True)
     if not kind or not clues.failing or message.is_late:
         return Fit(1, kind) if kind else None
     votes = agreement(clues.failing, write.run)
     if votes[:1] != [(clues.failing[-1], True)]:
         return None
-    return Fit(SAME_BACKWARD + 1, (f"the call at {clues.name(clues.failing[-1])}", *kind))
+    return Fit(SAME_BACKWARD + 1, (f"the call at {clues.name(clues.failing[-1])}", *kind), True)
 
 
 def _backward(clues: Clues, backward: Backward) -> Iterator[Sign]:

@@ -19,8 +19,6 @@ from ..sources import SourceFile, is_notebook
 from .meanings import meaning_of
 
 MOST_CANDIDATES = 6
-# From here on, more than a single sign agrees.
-CONVINCING = 5
 
 
 def answer(
@@ -68,7 +66,7 @@ def _as_match(finding: Finding) -> Finding:
     assert finding.fit
     *most, last = finding.fit.signs or ["the kind of error, which is all that it tells"]
     signs = f"{', '.join(most)} and {last}" if most else last
-    severity = "error" if finding.fit.score >= CONVINCING else finding.severity
+    severity = "error" if finding.fit.is_convincing else finding.severity
     return replace(finding, severity=severity, story=f"{finding.story} It matches the traceback in {signs}.")
 
 

@@ -119,7 +119,7 @@ def _forward_frames(header: re.Match[str]) -> tuple[tuple[Frame, ...], int]:
     end = _FORWARD_END.search(text, header.end())
     stop = end.start() if end else len(text)
     frames = frames_in(text[header.end() : stop])
-    if induced := _INDUCED.match(text, stop):
+    if induced := _INDUCED.search(text, stop, stop + 1000):
         first, stop = _forward_frames(induced)
         made_by_backward = frames and frames[-1].function in ("grad", "backward", "_engine_run_backward")
         return first if made_by_backward else frames, stop
