@@ -40,6 +40,9 @@ USUAL_NAMES = {
     **{name: name for name in ("math", "random", "copy", "itertools", "time", "os")},
     "deepcopy": "copy.deepcopy",
     "np": "numpy",
+    "pl": "pytorch_lightning",
+    "LightningModule": "lightning.LightningModule",
+    "Accelerator": "accelerate.Accelerator",
     "plt": "matplotlib.pyplot",
 }  # fmt: skip
 

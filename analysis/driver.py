@@ -13,6 +13,7 @@ from .engine import attributes, calls, classes, loops, scopes, statements
 from .engine.machine import Exhausted, Machine
 from .engine.outside import Outside
 from .entries import Entry, body_text
+from .frameworks import clues
 from .handed_back import handed_back
 from .models import dispatch
 from .project import Project
@@ -89,7 +90,8 @@ def _run_routine(m: Machine, source: Source, entry: Entry) -> None:
     m.sampling_since = m.tick()
     results: list[Value] = []
     starts: list[int] = []
-    for count in range(3 if entry.trains and isinstance(receiver, Instance) else 1):
+    is_driven = entry.trains and name in clues().training_methods and _drive(m, receiver)
+    for count in range(0 if is_driven else 3 if entry.trains and isinstance(receiver, Instance) else 1):
         if count == 2 and not loops.needs_third_round(m, *starts):
             break
         starts.append(m.time)
@@ -104,6 +106,14 @@ def _run_routine(m: Machine, source: Source, entry: Entry) -> None:
             if store.holder is receiver and store.time > m.sampling_since
         ]
         _hand_over(m, m.sequence([*results, *m.results, *kept]))
+
+
+def _drive(m: Machine, receiver: Value) -> bool:
+    top = m.run
+    run = m.run = Run(top.node, m.frame, None, m.tick(), m.path, m.modes.grad)
+    is_driven = isinstance(receiver, Instance) and dispatch.drive(m, receiver, top.node)
+    run.end, m.run = m.tick(), top
+    return is_driven
 
 
 def construct(m: Machine, cls: Class, is_entry: bool) -> Value:
@@ -190,7 +200,8 @@ def _arguments(m: Machine, signature: Value | None, bound: bool) -> dict[str, Va
         for position, (name, default) in enumerate(given, -any(name == "self" for name, _ in given[:1])):
             written = annotations[name]
             annotation = signature.scope.source.code(written) if written else ""
-            if (value := _argument(m, signature, name, default, annotation, position)) is not None:
+            value = dispatch.passed_in(m, signature, written) if written else None
+            if value := value or _argument(m, signature, name, default, annotation, position):
                 keywords[name] = value
     return keywords
 

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .conventions import SETS_UP
+from .frameworks import clues
 from .may_write import write_scan
 from .source import Definition, Source, inner_statements, is_main_guard
 from .unrecorded import only_called_under_no_grad
@@ -66,9 +67,14 @@ def body_text(source: Source, node: Definition) -> str:
 
 
 def has_backward(text: str) -> bool:
-    return ".backward(" in text or (
+    """Also where a framework runs it, for a method that the text defines."""
+    return any(clue in text for clue in clues().texts) or (
         "grad(" in text and "autograd" in text and bool(re.search(r"\bgrad\(", text))
     )
+
+
+def trains(source: Source, node: Definition) -> bool:
+    return node.name in clues().training_methods or has_backward(body_text(source, node))
 
 
 def writing_routines(source: Source) -> list[Routine]:

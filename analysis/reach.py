@@ -11,6 +11,7 @@ import re
 
 from .definitions import Defined, Definitions
 from .entries import CALLER_LEVELS, body_text, has_backward
+from .frameworks import clues
 from .may_write import write_scan
 from .project import Project
 from .source import Definition, Source
@@ -75,7 +76,7 @@ class _Walk:
         self._definitions = Definitions(project)
         self._pending: list[tuple[str, ast.stmt]] = []
         self._seen: set[Defined] = set()
-        self._attributes = {"forward"}
+        self._attributes = {"forward", *clues().training_methods}
         # Methods whose names have not been mentioned so far.
         self._waiting: dict[str, list[Defined]] = {}
 

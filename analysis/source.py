@@ -18,12 +18,16 @@ Bindings = dict[str, list[ast.stmt]]
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 LEAVES = {ast.Name, ast.Constant}
 STAR = "*"
+# In place of a path.
+FRAMEWORK = "<framework>"
 # Calls that may follow `.detach()` and still give a tensor to keep.
 KEEPS_TENSOR = {"to", "cuda", "cpu", "clone", "contiguous", "float", "double", "half", "requires_grad_"}
 REPAIR_MARKS = re.compile(r"\.(clone|detach)\(\)|,? ?retain_graph ?= ?True|\bnew_|[\s()'\"]")
 
 
 class Source:
+    is_framework = False
+
     def __init__(self, path: str, text: str) -> None:
         self.path = path
         self.text = text
@@ -184,6 +188,21 @@ class Source:
                     found.setdefault(name, []).append(statement)
             self._bindings[scope] = found
         return self._bindings[scope]
+
+
+class FrameworkSource(Source):
+    """Code that a model has written for a framework. It cannot be edited, and has no lines of its own."""
+
+    is_framework = True
+
+    def __init__(self, text: str, remark: str, source: Source, function: Definition | ast.Lambda) -> None:
+        super().__init__(FRAMEWORK, text)
+        self.remark = remark
+        at = source.place(function)
+        self._place = Place(at.path, at.line, at.column, at.line, len(source.lines[at.line - 1]) + 1)
+
+    def place(self, node: ast.AST) -> Place:
+        return self._place
 
 
 def children(node: ast.AST) -> list[ast.AST]:

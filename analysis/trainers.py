@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .definitions import Defined, Definitions
-from .entries import CALLER_LEVELS, Routine, Start, body_text, has_backward, routines
+from .entries import CALLER_LEVELS, Routine, Start, has_backward, routines, trains
 from .project import Project
 from .source import Definition, Source, dotted
 from .text_search import TextSearch, spelled
@@ -99,7 +99,7 @@ class _Search:
             for path, text in self._search.texts.items()
             if has_backward(text)
             for source, routine, trainer in self._routines(path)
-            if has_backward(body_text(source, routine.node))
+            if trains(source, routine.node)
         }
         for distance in range(1, CALLER_LEVELS + 1):
             self._known |= fresh

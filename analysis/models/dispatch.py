@@ -6,6 +6,7 @@ import ast
 import sys
 
 from .. import conventions
+from ..engine import calls
 from ..engine.machine import Machine
 from ..record.graph import Handle
 from ..record.values import (
@@ -23,6 +24,7 @@ from ..record.values import (
     Value,
     constant,
 )
+from ..source import dotted
 from . import registry, unseen
 from .torch import functions, relevance, tensor_members, tensors, views, writes
 
@@ -50,7 +52,7 @@ def unbound_name(name: str) -> str | None:
 
 
 def decorator_context(name: str) -> Context | None:
-    return functions.GRAD_MODES.get(name)
+    return functions.DECORATORS.get(name)
 
 
 def is_never_local(package: str) -> bool:
@@ -97,6 +99,19 @@ def adopt(instance: Instance, bases: list[str]) -> None:
 def initialise(m: Machine, instance: Instance, args: Args, site: ast.AST) -> Instance:
     any(library.initialise(m, instance, args, site) for library in registry.libraries())
     return instance
+
+
+def drive(m: Machine, instance: Instance, site: ast.AST) -> bool:
+    return any(library.drive(m, instance, site) for library in registry.libraries())
+
+
+def passed_in(m: Machine, function: Function, annotation: ast.expr) -> Value | None:
+    """A framework's object, for a parameter that is annotated with its class."""
+    name = (dotted(annotation) or "").rpartition(".")[2]
+    if not any(name in library.passed_in for library in registry.libraries()):
+        return None
+    cls = calls.default_value(m, function.scope, annotation)
+    return call(m, cls, Args(vague=True), annotation) if isinstance(cls, External) else None
 
 
 def library_attribute(m: Machine, instance: Instance, name: str, site: ast.AST) -> Value | None:

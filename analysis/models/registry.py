@@ -1,6 +1,11 @@
 """Finds the models of libraries.
 
 A library is a file in this folder that defines `LIBRARY`, or a folder whose `library.py` does.
+
+A framework may also name, each on one line above its first function, the methods that run a backward
+(`BACKWARD_CALLS = ("manual_backward",)`) and those of the project's classes that its loop calls in order to
+train (`TRAINING_METHODS = ("training_step",)`). Code that has either is then examined as training code.
+`loops.py` lets it write that loop as Python.
 """
 
 from __future__ import annotations
@@ -35,6 +40,10 @@ class Library:
     method: Callable[[Machine, Method, Args, ast.AST], Value | None] = lambda m, method, args, site: None
     items: Callable[[Machine, Instance], list[Value] | None] = lambda m, instance: None
     exports: Callable[[str, str], bool] = lambda module, name: False
+    # Runs the framework's loop on an object that has one of its `TRAINING_METHODS` and no caller in sight.
+    drive: Callable[[Machine, Instance, ast.AST], bool] = lambda m, instance, site: False
+    # The short names of classes that `call` can make for a parameter that is annotated with them.
+    passed_in: Collection[str] = ()
 
 
 @cache

@@ -12,7 +12,7 @@ from .values import Run, Value
 
 GapKind = Literal[
     "call", "library", "op", "outside", "cache", "handler", "branch", "lazy", "work", "shortened",
-    "test", "count", "length", "shown", "context", "name", "summary", "steered",
+    "test", "count", "length", "shown", "context", "name", "summary", "steered", "accumulation",
 ]  # fmt: skip
 
 # How a message tells each kind; `{}` is the code and its line.
@@ -33,6 +33,7 @@ WORDS: dict[GapKind, str] = {
     "shown": "{} may look into the network",
     "context": "{} may switch autograd off",
     "name": "{} is taken to mean what it usually does",
+    "accumulation": "gradients may be accumulated over several batches",
     "summary": "{} was taken to go as an earlier call did",
     "steered": "another run may call other code at {}",
 }

@@ -7,6 +7,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
+from itertools import takewhile
 from operator import attrgetter
 from typing import Protocol, TypeVar
 
@@ -65,8 +66,9 @@ def whole_update(run: Run, backward_time: int) -> Run:
 
 
 def frames_of(run: Run) -> list[Frame]:
-    """Innermost first."""
-    return list(dict.fromkeys(outer.frame for outer in run.stack()[::-1]))
+    """Innermost first. No edit can go into a framework's loop, and one around it would miss its rounds."""
+    frames = dict.fromkeys(outer.frame for outer in run.stack()[::-1])
+    return list(takewhile(lambda frame: not frame.source.is_framework, frames))
 
 
 def shared_frames(runs: Sequence[Run]) -> list[Frame]:
@@ -266,6 +268,19 @@ class History:
             frame = frame.outer
         return None
 
+    def code(self, route: Route, run: Run, time: int, unwraps_last: bool = True) -> str | None:
+        """The route as it must be written, given that a network on it may be inside a wrapper such as DDP."""
+        code = ""
+        for end, step in enumerate(route, 1):
+            code += step
+            value = self.follow(route[:end], run, time)
+            is_bare = (end == 1 and value is run.frame.receiver) or (end == len(route) and not unwraps_last)
+            if isinstance(value, Instance) and value.may_be_wrapped and not is_bare:
+                if self.follow((*route[:end], ".module"), run, time) is not value:
+                    return None  # It has a part of that name.
+                code = f'getattr({code}, "module", {code})'
+        return code
+
     def slot_name(self, slot: Slot, run: Run, assigning: bool) -> str | None:
         """How the slot is written just after this statement."""
         holder, key = slot
@@ -284,8 +299,8 @@ class History:
             # The statement may run for several agents; the name must not be that of one of them.
             kind = type(self.follow(route, run, run.end))
             others = (self.follow(route, other, other.end) for other in self.runs_of.get(run.node, ()))
-            if all(type(found) is kind for found in others):
-                return "".join(route) + step
+            if all(type(found) is kind for found in others) and (code := self.code(route, run, run.end)):
+                return code + step
         return None
 
 

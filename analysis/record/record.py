@@ -10,7 +10,7 @@ from ..project import Project
 from ..source import Source
 from . import paths
 from .gaps import Gap
-from .graph import Access, Backward, Discard, Effect, Handle, NetworkCall, Step, Tensor, Write
+from .graph import Access, Backward, Discard, Effect, Handle, NetworkCall, Replica, Step, Tensor, Write
 from .values import Const, Instance, Run
 
 Trait = Literal["uses-devices", "keeps-zero-gradients", "replays-forward", "steered"]
@@ -38,6 +38,7 @@ class Record:
     effects: list[Effect] = field(default_factory=list)
     discards: list[Discard] = field(default_factory=list)
     network_calls: list[NetworkCall] = field(default_factory=list)
+    replicas: list[Replica] = field(default_factory=list)
     optimizers: list[Instance] = field(default_factory=list)
     leaves: list[Tensor] = field(default_factory=list)
     # Each `inplace` flag, with the layer that it was given to.

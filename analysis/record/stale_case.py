@@ -12,7 +12,7 @@ from ..record.graph import ITEMS, Access, Backward, Edge, Handle, Node, Site, Te
 from ..record.history import between, signature
 from ..record.passes import Reach, Severed, fed_by_data, leading_to, reach
 from ..record.values import Frame, Seq
-from . import chances, wording
+from . import chances, paths, wording
 from .faults import Update, update_of
 from .gaps import Gap
 from .study import Study
@@ -45,7 +45,11 @@ class StaleCase:
     @cached_property
     def certain(self) -> bool:
         lists = (store.holder for store in self.appended.values())
-        if self.gap_around or any(isinstance(holder, Seq) and holder.windowed for holder in lists):
+        if (
+            self.gap_around
+            or self.backward.guess
+            or any(isinstance(holder, Seq) and holder.windowed for holder in lists)
+        ):
             return False
         return any(map(self._is_certain, self.faults))
 
@@ -65,7 +69,22 @@ class StaleCase:
         """A gap under which every stale node was made: there may be no graph, or no step after it."""
         gaps = [g for g in self.study.gaps_of("lazy", "context") if not g.covers(self.backward.time)]
         around = [next((gap for gap in gaps if gap.covers(node.time)), None) for node in self.stale]
-        return around[0] if all(around) else self._passed_over_between()
+        return around[0] if all(around) else self._passed_over_between() or self._accumulation_between()
+
+    def _accumulation_between(self) -> Gap | None:
+        """A framework may leave the step out, in just the rounds in which a test keeps the graph."""
+        gaps = self.study.gaps_of("accumulation")
+        since = max(node.time for node in self.stale)
+        skipping = between(gaps, since, self.backward.time)
+        if not skipping or len(self.spoiled) < len(self.faults):
+            return None
+
+        def is_tested(path: int) -> bool:
+            tests = map(self.record.test_of, paths.outcomes(path, path.bit_length()))
+            return any(test.time > gaps[0].time for test in tests)
+
+        always = any(not is_tested(path) for node in self.stale for path in self.nodes[node])
+        return None if always else skipping[0]
 
     def _passed_over_between(self) -> Gap | None:
         """A call that was not followed, and that may have let go of what an object or a list held."""

@@ -71,6 +71,10 @@ class Study:
                     found.setdefault(given.node, gap)
         return found
 
+    @cached_property
+    def guessed_backward(self) -> Gap | None:
+        return next((backward.guess for backward in self.passes.real if backward.guess), None)
+
     def gaps_of(self, *kinds: GapKind) -> list[Gap]:
         if kinds not in self._gaps:
             self._gaps[kinds] = [gap for gap in self.record.gaps if gap.kind in kinds]

@@ -265,6 +265,7 @@ class Instance(Holder):
         "is_module",
         "is_unfinished",
         "made_as",
+        "may_be_wrapped",
         "native",
         "run",
         "traffic",
@@ -282,6 +283,8 @@ class Instance(Holder):
         self.is_unfinished = False
         self.is_module = False
         self.is_distribution = False
+        # A variable that holds it may really hold a wrapper such as DDP, which lacks its attributes.
+        self.may_be_wrapped = False
         # What a container module, an optimizer or a loader holds.
         self.content: Seq | Dict | None = None
         # Where a layer's `inplace=` was handed on from elsewhere.

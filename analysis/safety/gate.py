@@ -20,6 +20,7 @@ from ..edits import (
     Where,
 )
 from ..findings import Claim, Repair
+from ..source import FRAMEWORK
 from .obligations import Evidence, Objection, Proposal
 
 # What an edit owes, whichever rule proposes it.
@@ -48,7 +49,7 @@ def judge(proposals: Iterable[Proposal], evidence: Evidence, most: int = MOST_SA
     refusal = ""
     passed: set[tuple[Edit, ...]] = set()
     for proposal in proposals:
-        if proposal.edits in passed:
+        if proposal.edits in passed or any(edit.path == FRAMEWORK for edit in proposal.edits):
             continue
         objection = _gravest(_objections(proposal, evidence))
         claims = tuple(owed for owed in proposal.obligations if isinstance(owed, Claim))

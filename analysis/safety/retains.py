@@ -70,6 +70,8 @@ class SharesGraph(Obligation):
         case, passes = self.case, self.case.passes
         if case.spoiled or case.earlier_rounds:
             return Objection("the kept graph would be stale", True)
+        if gap := case.study.guessed_backward:
+            return Objection(f"{case.study.tell(gap)}, and is only taken for a backward by its name")
         for node in reach(Edge(0, None, stale) for stale in case.stale):
             if (gap := case.study.trust.call_of(node)) and case.study.trust.is_guess(node):
                 return Objection(f"{case.study.tell(gap)}, and may run weights that have been stepped")

@@ -38,6 +38,8 @@ class KeepsWorkingRuns(Obligation):
 
     def objection(self) -> Objection | None:
         case = self.case
+        if guess := case.study.guessed_backward:
+            return Objection(f"{case.study.tell(guess)}, and is only taken for a backward by its name")
         if gap := self._unfinished_round() or (not self.keeps_gradients and case.gap_around):
             return Objection(case.study.tell(gap))
         if self.keeps_gradients:

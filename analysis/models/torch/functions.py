@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
-from ...engine import attributes, calls, classes, loops
+from ...engine import attributes, calls, classes
 from ...engine.machine import Machine
 from ...record.graph import Handle, Tensor
 from ...record.values import (
@@ -22,6 +22,7 @@ from ...record.values import (
     Seq,
     Value,
     constant,
+    options_of,
 )
 from .. import reporting, unseen
 from ..stdlib import reflection
@@ -30,6 +31,7 @@ from . import (
     hooks,
     loaders,
     networks,
+    parallel,
     refusals,
     tensor_members,
     tensorhood,
@@ -39,6 +41,7 @@ from . import (
 )
 from .ops import table
 from .ops.schema import Op
+from .parts import parts_of
 
 
 def _setting(**modes: bool) -> Context:
@@ -57,6 +60,7 @@ CONTEXTS = {
     "save_on_cpu": _setting(copies_saves=True),
     "allow_mutation_on_saved_tensors": _setting(copies_saves=True),
 }
+DECORATORS = {**GRAD_MODES, "compile": Context()}
 # These give back the network or function that they are given.
 PASS_THROUGH = {"compile", "script", "trace", "spectral_norm", "weight_norm", "convert_sync_batchnorm"}
 SAVED = "torch.<saved>"
@@ -147,8 +151,15 @@ def call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
         return made
     if isinstance(first, Instance) and owner.rpartition(".")[2][:1].isupper() and name not in PASS_THROUGH:
         return instance_method(m, first, name, args.rest(), site)  # As in `nn.Module.__init__(self)`.
+    if name == "compile":
+        return _compiled(m, args.get(0, "model"))
+    if name == "convert_sync_batchnorm" and isinstance(first, Instance):
+        for part in parts_of(m, first):
+            part.made_as = "SyncBatchNorm" if part.native.startswith("BatchNorm") else part.made_as
     if name in PASS_THROUGH:
         return first
+    if owner.startswith("torch.multiprocessing") and name in ("spawn", "start_processes"):
+        return parallel.spawn(m, args, site)
     if qualified == "torch.autograd.backward":
         training.backward(m, args.get(0, "tensors") or NONE, Args(args.positional[1:4], args.keywords), site)
         return NONE
@@ -159,23 +170,11 @@ def call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
     if name == "detach":
         return m.fork(first, lambda t: tensor_members.detach(m, t) if isinstance(t, Handle) else t)
     if name == "checkpoint":
-        m.record.traits.add("replays-forward")
-        keywords = {
-            k: v for k, v in args.keywords.items() if k not in ("use_reentrant", "preserve_rng_state")
-        }
-        outer = m.modes
-        # Without reentry, the saves go through hooks, which switch the version check off.
-        m.modes = outer._replace(checks_saves=constant(args.keywords.get("use_reentrant")) is not False)
-        result = calls.call(m, first, Args(args.positional[1:], keywords), site)
-        m.modes = outer
-        return result
+        return _checkpoint(m, args, site)
     if owner.startswith("torch.func"):
         m.record.traits.add("replays-forward")
     if name.startswith("clip_grad"):
-        for _, item in loops.collect(m, first)[0] if not isinstance(first, Handle) else [(0, first)]:
-            if isinstance(item, Handle):
-                m.effect("weights", item.tensor)
-        return m.fresh(None, False)
+        return parallel.clip_gradients(m, first)
     if name.startswith("_foreach_") and name.endswith("_"):
         for guard, handle in m.tensors_in(first):
             writes.mark(m, "function", handle, site, guard)
@@ -208,9 +207,42 @@ def call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
     return result
 
 
+def _checkpoint(m: Machine, args: Args, site: ast.AST) -> Value:
+    """It saves its tensor arguments, in order to run the function again."""
+    m.record.traits.add("replays-forward")
+    keywords = {k: v for k, v in args.keywords.items() if k not in ("use_reentrant", "preserve_rng_state")}
+    outer, start = m.modes, m.time
+    # Without reentry, the saves inside go through hooks, which switch the version check off.
+    m.modes = outer._replace(checks_saves=constant(args.keywords.get("use_reentrant")) is not False)
+    result = calls.call(m, args.first(), Args(args.positional[1:], keywords), site)
+    m.modes = outer
+    given = [(g, h) for value in args.positional[1:] for g, h in options_of(value) if isinstance(h, Handle)]
+
+    def tracked(value: Value) -> Value:
+        if isinstance(value, Seq) and value.kind == "tuple" and not (value.fields or value.vague):
+            return Seq(m.tick(), "tuple", [(guard, m.fork(item, tracked)) for guard, item in value.entries])
+        if not (isinstance(value, Handle) and value.tensor.node and value.tensor.storage.born > start):
+            return value
+        operands = tensors.gather_operands(m, {"input": value})
+        if node := tensors.record(m, Op("checkpoint", ()), operands, site):
+            node.edges = [edge._replace(handle=None) for edge in node.edges]
+            value.tensor.node = node
+            for guard, handle in given:
+                tensors.save(m, node, handle, "input", guard)
+        return value
+
+    return m.fork(result, tracked)
+
+
+def _compiled(m: Machine, target: Value | None) -> Value:
+    """The compiled network hands every attribute on to the original. With no target, this is a decorator."""
+    if isinstance(target, Instance):
+        target.slots.setdefault("_orig_mod", [(0, target)])
+    return target or Context()
+
+
 def _construct(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value | None:
     name = qualified.rpartition(".")[2]
-    first = args.first()
     if name in ("Parameter", "Variable", "Buffer"):
         wanted = args.get(1, "requires_grad") or Const(name == "Parameter")
         return m.fork(args.get(0, "data") or NONE, lambda data: _new_leaf(m, data, name, wanted))
@@ -225,9 +257,7 @@ def _construct(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value |
             distributions.initialise(m, instance, args, site)
             return instance
     elif name in networks.WRAPPERS:
-        if isinstance(first, Instance):
-            m.put(first, "module", first)
-        return first
+        return parallel.wrap(m, name, args, site)
     elif name == "DataLoader":
         return loaders.new_loader(m, args.get(0, "dataset") or NONE)
     elif name == "TensorDataset":

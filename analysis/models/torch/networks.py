@@ -15,6 +15,7 @@ from ...record.values import (
     TRUE,
     Args,
     Const,
+    Context,
     Dict,
     External,
     Function,
@@ -53,7 +54,7 @@ METHODS = RETURNS_ITSELF | set(hooks.SLOTS) | {
     "parameters", "named_parameters", "buffers", "named_buffers", "modules",
     "children", "named_modules", "named_children", "state_dict", "load_state_dict", "zero_grad", "train",
     "eval", "apply", "requires_grad_", "register_buffer", "register_parameter", "add_module",
-    "register_module", "flatten_parameters", "reset_parameters", "get_submodule",
+    "register_module", "flatten_parameters", "reset_parameters", "get_submodule", "compile",
 }  # fmt: skip
 CONTAINER_METHODS = {"append", "extend", "insert", "keys", "values", "items", "update", "pop", "get"}
 # The weights of these layers are modelled as fewer than they are.
@@ -61,6 +62,8 @@ FUSED_WEIGHTS = re.compile("RNN|LSTM|GRU|Attention|Transformer")
 MOST_APPLIED = 24
 # What `apply` is given must be followed into every part if it does one of these.
 PREPARES_HOOKS = re.compile(r"\.inplace\b|register_full_backward")
+# A framework runs its forward in mixed precision.
+AUTOCASTS = "<autocasts>"
 
 
 def is_module_class(name: str) -> bool:
@@ -99,6 +102,8 @@ def initialise(m: Machine, instance: Instance, args: Args, site: ast.AST) -> Ins
             instance.content = Seq(m.tick(), "list", stages, args.vague)
         else:
             instance.content = containers.copy_of(m, given)
+    elif name in WRAPPERS:
+        m.put(instance, "module", args.get(0, "module") or NONE)
     elif name in DICTS:
         instance.content = containers.new_dict(m, args)
     elif isinstance(instance.content, Dict):
@@ -125,6 +130,8 @@ def attribute(m: Machine, instance: Instance, name: str) -> Value | None:
     if not instance.is_module:
         return None
     if name in METHODS:
+        return Method(instance, name)
+    if name == "no_sync":
         return Method(instance, name)
     if name == "__class__":
         return External(f"torch.nn.{instance.native}")
@@ -184,7 +191,12 @@ def call_module(m: Machine, module: Instance, args: Args, site: ast.AST) -> Valu
         m.record.network_calls.append(NetworkCall(module, site, m.run, m.time))
     args = hooks.before(m, module, args, site)
     forward = m.load(module, "forward") or attributes.special(m, module, "forward")
+    outer = m.modes
+    if AUTOCASTS in module.slots:
+        m.modes = outer._replace(autocast=True)
     result = calls.call(m, forward, args, site) if forward else _native_forward(m, module, args, site)
+    if AUTOCASTS in module.slots:
+        m.modes = outer
     result = hooks.after(m, module, args, result, site)
     module.traffic += [(m.time, value) for value in (*args.all(), result)]
     return result
@@ -204,6 +216,10 @@ def _native_forward(m: Machine, module: Instance, args: Args, site: ast.AST) -> 
 
         loops.each(m, Seq(0, "list", containers.entries(m, module.content)), through, [])
         return m.merge(m.live(flowing.slots[0]))
+    if module.native in WRAPPERS and (inner := m.load(module, "module")):
+        if not module.cls:
+            m.record.network_calls.append(NetworkCall(module, site, m.run, m.time))
+        return calls.call(m, inner, args, site)
     if row := table.layer(module.native):
         return layers.forward(m, module, row, args, site)
     return unseen.call_unknown(m, attributes.hidden_part(m, module), args, site)
@@ -212,6 +228,8 @@ def _native_forward(m: Machine, module: Instance, args: Args, site: ast.AST) -> 
 def call_method(m: Machine, module: Instance, name: str, args: Args, site: ast.AST) -> Value:
     if name == "__call__":
         return call_module(m, module, args, site)
+    if name == "no_sync":
+        return Context()
     if name == "forward":
         return _native_forward(m, module, args, site)
     if name.removeprefix("named_") in ("parameters", "buffers", "modules", "children"):

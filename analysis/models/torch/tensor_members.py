@@ -141,7 +141,7 @@ def call(m: Machine, handle: Handle, name: str, args: Args, site: ast.AST) -> Va
         set_requires_grad(m, handle, args.get(0, "requires_grad") or Const(True))
         return handle
     if name == "backward":
-        training.backward(m, handle, args, site)
+        training.backward_method(m, handle, args, site)
         return NONE
     if name in ("retain_grad", "register_hook"):
         memory = tensor.storage.memory

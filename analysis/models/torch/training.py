@@ -48,6 +48,18 @@ def backward(m: Machine, roots: Value, args: Args, site: ast.AST, accumulates: b
     m.record.backwards.append(event)
 
 
+def backward_method(m: Machine, receiver: Handle, args: Args, site: ast.AST) -> None:
+    """Something with no graph that is given a loss, as in `accelerator.backward(loss)`, is no tensor."""
+    tensor = receiver.tensor
+    is_unknown = not tensor.array_like and not (tensor.node and tensor.node.edges)
+    if is_unknown and args.positional and any(edge.node.edges for edge in _edges(m, args.first())):
+        guess = m.gap("call", site, *args.all())
+        backward(m, args.first(), Args([], args.keywords), site)
+        m.record.backwards[-1].guess = guess
+    else:
+        backward(m, receiver, args, site)
+
+
 def gradient(m: Machine, args: Args, site: ast.AST) -> Value:
     """torch.autograd.grad."""
     outputs, inputs = args.get(0, "outputs") or NONE, args.get(1, "inputs") or NONE

@@ -18,6 +18,7 @@ from ...safety.obligations import Owed, Proposal
 from ...safety.settings import KeepsWorkingRuns
 from ...safety.states import HoldsTensors
 from ..graphs.detaches import detach_at, detach_claims, detachable
+from ..graphs.framework_rounds import after_last_use, start_of_call
 from ..rule_parts import Verdict
 from ..stored_graph.constant_uses import SUMS
 
@@ -100,6 +101,9 @@ def feeds_its_successor(case: StaleCase, user: Node, old: Node) -> bool:
 def _at_boundary(case: StaleCase, carried: list[Crossing]) -> Iterator[Proposal]:
     stored = max(c.store.time for c in carried if c.store)
     update = next(update for update in case.updates if update.time > stored)
+    if update.run.frame.source.is_framework:
+        yield from _within_call(case, carried)
+        return
     # A worker may step the shared weights, and take them over only at the start of its next round.
     steps = [step for step in between(case.record.steps, stored, update.time) if not step.clears]
     for end in (update, *steps[-1:]):
@@ -107,7 +111,6 @@ def _at_boundary(case: StaleCase, carried: list[Crossing]) -> Iterator[Proposal]
 
 
 def _after(case: StaleCase, carried: list[Crossing], update: Update) -> Iterator[Proposal]:
-    slots = list(dict.fromkeys((c.store.holder, c.store.key) for c in carried if c.store))
     held = min(c.edge.node.time for c in carried)
     for frame in frames_of(update.run)[::-1]:
         anchor = update.run.within(frame)
@@ -117,24 +120,43 @@ def _after(case: StaleCase, carried: list[Crossing], update: Update) -> Iterator
             continue  # The call holds whole rounds, or the start of this one.
         backwards = between(case.record.backwards, 0, update.time)
         anchor = _last_step_of_round(case, whole_update(anchor, backwards[-1].time if backwards else held))
-        statements = [_detaching(case, slot, anchor) for slot in slots]
-        if None not in statements:
-            edit = Insert(
-                frame.source.path,
-                frame.source.span(anchor.node),
-                tuple(dict.fromkeys(filter(None, statements))),
-                True,
-            )
-            summary = "detach the state after the step, so that gradients flow back within one update only."
-            if any(_is_sometimes_cut(case, slot) for slot in slots):
-                summary += " The code cut it only every few updates; that span is now shorter."
-            severed = {crossing.edge for crossing in carried}.__contains__
-            owed: Owed = (
-                CutsOnlyStaleTerms(case, severed),
-                KeepsWorkingRuns(case),
-                *(HoldsTensors(case.study, slot) for slot in slots),
-            )
-            yield Proposal(summary, (edit,), owed, keeps_losses=False)
+        yield from _inserted(case, carried, anchor, "after the step")
+
+
+def _within_call(case: StaleCase, carried: list[Crossing]) -> Iterator[Proposal]:
+    """The loss keeps its graph, so the state may be detached before a framework takes the step."""
+    stores = [crossing.store.run for crossing in carried if crossing.store]
+    if len({frame.function for run in stores for frame in frames_of(run)[-1:]}) == 1:
+        if anchor := after_last_use(case, _slots(carried), stores[0]):
+            yield from _inserted(case, carried, anchor, "once this batch has used it")
+        if anchor := start_of_call(case, stores[0]):
+            yield from _inserted(case, carried, anchor, "before the next batch uses it", after=False)
+
+
+def _slots(carried: list[Crossing]) -> list[Slot]:
+    return list(dict.fromkeys((c.store.holder, c.store.key) for c in carried if c.store))
+
+
+def _inserted(
+    case: StaleCase, carried: list[Crossing], anchor: Run, when: str, after: bool = True
+) -> Iterator[Proposal]:
+    slots, source = _slots(carried), anchor.frame.source
+    statements = [_detaching(case, slot, anchor, after) for slot in slots]
+    if None in statements:
+        return
+    edit = Insert(
+        source.path, source.span(anchor.node), tuple(dict.fromkeys(filter(None, statements))), after
+    )
+    summary = f"detach the state {when}, so that gradients flow back within one update only."
+    if any(_is_sometimes_cut(case, slot) for slot in slots):
+        summary += " The code cut it only every few updates; that span is now shorter."
+    severed = {crossing.edge for crossing in carried}.__contains__
+    owed: Owed = (
+        CutsOnlyStaleTerms(case, severed),
+        KeepsWorkingRuns(case),
+        *(HoldsTensors(case.study, slot) for slot in slots),
+    )
+    yield Proposal(summary, (edit,), owed, keeps_losses=False)
 
 
 def _last_step_of_round(case: StaleCase, anchor: Run) -> Run:
@@ -165,7 +187,7 @@ def _detaching_all(case: StaleCase, states: Dict, anchor: Run) -> str | None:
     return f"for {key}, {item} in {name}.items():\n    {name}[{key}] = {inner}"
 
 
-def _detaching(case: StaleCase, slot: Slot, anchor: Run) -> str | None:
+def _detaching(case: StaleCase, slot: Slot, anchor: Run, after: bool) -> str | None:
     if isinstance(slot[0], Dict) and slot[0].vague:
         return _detaching_all(case, slot[0], anchor)
     name = case.history.slot_name(slot, anchor, assigning=True)
@@ -182,7 +204,11 @@ def _detaching(case: StaleCase, slot: Slot, anchor: Run) -> str | None:
         for run in case.history.runs_of[anchor.node]
         if slot[0] is run.frame or slot[0] is not anchor.frame
     ]
-    held = [case.history.values(slot, run.end, run.path) for run in runs if run.end > slot[0].born]
+    held = [
+        case.history.values(slot, run.end if after else run.start, run.path)
+        for run in runs
+        if run.end > slot[0].born
+    ]
     if not all(held):
         return None  # At times the name is not yet bound there.
     values = [value for own in held for value in own]

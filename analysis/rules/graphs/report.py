@@ -15,6 +15,7 @@ from ...record.study import Study
 from ...record.values import Run
 from ...safety import gate
 from ...safety.obligations import Evidence
+from ...source import FrameworkSource
 from ..rule_parts import Verdict, all_rules, first_verdict
 
 # Later executions of one backward are planned for only if they meet something new.
@@ -83,6 +84,8 @@ def _findings(
     severity: Severity = "error" if case.certain and not _rests_on_guessed_calls(case) else "warning"
     rank = next(rule.rank for rule in all_rules() if rule.name == verdict.rule)
     remarks = verdict.remark + wording.trusting(case.study.conventions_behind(case.faults))
+    if isinstance(loop := case.last.run.frame.source, FrameworkSource):
+        remarks = loop.remark + remarks
     finding = partial(
         Finding,
         rule=verdict.rule,

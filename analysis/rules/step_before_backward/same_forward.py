@@ -9,7 +9,7 @@ from dataclasses import replace
 from ...edits import Edit, Relocate, SetKeyword
 from ...record import wording
 from ...record.graph import Backward, Edge, Handle, Step, Tensor, identity
-from ...record.history import Route, between, during, is_compound, shared_frames, signature
+from ...record.history import between, during, is_compound, shared_frames, signature
 from ...record.passes import executed
 from ...record.stale_case import StaleCase
 from ...record.values import Instance, Run, Value
@@ -104,23 +104,22 @@ def _weights_of(case: StaleCase, steps: list[tuple[Backward, Step]]) -> str | No
     def is_optimizer(value: Value, step: Step) -> bool:
         return identity(value) == identity(step.owner)
 
-    def route_for(test: Callable[[Value, Step], bool]) -> Route | None:
+    def route_for(test: Callable[[Value, Step], bool]) -> str | None:
         (backward, step), *others = steps
         for route in case.history.routes(backward.run, backward.time, lambda value: test(value, step)):
             found = [(case.history.follow(route, b.run, b.time), s) for b, s in others]
             if all(value and test(value, s) for value, s in found):
-                return route
+                return case.history.code(route, backward.run, backward.time, unwraps_last=False)
         return None
 
     # torch raises for a frozen parameter, which a setting or code out of sight may have made of any of these.
     leaves = (leaf for _, step in steps for leaf in step.leaves)
     frozen = any(not leaf.grad or leaf.owner or leaf.switches or leaf.exposed for leaf in leaves)
     keep = " if p.requires_grad" if frozen else ""
-    if route := route_for(is_network):
-        name = "".join(route)
+    if name := route_for(is_network):
         return f"[p for p in {name}.parameters(){keep}]" if frozen else f"list({name}.parameters())"
-    if route := route_for(is_optimizer):
-        return f'[p for group in {"".join(route)}.param_groups for p in group["params"]{keep}]'
+    if name := route_for(is_optimizer):
+        return f'[p for group in {name}.param_groups for p in group["params"]{keep}]'
     return None
 
 

@@ -17,6 +17,7 @@ from ...record.values import NONE, Frame, Holder, Run, Seq
 from ...safety.obligations import Proposal, Unmet
 from ...safety.resets import ResetIsUnnoticed
 from ...safety.settings import KeepsWorkingRuns
+from ..graphs.framework_rounds import after_last_use
 from ..rule_parts import Verdict
 from . import sibling_lists
 from .constant_uses import JOINS, SUMS, Uses
@@ -75,6 +76,9 @@ def never_reset(case: StaleCase) -> Verdict | None:
     slots += _companions(case, store, earlier, slots)
     frames = shared_frames([earlier.run, case.updates[0].run])
     resets = filter(None, (_reset(case, slots, frame, earlier) for frame in frames))
+    if case.updates[0].run.frame.source.is_framework and store.run.path == earlier.path:
+        anchor = after_last_use(case, slots, store.run)
+        resets = filter(None, [_reset_at(case, slots, anchor, anchor) if anchor else None])
     guess = [Unmet("a list that grows beside it may be a history that is meant to last")] * guessed
     proposals = [reset.owing(*guess) for reset in islice(resets, 1)]
     starts = (case.history.stores[slot][0].value for slot in sums)
@@ -220,11 +224,14 @@ def _reset(case: StaleCase, slots: list[Slot], frame: Frame, earlier: Backward) 
         return None
     if step.path != step.path | earlier.path:
         return None  # The call only sometimes trains.
-    anchor = _after_last_use(case, slots, whole_update(step, earlier.time))
+    return _reset_at(case, slots, _after_last_use(case, slots, whole_update(step, earlier.time)), step)
+
+
+def _reset_at(case: StaleCase, slots: list[Slot], anchor: Run, step: Run) -> Proposal | None:
     code = [_statement(case, slot, anchor) for slot in slots]
     if None in code:
         return None
-    source = frame.source
+    source = anchor.frame.source
     statements = tuple(line for line in code if line)
     if any(_is_read_when_empty(case, slot, anchor) for slot in slots):
         start = _start_of_round(case, slots, step)

@@ -1,0 +1,106 @@
+"""Lightning Fabric."""
+
+from __future__ import annotations
+
+import ast
+
+from ..engine import calls
+from ..engine.machine import Machine
+from ..record.values import NONE, Args, Context, Instance, Method, Plain, Value, constant
+from . import lightning, unseen
+from .registry import Library
+from .torch import functions, parallel, training
+
+FABRIC = "Fabric"
+AUTOCASTS = "<autocasts>"
+CONTEXTS = {"no_backward_sync", "init_module", "init_tensor", "rank_zero_first", "sharded_model"}
+GATHERS = {"all_gather", "all_reduce", "broadcast"}
+REPORTS = {"print", "log", "log_dict", "barrier", "save"}
+METHODS = CONTEXTS | GATHERS | REPORTS | {
+    "setup", "setup_module", "setup_optimizers", "setup_dataloaders", "backward", "launch", "autocast",
+    "clip_gradients", "to_device", "seed_everything",
+}  # fmt: skip
+SETTINGS = {"device", "global_rank", "local_rank", "node_rank", "world_size", "is_global_zero"}
+
+
+def _call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value | None:
+    if qualified.rpartition(".")[2] != FABRIC:
+        return None
+    fabric = Instance(m.tick(), None, m.run, FABRIC)
+    _initialise(m, fabric, args, site)
+    return fabric
+
+
+def _adopt(instance: Instance, base: str) -> bool:
+    if is_ours := base.startswith("lightning") and base.endswith(f".{FABRIC}"):
+        instance.native = FABRIC
+    return is_ours
+
+
+def _initialise(m: Machine, fabric: Instance, args: Args, site: ast.AST) -> bool:
+    if fabric.native != FABRIC:
+        return False
+    if parallel.mixes_precision(args.keywords.get("precision")):
+        fabric.slots[AUTOCASTS] = []
+    if callbacks := args.keywords.get("callbacks"):
+        m.gap("call", site, callbacks)
+    return True
+
+
+def _attribute(m: Machine, instance: Instance, name: str, site: ast.AST) -> Value | None:
+    if instance.native != FABRIC:
+        return None
+    if name in SETTINGS:
+        instance.slots[name] = [(0, Plain())]
+    return Method(instance, name) if name in METHODS else m.load(instance, name)
+
+
+def _method(m: Machine, method: Method, args: Args, site: ast.AST) -> Value | None:
+    fabric, name = method.receiver, method.name
+    if not (isinstance(fabric, Instance) and fabric.native == FABRIC and name in METHODS):
+        return None
+    if name.startswith("setup"):
+        return _set_up(m, fabric, name, args, site)
+    if name == "backward":
+        training.backward(m, args.get(0, "tensor") or NONE, args.rest(), site)
+    elif name == "launch" and (function := args.get(0, "function")):
+        keywords = {key: value for key, value in args.keywords.items() if key != "function"}
+        return calls.call(m, function, Args([fabric, *args.positional[1:]], keywords, args.vague), site)
+    elif name == "autocast":
+        return functions.CONTEXTS["autocast"]
+    elif name in CONTEXTS:
+        return Context()
+    elif name in GATHERS:
+        return parallel.gathered(m, args, site)
+    elif name == "to_device":
+        m.record.traits.add("uses-devices")
+        return args.first()
+    elif name == "clip_gradients":
+        optimizer = args.get(1, "optimizer")
+        if not (isinstance(optimizer, Instance) and optimizer.content):
+            return unseen.call_function(m, name, args, site, "library")
+        return parallel.clip_gradients(m, optimizer.content)
+    elif name == "save":
+        m.gap("library", site, *args.all())
+    elif name != "launch":
+        unseen.only_reads(m, args, draws=name == "seed_everything")
+    return NONE
+
+
+def _set_up(m: Machine, fabric: Instance, name: str, args: Args, site: ast.AST) -> Value:
+    """Fabric's wrapper hands every attribute on to the network, so the network can stand for it."""
+    given = args.positional or args.all()[:1]
+    if name == "setup_module":
+        given = given[:1]
+    elif name == "setup" and given[1:]:
+        if isinstance(module := given[0], Instance) and module.native == lightning.MODULE:
+            m.put(module, lightning.OPTIMIZERS, m.sequence(given[1:]))
+        if constant(scheduler := args.keywords.get("scheduler", NONE), "?") is not None:
+            given = [*given, scheduler]
+    autocasts = AUTOCASTS in fabric.slots
+    return parallel.one_or_all(m, given, lambda one: parallel.prepared(m, one, site, autocasts), args.vague)
+
+
+LIBRARY = Library(
+    {"lightning", "lightning_fabric"}, _call, _adopt, _initialise, _attribute, _method, passed_in={FABRIC}
+)

@@ -1,0 +1,57 @@
+"""A framework's own loop, which its model writes as Python and the engine runs like the project's code."""
+
+from __future__ import annotations
+
+import ast
+from typing import NamedTuple
+
+from ..engine import attributes, calls, scopes
+from ..engine.machine import Machine
+from ..record.values import Args, Frame, Function, Instance, Partial, Value
+from ..source import FrameworkSource
+from . import unseen
+
+
+class Loop(NamedTuple):
+    # Definitions of functions. A message may quote them, so they use the framework's own names.
+    text: str
+    # What a finding adds where its backward or its step is in this code.
+    remark: str
+
+    def call(self, m: Machine, name: str, values: list[Value], site: ast.AST, stands_at: Function) -> Value:
+        """The project has no line for this code, so findings give that of the function `stands_at`."""
+        key = self.text, stands_at.node
+        if key not in m.memo:
+            source = FrameworkSource(self.text, self.remark, stands_at.scope.source, stands_at.node)
+            frame = m.memo[key] = Frame(0, source, None, None)
+            frame.pending, frame.importing = source.bindings(source.tree), True
+        function = scopes.own_name(m, m.memo[key], name)
+        assert function
+        return calls.call(m, function, Args(values), site)
+
+
+def own_method(m: Machine, owner: Value, name: str) -> Function | None:
+    """One that the project defines."""
+    method = attributes.special(m, owner, name)
+    return method.callee if isinstance(method, Partial) and isinstance(method.callee, Function) else None
+
+
+def takes(m: Machine, owner: Value, method: str, parameter: str) -> bool:
+    function = own_method(m, owner, method)
+    return bool(function and parameter in dict(calls.parameters(function.node)))
+
+
+def send(m: Machine, owner: Value, name: str, args: Args, site: ast.AST) -> Value:
+    return calls.call(m, attributes.get(m, owner, name, site), args, site)
+
+
+def batches(m: Machine, data: Value) -> Value:
+    """What the loop runs over: a loader in sight, or else data with no graph."""
+    if isinstance(data, Instance) and data.native == "DataLoader":
+        return data
+    if not getattr(data, "is_module", False):
+        m.gap("outside", None, data)
+    sample = m.sequence([unseen.data(m, "batch") for _ in range(2)], vague=True)
+    sample.is_uniform = True
+    m.gap("outside", None, sample)
+    return sample

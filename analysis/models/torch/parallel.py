@@ -1,0 +1,100 @@
+"""What spreads training over devices: DDP, `spawn`, and the parts that frameworks share."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+
+from ...engine import calls, loops
+from ...engine.machine import Machine
+from ...record.graph import Handle, Replica
+from ...record.values import NONE, Args, Instance, Plain, Value, constant
+from .. import unseen
+from . import networks
+
+FULL_PRECISION = {None, "no", 32, "32", "32-true", 64, "64", "64-true"}
+
+
+def wrap(m: Machine, name: str, args: Args, site: ast.AST) -> Value:
+    """DataParallel and DistributedDataParallel."""
+
+    def wrapped(network: Value) -> Value:
+        if isinstance(network, Instance) and network.run.path == m.path:
+            inner, network = network, Instance(m.tick(), None, m.run, name)
+            network.is_module = True
+            m.put(network, "module", inner)
+        elif isinstance(network, Instance):
+            # A second object on some paths would double the work of every forward.
+            may_be_wrapped(m, network)
+        switch = args.keywords.get("forward_sync_buffers") or args.get(4, "broadcast_buffers")
+        if name.startswith("Distributed") and (constant(switch, False) if switch else not args.vague):
+            replicate(m, network, site)
+        return network
+
+    return m.fork(args.get(0, "module") or NONE, wrapped)
+
+
+def may_be_wrapped(m: Machine, network: Instance) -> None:
+    """The network stands for its wrapper too."""
+    network.may_be_wrapped = True
+    if "module" not in network.slots:
+        network.slots["module"] = [(0, network)]
+
+
+def replicate(m: Machine, network: Value, site: ast.AST, by_framework: bool = False) -> None:
+    if isinstance(network, Instance | Handle):
+        m.record.replicas.append(Replica(network, site, m.run, m.tick(), m.path, by_framework))
+
+
+def unwrapped(m: Machine, network: Value) -> Value:
+    is_wrapper = isinstance(network, Instance) and network.native in networks.WRAPPERS
+    return (isinstance(network, Instance) and is_wrapper and m.load(network, "module")) or network
+
+
+def spawn(m: Machine, args: Args, site: ast.AST) -> Value:
+    """One process stands for all."""
+    given, vague = loops.collect(m, args.get(1, "args") or NONE)
+    values = [] if vague else [value for _, value in given]
+    if vague:
+        m.gap("call", site, *args.all())
+    calls.call(m, args.get(0, "fn") or NONE, Args([Plain("number"), *values], vague=vague), site)
+    return m.unknown()
+
+
+def mixes_precision(setting: Value | None) -> bool:
+    return setting is not None and constant(setting, "?") not in FULL_PRECISION
+
+
+def prepared(m: Machine, value: Value, site: ast.AST, autocasts: bool) -> Value:
+    """What a framework gives back for a network, an optimizer, a scheduler or a loader."""
+
+    def prepare(one: Value) -> Value:
+        if isinstance(one, Instance) and one.is_module:
+            m.record.traits.add("uses-devices")
+            if autocasts:
+                one.slots[networks.AUTOCASTS] = []
+            if "module" not in one.slots:
+                one.slots["module"] = [(0, one)]
+            replicate(m, one, site, by_framework=True)
+        elif isinstance(one, Instance) and one in m.record.optimizers:
+            one.slots.setdefault("optimizer", [(0, one)])
+        return one
+
+    return m.fork(value, prepare)
+
+
+def gathered(m: Machine, args: Args, site: ast.AST) -> Value:
+    """With one process this is the argument itself, and with several a new tensor."""
+    return unseen.call_function(m, "gather", args, site, "library")
+
+
+def clip_gradients(m: Machine, weights: Value) -> Value:
+    for _, item in loops.collect(m, weights)[0] if not isinstance(weights, Handle) else [(0, weights)]:
+        if isinstance(item, Handle):
+            m.effect("weights", item.tensor)
+    return m.fresh(None, False)
+
+
+def one_or_all(m: Machine, values: list[Value], each: Callable[[Value], Value], vague: bool) -> Value:
+    results = [each(value) for value in values]
+    return results[0] if len(results) == 1 and not vague else m.sequence(results, "tuple", vague)
