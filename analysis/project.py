@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hashlib import blake2b
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from .symptom import Symptom
 
 PARSE_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
 EVERY_FILE: Question = ("every file",)
+REQUIREMENTS = re.compile(r"requirements[\w.-]*\.txt|pyproject\.toml|environment[\w.-]*\.ya?ml")
 
 Value = TypeVar("Value")
 
@@ -70,6 +72,8 @@ class Project:
         self.symptom: Symptom | None = None
         self._name_line = name_line
         self._given = dict(texts)
+        # Set before any analysis, where a traceback shows a torch whose DDP overwrites saved buffers.
+        self.shows_old_ddp = False
         # The questions of each computation under way, the innermost last.
         self._asked: list[set[Question]] = [set()]
         self.texts: Mapping[str, str] = _GivenTexts(self._given, self._asked)
@@ -84,6 +88,7 @@ class Project:
     def with_texts(self, changed: Mapping[str, str]) -> Project:
         """The same project after an edit. Files that did not change are not parsed again."""
         project = Project(self.root, {**self._given, **changed}, self.read, self._name_line, self.memory)
+        project.shows_old_ddp = self.shows_old_ddp
         project._parsed, project._digests, project._needed = self._parsed, self._digests, self._needed
         project.symptom = self.symptom
         return project
@@ -94,6 +99,13 @@ class Project:
 
     def name_line(self, path: str, line: int) -> str:
         return self._ask("line", path, str(line))
+
+    def has_old_ddp(self) -> bool:
+        return bool(self._ask("old ddp"))
+
+    def requirement_files(self, folder: str) -> list[str]:
+        names = self._ask("requirements", folder).split()
+        return [os.path.join(folder, name) for name in names]
 
     def module_at(self, stem: str) -> str | None:
         """The file of the module at this path, or the folder itself for a package with no __init__."""
@@ -193,6 +205,12 @@ class Project:
                 return self._modules.search(name, folder)
             case "module", stem:
                 return self._modules.module_at(stem)
+            case ("old ddp",):
+                return "yes" * self.shows_old_ddp
+            case "requirements", folder:
+                with suppress(OSError):
+                    return " ".join(sorted(filter(REQUIREMENTS.fullmatch, os.listdir(folder))))
+                return None
             case "line", path, line if line.isdecimal():
                 return self._name_line(path, int(line))
         return digest(repr([(path, self._digest(path)) for path in sorted(self._given)]))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..analysis.findings import Finding, Place
 from ..analysis.memory import Memory
-from ..analysis.project import Project
+from ..analysis.project import REQUIREMENTS, Project
 from .discovery import discover
 from .errors import Refusal
 from .paths import common_folder, is_below, project_root
@@ -99,7 +99,8 @@ class Workspace:
         return Location(place.path, cell, line, column, end_line, end_column, code, end_code)
 
     def _read(self, path: str) -> str | None:
-        source = self.source(path) if path.endswith(".py") and is_below(path, self.root) else None
+        is_read = path.endswith(".py") or REQUIREMENTS.fullmatch(os.path.basename(path))
+        source = self.source(path) if is_read and is_below(path, self.root) else None
         return source.text if source else None
 
     def _name_line(self, path: str, line: int) -> str:

@@ -21,6 +21,8 @@ class Outside(Protocol):
     def is_never_local(self, package: str) -> bool:
         """Whether an import means the library even if the project has a file of that name."""
 
+    def has_model(self, package: str) -> bool: ...
+
     def exports(self, module: str, name: str) -> bool:
         """Whether `from module import *` binds the name."""
 

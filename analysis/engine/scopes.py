@@ -100,7 +100,23 @@ def _find(m: Machine, source: Source, name: str, level: int = 0) -> Module | Ext
     if not level and m.outside.is_never_local(name.partition(".")[0]):
         return External(name)
     path = m.project.find_module(name, source.path, level)
+    if (
+        path
+        and not level
+        and m.outside.has_model(name.partition(".")[0])
+        and not _is_on_path(m, source, name)
+    ):
+        return External(name)
     return Module(path) if path and path != source.path else External(name or "?")
+
+
+def _is_on_path(m: Machine, source: Source, name: str) -> bool:
+    """Whether Python would take the project's own file for this package, and not the installed one."""
+    top = name.partition(".")[0]
+    found = m.project.find_module(top, source.path) or ""
+    folder = os.path.dirname(found.removesuffix(os.sep + "__init__.py"))
+    is_above = source.path.startswith(os.path.join(folder, "")) or os.path.basename(folder) == "src"
+    return found.endswith(".py") and is_above and m.project.text(os.path.join(folder, "__init__.py")) is None
 
 
 def import_modules(m: Machine, statement: ast.Import) -> None:

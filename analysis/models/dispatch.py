@@ -59,6 +59,10 @@ def is_never_local(package: str) -> bool:
     return package in NEVER_LOCAL
 
 
+def has_model(package: str) -> bool:
+    return package not in sys.stdlib_module_names and bool(registry.owners(package))
+
+
 def exports(module: str, name: str) -> bool:
     return any(library.exports(module, name) for library in registry.owners(module.partition(".")[0]))
 

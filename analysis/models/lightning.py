@@ -59,7 +59,8 @@ def fit(trainer, module, data):
                     outputs = optimize(trainer, module, optimizer, batch, batch_idx, optimizer_idx)
                     module.untoggle_optimizer(optimizer_idx)
             trainer.hook("on_train_batch_end", outputs, batch, batch_idx)
-        trainer.evaluate("validation")
+        if epoch == 0:
+            trainer.evaluate("validation")
         trainer.hook("on_train_epoch_end")
         trainer.hook("on_epoch_end")
     trainer.hook("on_train_end")

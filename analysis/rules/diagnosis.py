@@ -26,6 +26,7 @@ class Diagnosis:
         self.findings: list[Finding] = []
         reported = list(self._writes_to_report(notes))
         trains = study.stale or record.discards or any(backward.retains for backward in study.passes.real)
+        trains = trains or record.replicas
         if reported or trains:
             from ..safety.evidence import RecordEvidence
 

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
+from ..record.faults import Freed
 from ..record.graph import Backward, Edge, Node
 from ..record.passes import reach
 from ..record.stale_case import StaleCase
@@ -72,6 +73,9 @@ class SharesGraph(Obligation):
             return Objection("the kept graph would be stale", True)
         if gap := case.study.guessed_backward:
             return Objection(f"{case.study.tell(gap)}, and is only taken for a backward by its name")
+        for step in (fault.step for fault in case.faults if isinstance(fault, Freed)):
+            if step.named is not None and not any(step in passes.consumers(b) for b in self.earlier):
+                return Objection(f"nothing shows which weights {case.study.code_at(step.run)} overwrites")
         for node in reach(Edge(0, None, stale) for stale in case.stale):
             if (gap := case.study.trust.call_of(node)) and case.study.trust.is_guess(node):
                 return Objection(f"{case.study.tell(gap)}, and may run weights that have been stepped")

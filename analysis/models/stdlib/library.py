@@ -6,7 +6,20 @@ import ast
 import sys
 
 from ...engine.machine import Machine
-from ...record.values import Args, Const, Dict, External, Instance, Method, Plain, Range, Seq, Value
+from ...record.values import (
+    Args,
+    Class,
+    Const,
+    Dict,
+    External,
+    Function,
+    Instance,
+    Method,
+    Plain,
+    Range,
+    Seq,
+    Value,
+)
 from .. import unseen
 from ..registry import Library
 from . import builtin_functions
@@ -42,6 +55,8 @@ def _call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value | None
     package, _, name = qualified.partition(".")
     if qualified == "random.Random":
         return External("random")
+    if qualified == "inspect.isclass" and isinstance(args.first(), Class | Function | Instance):
+        return Const(isinstance(args.first(), Class))
     if package in ONLY_READS or (package == "builtins" and name in READING_BUILTINS):
         unseen.only_reads(m, args, draws=package == "random")
         if qualified == "logging.getLogger":

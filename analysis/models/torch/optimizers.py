@@ -6,7 +6,7 @@ import ast
 
 from ...engine import calls, containers
 from ...engine.machine import Machine
-from ...record.graph import Handle, Tensor
+from ...record.graph import Tensor
 from ...record.values import FALSE, TRUE, Args, Const, Dict, Instance, Plain, Seq, Value, options_of
 from ...record.weights import related_weights
 from . import networks, tensor_members, tensors, training
@@ -32,15 +32,12 @@ def _listed(m: Machine, given: Value) -> list[Value]:
 
 
 def leaves(m: Machine, optimizer: Value) -> list[Tensor]:
-    """One that is made out of sight is attached to the weights that its maker was given."""
     found: list[Tensor] = []
     for _, option in m.live(options_of(optimizer)):
         if isinstance(option, Instance) and option.native == training.OPTIMIZER and option.content:
             found += training.leaves_of(option)
-        elif isinstance(option, Handle):
-            made = (gap for gap in m.record.gaps if getattr(gap.result, "tensor", None) is option.tensor)
-            given = [h.tensor for gap in made for value in gap.values for _, h in m.tensors_in(value)]
-            found += (leaf for tensor in given if tensor.is_leaf for leaf in related_weights(tensor))
+        else:
+            found += training.given_to_maker(m, option)
     return list(dict.fromkeys(found))
 
 
@@ -59,7 +56,7 @@ def update(
         if whole and not held:
             held = [leaf for h in networks.parameters(m, whole) for leaf in related_weights(h.tensor)]
         if name == "step":
-            training.step(m, one, leaves(m, one) or held, site, named="optimizer")
+            training.step(m, one, held, site, named="optimizer")
         else:
             training.clear_gradients(m, one, held, site)
 

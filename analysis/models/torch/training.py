@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 import re
+from bisect import bisect_left
 
 from ... import conventions
 from ...engine import calls, containers, loops, scalars, statements
 from ...engine.machine import Machine
-from ...record.graph import Backward, Edge, Handle, NetworkCall, Step, Tensor
-from ...record.history import is_compound
+from ...record.graph import Backward, Edge, Handle, NetworkCall, Step, Tensor, tensors_in
+from ...record.history import is_compound, time_of
 from ...record.values import NONE, TRUE, Args, Const, Dict, Instance, Plain, Seq, Value, constant, options_of
 from ...record.weights import related_weights
 from .. import unseen
@@ -272,6 +273,20 @@ def _more_specific(text: str, label: str) -> str:
     return text if len(conventions.stem(text)) >= len(conventions.stem(label)) else label
 
 
+def given_to_maker(m: Machine, optimizer: Value) -> list[Tensor]:
+    """An optimizer that is made out of sight is attached to the weights that its maker was given."""
+    if not isinstance(optimizer, Handle):
+        return []
+    latest = bisect_left(m.record.gaps, optimizer.tensor.storage.born, key=time_of)
+    made = (
+        gap
+        for gap in m.record.gaps[latest - 1 : latest]
+        if getattr(gap.result, "tensor", None) is optimizer.tensor
+    )
+    given = (handle.tensor for gap in made for value in gap.values for _, handle in tensors_in(value))
+    return [leaf for tensor in given if tensor.is_parameter for leaf in related_weights(tensor)]
+
+
 def _wrapper_name(m: Machine) -> str | None:
     """Inside `critic_optim.step(loss)`, a bare `self.optimizer` is the critic's."""
     caller, function = m.frame.caller, m.frame.function
@@ -286,7 +301,7 @@ def _wrapper_name(m: Machine) -> str | None:
 
 def _by_convention(m: Machine, owner: Value, name: str, text: str, site: ast.AST) -> Value:
     text = _wrapper_name(m) or text if not conventions.stem(text) else text
-    leaves = _named_leaves(m, text)
+    leaves = list(dict.fromkeys((*given_to_maker(m, owner), *_named_leaves(m, text))))
     if name == "step":
         step(m, owner, leaves, site, named=text)
     else:
