@@ -13,7 +13,6 @@ from .engine import attributes, calls, classes, loops, scopes, statements
 from .engine.machine import Exhausted, Machine
 from .engine.outside import Outside
 from .entries import Entry, body_text
-from .frameworks import clues
 from .handed_back import handed_back
 from .models import dispatch
 from .project import Project
@@ -90,7 +89,7 @@ def _run_routine(m: Machine, source: Source, entry: Entry) -> None:
     m.sampling_since = m.tick()
     results: list[Value] = []
     starts: list[int] = []
-    is_driven = entry.trains and name in clues().training_methods and _drive(m, receiver)
+    is_driven = _drive(m, receiver, name)
     for count in range(0 if is_driven else 3 if entry.trains and isinstance(receiver, Instance) else 1):
         if count == 2 and not loops.needs_third_round(m, *starts):
             break
@@ -108,10 +107,10 @@ def _run_routine(m: Machine, source: Source, entry: Entry) -> None:
         _hand_over(m, m.sequence([*results, *m.results, *kept]))
 
 
-def _drive(m: Machine, receiver: Value) -> bool:
+def _drive(m: Machine, receiver: Value, method: str) -> bool:
     top = m.run
     run = m.run = Run(top.node, m.frame, None, m.tick(), m.path, m.modes.grad)
-    is_driven = isinstance(receiver, Instance) and dispatch.drive(m, receiver, top.node)
+    is_driven = isinstance(receiver, Instance) and dispatch.drive(m, receiver, method, top.node)
     run.end, m.run = m.tick(), top
     return is_driven
 

@@ -195,10 +195,12 @@ class FrameworkSource(Source):
 
     is_framework = True
 
-    def __init__(self, text: str, remark: str, source: Source, function: Definition | ast.Lambda) -> None:
+    def __init__(self, text: str, remark: str, source: Source, stands_at: ast.AST) -> None:
         super().__init__(FRAMEWORK, text)
         self.remark = remark
-        at = source.place(function)
+        # Tells it from the same code elsewhere, in terms that outlast an edit.
+        self.label = f"{source.path} {getattr(stands_at, 'name', None) or source.code(stands_at)}"
+        at = source.place(stands_at)
         self._place = Place(at.path, at.line, at.column, at.line, len(source.lines[at.line - 1]) + 1)
 
     def place(self, node: ast.AST) -> Place:

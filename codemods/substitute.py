@@ -16,7 +16,7 @@ class SubstituteTransformer(ShallowTransformer):
     def __init__(self, old: str, new: str) -> None:
         self.old = old
         self.new = parse_expression(new)
-        if not isinstance(self.new, cst.Name | cst.Attribute | cst.Subscript | cst.Call):
+        if not isinstance(self.new, cst.Name | cst.Attribute | cst.Subscript | cst.Call | cst.DictComp):
             self.new = parenthesised(self.new)
 
     def on_leave(self, original_node: cst.CSTNodeT, updated_node: cst.CSTNodeT) -> cst.BaseExpression:  # type: ignore[override]

@@ -69,6 +69,9 @@ def exports(module: str, name: str) -> bool:
 
 def call(m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
     if isinstance(callee, Handle):
+        for library in registry.libraries():
+            if library.unknown_call and (result := library.unknown_call(m, callee, args, site)) is not None:
+                return result
         return unseen.call_unknown(m, callee, args, site)
     if isinstance(callee, External):
         for library in registry.owners(callee.name.partition(".")[0]):
@@ -105,8 +108,8 @@ def initialise(m: Machine, instance: Instance, args: Args, site: ast.AST) -> Ins
     return instance
 
 
-def drive(m: Machine, instance: Instance, site: ast.AST) -> bool:
-    return any(library.drive(m, instance, site) for library in registry.libraries())
+def drive(m: Machine, instance: Instance, method: str, site: ast.AST) -> bool:
+    return any(library.drive(m, instance, method, site) for library in registry.libraries())
 
 
 def passed_in(m: Machine, function: Function, annotation: ast.expr) -> Value | None:

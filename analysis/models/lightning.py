@@ -152,9 +152,13 @@ def _method(m: Machine, method: Method, args: Args, site: ast.AST) -> Value | No
     return None
 
 
-def _drive(m: Machine, module: Instance, site: ast.AST) -> bool:
+def _drive(m: Machine, module: Instance, method: str, site: ast.AST) -> bool:
     """No trainer is in sight, so its settings are not known."""
-    if module.native != MODULE or not own_method(m, module, "training_step"):
+    if (
+        method not in TRAINING_METHODS
+        or module.native != MODULE
+        or not own_method(m, module, "training_step")
+    ):
         return False
     trainer = _trainer_of(m, module)
     _fit(m, trainer, module, Args(), site)

@@ -18,11 +18,14 @@ class Loop(NamedTuple):
     # What a finding adds where its backward or its step is in this code.
     remark: str
 
-    def call(self, m: Machine, name: str, values: list[Value], site: ast.AST, stands_at: Function) -> Value:
-        """The project has no line for this code, so findings give that of the function `stands_at`."""
-        key = self.text, stands_at.node
+    def call(
+        self, m: Machine, name: str, values: list[Value], site: ast.AST, stands_at: Function | None = None
+    ) -> Value:
+        """The project has no line for this code, so findings give that of `stands_at`, or of the site."""
+        home, node = (stands_at.scope.source, stands_at.node) if stands_at else (m.frame.source, site)
+        key = self.text, node
         if key not in m.memo:
-            source = FrameworkSource(self.text, self.remark, stands_at.scope.source, stands_at.node)
+            source = FrameworkSource(self.text, self.remark, home, node)
             frame = m.memo[key] = Frame(0, source, None, None)
             frame.pending, frame.importing = source.bindings(source.tree), True
         function = scopes.own_name(m, m.memo[key], name)

@@ -5,6 +5,7 @@ A library is a file in this folder that defines `LIBRARY`, or a folder whose `li
 A framework may also name, each on one line above its first function, the methods that run a backward
 (`BACKWARD_CALLS = ("manual_backward",)`) and those of the project's classes that its loop calls in order to
 train (`TRAINING_METHODS = ("training_step",)`). Code that has either is then examined as training code.
+Where those names are too common, `TRAINING_TEXTS` lists other text that shows such code.
 `loops.py` lets it write that loop as Python.
 """
 
@@ -19,6 +20,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from ..engine.machine import Machine
+from ..record.graph import Handle
 from ..record.values import Args, Instance, Method, Value
 
 
@@ -40,8 +42,10 @@ class Library:
     method: Callable[[Machine, Method, Args, ast.AST], Value | None] = lambda m, method, args, site: None
     items: Callable[[Machine, Instance], list[Value] | None] = lambda m, instance: None
     exports: Callable[[str, str], bool] = lambda module, name: False
-    # Runs the framework's loop on an object that has one of its `TRAINING_METHODS` and no caller in sight.
-    drive: Callable[[Machine, Instance, ast.AST], bool] = lambda m, instance, site: False
+    # Runs the framework's loop in place of this method of the object, which has no caller in sight.
+    drive: Callable[[Machine, Instance, str, ast.AST], bool] = lambda m, instance, method, site: False
+    # Asked first about each call of something unknown, which may be the library's by its name or its origin.
+    unknown_call: Callable[[Machine, Handle, Args, ast.AST], Value | None] | None = None
     # The short names of classes that `call` can make for a parameter that is annotated with them.
     passed_in: Collection[str] = ()
 

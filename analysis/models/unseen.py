@@ -56,6 +56,19 @@ def set_member(m: Machine, owner: Handle, name: str, value: Value, site: ast.AST
     m.gap("outside", site, value)
 
 
+def remember(m: Machine, owner: Handle, key: str, value: Value, on_path: bool = False) -> None:
+    """Keeps what a model knows of an unknown object among its members, on all paths unless `on_path`."""
+    members = owner.tensor.members = owner.tensor.members or Holder(owner.tensor.storage.born)
+    if on_path:
+        m.store(members, key, value)
+    else:
+        members.slots[key] = [(0, value)]
+
+
+def recall(m: Machine, owner: Handle, key: str) -> Value | None:
+    return m.load(owner.tensor.members, key) if owner.tensor.members else None
+
+
 def weights_of(m: Machine, network: Handle) -> Handle:
     tensor = network.tensor
     if tensor.weights is None:

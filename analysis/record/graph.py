@@ -16,6 +16,15 @@ if TYPE_CHECKING:
 Site = ast.expr | ast.arg
 
 
+class Spread(ast.expr):
+    """The item that `**mapping` passes under one key. It has no expression of its own in the text."""
+
+    def __init__(self, keyword: ast.keyword, key: str) -> None:
+        ast.copy_location(self, keyword.value)
+        self.col_offset, self.lineno = keyword.col_offset, keyword.lineno
+        self.mapping, self.key = keyword.value, key
+
+
 # The key under which a list's or a dict's items are loaded and stored.
 ITEMS = "<items>"
 

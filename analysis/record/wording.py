@@ -90,15 +90,22 @@ def spoiled_tensor(
 def refused(record: Record, write: Write, refusal: Refusal) -> str:
     here = write_place(write)
     actor = quote(write.run, write.run.node if write.kind == "indexed" else write.site)
-    if write.kind == "flag":
-        actor = f"With inplace=True, {actor} at {line(record, place(write.run, write.site), here)}"
-    cause = f" (see {line(record, refusal.cause[0].place(refusal.cause[1]), here)})" if refusal.cause else ""
+    at = line(record, place(write.run, write.site), here)
+    if write.run.frame.source.is_framework:
+        is_layer = write.kind == "flag" and "inplace" not in actor
+        actor = f"In the installed network of {at}, {'an in-place activation' if is_layer else actor}"
+    elif write.kind == "flag":
+        actor = f"With inplace=True, {actor} at {at}"
+    made_at = refusal.cause[0].place(refusal.cause[1]) if refusal.cause else here
+    cause = f" (see {line(record, made_at, here)})" if made_at != here else ""
     target = REFUSED_TARGETS[refusal.kind].format(cause)
     writes = "writes" if refusal.certain else "may write"
     return f"{actor} {writes} in place to {target}, which autograd refuses."
 
 
 def write_place(write: Write) -> Place:
+    if write.run.frame.source.is_framework and write.refusal and (cause := write.refusal.cause):
+        return cause[0].place(cause[1])
     if write.flag and write.flag.origin:
         source, literal = write.flag.origin
         return source.place(literal)

@@ -91,6 +91,8 @@ def _is_in_graph(write: Write) -> bool:
     node = write.handle.tensor.node
     if not (write.recorded and node and write.handle.tensor.array_like):
         return False
+    if write.run.frame.source.is_framework:
+        return False
     if write.handle.tensor.is_clone:
         return False  # That is the repair, and is no more worth a note than any out-of-place op.
     return node.needs_grad or node.weighted or in_forward(write.run) or write.handle.tensor.from_network

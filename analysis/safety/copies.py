@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..record.graph import Handle
 from ..record.history import during
 from ..record.record import Record
 from ..record.values import Run
@@ -24,6 +25,8 @@ class CopiesLittle(Obligation):
             return Objection(
                 "hooks give wrong gradients around a checkpoint, and raise under torch.func", True
             )
-        if any(len(during(self.record.network_calls, run)) > FEW_LAYERS for run in self.statements):
+        made = [during(self.record.network_calls, run) for run in self.statements]
+        is_unseen = any(isinstance(call.network, Handle) for calls in made for call in calls)
+        if is_unseen or any(len(calls) > FEW_LAYERS for calls in made):
             return Objection("copies for a whole network cost real memory")
         return None

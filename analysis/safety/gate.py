@@ -86,6 +86,8 @@ def joined(one: Repair, other: Repair) -> Repair | None:
     if len(edits) == len(one.edits) or len(edits) == len(other.edits):
         return max(one, other, key=lambda repair: len(repair.edits))
     summary = f"clone the tensor in {len(edits)} places, so that the write misses what each caller saved."
+    if "clone" not in one.summary:
+        summary = " Also ".join(dict.fromkeys((one.summary, other.summary)))
     return Repair(summary, edits, True, claims=tuple(dict.fromkeys((*one.claims, *other.claims))))
 
 

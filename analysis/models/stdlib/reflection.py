@@ -91,6 +91,7 @@ def _is_instance(value: Value, cls: Value, path: int) -> bool | None:
         return (
             (name == "Module" and value.is_module)
             or value.native == name
+            or (_is_installed(value) and value.cls is not None and value.cls.name == name)
             or (name[0] == "_" and base in value.native)
         )
     if isinstance(value, Dict):
@@ -122,7 +123,14 @@ def _has(m: Machine, owner: Value, name: str) -> bool | None:
         return True
     if networks.attribute(m, owner, name):
         return True
+    if name == "inplace" and owner.is_module and (_is_installed(owner) or not owner.cls):
+        return bool((row := table.layer(owner.native)) and row.inplace)
     return None if m.record.is_open or owner.native or (owner.cls and "?" in owner.cls.foreign) else False
+
+
+def _is_installed(instance: Instance) -> bool:
+    """Its class stands for a library's, and has the same name."""
+    return bool(instance.cls and instance.cls.body and instance.cls.body.source.is_framework)
 
 
 def _get_attribute(m: Machine, args: Args, site: ast.AST) -> Value:

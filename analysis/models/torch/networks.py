@@ -222,7 +222,7 @@ def _native_forward(m: Machine, module: Instance, args: Args, site: ast.AST) -> 
         return calls.call(m, inner, args, site)
     if row := table.layer(module.native):
         return layers.forward(m, module, row, args, site)
-    return unseen.call_unknown(m, attributes.hidden_part(m, module), args, site)
+    return calls.call(m, attributes.hidden_part(m, module), args, site)
 
 
 def call_method(m: Machine, module: Instance, name: str, args: Args, site: ast.AST) -> Value:

@@ -116,6 +116,15 @@ def set_requires_grad(m: Machine, handle: Handle, wanted: Value) -> None:
     elif constant(wanted) is True and not tensor.grad and not (tensor.node and tensor.node.op != "input"):
         tensors.make_leaf(m, handle, parameter=False)
         tensor.storage.memory.identity_uses.append(handle)
+    elif constant(wanted) is True and _may_be_frozen_lookup(tensor):
+        tensors.make_leaf(m, handle, parameter=False).tensor.maybe_frozen = True
+
+
+def _may_be_frozen_lookup(tensor: Tensor) -> bool:
+    """Embeddings are asked for a gradient just where a setting freezes them, and then they become a leaf."""
+    node = tensor.node
+    edges = node.edges if node and node.op.lower() == "embedding" else ()
+    return bool(edges) and all(edge.node.leaf and edge.node.leaf.maybe_frozen for edge in edges)
 
 
 def detach(m: Machine, handle: Handle) -> Handle:

@@ -57,6 +57,8 @@ def mutate(m: Machine, op: Op, bound: tensors.Bound, site: ast.AST, kind: WriteK
         write.index, write.twin = others.get("index"), op.twin
         write.flag = flag if isinstance(flag, Const) else None
         write.recorded &= op.outputs != "i" or kind != "function"
+        if m.frame.source.is_framework and kind != "flag":
+            target.refusal = None  # No edit gets past this write, so those after it do not matter.
         tensor = target.tensor
         tensor.array_like |= kind in ("method", "function", "flag")
         if kind == "augmented":

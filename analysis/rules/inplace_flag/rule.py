@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from ...edits import FlagOff, Substitute
 from ...safety.obligations import Proposal
 from ..rule_parts import Rule
+from ..writes.planner import Planner
 from ..writes.write_site import WriteSite
 
 
@@ -24,4 +26,12 @@ def _flags_off(site: WriteSite) -> Iterator[Proposal]:
         yield Proposal(summary, edits, tuple(home.claim("unread", "flag", node) for home, node in group))
 
 
-RULE = Rule("inplace-flag", 20, lambda write, faults: write.kind == "flag", _flags_off)
+def _plan(planner: Planner) -> tuple[Iterable[Proposal], str]:
+    if not planner.site.source.is_framework:
+        return planner.proposals(), ""
+    from .installed import flags_off
+
+    return chain(flags_off(planner), planner.proposals()), ""
+
+
+RULE = Rule("inplace-flag", 20, lambda write, faults: write.kind == "flag", _flags_off, _plan)

@@ -6,8 +6,8 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...edits import CloneBeforeWrite, Insert
-from ...record.graph import Handle, Write
+from ...edits import CloneBeforeWrite, Insert, Substitute
+from ...record.graph import Handle, Spread, Write
 from ...record.history import is_compound
 from ...safety.obligations import Proposal
 from ...source import Source
@@ -95,6 +95,12 @@ def clone_at(spot: Spot) -> Proposal | None:
     site, source, statement = handle.site, handle.run.frame.source, handle.run.node
     if site is None or isinstance(site, ast.Starred):
         return None
+    if isinstance(site, Spread):
+        items = (
+            f'{{k: v.clone() if k == "{site.key}" else v for k, v in {source.code(site.mapping)}.items()}}'
+        )
+        substitute = Substitute(source.path, source.span(site.mapping), items)
+        return Proposal("", (substitute,), parting(source, "expression", site))
     if spot.rebinds:
         rebinding = CloneBeforeWrite(source.path, source.span(statement), source.code(site))
         return Proposal("", (rebinding,), parting(source, "variable", site))

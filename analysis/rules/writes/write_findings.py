@@ -12,9 +12,14 @@ from ...record.record import Record
 from ...record.study import Study
 from ...safety import gate
 from ...safety.obligations import Evidence
-from ...source import root_of
+from ...source import FrameworkSource, root_of
 from ..rule_parts import all_rules
 from .planner import Planner
+
+INSTALLED = (
+    "Not repaired, since no flag turns that write off. Hook a layer whose output is not written to, such as "
+    "a whole block, or call `output.register_hook(...)` in a forward hook instead."
+)
 
 
 def write_finding(study: Study, evidence: Evidence, writes: list[Write], faults: list[Fault]) -> Finding:
@@ -41,6 +46,8 @@ def write_finding(study: Study, evidence: Evidence, writes: list[Write], faults:
 
 
 def _advice(write: Write, refusal: str, faulty: bool) -> str:
+    if write.run.frame.source.is_framework and not refusal and write.refusal:
+        return INSTALLED
     if not refusal and write.is_borrowed:
         refusal = "the tensor is not this code's own, and a caller may rely on the write"
     why = refusal or "the statement has no out-of-place form that is sure to give the same values"
@@ -70,6 +77,8 @@ def _story(record: Record, write: Write, fault: Fault | None) -> tuple[str, tupl
 def _key(write: Write) -> str:
     if write.flag and write.flag.origin:
         source, literal = write.flag.origin
+        if isinstance(source, FrameworkSource):
+            return f"flags of {source.label} {literal.lineno}"
         return f"{source.path} flag {getattr(source.scope_of(literal), 'name', '')}"
     target = write.site.target if isinstance(write.site, ast.AugAssign) else write.site
     root = root_of(target) if isinstance(target, ast.expr) else write.run.node

@@ -1,0 +1,280 @@
+"""The pretrained models of Hugging Face transformers. Its Trainer is in `transformers_trainer.py`.
+
+A model stays a network out of sight, or the hidden part of a subclass. What is known of it is kept among its
+members: its class, and a real `Embedding` that stands for its input embeddings.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Iterator
+
+from ..engine import attributes, calls, classes, expressions, scalars, statements
+from ..engine.machine import Machine
+from ..record.graph import Handle, Node, Spread
+from ..record.values import (
+    FALSE,
+    NONE,
+    TRUE,
+    Args,
+    Class,
+    Const,
+    External,
+    Instance,
+    Method,
+    Plain,
+    Value,
+    constant,
+)  # fmt: skip
+from ..source import dotted
+from . import unseen
+from .registry import Library
+from .torch import hooks, parts, tensor_members, tensorhood, tensors
+from .torch.ops.schema import Op, Saved
+
+MODEL, OUTPUT = "PreTrainedModel", "<output>"
+CLASS, EMBEDDINGS, CHECKPOINTS, QUANTIZED = "<class>", "<embeddings>", "<checkpoints>", "<quantized>"
+REQUIRE_GRAD = External("transformers.<require-grad>")
+IS_MODEL = re.compile(r"(?!DataCollator)\w+(Model|For[A-Z]\w+)$(?<!Output)")
+FACTORIES = ("from_pretrained", "from_config", "_from_config")
+EMBEDDING_NAMES = {"embed_tokens", "wte", "word_embeddings", "embed_in"}
+# A causal model shifts its labels into a copy, but for the decoders of a few encoder-decoder models.
+SAVES_LABELS = re.compile(
+    r"Classification$|MaskedLM|MultipleChoice|Seq2SeqLM|(T5|Bart)For(Conditional|Causal)"
+)
+COPIES_LABELS = re.compile(r"CausalLM|LMHead|QuestionAnswering")
+SHIFTS_LABELS = re.compile(r"shift_?\w*(labels|logits)|labels\[(\.\.\.|:), ?1:\]")
+WITHOUT_LOSS = ("logits", "last_hidden_state", "hidden_states", "pooler_output", "attentions")
+
+
+def when(m: Machine, condition: Value, action: Callable[[], object]) -> None:
+    answer = scalars.truth(m, condition)
+    if not isinstance(answer, bool):
+        statements.branch(m, answer, lambda: bool([action()]), lambda: True)
+    elif answer:
+        action()
+
+
+def _call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value | None:
+    *_, owner, name = qualified.split(".")
+    if qualified == REQUIRE_GRAD.name:
+        m.for_each(args.positional[2], lambda out: _require_grad(m, out))
+        return NONE
+    if IS_MODEL.fullmatch(cls := owner if name in FACTORIES else name):
+        return tagged(m, unseen.call_by_name(m, qualified, args, site), cls, name, args)
+    return None
+
+
+def tagged(m: Machine, model: Value, cls: str, maker: str = FACTORIES[0], args: Args | None = None) -> Value:
+    assert isinstance(model, Handle)
+    given = args.keywords if args else {}
+    is_quantized = any(
+        constant(given.get(key, NONE), True)
+        for key in ("load_in_8bit", "load_in_4bit", "quantization_config")
+    )
+    unseen.remember(m, model, CLASS, Const(cls))
+    # A checkpoint may be a quantized one.
+    unseen.remember(
+        m, model, QUANTIZED, TRUE if is_quantized else Plain() if maker == FACTORIES[0] else FALSE
+    )
+    return model
+
+
+def root_of(m: Machine, value: Value) -> Handle | None:
+    """The model of which the value is a part. A class of the project is one only if it has such a base."""
+    if isinstance(value, Instance):
+        return attributes.hidden_part(m, value) if value.native == MODEL else None
+    if not isinstance(value, Handle):
+        return None
+    tensor = value.tensor
+    while (owner := tensor.owner) and not (owner.part_of and owner.part_of.native != MODEL):
+        if tensor.members and CLASS in tensor.members.slots:
+            break
+        tensor = owner
+    return m.handle(tensor)
+
+
+def models_in(m: Machine, value: Value) -> Iterator[Instance | Handle]:
+    """It, and the pretrained models that it holds."""
+    if isinstance(value, Handle):
+        yield value
+    elif isinstance(value, Instance) and value.is_module:
+        for part, held in parts.parts_of(m, value).items():
+            yield from [part] if part.native == MODEL else ()
+            yield from (handle for handle in held if unseen.recall(m, handle, CLASS))
+
+
+def embeddings_of(m: Machine, model: Value, site: ast.AST) -> Value:
+    if own := attributes.special(m, model, "get_input_embeddings"):
+        return calls.call(m, own, Args(), site)
+    root = root_of(m, model)
+    return _stand_in(m, root, site) if root else NONE
+
+
+def _stand_in(m: Machine, root: Handle, site: ast.AST) -> Value:
+    if not isinstance(layer := unseen.recall(m, root, EMBEDDINGS), Instance):
+        layer = Instance(m.tick(), None, m.run, "Embedding")
+        part = unseen.member(m, root, "embeddings.weight")
+        assert isinstance(part, Handle)
+        layer.is_module, layer.slots["weight"] = True, [(0, made := unseen.weights_of(m, part))]
+        # A checkpoint brings its own dtype, and of a model from out of sight anything may be frozen.
+        made.tensor.dtype = None if unseen.recall(m, root, QUANTIZED) is FALSE else "other"
+        made.tensor.maybe_frozen = unseen.recall(m, root, CLASS) is None
+        unseen.remember(m, root, EMBEDDINGS, layer)
+    weight = layer.slots["weight"][-1][1]
+    # Whatever has frozen the whole model since the last look has frozen these too.
+    changes = root.tensor.weights.tensor.switches if root.tensor.weights else ()
+    if isinstance(weight, Handle) and changes is not m.memo.get(("switches", layer), ()):
+        weight.tensor.switches += tuple(
+            change for change in changes if change not in m.memo.get(("switches", layer), ())
+        )
+        m.memo["switches", layer] = changes
+    return layer
+
+
+def _require_grad(m: Machine, output: Value) -> None:
+    if isinstance(output, Handle):
+        tensor_members.set_requires_grad(m, output, TRUE)
+
+
+def require_input_grads(m: Machine, model: Value, site: ast.AST) -> None:
+    """The hook makes a leaf of what the embeddings give, if they are frozen."""
+
+    def hook(layer: Value) -> None:
+        if isinstance(layer, Instance):
+            entry = hooks.register(m, layer, "register_forward_hook", Args([REQUIRE_GRAD]), site)
+            m.memo.setdefault(("input hooks", getattr(model, "tensor", model)), []).append(entry)
+
+    for part in dict.fromkeys((model, *models_in(m, model))):
+        m.for_each(embeddings_of(m, part, site), hook)
+
+
+def enable_checkpointing(m: Machine, model: Value, site: ast.AST) -> None:
+    if root := root_of(m, model):
+        unseen.remember(m, root, CHECKPOINTS, TRUE, on_path=True)
+        cls = model.cls if isinstance(model, Instance) else None
+        if constant(cls and classes.member(m, cls, "main_input_name"), "input_ids") == "input_ids":
+            require_input_grads(m, model, site)
+
+
+def _unknown_call(m: Machine, callee: Handle, args: Args, site: ast.AST) -> Value | None:
+    tensor = callee.tensor
+    if unseen.recall(m, callee, CLASS):
+        return _forward(m, callee, args, site)
+    if not tensor.owner:
+        return None
+    name, receiver = tensor.label.rpartition(".")[2], m.handle(tensor.owner)
+    model = tensor.owner.part_of or receiver
+    if name in (
+        "enable_input_require_grads",
+        "gradient_checkpointing_enable",
+        "activation_checkpointing_enable",
+    ):
+        (require_input_grads if "grads" in name else enable_checkpointing)(m, model, site)
+        return NONE
+    if name == "disable_input_require_grads":
+        for entry in m.memo.get(("input hooks", getattr(model, "tensor", model)), ()):
+            hooks.remove(m, entry)
+        return NONE
+    if name == "get_input_embeddings" and not args.all() and (root := root_of(m, receiver)):
+        return _stand_in(m, root, site)
+    if name in EMBEDDING_NAMES or tensor.owner.label.rpartition(".")[2] in EMBEDDING_NAMES:
+        root = root_of(m, receiver)
+        if root and (unseen.recall(m, root, CLASS) or unseen.recall(m, root, EMBEDDINGS)):
+            layer = _stand_in(m, root, site)
+            return calls.call(
+                m, layer if name in EMBEDDING_NAMES else attributes.get(m, layer, name, site), args, site
+            )
+    if (
+        name == "get"
+        and unseen.recall(m, receiver, OUTPUT)
+        and isinstance(key := constant(args.first()), str)
+    ):
+        return unseen.member(m, receiver, key)
+    return None
+
+
+def _forward(m: Machine, model: Handle, args: Args, site: ast.AST) -> Value:
+    """Only the loss saves the labels, so a backward from the logits does not need them."""
+    cls = constant(unseen.recall(m, model, CLASS), "")
+    is_certain = bool(SAVES_LABELS.search(cls))
+    args = _with_batch(m, args, ("input_ids", "labels") if is_certain else ("input_ids",), site)
+    labels = args.keywords.get("labels", NONE)
+    result = unseen.call_unknown(m, model, args, site)
+    if not (isinstance(result, Handle) and (node := result.tensor.node)):
+        return result
+    unsaved = {
+        h for given in (labels, args.keywords.get("attention_mask", NONE)) for _, h in m.tensors_in(given)
+    }
+    node.saves = [save for save in node.saves if save.handle not in unsaved]
+    unseen.remember(m, result, OUTPUT, TRUE)
+    for name in WITHOUT_LOSS:
+        unseen.remember(m, result, f"[{name!r}]", unseen.member(m, result, name))
+    code = m.frame.source.code(m.frame.function.node) if m.frame.function else ""
+    if not is_certain and (COPIES_LABELS.search(cls) or SHIFTS_LABELS.search(code)):
+        return result
+
+    def loss_node(certain: bool) -> Node | None:
+        op = Op(cls, (), (Saved("labels"),), constants=("labels",))
+        if made := tensors.record(
+            m, op, tensors.gather_operands(m, {"input": result, "labels": labels}), site
+        ):
+            made.saves, made.unseen = [save._replace(certain=certain) for save in made.saves], not certain
+        return made
+
+    loss = m.fresh(loss_node(is_certain), None)
+    for name in ("loss", "['loss']"):
+        unseen.remember(m, result, name, loss)
+    result.tensor.node = loss_node(False)  # An item by position may be the loss.
+    return result
+
+
+def _with_batch(m: Machine, args: Args, are_tensors: tuple[str, ...], site: ast.AST) -> Args:
+    """Adds what `**batch` passes even of an unknown batch, each tensor with a place at which to clone it."""
+    given, keywords = dict(args.keywords), getattr(site, "keywords", ())
+    spread = next((keyword for keyword in keywords if keyword.arg is None and dotted(keyword.value)), None)
+    batch = expressions.evaluate(m, spread.value) if spread else NONE
+    for key in ("input_ids", "labels"):
+        if isinstance(batch, Handle) and key not in given:
+            given[key] = unseen.member(m, batch, f"[{key!r}]")
+        if isinstance(item := given.get(key), Handle) and key in are_tensors:
+            item.tensor.array_like = True
+            tensorhood.show(m, item)
+        is_named = any(keyword.arg == key for keyword in keywords)
+        if spread and not is_named and isinstance(item, Handle) and item.tensor.array_like:
+            given[key] = m.handle(item.tensor, item, Spread(spread, key))
+    return Args(args.positional, given, args.vague)
+
+
+def _adopt(instance: Instance, base: str) -> bool:
+    name = base.rpartition(".")[2]
+    if is_model := base.startswith("transformers.") and bool(IS_MODEL.fullmatch(name)):
+        instance.native, instance.is_module, instance.made_as = MODEL, True, name
+    return is_model
+
+
+def _initialise(m: Machine, instance: Instance, args: Args, site: ast.AST) -> bool:
+    if instance.native == MODEL:
+        m.put(instance, "config", args.get(0, "config") or m.unknown("config"))
+        # With no caller in sight, it may as well come from a checkpoint.
+        maker = FACTORIES[0] if m.record.is_open else ""
+        tagged(m, attributes.hidden_part(m, instance), instance.made_as, maker)
+    return instance.native == MODEL
+
+
+def _method(m: Machine, method: Method, args: Args, site: ast.AST) -> Value | None:
+    owner, name = method.receiver, method.name
+    if isinstance(owner, Class) and name in FACTORIES:
+        probe = Instance(m.tick(), owner, m.run)
+        if any(_adopt(probe, base) for base in owner.foreign):
+            config = args.keywords.get("config") or m.unknown("config")
+            rest = args.positional[1:]
+            model = calls.call(m, owner, Args([config, *rest], args.keywords, vague=True), site)
+            if root := root_of(m, model):
+                tagged(m, root, probe.made_as, name, args)
+            return model
+    return None
+
+
+LIBRARY = Library({"transformers"}, _call, _adopt, _initialise, method=_method, unknown_call=_unknown_call)

@@ -1,0 +1,67 @@
+"""The flags of an installed network have no literal in the project, so a loop turns them off."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from ...edits import Insert
+from ...record.record import Record
+from ...record.values import Instance, Run, Value, options_of
+from ...record.weights import modules
+from ...safety.obligations import Owed, Proposal, Unmet
+from ...source import dotted
+from ..writes.planner import Planner
+
+LOOP = 'for {0} in {1}.modules():\n    if hasattr({0}, "inplace"):\n        {0}.inplace = False'
+OTHER_LAYERS = Unmet("the loop may meet other layers, on whose writes something relies")
+
+
+def flags_off(planner: Planner) -> Iterator[Proposal]:
+    """Best straight after the network is made, where it holds nothing of the project's yet."""
+    record = planner.record
+    harmful = [*planner.forbidden, *(fault.write for fault in planner.faults)]
+    flag, written = harmful[0].flag, {write.handle.parent for write in harmful}
+    layers = [layer for own, layer in record.flags if own is flag]
+    writers = {layer for layer in layers if any(value in written for _, value in layer.traffic)}
+    if not (flag and flag.origin and writers):
+        return
+    unread = flag.origin[0].claim("unread", "flag", flag.origin[1])
+
+    def holds_writers(value: Value) -> bool:
+        return any(isinstance(one, Instance) and writers <= set(modules(one)) for _, one in options_of(value))
+
+    for run in layers[0].run.stack()[::-1]:
+        name = dotted(run.node.targets[0]) if isinstance(run.node, ast.Assign) else None
+        if name and not run.frame.source.is_framework and any(map(holds_writers, _assigned(record, run))):
+            yield _loop(run, name, True, (unread,) if _are_installed(record, run) else (unread, OTHER_LAYERS))
+            return
+    for hook in record.hooks[:1]:
+        loops = (r for r in hook.run.stack() if r.frame is hook.run.frame and isinstance(r.node, ast.For))
+        run = next(loops, hook.run)
+        if route := next(planner.study.history.routes(run, run.start, holds_writers), None):
+            yield _loop(run, "".join(route), False, (unread, OTHER_LAYERS))
+
+
+def _assigned(record: Record, run: Run) -> list[Value]:
+    """What the statement has stored, in all of its executions."""
+    assert isinstance(run.node, ast.Assign)
+    return [store.value for store in record.stores if store.site is run.node.targets[0]]
+
+
+def _are_installed(record: Record, run: Run) -> bool:
+    """Whether it only ever gets networks in sight, and none with a flag of the project's own."""
+    own = {
+        layer for _, layer in record.flags if layer.born < run.end and not layer.run.frame.source.is_framework
+    }
+    networks = (one for value in _assigned(record, run) for _, one in options_of(value))
+    return all(
+        isinstance(one, Instance) and one.is_module and own.isdisjoint(modules(one)) for one in networks
+    )
+
+
+def _loop(run: Run, network: str, after: bool, owed: Owed) -> Proposal:
+    source = run.frame.source
+    code = LOOP.format(source.fresh_name("module", run.node), network)
+    insert = Insert(source.path, source.span(run.node), (code,), after)
+    return Proposal(f"turn `inplace` off in the layers of `{network}`.", (insert,), owed)
