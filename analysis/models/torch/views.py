@@ -108,7 +108,8 @@ def _converted_dtype(op: Op, bound: tensors.Bound) -> str | None:
 
 def piece(m: Machine, pieces: Seq, position: int) -> Value:
     first = pieces.entries[0][1]
-    assert isinstance(first, Handle) and first.parent
+    if not (isinstance(first, Handle) and first.parent and first.piece):
+        return m.merge(m.live(pieces.entries))  # The program has set an item, so it split a string.
     part = refusals.protected(m, first.parent, "piece")
     part.piece = (pieces, position if isinstance(position, int) else -1)
     return part
