@@ -17,6 +17,7 @@ from .unexamined import Unexamined
 from .workers import Workers
 
 SEVERITIES = ("error", "warning", "note")
+MOST_RUN_AGAIN = 20
 
 Progress = Callable[[int, int], None]
 
@@ -85,12 +86,22 @@ class _Stages:
         if symptom.is_explained or any(fit and fit.is_convincing for fit in fits):
             self._project.symptom = symptom._replace(is_explained=True)
             return
+        cut_short = [
+            entry
+            for _, result in self.done
+            for entry, outcome in result.outcomes.items()
+            if not entry.trains and any(place.kind == "work" for place in outcome.unexamined)
+        ]
         followed: set[tuple[str, int]] = set()
         for entry, (path, line) in steered_starts(self._project, symptom).items():
             if (path, line) not in followed:
                 self._total += 1
                 self._perform([Task("steered", entry.path, self._lines(path), ((entry.names, line),))])
                 followed.update(*(outcome.covered for outcome in self.done[-1][1].outcomes.values()))
+        # A fault is known to exist, so a forward for which the work ran out is worth the budget of a trainer.
+        again = [entry for entry in cut_short if entry.names[-1] == "forward"][:MOST_RUN_AGAIN]
+        self._total += len(again)
+        self._perform([Task("steered", entry.path, trainers=((entry.names, 0),)) for entry in again])
 
     def _trainers(self) -> list[tuple[str, tuple[Start, ...]]]:
         from .trainers import training_routines

@@ -92,6 +92,8 @@ class Finding:
     at_cause: bool = False
     # None without a traceback, or where it is about something else.
     fit: Fit | None = None
+    # It is made on a traceback's word, and stands only if it fits.
+    needs_traceback: bool = False
 
     @property
     def fix(self) -> Literal["safe", "unsafe"] | None:

@@ -28,6 +28,11 @@ class Message(NamedTuple):
     is_late: bool = False
 
     @property
+    def may_be_buffer(self) -> bool:
+        """As the statistics of a batch norm are: one axis of floats, which no op made."""
+        return len(self.shape or ()) == 1 and not self.op and "Float" in self.tensor_type
+
+    @property
     def is_refusal(self) -> bool:
         return self.kind not in ("modified", "freed")
 

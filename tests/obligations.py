@@ -28,7 +28,7 @@ CHECKS = {
         (RecordEvidence, "is_idle"),
     ],
     "order": [(order.NothingSeesTheOrder, "objection")],
-    "shared": [(retains.SharesGraph, "objection")],
+    "shared": [(retains.SharesGraph, "objection"), (retains.KeepsCurrentGraph, "objection")],
     "intent": [(Unmet, "objection")],
 }
 

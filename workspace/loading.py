@@ -52,6 +52,7 @@ class Workspace:
             from .tracebacks.locating import symptom_of
 
             project.symptom = symptom_of(self.error, self.source, project)
+            project.shows_old_ddp = self.error.message.may_be_buffer
         return project
 
     def source(self, path: str) -> SourceFile | None:

@@ -17,6 +17,7 @@ from .graph import Backward
 from .history import History
 from .passes import Passes
 from .record import Record
+from .sharing import Shared, shared_graphs
 from .trust import Trust
 from .values import External, Function, Partial, Run
 
@@ -52,6 +53,10 @@ class Study:
             if trust.has_graph(freed.node) and freed.node in trust.credible(freed.earlier)
         ]
         return [f for f in faults if not trust.is_guess(f.node) and f.node in trust.credible(f.backward)]
+
+    @cached_property
+    def shared(self) -> list[Shared]:
+        return shared_graphs(self.passes) if self.record.trains else []
 
     @cached_property
     def failing(self) -> dict[Backward, list[Fault | Freed]]:

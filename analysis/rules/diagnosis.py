@@ -25,8 +25,8 @@ class Diagnosis:
         self.note_places: set[Place] = set()
         self.findings: list[Finding] = []
         reported = list(self._writes_to_report(notes))
-        trains = study.stale or record.discards or any(backward.retains for backward in study.passes.real)
-        trains = trains or record.replicas
+        retains = any(backward.retains for backward in study.passes.real)
+        trains = any((study.stale, study.shared, record.discards, record.replicas, retains))
         if reported or trains:
             from ..safety.evidence import RecordEvidence
 

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
 from ..record.faults import Freed
 from ..record.graph import Backward, Edge, Node
+from ..record.history import between, is_compound
 from ..record.passes import reach
+from ..record.sharing import Shared
 from ..record.stale_case import StaleCase
 from ..record.study import Study
 from ..source import walk
 from .obligations import Objection, Obligation
+
+SETS_DATA = re.compile(r"\.data *=(?!=)")
 
 
 class Retains:
@@ -83,4 +88,31 @@ class SharesGraph(Obligation):
             return Objection(
                 "the later step then also takes the earlier loss's gradient, which nothing clears"
             )
+        return None
+
+
+@dataclass(eq=False, repr=False)
+class KeepsCurrentGraph(Obligation):
+    """Nothing between two backwards can change the weights that the part they share has saved."""
+
+    kind = "shared"
+    study: Study
+    shared: Shared
+
+    def objection(self) -> Objection | None:
+        study, (earlier, later, nodes) = self.study, self.shared
+        graph = reach(Edge(0, None, node) for node in nodes)
+        leaves = [node.leaf for node in graph if node.leaf]
+        # A write through `.data` moves no counter, so torch would go on with a wrong gradient.
+        if any(between(leaf.storage.memory.writes, earlier.time, later.time) for leaf in leaves):
+            return Objection("the weights change in between, so the kept graph would be stale", True)
+        statements = (
+            r for r in study.record.runs if earlier.time < r.start < later.time and not is_compound(r.node)
+        )
+        if any(SETS_DATA.search(run.frame.source.code(run.node)) for run in statements):
+            return Objection("weights are replaced in between, so the kept graph would be stale", True)
+        for gap in between(study.record.gaps, earlier.time, later.time):
+            is_call = gap.kind in ("call", "library", "steered") and not study.trust.only_computes(gap)
+            if is_call and any(leaf.exposed or leaf.owner for leaf in leaves):
+                return Objection(f"{study.tell(gap)}, and may update the weights in between")
         return None

@@ -8,6 +8,7 @@ from ..findings import Fit
 from ..record.faults import Fault, Freed
 from ..record.graph import Backward, Node, Write
 from ..record.history import between
+from ..record.sharing import Shared
 from . import node_names
 from .clues import REFUSALS, Clues, agreement
 
@@ -18,29 +19,53 @@ CONVINCING = 5
 
 # Points, and the words for what agrees.
 Sign = tuple[int, str]
+FREED = 2, "the graph that an earlier backward freed"
 
 
 def fit_of(clues: Clues, fault: Fault | Freed) -> Fit | None:
     is_freed = clues.message.kind == "freed"
     if clues.message.is_refusal or (isinstance(fault, Freed) and not is_freed):
         return None
-    signs = [*_backward(clues, fault.backward), *_forward(clues, fault.node)]
-    by_frames = sum(points for points, _ in signs)
+    by_frames = [*_backward(clues, fault.backward), *_forward(clues, fault.node)]
     if isinstance(fault, Freed):
-        signs.append((2, "the graph that an earlier backward freed"))
-    elif is_freed:
+        return _fit(clues, by_frames, [FREED], is_certain=True)
+    if is_freed:
         # A graph that outlives a step is often freed as well, and then that is what torch meets first.
-        signs.append((0 if fault.hits_weights else RULED_OUT, ""))
-    elif fault.raises is False:
+        return _fit(clues, by_frames, [], fault.certain) if fault.hits_weights else None
+    # A save that is only assumed needs more than the backward to speak for it.
+    is_assumed = fault.node.unseen and not fault.hits_weights and clues.is_detailed and not clues.forward
+    if fault.raises is False or (is_assumed and not _may_be_unseen_save(clues, fault)):
         return None
-    elif clues.is_detailed:
-        signs += _weights(clues, fault) if fault.hits_weights else _tensor(clues, fault)
-    score = sum(points for points, _ in signs)
+    by_message = (_weights if fault.hits_weights else _tensor)(clues, fault) if clues.is_detailed else ()
+    return _fit(clues, by_frames, list(by_message), fault.certain)
+
+
+def _may_be_unseen_save(clues: Clues, fault: Fault) -> bool:
+    if fault.save.what == "output":
+        return clues.op not in node_names.VIEWS and bool(clues.op)
+    return clues.op not in node_names.OF_WEIGHTS
+
+
+def fit_of_shared(clues: Clues, shared: Shared) -> Fit | None:
+    if clues.message.kind != "freed":
+        return None
+    signs = ([*_backward(clues, shared.later), *_forward(clues, node)] for node in shared.nodes)
+    return max(filter(None, (_fit(clues, own, [FREED]) for own in signs)), default=None)
+
+
+def fit_of_broadcast(clues: Clues, backward: Backward) -> Fit | None:
+    """DistributedDataParallel has overwritten the buffers that this backward needs."""
+    buffer = (2, "that the tensor may be a batch norm's statistics")
+    return _fit(clues, list(_backward(clues, backward)), [buffer]) if clues.message.may_be_buffer else None
+
+
+def _fit(clues: Clues, by_frames: list[Sign], by_message: list[Sign], is_certain: bool = False) -> Fit | None:
+    score = sum(points for points, _ in (*by_frames, *by_message))
     if score < (1 if clues.is_detailed else 0):
         return None
-    is_certain = isinstance(fault, Freed) or fault.certain
-    told = tuple(words for points, words in signs if points > 0 and words)
-    return Fit(score + is_certain, told, by_frames >= SAME_BACKWARD and score + is_certain >= CONVINCING)
+    told = tuple(words for points, words in (*by_frames, *by_message) if points > 0 and words)
+    is_located = sum(points for points, _ in by_frames) >= SAME_BACKWARD
+    return Fit(score + is_certain, told, is_located and score + is_certain >= CONVINCING)
 
 
 def fit_of_refused(clues: Clues, write: Write) -> Fit | None:

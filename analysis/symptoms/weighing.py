@@ -12,7 +12,7 @@ from ..record.study import Study
 from ..symptom import Symptom
 from .candidates import candidates_in
 from .clues import Clues
-from .fitting import fit_of, fit_of_refused
+from .fitting import fit_of, fit_of_broadcast, fit_of_refused, fit_of_shared
 
 
 def weigh(
@@ -24,8 +24,12 @@ def weigh(
     for key, fit in _fits(study, clues) if findings else ():
         fits[key] = max(fit, fits.get(key, fit))
     weighed = [replace(finding, fit=fits.get(_key(finding))) for finding in findings]
-    kept = [f for f in weighed if f.fit or not is_steered or f.rule == "needless-retain-graph"]
-    return kept, candidates_in(study, clues)
+    return [finding for finding in weighed if _stands(finding, is_steered)], candidates_in(study, clues)
+
+
+def _stands(finding: Finding, is_steered: bool) -> bool:
+    is_tidying = finding.rule == "needless-retain-graph"  # It goes with the repair of one that fits.
+    return bool(finding.fit) or is_tidying or not (is_steered or finding.needs_traceback)
 
 
 def _key(finding: Finding) -> tuple[Place | None, Place | None]:
@@ -40,6 +44,12 @@ def _fits(study: Study, clues: Clues) -> Iterator[tuple[tuple[Place | None, Plac
     for write in filter(is_forbidden, study.record.writes):
         if fit := fit_of_refused(clues, write):
             yield (wording.write_place(write), None), fit
+    for shared in study.shared:
+        if fit := fit_of_shared(clues, shared):
+            yield (None, wording.place(shared.later.run, shared.later.site)), fit
+    for replica in study.record.replicas:
+        for fit in filter(None, (fit_of_broadcast(clues, backward) for backward in study.passes.real)):
+            yield (wording.place(replica.run, replica.site), None), fit
     stale = set(study.stale)
     faults: list[Fault | Freed] = [fault for fault in study.spoiled if not fault.hits_weights]
     for fault in (*faults, *study.stale):

@@ -10,7 +10,7 @@ from dataclasses import replace
 from ...analysis.findings import Candidate, Finding, Place
 from ...analysis.project import Project
 from ...analysis.symptom import Symptom
-from ...analysis.symptoms.candidates import candidates_by_text
+from ...analysis.symptoms.by_text import candidates_by_text
 from ...analysis.symptoms.clues import Clues
 from ..loading import Workspace
 from ..paths import display_path, is_package
@@ -41,6 +41,9 @@ def answer(
     faults = {fault for finding in matched for fault in finding.faults}
     # A repair may take a frame's statement away, and then other findings fit better than they did.
     standing = [f for f in left if f.fit and (f in matched or (first is not left and f.faults & faults))]
+    # Of twins that fit alike, the one that the frames' own files name is likelier to have run.
+    callers = "".join(project.text(path) or "" for path in {mark.path for mark in symptom.failing})
+    standing.sort(key=lambda finding: -callers.count(os.path.basename(finding.place.path).partition(".")[0]))
     others = [finding for finding in left if finding not in standing]
     report.findings = [
         *(workspace.describe(_as_match(finding), edited)._replace(matches=True) for finding in standing),

@@ -147,6 +147,8 @@ def frames_in(text: str) -> tuple[Frame, ...]:
             matches.append(match)
     ends = [*(match.start() for match in matches[1:]), len(text)]
     frames = [_frame(match, text[match.end() : end]) for match, end in zip(matches, ends, strict=False)]
+    # People cut IPython's output down to the line with the arrow.
+    frames = frames or [Frame("In []", int(one[1]), "", one[2].strip()) for one in _ARROW.finditer(text)]
     return tuple(frames[-MOST_FRAMES:])
 
 

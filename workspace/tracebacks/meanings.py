@@ -34,7 +34,7 @@ _OF_KIND: dict[Kind, Meaning] = {
         "Two backwards run through the same part of a graph, and the first has freed it. Usually a state, a "
         "sum or a stored output comes from an earlier update, or two losses share a forward. Detach it, or "
         "compute it again. `retain_graph=True` is right only if no step comes between the two.",
-        STEPS[::-1],
+        ("second-backward", *STEPS[::-1]),
     ),
     "leaf": Meaning(
         "The code writes in place to a tensor that requires grad and that no op made, such as a parameter or "
@@ -96,10 +96,10 @@ def _cause(message: Message) -> Meaning:
     if message.op:
         return _of_node(message.op)
     text = f"No op made it, so it is a weight, a buffer or an input. If it is a weight: {_STEP}"
-    if len(message.shape or ()) == 1:
+    if message.may_be_buffer:
         text += (
             " One axis also suggests the running statistics of a batch norm, which DistributedDataParallel "
-            "overwrote at each forward in older releases."
+            "overwrote at each forward before torch 2.12."
         )
     return Meaning(text, (*STEPS, "buffer-write"))
 

@@ -68,7 +68,9 @@ def findings(study: Study, evidence: Evidence, rule: str) -> Iterator[Finding]:
         proposals = [Proposal("pass `broadcast_buffers=False`.", (edit,), (DRIFTS,))] * is_editable
         key = f"{source.path} broadcast {wording.scope_name(replica.run)} {source.code(replica.site)}"
         repairs = gate.judge(proposals, evidence).repairs
-        yield Finding(here, rule, "warning", story, related, repairs, ADVICE, frozenset({key}))
+        yield Finding(
+            here, rule, "warning", story, related, repairs, ADVICE, frozenset({key}), needs_traceback=is_shown
+        )
 
 
 def _saves_buffers(replica: Replica) -> bool | None:
