@@ -26,6 +26,9 @@ def candidates_in(study: Study, clues: Clues) -> tuple[Candidate, ...]:
     writes = (write for write in study.record.writes if write.kind != "weights")
     found = [one for write in writes if (one := _write(clues, write, reached))]
     found += [one for backward in failing for one in _updates(study, clues, backward)]
+    for replica in study.record.replicas if clues.message.may_be_buffer else ():
+        reason = "Before torch 2.12 it overwrites the network's buffers at each forward."
+        found.append(Candidate(7, wording.place(replica.run, replica.site), reason))
     best = {one.place: one for one in sorted(found)}
     return tuple(sorted(best.values(), reverse=True)[:MOST_PER_RUN])
 
@@ -62,7 +65,8 @@ def _signs(clues: Clues, write: Write, nodes: list[Node]) -> Iterator[Sign]:
     earlier = [node for node in nodes if node.time < write.time and node.site is not write.site]
     is_first = tensor.storage.writes[0] is write
     yield in_forward(write.run), ""
-    if not earlier or any(node.unseen or node.op == "input" for node in earlier):
+    is_given = not earlier and (write.is_borrowed or not tensor.is_torch(write.path))
+    if is_given or any(node.unseen or node.op == "input" for node in earlier):
         yield 3 + (is_first and message.expected == 0), "code out of sight may have saved the tensor"
     elif clues.op and any(node_names.makes(node.op, clues.op) for node in earlier):
         yield 3, f"the tensor is an output of `{message.op}`"
@@ -76,9 +80,22 @@ def _signs(clues: Clues, write: Write, nodes: list[Node]) -> Iterator[Sign]:
     if clues.is_detailed and clues.is_integer != (tensor.dtype in ("int", "bool")):
         yield -2, ""
     if clues.suggests_weights and nodes:
-        yield -2, ""
+        yield -2 if clues.op else -5, ""
+    if clues.op in node_names.VIEWS and write.handle.view:
+        yield 2, "the tensor is a view"
+    if (
+        message.shape is not None
+        and clues.op not in node_names.VIEWS
+        and _axes_indexed(write) > len(message.shape)
+    ):
+        yield -5, ""
     if clues.forward and _touches(clues.forward[-1], write, earlier):
         yield 5, f"the tensor passes through {clues.name(clues.forward[-1])}"
+
+
+def _axes_indexed(write: Write) -> int:
+    parts = getattr(getattr(write.site, "slice", None), "elts", ())
+    return sum(getattr(part, "value", 0) not in (None, ...) for part in parts)
 
 
 def _is_computed_from_target(write: Write) -> bool:

@@ -74,7 +74,7 @@ def findings(study: Study, evidence: Evidence, rule: str) -> Iterator[Finding]:
 
 
 def _saves_buffers(replica: Replica) -> bool | None:
-    """None where a part of it is out of sight."""
+    """None where a part of it is out of sight, or the number of processes decides."""
     if not isinstance(replica.network, Instance):
         return None
     for part in modules(replica.network):
@@ -86,7 +86,9 @@ def _saves_buffers(replica: Replica) -> bool | None:
             h.tensor.storage.is_saved for options in buffers for _, v in options for _, h in tensors_in(v)
         ):
             return True
-    return None if any(handle.tensor.owner for handle in held_weights(replica.network)) else False
+    # In a single process, a SyncBatchNorm is a plain one.
+    is_open = any(part.made_as == "SyncBatchNorm" for part in modules(replica.network))
+    return None if is_open or any(handle.tensor.owner for handle in held_weights(replica.network)) else False
 
 
 def _clash(study: Study, replica: Replica) -> _Clash | None:
