@@ -90,6 +90,8 @@ class Finding:
     training_rank: int | None = None
     # It stands at the statement that keeps a graph, and not at the step.
     at_cause: bool = False
+    # A framework runs the backward, so the place that is given for it is in no real stack.
+    in_framework: bool = False
     # None without a traceback, or where it is about something else.
     fit: Fit | None = None
     # It is made on a traceback's word, and stands only if it fits.

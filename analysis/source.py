@@ -23,6 +23,8 @@ FRAMEWORK = "<framework>"
 # Calls that may follow `.detach()` and still give a tensor to keep.
 KEEPS_TENSOR = {"to", "cuda", "cpu", "clone", "contiguous", "float", "double", "half", "requires_grad_"}
 REPAIR_MARKS = re.compile(r"\.(clone|detach)\(\)|,? ?retain_graph ?= ?True|\bnew_|[\s()'\"]")
+# What is left of a backward's keywords. Its loss stays, also where that is an argument.
+BACKWARD_OPTIONS = re.compile(r"(backward.*?),?(?:(?:inputs|retain_graph)=.*)?$")
 
 
 class Source:
@@ -88,7 +90,7 @@ class Source:
     def fingerprint(self, node: ast.AST) -> str:
         """Names the code without its position or the parts that repairs add and remove."""
         if node not in self._fingerprints:
-            self._fingerprints[node] = REPAIR_MARKS.sub("", self.code(node)).split(".backward")[0]
+            self._fingerprints[node] = BACKWARD_OPTIONS.sub(r"\1", REPAIR_MARKS.sub("", self.code(node)))
         return self._fingerprints[node]
 
     def occurrence(self, node: ast.AST) -> int:

@@ -171,3 +171,25 @@ def test_only_an_annotation_shows_what_an_accelerator_from_out_of_sight_is(param
     lines = (line.replace("fabric", "accelerator") for line in text.split("\n") if ".setup" not in line)
     text = "\n".join(lines).replace("main(accelerator)", f"main({parameter})")
     assert [finding.fix for finding in findings_of({"main.py": text})] == [fix]
+
+
+def test_a_learned_first_state_is_not_detached():
+    text = CASES["carried-state/lightning-state"].before["main.py"]
+    text = text.replace("self.state = None", "self.start = nn.Parameter(torch.zeros(1, 4, 5))")
+    hook = "    def on_train_epoch_start(self):\n        self.state = self.start * 1, self.start * 2\n\n"
+    text = text.replace("    def loss_on", f"{hook}    def loss_on")
+    assert not run_program(applied({"main.py": text})).starved
+    # Here a detach could only stand above the first use.
+    returning = {"main.py": text.replace("loss = self.loss_on(series)", "return self.loss_on(series)")}
+    assert [finding.fix for finding in findings_of(returning)] == [None]
+
+
+def test_a_base_class_that_calls_manual_backward_gets_no_automatic_one():
+    text = CASES["step-before-backward/lightning-toggled"].after["main.py"].partition("\n\ntrainer =")[0]
+    text = text.replace("        self.automatic_optimization = False\n", "") + "        return d_loss\n"
+    assert findings_of({"main.py": text}) == []
+
+
+def test_a_trace_names_the_cause_although_lightning_runs_the_backward(cli, folder):
+    (folder / "main.py").write_text(CASES["carried-state/lightning-state"].before["main.py"])
+    assert "error[carried-state]" in cli("trace", "main.py").text

@@ -30,6 +30,8 @@ def corresponds(finding: Finding, fault: TracedFault, lines: Lines = own_lines) 
         }
         return any((place.path, line) in passed for place in places for line in lines(place))
 
+    if finding.in_framework and (fault.kind == "freed" or fault.on_weights):
+        return on("saved", fault.saved)
     if fault.kind == "freed":
         return finding.training_rank is not None and on("backward", fault.backward)
     if fault.kind == "unseen-write":

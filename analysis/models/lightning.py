@@ -5,12 +5,11 @@ from __future__ import annotations
 import ast
 import re
 
-from ..engine import calls, containers
+from ..engine import calls, containers, mentions
 from ..engine.machine import Machine
 from ..record.graph import Handle
 from ..record.values import (
     NONE,
-    TRUE,
     Args,
     Const,
     Dict,
@@ -34,7 +33,7 @@ TRAINING_METHODS = ("training_step", "configure_optimizers")
 
 PACKAGES = {"lightning", "pytorch_lightning"}
 MODULE, TRAINER = "LightningModule", "LightningTrainer"
-OPTIMIZERS, FITTED = "<optimizers>", "<module>"
+OPTIMIZERS, FITTED, AUTOMATIC = "<optimizers>", "<module>", "automatic_optimization"
 
 # `trainer.hook` calls the callbacks and then the module, as far as the project defines that hook.
 LOOP = Loop(
@@ -113,16 +112,18 @@ def _adopt(instance: Instance, base: str) -> bool:
     if base.endswith(f".{MODULE}"):
         instance.native, instance.is_module = MODULE, True
         # A slot, since a setting may turn it off on some paths only.
-        bodies = (cls.body for cls in (instance.cls, *instance.cls.ancestors)) if instance.cls else ()
-        if not any(body and "automatic_optimization" in (body.pending or ()) for body in bodies):
-            instance.slots["automatic_optimization"] = [(0, TRUE)]
+        lineage = [instance.cls, *instance.cls.ancestors] if instance.cls else []
+        if not any(cls.body and AUTOMATIC in (cls.body.pending or ()) for cls in lineage):
+            text = "".join(mentions.text_of(c.body.source, c.node) for c in lineage if c.body and c.node)
+            # `manual_backward` raises unless something, such as a subclass, has turned it off.
+            instance.slots[AUTOMATIC] = [(0, Const(AUTOMATIC in text or ".manual_backward(" not in text))]
     return base.endswith("Module")  # A data module is no network.
 
 
 def _attribute(m: Machine, instance: Instance, name: str, site: ast.AST) -> Value | None:
     if instance.native not in (MODULE, TRAINER):
         return None
-    if name in NUMBERS or name in ("device", "dtype"):
+    if name in NUMBERS or name in ("device", "dtype", "on_gpu"):
         instance.slots[name] = [(0, Plain("number" if name in NUMBERS else "other"))]
         return m.load(instance, name)
     if name in ("logger", "loggers"):
@@ -216,7 +217,7 @@ def _trainer_method(m: Machine, trainer: Instance, name: str, args: Args, site: 
             first = send(m, module, hook, Args([first, Const(0)]), site)
         return first
     elif name == "passes_optimizer_idx":
-        return Const(len(_optimizers(m, module, site).entries) > 1)
+        return Const(optimizers.are_several(_optimizers(m, module, site)))
     elif name == "evaluate":
         _evaluate(m, trainer, module, constant(first, ""), site)
     elif name == "loss_of":
@@ -308,10 +309,14 @@ MODULE_METHODS = {
 def _module_method(m: Machine, module: Instance, name: str, args: Args, site: ast.AST) -> Value:
     if name == "optimizers":
         every = _optimizers(m, module, site)
-        return m.unknown() if every.vague else every if every.entries[1:] else every.entries[0][1]
+        if every.vague or optimizers.are_several(every):
+            return m.unknown() if every.vague else every
+        return m.merge(m.live(every.entries))
     if name == "lr_schedulers":
         return m.unknown("scheduler")
     if name == "manual_backward":
+        automatic = [guard for guard, value in module.slots.get(AUTOMATIC, ()) if guard and constant(value)]
+        m.record.rule_out(*(m.path | guard for guard in automatic if m.path))  # There it raises.
         _backward(m, module, args, site)
     elif name == "backward":
         training.backward(m, args.get(0, "loss") or NONE, _for_torch(m, args).rest(), site)
@@ -323,15 +328,14 @@ def _module_method(m: Machine, module: Instance, name: str, args: Args, site: as
         return LOOP.call(m, name, [module, args.first()], site, m.frame.function)
     elif name in ("optimizer_step", "optimizer_zero_grad"):
         closure = [value for value in args.all() if isinstance(value, Function)][:1]
-        whole = None if _optimizers(m, module, site).entries[1:] else module
+        whole = None if optimizers.are_several(_optimizers(m, module, site)) else module
         optimizer = args.get(2, "optimizer") or NONE
         optimizers.update(m, optimizer, name.removeprefix("optimizer_"), Args([*closure]), site, whole)
     elif name == "training_step_end":
         return args.first()
     elif name == "clip_gradients":
-        parallel.clip_gradients(
-            m, m.sequence([m.handle(leaf) for leaf in optimizers.leaves(m, args.first())])
-        )
+        for leaf in optimizers.leaves(m, args.first()):
+            m.effect("weights", leaf)
     elif name == "save_hyperparameters":
         _save_hyperparameters(m, module, args)
     elif name in ("freeze", "unfreeze"):
@@ -362,7 +366,8 @@ def _optimizers(m: Machine, module: Instance, site: ast.AST) -> Seq:
     if not isinstance(known := m.load(module, OPTIMIZERS), Seq):
         is_own = own_method(m, module, "configure_optimizers")
         given = send(m, module, "configure_optimizers", Args(), site) if is_own else m.unknown()
-        known = m.sequence([parallel.prepared(m, one, site, False) for one in optimizers.listed(m, given)])
+        known = Seq(m.tick(), "list", optimizers.listed(m, given))
+        parallel.prepared(m, m.merge(known.entries), site, autocasts=False)
         if isinstance(given, Handle) or not known.entries:
             known.vague = True
             count = 2 if takes(m, module, "training_step", "optimizer_idx") else 1

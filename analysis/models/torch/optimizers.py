@@ -3,32 +3,46 @@
 from __future__ import annotations
 
 import ast
+from itertools import combinations
 
 from ...engine import calls, containers
 from ...engine.machine import Machine
+from ...record import paths
 from ...record.graph import Tensor
-from ...record.values import FALSE, TRUE, Args, Const, Dict, Instance, Plain, Seq, Value, options_of
+from ...record.values import (
+    FALSE,
+    NONE,
+    TRUE,
+    Args,
+    Choice,
+    Const,
+    Dict,
+    Instance,
+    Options,
+    Plain,
+    Seq,
+    Value,
+    options_of,
+)
 from ...record.weights import related_weights
 from . import networks, tensor_members, tensors, training
 
 
-def listed(m: Machine, given: Value) -> list[Value]:
-    """Where a setting chooses between forms, each place in the list holds a choice."""
-    columns = [(guard, _listed(m, option)) for guard, option in m.live(options_of(given))]
-    places = range(max((len(column) for _, column in columns), default=0))
-    return [m.merge([(guard, column[n]) for guard, column in columns if column[n:]]) for n in places]
+def listed(m: Machine, given: Value, guard: int = 0) -> Options:
+    """Of one optimizer or one dict, a list of either, or a list of optimizers and one of schedulers."""
+    if isinstance(given, Dict):
+        return listed(m, containers.lookup(m, given, Const("optimizer")) or NONE, guard)
+    if not isinstance(given, Choice | Seq):
+        return [] if isinstance(given, Const) or paths.clashes(guard) else [(guard, given)]
+    items = m.live(given.options if isinstance(given, Choice) else given.entries)
+    if isinstance(given, Seq) and items and all(isinstance(v, Seq) for _, v in options_of(items[0][1])):
+        items = items[:1]
+    return [found for own, item in items for found in listed(m, item, guard | own)]
 
 
-def _listed(m: Machine, given: Value) -> list[Value]:
-    """One optimizer or one dict, a list of either, or a list of optimizers and one of schedulers."""
-    items = [item for _, item in m.live(given.entries)] if isinstance(given, Seq) else [given]
-    if items and isinstance(items[0], Seq):
-        return _listed(m, items[0])
-
-    def optimizer(item: Value) -> Value:
-        return (isinstance(item, Dict) and containers.lookup(m, item, Const("optimizer"))) or item
-
-    return [m.fork(item, optimizer) for item in items if not isinstance(item, Const)]
+def are_several(every: Seq) -> bool:
+    """As against one, which a setting chooses."""
+    return any(not paths.clashes(one | other) for (one, _), (other, _) in combinations(every.entries, 2))
 
 
 def leaves(m: Machine, optimizer: Value) -> list[Tensor]:
@@ -65,7 +79,7 @@ def update(
 
 def freeze_others(m: Machine, network: Instance, optimizer: Value, every: Seq) -> None:
     """Freezes the weights that only the other optimizers hold. Where that is not known, any may be frozen."""
-    own, held = set(leaves(m, optimizer)), [leaves(m, one) for _, one in every.entries]
+    own, held = set(leaves(m, optimizer)), [leaves(m, one) for _, one in m.live(every.entries)]
     is_known = bool(own) and all(held)
     others = (leaf for some in held for leaf in some)
     changed = m.memo[freeze_others, network] = []

@@ -126,11 +126,30 @@ def _after(case: StaleCase, carried: list[Crossing], update: Update) -> Iterator
 def _within_call(case: StaleCase, carried: list[Crossing]) -> Iterator[Proposal]:
     """The loss keeps its graph, so the state may be detached before a framework takes the step."""
     stores = [crossing.store.run for crossing in carried if crossing.store]
-    if len({frame.function for run in stores for frame in frames_of(run)[-1:]}) == 1:
-        if anchor := after_last_use(case, _slots(carried), stores[0]):
-            yield from _inserted(case, carried, anchor, "once this batch has used it")
-        if anchor := start_of_call(case, stores[0]):
-            yield from _inserted(case, carried, anchor, "before the next batch uses it", after=False)
+    if len({frame.function for run in stores for frame in frames_of(run)[-1:]}) != 1:
+        return
+    anchors = (
+        (after_last_use(case, _slots(carried), stores[0]), "once this batch has used it", True),
+        (start_of_call(case, stores[0]), "before the next batch uses it", False),
+    )
+    for anchor, when, after in anchors:
+        if anchor and not _holds_learned_start(case, carried, anchor, after):
+            yield from _inserted(case, carried, anchor, when, after)
+
+
+def _holds_learned_start(case: StaleCase, carried: list[Crossing], anchor: Run, after: bool) -> bool:
+    """At times another statement has just set the state to something that learns."""
+    carrying = {crossing.store.run.node for crossing in carried if crossing.store}
+    held = (
+        handle
+        for run in case.history.runs_of[anchor.node]
+        for slot in _slots(carried)
+        for store in case.history.definitions(slot, run.end if after else run.start, run.path)
+        if store.run.node not in carrying
+        for _, handle in tensors_in(store.value)
+    )
+    nodes = reach(Edge(0, None, handle.tensor.node) for handle in held if handle.tensor.node)
+    return any(node.leaf and case.passes.is_trained(node.leaf) for node in nodes)
 
 
 def _slots(carried: list[Crossing]) -> list[Slot]:

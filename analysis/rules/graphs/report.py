@@ -94,6 +94,7 @@ def _findings(
         advice=verdict.advice,
         faults=keys,
         training_rank=rank,
+        in_framework=case.backward.run.frame.source.is_framework,
     )
     if verdict.place:
         yield finding(verdict.place, story=verdict.story + remarks, related=case.related, at_cause=True)
