@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 
 from ..engine import attributes, calls, classes, expressions, scalars, statements
 from ..engine.machine import Machine
-from ..record.graph import Handle, Node, Spread
+from ..record.graph import EMBEDDED, Handle, Node, Spread
 from ..record.values import (
     FALSE,
     NONE,
@@ -39,6 +39,13 @@ REQUIRE_GRAD = External("transformers.<require-grad>")
 IS_MODEL = re.compile(r"(?!DataCollator)\w+(Model|For[A-Z]\w+)$(?<!Output)")
 FACTORIES = ("from_pretrained", "from_config", "_from_config")
 EMBEDDING_NAMES = {"embed_tokens", "wte", "word_embeddings", "embed_in"}
+# These keep no tensor and add no hook.
+SETS_UP = {
+    "post_init", "init_weights", "tie_weights", "resize_token_embeddings", "save_pretrained",
+    "print_trainable_parameters", "_set_gradient_checkpointing",
+}  # fmt: skip
+ASKS_FOR_GRAD = re.compile(r"enable_input_require_grads\(|_checkpointing_enable\(")
+FREEZES = re.compile(r"get_peft_model\(|PeftModel\.from_pretrained\(")
 # A causal model shifts its labels into a copy, but for the decoders of a few encoder-decoder models.
 SAVES_LABELS = re.compile(
     r"Classification$|MaskedLM|MultipleChoice|Seq2SeqLM|(T5|Bart)For(Conditional|Causal)"
@@ -122,6 +129,12 @@ def _stand_in(m: Machine, root: Handle, site: ast.AST) -> Value:
         made.tensor.dtype = None if unseen.recall(m, root, QUANTIZED) is FALSE else "other"
         made.tensor.maybe_frozen = unseen.recall(m, root, CLASS) is None
         unseen.remember(m, root, EMBEDDINGS, layer)
+        if _may_be_hooked_elsewhere(m, root):
+            made.tensor.maybe_frozen = True
+            hooks.register(m, layer, "register_forward_hook", Args([REQUIRE_GRAD]), site)
+    if not m.modes.grad and m.frame.function and _project_prepares_embeddings(m):
+        # An evaluation script says nothing of how this function fares in training.
+        m.record.unfinished.add((m.frame.source.path, m.frame.function.node.lineno))
     weight = layer.slots["weight"][-1][1]
     # Whatever has frozen the whole model since the last look has frozen these too.
     changes = root.tensor.weights.tensor.switches if root.tensor.weights else ()
@@ -133,9 +146,23 @@ def _stand_in(m: Machine, root: Handle, site: ast.AST) -> Value:
     return layer
 
 
+def _may_be_hooked_elsewhere(m: Machine, root: Handle) -> bool:
+    """This run does not see the model set up, and the project does both things that make a leaf."""
+    is_seen = unseen.recall(m, root, CLASS) is not None and (m.record.trains or not m.record.is_open)
+    return not is_seen and _project_prepares_embeddings(m)
+
+
+def _project_prepares_embeddings(m: Machine) -> bool:
+    if "prepares embeddings" not in m.memo:
+        texts = m.project.texts.values()
+        m.memo["prepares embeddings"] = all(any(map(clue.search, texts)) for clue in (ASKS_FOR_GRAD, FREEZES))
+    return bool(m.memo["prepares embeddings"])
+
+
 def _require_grad(m: Machine, output: Value) -> None:
     if isinstance(output, Handle):
         tensor_members.set_requires_grad(m, output, TRUE)
+        output.tensor.label = EMBEDDED
 
 
 def require_input_grads(m: Machine, model: Value, site: ast.AST) -> None:
@@ -173,6 +200,9 @@ def _unknown_call(m: Machine, callee: Handle, args: Args, site: ast.AST) -> Valu
     ):
         (require_input_grads if "grads" in name else enable_checkpointing)(m, model, site)
         return NONE
+    if name in SETS_UP and (root := root_of(m, receiver)) and unseen.recall(m, root, CLASS):
+        unseen.only_reads(m, args)
+        return m.unknown()
     if name == "disable_input_require_grads":
         for entry in m.memo.get(("input hooks", getattr(model, "tensor", model)), ()):
             hooks.remove(m, entry)
@@ -181,7 +211,8 @@ def _unknown_call(m: Machine, callee: Handle, args: Args, site: ast.AST) -> Valu
         return _stand_in(m, root, site)
     if name in EMBEDDING_NAMES or tensor.owner.label.rpartition(".")[2] in EMBEDDING_NAMES:
         root = root_of(m, receiver)
-        if root and (unseen.recall(m, root, CLASS) or unseen.recall(m, root, EMBEDDINGS)):
+        is_known = root and (unseen.recall(m, root, CLASS) or unseen.recall(m, root, EMBEDDINGS))
+        if root and (is_known or _may_be_hooked_elsewhere(m, root)):
             layer = _stand_in(m, root, site)
             return calls.call(
                 m, layer if name in EMBEDDING_NAMES else attributes.get(m, layer, name, site), args, site

@@ -109,6 +109,8 @@ def _initialise(m: Machine, trainer: Instance, args: Args, site: ast.AST) -> boo
         transformers.tagged(m, model, "")
     for name, value in settings.items():
         m.put(trainer, name, value)
+    followed = ("model", "args", "optimizers", "compute_loss_func")
+    m.gap("call", site, *(value for name, value in settings.items() if name not in followed))
     return True
 
 

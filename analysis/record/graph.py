@@ -27,6 +27,8 @@ class Spread(ast.expr):
 
 # The key under which a list's or a dict's items are loaded and stored.
 ITEMS = "<items>"
+# The label of what embeddings give once a library has asked them for a gradient.
+EMBEDDED = "<embedded>"
 
 
 class Memory:

@@ -8,12 +8,13 @@ from collections.abc import Iterable
 
 from ..conventions import Convention
 from ..findings import Place, Related, Role
-from .graph import Backward, Node, Refusal, RefusalKind, Save, Write
+from .graph import EMBEDDED, Backward, Node, Refusal, RefusalKind, Save, Write
 from .record import Record
 from .values import Run
 
 LONGEST_QUOTE = 60
 OPERATORS = {"Mult": "*", "Div": "/", "Pow": "**", "MatMult": "@", "Mod": "%"}
+WHY_A_LEAF = " Frozen embeddings give a leaf after `enable_input_require_grads` or with checkpointing."
 # `{}` is where the cause stands, if it was seen.
 REFUSED_TARGETS: dict[RefusalKind, str] = {
     "leaf": "a leaf tensor that requires grad{}",
@@ -99,8 +100,9 @@ def refused(record: Record, write: Write, refusal: Refusal) -> str:
     made_at = refusal.cause[0].place(refusal.cause[1]) if refusal.cause else here
     cause = f" (see {line(record, made_at, here)})" if made_at != here else ""
     target = REFUSED_TARGETS[refusal.kind].format(cause)
+    why = WHY_A_LEAF if refusal.kind == "leaf" and write.handle.tensor.label == EMBEDDED else ""
     writes = "writes" if refusal.certain else "may write"
-    return f"{actor} {writes} in place to {target}, which autograd refuses."
+    return f"{actor} {writes} in place to {target}, which autograd refuses.{why}"
 
 
 def write_place(write: Write) -> Place:

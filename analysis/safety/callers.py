@@ -29,6 +29,8 @@ def unseen_callers(study: Study, handle: Handle, needs_torch: bool) -> Objection
     """For a function that is itself handed to code out of sight."""
     frame = handle.run.frame
     function = frame.function
+    # By convention the arrays of a forward are tensors, whoever calls it.
+    needs_torch &= bool(function and function.name != "forward")
     if function is None or not (handle.tensor.storage.born < frame.born or needs_torch):
         return None
     if gap := study.functions_handed_over.get(function.node):
