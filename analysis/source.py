@@ -209,6 +209,15 @@ class FrameworkSource(Source):
         return self._place
 
 
+class Spread(ast.expr):
+    """The item that `**mapping` passes under one key. It has no expression of its own in the text."""
+
+    def __init__(self, keyword: ast.keyword, key: str) -> None:
+        ast.copy_location(self, keyword.value)
+        self.col_offset, self.lineno = keyword.col_offset, keyword.lineno
+        self.mapping, self.key = keyword.value, key
+
+
 def children(node: ast.AST) -> list[ast.AST]:
     """Several times faster than `ast.iter_child_nodes`, and without the `Load` and `Store` markers."""
     found: list[ast.AST] = []

@@ -12,7 +12,8 @@ from collections.abc import Callable, Iterator
 
 from ..engine import attributes, calls, classes, expressions, scalars, statements
 from ..engine.machine import Machine
-from ..record.graph import EMBEDDED, Handle, Node, Spread
+from ..record.graph import Handle, Node
+from ..record.refusal import EMBEDDED
 from ..record.values import (
     FALSE,
     NONE,
@@ -27,7 +28,7 @@ from ..record.values import (
     Value,
     constant,
 )  # fmt: skip
-from ..source import dotted
+from ..source import Spread, dotted
 from . import unseen
 from .registry import Library
 from .torch import hooks, parts, tensor_members, tensorhood, tensors

@@ -32,7 +32,8 @@ class Exposure:
         self.holders: dict[Value, Gap] = {}
         gaps = [gap for gap in history.record.gaps if gap.values]
         passing = {gap for gap in gaps if gap.kind in ("branch", "shown") or trust.only_computes(gap)}
-        for gap in gaps:
+        # A holder goes to the first gap that reaches it, so those that can do least come last.
+        for gap in sorted(gaps, key=lambda gap: gap.in_backward):
             if gap not in passing:
                 self._spread(gap, True, self.holders, gap.values)
         for gap in filter(_may_add_hooks, gaps):

@@ -6,9 +6,10 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import pairwise
 
-from .graph import Backward, Node, RefusalKind, Save, Step, Write
+from .graph import Backward, Node, Save, Step, Write
 from .history import time_of
 from .passes import Passes
+from .refusal import RefusalKind
 from .values import in_forward
 
 # Writes past the first few to one save tell nothing new.

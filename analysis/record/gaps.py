@@ -77,6 +77,8 @@ class Gap:
     passed_over: frozenset[Stretch] = frozenset()
     # The functions that built a graph in a summarised call. A cut in them would change this call too.
     summarised: frozenset[Stretch] = frozenset()
+    # It stands for a backward hook, which runs only after a forward that was recorded.
+    in_backward: bool = False
     # It began earlier than it was recorded.
     since: int | None = None
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Container, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from .refusal import Refusal
 from .values import Choice, Const, Dict, External, Holder, Instance, Origin, Run, Seq, Value
 
 if TYPE_CHECKING:
@@ -16,19 +17,8 @@ if TYPE_CHECKING:
 Site = ast.expr | ast.arg
 
 
-class Spread(ast.expr):
-    """The item that `**mapping` passes under one key. It has no expression of its own in the text."""
-
-    def __init__(self, keyword: ast.keyword, key: str) -> None:
-        ast.copy_location(self, keyword.value)
-        self.col_offset, self.lineno = keyword.col_offset, keyword.lineno
-        self.mapping, self.key = keyword.value, key
-
-
 # The key under which a list's or a dict's items are loaded and stored.
 ITEMS = "<items>"
-# The label of what embeddings give once a library has asked them for a gradient.
-EMBEDDED = "<embedded>"
 
 
 class Memory:
@@ -142,21 +132,6 @@ class Tensor:
             seen.update(fresh)
             pending += fresh
         return False
-
-
-# A leaf or a view of one; an output of split, chunk or unbind; a view that a custom Function returns; and
-# what a module with a full backward hook takes or gives.
-RefusalKind = Literal["leaf", "piece", "function", "hook"]
-
-
-class Refusal(NamedTuple):
-    """Why torch raises at a write itself. The kind is all that a finding and its repairs need."""
-
-    kind: RefusalKind
-    certain: bool = True
-    # Where the view begins that may not be written, and the call that made it so. None where not seen.
-    view: Handle | None = None
-    cause: Origin | None = None
 
 
 class Handle(Value):

@@ -8,8 +8,9 @@ from collections.abc import Iterable
 
 from ..conventions import Convention
 from ..findings import Place, Related, Role
-from .graph import EMBEDDED, Backward, Node, Refusal, RefusalKind, Save, Write
+from .graph import Backward, Node, Save, Write
 from .record import Record
+from .refusal import EMBEDDED, Refusal, RefusalKind
 from .values import Run
 
 LONGEST_QUOTE = 60

@@ -92,12 +92,16 @@ class Cut:
 
     def _is_not_meant(self, write: Write, reader: Handle) -> bool:
         """A write that torch refuses has never reached a reader, and cannot have been meant for these."""
-        own = set(write.handle.lineage())
         if is_refused_as(write, "hook"):
             # A forward hook wants the value whose gradient the backward hook gets.
-            return any(above in self.record.watched and above not in own for above in reader.lineage())
+            return self._only_watches(reader, write)
+        own = set(write.handle.lineage())
         shares_expansion = any(above.view == "expanded" and above in own for above in reader.lineage())
         return is_to_expansion(write) and not shares_expansion
+
+    def _only_watches(self, reader: Handle, write: Write) -> bool:
+        """The reader has the tensor from a forward hook, through which the write does not come."""
+        return bool(self.record.watched.intersection(reader.lineage()).difference(write.handle.lineage()))
 
     def _relies(self, reader: Handle) -> Objection:
         return Objection(
@@ -117,6 +121,8 @@ class Cut:
         if self.is_below(reader) == self.is_below(write.handle) or not (kept or gap.time > write.time):
             return False
         if not self._meets(write, reader, reader.path | (store.path if store else 0)):
+            return False
+        if gap.in_backward and not write.recorded and self._only_watches(reader, write):
             return False
         if store and self._is_replaced(store, write):
             return False

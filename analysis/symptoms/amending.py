@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from ..record.faults import is_forbidden
-from ..record.graph import Handle, Refusal, Save, SavedAs, Write
+from ..record.graph import Handle, Save, SavedAs, Write
 from ..record.record import Record
+from ..record.refusal import Refusal
 from .clues import REFUSALS, Clues
 
 

@@ -7,8 +7,9 @@ import os
 from typing import NamedTuple
 
 from ..project import Project
-from ..record.graph import Backward, RefusalKind
+from ..record.graph import Backward
 from ..record.history import is_compound
+from ..record.refusal import RefusalKind
 from ..record.values import Run
 from ..source import Source
 from ..symptom import Kind, Mark, Symptom

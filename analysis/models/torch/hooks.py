@@ -28,10 +28,11 @@ def register(m: Machine, module: Instance, method: str, args: Args, site: ast.AS
     slot, hook = SLOTS[method], args.get(0, "hook") or NONE
     entry = Instance(m.tick(), None, m.run, REMOVABLE)
     if slot == BACKWARD:
-        m.gap("call", site, hook)  # It runs in a backward, which is not followed into it.
-        m.gap("outside", site, module)
+        # It runs in a backward, which is not followed into it.
+        m.gap("call", site, hook).in_backward = m.gap("outside", site, module).in_backward = True
         place = (m.frame.source, site) if isinstance(site, ast.expr) else None
-        hook = NONE if _is_one_of_several(m, entry, site) else Const(True, place)
+        is_brief = isinstance(m.run.node, ast.With)  # Where the block ends is not followed.
+        hook = NONE if is_brief or _is_one_of_several(m, entry, site) else Const(True, place)
     m.put(entry, HOOK, hook)
     module.slots.setdefault(slot, []).append((m.path, entry))
     m.record.hooks.append(entry)

@@ -30,7 +30,7 @@ from ...record.values import (
 )
 from ...record.weights import contents, related_weights
 from .. import unseen
-from . import distributions, hooks, layers, tensor_members, tensorhood, tensors, training
+from . import distributions, hooks, layers, stages, tensor_members, tensorhood, tensors, training
 from .ops import table
 from .parts import parts_of
 
@@ -97,9 +97,11 @@ def initialise(m: Machine, instance: Instance, args: Args, site: ast.AST) -> Ins
         if name == "Sequential" and isinstance(given, Dict):
             instance.content = containers.copy_of(m, containers.dict_method(m, given, "values", Args(), site))
             instance.slots.update({key: list(options) for key, options in given.slots.items()})
+            for position, key in enumerate(given.slots):
+                stages.name(m, instance, key, position)
         elif name == "Sequential":
-            stages = [option for value in args.positional for option in _as_entries(value)]
-            instance.content = Seq(m.tick(), "list", stages, args.vague)
+            entries = [option for value in args.positional for option in _as_entries(value)]
+            instance.content = Seq(m.tick(), "list", entries, args.vague)
         else:
             instance.content = containers.copy_of(m, given)
     elif name in WRAPPERS:
@@ -138,11 +140,7 @@ def attribute(m: Machine, instance: Instance, name: str) -> Value | None:
     if name == "training":
         return TRUE
     if name == "_modules" and isinstance(instance.content, Seq) and instance.content.entries:
-        stages = Dict(instance.born)
-        for position, (guard, stage) in enumerate(instance.content.entries):
-            stages.slots[str(position)], stages.keys[str(position)] = [(guard, stage)], Const(str(position))
-        stages.vague = instance.content.vague
-        return stages
+        return stages.by_name(m, instance, instance.content)
     if name in ("_modules", "_parameters", "_buffers"):
         return instance.content if isinstance(instance.content, Dict) else attributes.slots_as_dict(instance)
     if isinstance(instance.content, Dict) and name in instance.content.slots:
@@ -214,7 +212,7 @@ def _native_forward(m: Machine, module: Instance, args: Args, site: ast.AST) -> 
             m.put(flowing, 0, calls.call(m, layer, Args([m.merge(m.live(flowing.slots[0]))]), site))
             return True
 
-        loops.each(m, Seq(0, "list", containers.entries(m, module.content)), through, [])
+        loops.each(m, Seq(0, "list", stages.current(m, module, module.content)), through, [])
         return m.merge(m.live(flowing.slots[0]))
     if module.native in WRAPPERS and (inner := m.load(module, "module")):
         if not module.cls:
@@ -357,6 +355,7 @@ def _register(m: Machine, module: Instance, method: str, args: Args, site: ast.A
     if value is None:
         return
     if isinstance(module.content, Seq) and method.endswith("module"):
+        stages.name(m, module, key, len(module.content.entries))
         containers.append(m, module.content, [(0, value)], site)
     if not isinstance(key, str):
         key = f"<{len(module.slots)}>"

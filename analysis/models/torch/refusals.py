@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from ...engine.machine import Machine
-from ...record.graph import Handle, Node, Refusal, RefusalKind
+from ...record.graph import Handle, Node
+from ...record.refusal import Refusal, RefusalKind
 from ...record.values import Origin, in_forward
 
 

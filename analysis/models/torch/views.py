@@ -79,8 +79,10 @@ def of(m: Machine, op: Op, source: Value, bound: tensors.Bound, site: ast.AST) -
     view.may_be_copy |= may_be_view
     if op.result != "maybe-view" and op.name != "Identity":
         view.view = "expanded" if op.name in EXPANDS else source.view or "plain"
-    elif source.piece and op.name == "contiguous":
-        view.refusal = None  # It copies a piece, unless the split was along the first axis.
+    elif source.piece and view.refusal and op.name in COPIES_IF_REORDERED:
+        # These copy a piece, unless the split was along the first axis, or they only split its axes.
+        may_split = op.name == "reshape" and isinstance(view.rank, int) and view.rank > 2
+        view.refusal = view.refusal._replace(certain=False) if may_split else None
     if op.result != "pieces":
         return view
     pieces = Seq(m.tick(), "pieces", [], vague=True)
