@@ -1,6 +1,7 @@
 """What fixtures cannot show of the frameworks: programs that do not run here as they are, or on their own."""
 
 import contextlib
+import subprocess
 import sys
 
 import pytest
@@ -193,3 +194,13 @@ def test_a_base_class_that_calls_manual_backward_gets_no_automatic_one():
 def test_a_trace_names_the_cause_although_lightning_runs_the_backward(cli, folder):
     (folder / "main.py").write_text(CASES["carried-state/lightning-state"].before["main.py"])
     assert "error[carried-state]" in cli("trace", "main.py").text
+
+
+def test_a_plain_program_loads_no_model_of_lightning_or_accelerate(folder):
+    (folder / "main.py").write_text(CASES["carried-state/manual"].before["main.py"])
+    code = "import atexit, sys; atexit.register(lambda: print(*sys.modules))\n"
+    code += "from inplacefix.cli.main import main; main()"
+    ran = subprocess.run([sys.executable, "-c", code, "check", "main.py"], capture_output=True, text=True)
+    loaded = {name.removeprefix("inplacefix.analysis.models.") for name in ran.stdout.split()}
+    assert "arrays" in loaded
+    assert loaded.isdisjoint({"lightning", "fabric", "accelerate"})

@@ -11,6 +11,9 @@ from . import reporting, unseen
 from .registry import Library
 from .torch import functions, parallel, training
 
+PACKAGES = {"accelerate"}
+PASSED_IN = ("Accelerator",)
+
 ACCELERATOR = "Accelerator"
 AUTOCASTS, ACCUMULATES = "<autocasts>", "<accumulates>"
 PREPARES = {"prepare_model", "prepare_optimizer", "prepare_data_loader", "prepare_scheduler"}
@@ -112,4 +115,4 @@ def _prepare(m: Machine, accelerator: Instance, value: Value, site: ast.AST) -> 
     return parallel.prepared(m, value, site, AUTOCASTS in accelerator.slots)
 
 
-LIBRARY = Library({"accelerate"}, _call, _adopt, _initialise, _attribute, _method, passed_in={ACCELERATOR})
+LIBRARY = Library(PACKAGES, _call, _adopt, _initialise, _attribute, _method)

@@ -8,6 +8,7 @@ import sys
 from .. import conventions
 from ..engine import calls
 from ..engine.machine import Machine
+from ..frameworks import clues
 from ..record.graph import Handle
 from ..record.values import (
     Args,
@@ -100,7 +101,8 @@ def call_unfollowed(m: Machine, callee: Function | Class, args: Args, site: ast.
 
 def adopt(instance: Instance, bases: list[str]) -> None:
     for base in bases:
-        any(library.adopt(instance, base) for library in registry.libraries())
+        own = registry.owners(base.partition(".")[0])
+        any(library.adopt(instance, base) for library in (*own, *registry.libraries()))
 
 
 def initialise(m: Machine, instance: Instance, args: Args, site: ast.AST) -> Instance:
@@ -115,7 +117,7 @@ def drive(m: Machine, instance: Instance, method: str, site: ast.AST) -> bool:
 def passed_in(m: Machine, function: Function, annotation: ast.expr) -> Value | None:
     """A framework's object, for a parameter that is annotated with its class."""
     name = (dotted(annotation) or "").rpartition(".")[2]
-    if not any(name in library.passed_in for library in registry.libraries()):
+    if name not in clues().passed_in:
         return None
     cls = calls.default_value(m, function.scope, annotation)
     return call(m, cls, Args(vague=True), annotation) if isinstance(cls, External) else None

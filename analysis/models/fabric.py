@@ -11,6 +11,9 @@ from . import lightning, unseen
 from .registry import Library
 from .torch import functions, parallel, training
 
+PACKAGES = {"lightning", "lightning_fabric"}
+PASSED_IN = ("Fabric",)
+
 FABRIC = "Fabric"
 AUTOCASTS = "<autocasts>"
 CONTEXTS = {"no_backward_sync", "init_module", "init_tensor", "rank_zero_first", "sharded_model"}
@@ -101,6 +104,4 @@ def _set_up(m: Machine, fabric: Instance, name: str, args: Args, site: ast.AST) 
     return parallel.one_or_all(m, given, lambda one: parallel.prepared(m, one, site, autocasts), args.vague)
 
 
-LIBRARY = Library(
-    {"lightning", "lightning_fabric"}, _call, _adopt, _initialise, _attribute, _method, passed_in={FABRIC}
-)
+LIBRARY = Library(PACKAGES, _call, _adopt, _initialise, _attribute, _method)

@@ -7,6 +7,9 @@ A framework may also name, each on one line above its first function, the method
 train (`TRAINING_METHODS = ("training_step",)`). Code that has either is then examined as training code.
 Where those names are too common, `TRAINING_TEXTS` lists other text that shows such code.
 `loops.py` lets it write that loop as Python.
+
+`PASSED_IN`, on such a line, names the classes that `call` can make for a parameter with that annotation.
+A model with a line `PACKAGES` is loaded only once a program uses one of them.
 """
 
 from __future__ import annotations
@@ -20,6 +23,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from ..engine.machine import Machine
+from ..frameworks import clues
 from ..record.graph import Handle
 from ..record.values import Args, Instance, Method, Value
 
@@ -46,21 +50,31 @@ class Library:
     drive: Callable[[Machine, Instance, str, ast.AST], bool] = lambda m, instance, method, site: False
     # Asked first about each call of something unknown, which may be the library's by its name or its origin.
     unknown_call: Callable[[Machine, Handle, Args, ast.AST], Value | None] | None = None
-    # The short names of classes that `call` can make for a parameter that is annotated with them.
-    passed_in: Collection[str] = ()
 
 
-@cache
-def libraries() -> list[Library]:
+_loaded: list[Library] = []
+
+
+def _load(name: str) -> None:
     """A framework comes before torch, on which it builds."""
-    found = []
-    for module in pkgutil.iter_modules([os.path.dirname(__file__)]):
-        name = f".{module.name}.library" if module.ispkg else f".{module.name}"
-        if library := getattr(importlib.import_module(name, __package__), "LIBRARY", None):
-            found.append(library)
-    return sorted(found, key=lambda library: "torch" in library.packages)
+    global _loaded
+    library = getattr(importlib.import_module(f".{name}", __package__), "LIBRARY", None)
+    if library and not any(library is known for known in _loaded):
+        _loaded = sorted([*_loaded, library], key=lambda library: "torch" in library.packages)
+
+
+def libraries() -> list[Library]:
+    """All that can have made a value so far."""
+    for module in () if _loaded else pkgutil.iter_modules([os.path.dirname(__file__)]):
+        if module.name not in clues().packages:
+            _load(f"{module.name}.library" if module.ispkg else module.name)
+    return _loaded
 
 
 @cache
 def owners(package: str) -> list[Library]:
+    libraries()
+    for name, packages in clues().packages.items():
+        if package in packages:
+            _load(name)
     return [library for library in libraries() if package in library.packages]
