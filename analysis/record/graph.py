@@ -5,13 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Container, Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from .refusal import Refusal
 from .values import Choice, Const, Dict, External, Holder, Instance, Origin, Run, Seq, Value
-
-if TYPE_CHECKING:
-    from .gaps import Gap
 
 # What a tensor passes through: an expression, a target or a parameter.
 Site = ast.expr | ast.arg
@@ -296,8 +293,6 @@ class Backward:
     accumulates: bool = True
     # False where the graph only goes to a caller out of sight.
     real: bool = True
-    # The call out of sight that only its name shows to be this backward.
-    guess: Gap | None = None
 
 
 @dataclass(eq=False)
@@ -351,18 +346,6 @@ class NetworkCall(NamedTuple):
     site: ast.AST
     run: Run
     time: int
-
-
-class Replica(NamedTuple):
-    """A network that DistributedDataParallel keeps alike in all processes, with its buffers."""
-
-    network: Instance | Handle
-    site: ast.AST
-    run: Run
-    time: int
-    path: int
-    # A framework wraps it, and only if several processes are started.
-    by_framework: bool
 
 
 def tensors_in(

@@ -4,16 +4,28 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ..project import Project
 from ..source import Source
 from . import paths
 from .gaps import Gap
-from .graph import Access, Backward, Discard, Effect, Handle, NetworkCall, Replica, Step, Tensor, Write
+from .graph import Access, Backward, Discard, Effect, Handle, NetworkCall, Step, Tensor, Write
 from .values import Const, Instance, Run
 
 Trait = Literal["uses-devices", "keeps-zero-gradients", "replays-forward", "steered"]
+
+
+class Replica(NamedTuple):
+    """A network that DistributedDataParallel keeps alike in all processes, with its buffers."""
+
+    network: Instance | Handle
+    site: ast.AST
+    run: Run
+    time: int
+    path: int
+    # A framework wraps it, and only if several processes are started.
+    by_framework: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +46,8 @@ class Record:
     handles: list[Handle] = field(default_factory=list)
     writes: list[Write] = field(default_factory=list)
     backwards: list[Backward] = field(default_factory=list)
+    # The calls out of sight that only their name shows to be a backward.
+    guessed_backwards: list[Gap] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     effects: list[Effect] = field(default_factory=list)
     discards: list[Discard] = field(default_factory=list)

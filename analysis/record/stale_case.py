@@ -47,7 +47,7 @@ class StaleCase:
         lists = (store.holder for store in self.appended.values())
         if (
             self.gap_around
-            or self.backward.guess
+            or self.study.guessed_backward
             or any(isinstance(holder, Seq) and holder.windowed for holder in lists)
         ):
             return False

@@ -78,7 +78,7 @@ class Study:
 
     @cached_property
     def guessed_backward(self) -> Gap | None:
-        return next((backward.guess for backward in self.passes.real if backward.guess), None)
+        return next(iter(self.record.guessed_backwards), None)
 
     def gaps_of(self, *kinds: GapKind) -> list[Gap]:
         if kinds not in self._gaps:

@@ -257,19 +257,9 @@ class Class(Value):
 
 class Instance(Holder):
     __slots__ = (
-        "cls",
-        "content",
-        "flag_argument",
-        "hidden",
-        "is_distribution",
-        "is_module",
-        "is_unfinished",
-        "made_as",
-        "may_be_wrapped",
-        "native",
-        "run",
-        "traffic",
-    )
+        "cls", "content", "flag_argument", "hidden", "is_distribution", "is_module", "is_unfinished",
+        "made_as", "may_be_wrapped", "native", "run", "traffic",
+    )  # fmt: skip
 
     def __init__(self, born: int, cls: Class | None, run: Run, native: str = "") -> None:
         super().__init__(born)

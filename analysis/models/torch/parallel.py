@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 from ...engine import calls, loops
 from ...engine.machine import Machine
-from ...record.graph import Handle, Replica
+from ...record.graph import Handle
+from ...record.record import Replica
 from ...record.values import NONE, Args, Instance, Plain, Value, constant
 from .. import unseen
 from . import networks

@@ -54,9 +54,8 @@ def backward_method(m: Machine, receiver: Handle, args: Args, site: ast.AST) -> 
     tensor = receiver.tensor
     is_unknown = not tensor.array_like and not (tensor.node and tensor.node.edges)
     if is_unknown and args.positional and any(edge.node.edges for edge in _edges(m, args.first())):
-        guess = m.gap("call", site, *args.all())
+        m.record.guessed_backwards.append(m.gap("call", site, *args.all()))
         backward(m, args.first(), Args([], args.keywords), site)
-        m.record.backwards[-1].guess = guess
     else:
         backward(m, receiver, args, site)
 

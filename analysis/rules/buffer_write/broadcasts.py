@@ -13,8 +13,9 @@ from ...edits import SetKeyword
 from ...findings import Finding
 from ...pins import torch_before
 from ...record import wording
-from ...record.graph import Backward, NetworkCall, Replica, identity, tensors_in
+from ...record.graph import Backward, NetworkCall, identity, tensors_in
 from ...record.history import between
+from ...record.record import Replica
 from ...record.study import Study
 from ...record.values import Instance, constant
 from ...record.weights import held_weights, modules
