@@ -70,8 +70,9 @@ class Symptom(NamedTuple):
     # Outermost first: down to the statement that raised, and in anomaly mode down to the op that saved.
     failing: tuple[Mark, ...] = ()
     forward: tuple[Mark, ...] = ()
-    # No code but torch's own ran below the last frame of `failing`.
+    # No code but torch's own ran below the last frame of `failing`, and of `forward`.
     ends_in_project: bool = True
+    forward_ends_in_project: bool = True
     # Reading alone found the fault. No run is steered then, before its repair or after.
     is_explained: bool = False
 

@@ -16,6 +16,7 @@ from .clues import Clues
 
 UPDATES_WEIGHTS = re.compile(r"\.(step|load_state_dict)\(")
 LEAVES_THE_GRAPH = re.compile(r"\.(detach|item|numpy|tolist)\(|\.data\b|\bnp\.")
+MOVES_OR_COUNTS = re.compile(r"\.(to|cuda|type_as)\(|\blen\(| % ")
 RUNS_A_NETWORK = ("forward", "__call__")
 
 
@@ -84,7 +85,7 @@ def _states(source: Source, function: Definition) -> Iterator[Candidate]:
         targets = {dotted(part) for target in statement.targets for part in getattr(target, "elts", [target])}
         fed_back = targets & {dotted(part) for part in parts if isinstance(part, ast.Attribute)} - {None}
         takes_data = any(isinstance(part, ast.Name) and part.id != "self" for part in parts)
-        if fed_back and takes_data and not LEAVES_THE_GRAPH.search(code) and ".to(" not in code:
+        if fed_back and takes_data and not LEAVES_THE_GRAPH.search(code) and not MOVES_OR_COUNTS.search(code):
             reason = f"`{min(map(str, fed_back))}` may carry its graph into the next update."
             yield Candidate(7 if function.name in RUNS_A_NETWORK else 2, source.place(statement), reason)
 

@@ -68,10 +68,11 @@ def _signs(clues: Clues, write: Write, nodes: list[Node]) -> Iterator[Sign]:
     is_given = not earlier and (write.is_borrowed or not tensor.is_torch(write.path))
     if is_given or any(node.unseen or node.op == "input" for node in earlier):
         yield 3 + (is_first and message.expected == 0), "code out of sight may have saved the tensor"
+        yield clues.op in node_names.ACTIVATIONS and is_first and bool(earlier), ""
     elif clues.op and any(node_names.makes(node.op, clues.op) for node in earlier):
         yield 3, f"the tensor is an output of `{message.op}`"
     elif clues.op in node_names.ACTIVATIONS or clues.suggests_weights:
-        yield -4, ""
+        yield -2, ""
     if clues.op not in node_names.ACTIVATIONS and _is_computed_from_target(write):
         yield 3, "what it writes is computed from the same tensor"
     own = (node for node in nodes if node.site is write.site and clues.op not in node_names.ACTIVATIONS)

@@ -32,18 +32,19 @@ def fit_of(clues: Clues, fault: Fault | Freed) -> Fit | None:
     if is_freed:
         # A graph that outlives a step is often freed as well, and then that is what torch meets first.
         return _fit(clues, by_frames, [], fault.certain) if fault.hits_weights else None
-    # A save that is only assumed needs more than the backward to speak for it.
-    is_assumed = fault.node.unseen and not fault.hits_weights and clues.is_detailed and not clues.forward
-    if fault.raises is False or (is_assumed and not _may_be_unseen_save(clues, fault)):
+    is_named = sum(points for points, _ in _forward(clues, fault.node)) >= SAME_STATEMENT
+    is_assumed = fault.node.unseen and not fault.hits_weights and not is_named
+    if fault.raises is False or (is_assumed and clues.is_detailed and not _may_be_saved(clues, fault)):
         return None
     by_message = (_weights if fault.hits_weights else _tensor)(clues, fault) if clues.is_detailed else ()
-    return _fit(clues, by_frames, list(by_message), fault.certain)
+    fit = _fit(clues, by_frames, list(by_message), fault.certain)
+    return fit._replace(is_convincing=False) if fit and is_assumed else fit
 
 
-def _may_be_unseen_save(clues: Clues, fault: Fault) -> bool:
+def _may_be_saved(clues: Clues, fault: Fault) -> bool:
     if fault.save.what == "output":
         return clues.op not in node_names.VIEWS and bool(clues.op)
-    return clues.op not in node_names.OF_WEIGHTS
+    return clues.op not in node_names.OF_WEIGHTS | node_names.ACTIVATIONS
 
 
 def fit_of_shared(clues: Clues, shared: Shared) -> Fit | None:
@@ -99,6 +100,8 @@ def _forward(clues: Clues, node: Node) -> Iterator[Sign]:
         return
     votes = agreement(clues.forward, node.run)
     line, agrees = votes[0] if votes else (None, False)
+    if not votes and not clues.symptom.forward_ends_in_project:
+        return  # The trace may have been cut off in a library that calls the project back.
     if line and agrees and line is clues.forward[-1]:
         yield SAME_STATEMENT, f"the forward at {clues.name(line)}"
     elif line and agrees and (node.unseen or node.run.node is line.statement):

@@ -155,22 +155,22 @@ class _Steering:
         unknown = tensor.owner if is_named else tensor if name in CALLED_AS_OBJECT else None
         if unknown is None or m.active.get(getattr(classes.member(m, cls, "__init__"), "node", site)):
             return None
-        if maker := _maker_of(m, unknown):
-            self.makers.setdefault(maker, routine)
-        made = self.stand_ins[unknown] = driver.construct(m, cls, is_entry=False)
+        maker = next((g for g in m.record.gaps if getattr(g.result, "tensor", None) is unknown), None)
+        # A call that was given such an object has only wrapped it.
+        made = next((value for value in maker.values if _is_of(value, cls)), None) if maker else None
+        if made is None:
+            if maker and maker.site:
+                self.makers.setdefault((*signature(maker.run), maker.site), routine)
+            made = driver.construct(m, cls, is_entry=False)
+        self.stand_ins[unknown] = made
         # Whatever trains the unknown object trains this one.
         unseen.expose(m, Args([made]))
         m.gap("steered", site, made)
         return attributes.get(m, made, name, site) if is_named else made
 
 
-def _maker_of(m: Machine, tensor: Tensor) -> Maker | None:
-    """The call out of sight that gave this object, unless it only wrapped another."""
-    for gap in m.record.gaps:
-        if isinstance(gap.result, Handle) and gap.result.tensor is tensor and gap.site:
-            wraps = any(isinstance(value, Instance) and value.is_module for value in gap.values[:1])
-            return None if wraps else (*signature(gap.run), gap.site)
-    return None
+def _is_of(value: Value, cls: Class) -> bool:
+    return isinstance(value, Instance) and value.cls is not None and classes.inherits(value.cls, cls)
 
 
 def _fitted(m: Machine, cls: Class, args: Args) -> Args:
@@ -214,8 +214,7 @@ def _call_back(m: Machine, routine: Routine, site: ast.AST) -> None:
     receiver: Value = NONE
     function: Value | None = None if routine.owner else _function_of(m, routine)
     if routine.owner and (cls := _class_of(m, routine)) and routine.node.name != "__init__":
-        objects = (value for value in _values_so_far(m) if isinstance(value, Instance) and value.cls)
-        seen = next((one for one in objects if one.cls and classes.inherits(one.cls, cls)), None)
+        seen = next((value for value in _values_so_far(m) if _is_of(value, cls)), None)
         receiver = seen or driver.construct(m, cls, is_entry=False)
         function = classes.member(m, cls, routine.node.name)
     if isinstance(function, Function):

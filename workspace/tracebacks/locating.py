@@ -23,7 +23,7 @@ from ..sources import SourceFile
 from .logs import Frame, LoggedError
 
 _CELL = re.compile(r"ipython-input|ipykernel_|In ?\[|\.ipynb Cell|^<stdin>|^<string>")
-_INSTALLED = re.compile(r"(?:^|/)(?:site-packages|dist-packages|lib/python[\d.]*|Python[\d.]*/[lL]ib)/")
+_INSTALLED = re.compile(r"(?:^|(?<=/))(?:site-packages|dist-packages|lib/python[\d.]*|Python[\d.]*/[lL]ib)/")
 _TORCH = re.compile(r"(?:^|/)torch/")
 # Frames that only pass a call on, or that print the stack.
 _PASSES_ON = re.compile(r"torch/(nn/(modules/module|parallel/)|autograd/|utils/_contextlib|amp/|_tensor|fx/)")
@@ -47,9 +47,11 @@ class _Spot(NamedTuple):
 
 def symptom_of(error: LoggedError, read: Reader, project: Project) -> Symptom:
     locator = _Locator(read, project)
-    failing, below = locator.marks(error.failing)
-    forward, _ = locator.marks(error.forward)
-    return Symptom(error.message, failing, forward, all(_TORCH.search(_slashed(f.path)) for f in below))
+    (failing, ends_in_project), (forward, is_whole) = (
+        locator.marks(error.failing),
+        locator.marks(error.forward),
+    )
+    return Symptom(error.message, failing, forward, ends_in_project, is_whole)
 
 
 def _slashed(path: str) -> str:
@@ -74,8 +76,8 @@ class _Locator:
         self._read, self._project = read, project
         self._known: dict[Frame, _Spot | None] = {}
 
-    def marks(self, frames: tuple[Frame, ...]) -> tuple[tuple[Mark, ...], list[Frame]]:
-        """With the frames below the last of them."""
+    def marks(self, frames: tuple[Frame, ...]) -> tuple[tuple[Mark, ...], bool]:
+        """Also tells whether all frames below the last of them are torch's own."""
         marks: list[Mark] = []
         between: list[Frame] = []
         for frame in frames:
@@ -91,7 +93,7 @@ class _Locator:
                 between = []
             else:
                 between.append(frame)
-        return tuple(marks), between
+        return tuple(marks), all(_TORCH.search(_slashed(frame.path)) for frame in between)
 
     def _spots(self, frame: Frame) -> Iterator[_Spot]:
         is_cell = bool(_CELL.search(frame.path))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 
 from ... import conventions
 from ...engine.machine import Machine
@@ -26,6 +27,9 @@ AMBIGUOUS = {
     "to", "type", "update", "values", "eval", "train", "share_memory", "to_dense", "dim", "backward", "act",
 }  # fmt: skip
 # The in-place methods of a tensor that have no row. Any other name that ends in `_` is not torch's.
+# Generated code calls operators by name, as in `x.__iadd__(y)`.
+OPERATORS = {"add": "Add", "sub": "Sub", "mul": "Mult", "truediv": "Div"}
+SPELLED_OPERATOR = re.compile(rf"__(i?)({'|'.join(OPERATORS)})__")
 OTHER_WRITES = {
     "apply_", "float_power_", "igamma_", "igammac_", "map2_", "map_", "resize_as_sparse_", "set_",
     "sparse_resize_", "sparse_resize_and_clear_",
@@ -170,6 +174,9 @@ def call(m: Machine, handle: Handle, name: str, args: Args, site: ast.AST) -> Va
     if name in (*MOVES, "float") and not tensor.array_like and not tensor.node:
         return handle
     op = overload(f"Tensor.{name}", args.after(handle))
+    if op is None and (spelled := SPELLED_OPERATOR.fullmatch(name)) and len(args.positional) == 1:
+        op = table.operator(OPERATORS[spelled[2]] + "=" * len(spelled[1]))
+        op = op and op._replace(twin=f"__{spelled[2]}__" if op.mutates else None)
     if op is None and name in OTHER_WRITES:
         op = Op(name, ("input", "*others"), mutates="input")
     if op is None or (op.mutates and args.positional and isinstance(constant(args.first()), str)):
