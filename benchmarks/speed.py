@@ -57,10 +57,10 @@ class Growth(NamedTuple):
 
 
 GROWTHS = (
-    Growth("files", speed_inputs.faulty_files, 10, lambda size: 2 * size),
-    Growth("faults in one file", speed_inputs.faulty_gans, 10, lambda size: size),
-    Growth("writes to one tensor", speed_inputs.indexed_writes, 20, lambda size: size),
-    Growth("notebook cells", speed_inputs.notebook_cells, 10, lambda size: size),
+    Growth("files", speed_inputs.faulty_files, 20, lambda size: 2 * size),
+    Growth("faults in one file", speed_inputs.faulty_gans, 30, lambda size: size),
+    Growth("writes to one tensor", speed_inputs.indexed_writes, 60, lambda size: size),
+    Growth("notebook cells", speed_inputs.notebook_cells, 60, lambda size: size),
     Growth("layers in one graph", speed_inputs.long_forward, 200, lambda size: 1),
     Growth("updates in one function", speed_inputs.long_training, 200, lambda size: 1),
 )

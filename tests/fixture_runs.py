@@ -67,7 +67,9 @@ class Recorder:
     def finish(self, variables, output):
         run = self.run
         tensors = {name: value for name, value in variables.items() if type(value) is torch.Tensor}
-        leaves = {name: t for name, t in tensors.items() if t.requires_grad and t.is_leaf}
+        # Under its first name only, since a disturbed program has aliases that its reference lacks.
+        first_names = {t: name for name, t in reversed(tensors.items()) if t.requires_grad and t.is_leaf}
+        leaves = {name: t for t, name in first_names.items()}
         for name, tensor in (leaves | {name: p for p, name in self.names.items()}).items():
             run.weights[name], run.gradients[name] = tensor.detach(), gradient(tensor)
         run.printed = [float(number) for number in re.findall(NUMBER, output)]
