@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import os
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from .conventions import STARTS_TRAINING
@@ -46,7 +47,7 @@ def as_script(project: Project, path: str) -> Script:
     may_write = bool(writing) and any(USES_TORCH.search(_text(source, statement)) for statement in work)
     if not (may_train or may_write):
         acts = any(_acts(statement, in_package) for statement in work)
-        if not (acts and (writing_routines(source) or _imports_backward(project, path))):
+        if not (acts and (writing_routines(source) or imports_text(project, path, has_backward))):
             return Script(False)
     # Training scripts often find their classes in ways that only a run can follow.
     if STARTS_TRAINING.search(os.path.basename(path)) or (may_train and not in_package):
@@ -87,11 +88,12 @@ def _acts(statement: ast.stmt, in_package: bool) -> bool:
     return any(_acts(nested, in_package) for nested in inner)
 
 
-def _imports_backward(project: Project, path: str) -> bool:
+def imports_text(project: Project, path: str, is_wanted: Callable[[str], bool]) -> bool:
+    """Whether the file, or one that it imports at any remove, has such a text."""
     pending, seen = [path], {path}
     while pending:
         importer = pending.pop()
-        if has_backward(project.text(importer) or ""):
+        if is_wanted(project.text(importer) or ""):
             return True
         fresh = [file for file in _imported_files(project, importer) if file not in seen]
         seen.update(fresh)

@@ -14,7 +14,6 @@ from ..record.values import (
     Choice,
     Context,
     Generator,
-    Instance,
     Plain,
     Run,
     Value,
@@ -179,11 +178,17 @@ def _with(m: Machine, node: ast.With | ast.AsyncWith, position: int = 0) -> bool
     for _, option in options_of(manager):
         if isinstance(option, Context):
             m.modes = option.change(m.modes)
-    enter = attributes.special(m, manager, "__enter__") if isinstance(manager, Instance) else None
+
+    def send(name: str, args: Args) -> Value:
+        """A setting may have chosen among several of the project's classes."""
+        methods = [(guard, attributes.special(m, option, name)) for guard, option in options_of(manager)]
+        known = [(guard, method) for guard, method in methods if method]
+        return calls.call(m, m.merge(known), args, item.context_expr) if len(known) == len(methods) else NONE
+
     if not results:
-        inside(calls.call(m, enter, Args(), item.context_expr) if enter else m.unknown())
-    if isinstance(manager, Instance) and (leave := attributes.special(m, manager, "__exit__")):
-        calls.call(m, leave, Args([NONE, NONE, NONE]), item.context_expr)
+        entered = send("__enter__", Args())
+        inside(m.unknown() if entered is NONE else entered)
+    send("__exit__", Args([NONE, NONE, NONE]))
     m.modes = modes
     if gap:
         gap.until = m.tick()

@@ -11,6 +11,7 @@ import re
 
 from ..engine.machine import Machine
 from ..record.values import Args, Const, Value, constant
+from ..scripts import imports_text
 from .loops import Loop
 from .registry import Library
 
@@ -24,13 +25,14 @@ import torch.nn.functional as F
 
 inplace = True
 
-def conv(): return nn.Conv2d(1, 1, 1)
+def conv(): return nn.Conv2d(1, 1, 1, bias=False)
 def norm(): return nn.BatchNorm2d(1)
 
 def stages(letters):
     made = []
     for letter in letters:
         if letter == "c": made.append(conv())
+        elif letter == "b": made.append(nn.Conv2d(1, 1, 1))
         elif letter == "n": made.append(norm())
         elif letter == "r": made.append(nn.ReLU(inplace))
         elif letter == "6": made.append(nn.ReLU6(inplace))
@@ -165,11 +167,11 @@ def _call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value | None
         name = qualified.rpartition(".")[2]
     else:
         return None
-    sources = (frame.source for frame in (m.frame, *m.modules.values()))
-    if not isinstance(name, str) or not any("register_full_backward" in source.text for source in sources):
-        return None
-    made = _recipe(m, name.partition(".")[0], qualified.startswith("timm"))
-    return NETWORKS.call(m, *made, site) if made else None
+    made = _recipe(m, name.partition(".")[0], qualified.startswith("timm")) if isinstance(name, str) else None
+    entry = m.run.stack()[0].frame.source.path
+    if made and imports_text(m.project, entry, lambda text: "register_full_backward" in text):
+        return NETWORKS.call(m, *made, site)
+    return None
 
 
 def _recipe(m: Machine, name: str, timm: bool) -> tuple[str, list[Value]] | None:
@@ -186,10 +188,10 @@ def _recipe(m: Machine, name: str, timm: bool) -> tuple[str, list[Value]] | None
     if timm:
         return None
     if (match := VGG.fullmatch(name)) and (convs := VGG_DEPTHS.get(int(match[1]))):
-        features = "".join(("cnr" if match[2] else "cr") * count + "p" for count in convs)
+        features = "".join(("bnr" if match[2] else "br") * count + "p" for count in convs)
         return "Stack", [listed(features), listed("lrdlrdl")]
     if name == "alexnet":
-        return "Stack", [listed("crpcrpcrcrcrp"), listed("dlrdlrl")]
+        return "Stack", [listed("brpbrpbrbrbrp"), listed("dlrdlrl")]
     if name in DENSENET_DEPTHS:
         return "DenseNet", [counts(DENSENET_DEPTHS[name])]
     return ("MobileNetV2", [counts((17,))]) if name == "mobilenet_v2" else None

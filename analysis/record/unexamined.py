@@ -31,6 +31,7 @@ def _places(study: Study) -> Iterator[Unexamined]:
         elif (
             gap.kind == "call"
             and study.record.trains
+            and not gap.in_backward
             and gap.site not in in_sight
             and (given := _handed_over(study, gap))
         ):

@@ -15,6 +15,8 @@ BEFORE, AFTER, BACKWARD = "<pre-hooks>", "<hooks>", "<backward-hooks>"
 SLOTS = {
     "register_forward_pre_hook": BEFORE,
     "register_forward_hook": AFTER,
+    # The older kind forbids nothing.
+    "register_backward_hook": "<old-backward-hooks>",
     "register_full_backward_hook": BACKWARD,
     "register_full_backward_pre_hook": BACKWARD,
 }
@@ -27,9 +29,10 @@ COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 def register(m: Machine, module: Instance, method: str, args: Args, site: ast.AST) -> Instance:
     slot, hook = SLOTS[method], args.get(0, "hook") or NONE
     entry = Instance(m.tick(), None, m.run, REMOVABLE)
-    if slot == BACKWARD:
+    if "backward" in method:
         # It runs in a backward, which is not followed into it.
         m.gap("call", site, hook).in_backward = m.gap("outside", site, module).in_backward = True
+    if slot == BACKWARD:
         place = (m.frame.source, site) if isinstance(site, ast.expr) else None
         is_brief = isinstance(m.run.node, ast.With)  # Where the block ends is not followed.
         hook = NONE if is_brief or _is_one_of_several(m, entry, site) else Const(True, place)

@@ -23,13 +23,27 @@ def flags_off(planner: Planner) -> Iterator[Proposal]:
     harmful = [*planner.forbidden, *(fault.write for fault in planner.faults)]
     flag, written = harmful[0].flag, {write.handle.parent for write in harmful}
     layers = [layer for own, layer in record.flags if own is flag]
-    writers = {layer for layer in layers if any(value in written for _, value in layer.traffic)}
+    writers = {
+        layer
+        for layer in layers
+        for _, given in layer.traffic
+        for _, one in options_of(given)
+        if one in written
+    }
     if not (flag and flag.origin and writers):
         return
     unread = flag.origin[0].claim("unread", "flag", flag.origin[1])
 
+    home = flag.origin[0]
+
+    def is_whole(network: Instance) -> bool:
+        """It held every layer when it was made, whatever has been replaced since."""
+        is_ours = network.cls and network.cls.body and network.cls.body.source is home
+        return bool(is_ours) and network.run.frame.source is not home
+
     def holds_writers(value: Value) -> bool:
-        return any(isinstance(one, Instance) and writers <= set(modules(one)) for _, one in options_of(value))
+        networks = (one for _, one in options_of(value) if isinstance(one, Instance))
+        return any(is_whole(network) or writers <= set(modules(network)) for network in networks)
 
     for run in layers[0].run.stack()[::-1]:
         name = dotted(run.node.targets[0]) if isinstance(run.node, ast.Assign) else None

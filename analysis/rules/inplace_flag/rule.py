@@ -12,6 +12,10 @@ from ..rule_parts import Rule
 from ..writes.planner import Planner
 from ..writes.write_site import WriteSite
 
+BY_HAND = (
+    "Not repaired, since the network has no name here. Set `inplace = False` on its modules that have it."
+)
+
 
 def _flags_off(site: WriteSite) -> Iterator[Proposal]:
     for group in site.flags:
@@ -31,7 +35,9 @@ def _plan(planner: Planner) -> tuple[Iterable[Proposal], str]:
         return planner.proposals(), ""
     from .installed import flags_off
 
-    return chain(flags_off(planner), planner.proposals()), ""
+    has_layer = any(flag is planner.writes[0].flag for flag, _ in planner.record.flags)
+    loops = list(flags_off(planner))
+    return chain(loops, planner.proposals()), BY_HAND if has_layer and not loops else ""
 
 
 RULE = Rule("inplace-flag", 20, lambda write, faults: write.kind == "flag", _flags_off, _plan)
