@@ -8,8 +8,7 @@ from itertools import islice
 
 from ...edits import Insert
 from ...record import wording
-from ...record.dependence import loads_behind
-from ...record.graph import ITEMS, Access, Backward, Handle, Node, tensors_in
+from ...record.graph import ITEMS, Access, Backward, Node, tensors_in
 from ...record.history import Slot, between, during, is_compound, shared_frames, whole_update
 from ...record.passes import leading_to
 from ...record.stale_case import Crossing, StaleCase
@@ -19,7 +18,7 @@ from ...safety.resets import ResetIsUnnoticed
 from ...safety.settings import KeepsWorkingRuns
 from ..graphs.framework_rounds import after_last_use
 from ..rule_parts import Verdict
-from . import sibling_lists
+from . import sibling_lists, tallies
 from .constant_uses import JOINS, SUMS, Uses
 
 PAIRWISE = {"MatMult", "matmul", "mm", "bmm", "einsum", "cdist", "cosine_similarity", "Mult", "mul"}
@@ -73,13 +72,17 @@ def never_reset(case: StaleCase) -> Verdict | None:
     )
     beside, guessed = sibling_lists.to_reset(case, _siblings(case, store, earlier, lists), earlier)
     slots: list[Slot] = [*((holder, ITEMS) for holder in (*lists, *beside)), *sums]
-    slots += _companions(case, store, earlier, slots)
+    companions, stray = tallies.beside(case, store, earlier, slots)
+    slots += companions
     frames = shared_frames([earlier.run, case.updates[0].run])
     resets = filter(None, (_reset(case, slots, frame, earlier) for frame in frames))
     if case.updates[0].run.frame.source.is_framework and store.run.path == earlier.path:
         anchor = after_last_use(case, slots, store.run)
         resets = filter(None, [_reset_at(case, slots, anchor, anchor) if anchor else None])
     guess = [Unmet("a list that grows beside it may be a history that is meant to last")] * guessed
+    guess += (
+        [Unmet(f"{case.study.code_at(stray)} may keep a count that must be reset with it")] if stray else []
+    )
     proposals = [reset.owing(*guess) for reset in islice(resets, 1)]
     starts = (case.history.stores[slot][0].value for slot in sums)
     if not (
@@ -99,53 +102,6 @@ def _all_would_learn(case: StaleCase) -> bool:
         ):
             return False
     return bool(uses.others) or uses.would_starve()
-
-
-def _companions(case: StaleCase, store: Access, earlier: Backward, known: list[Slot]) -> list[Slot]:
-    """Counts and arrays that grow beside the stale one and go into the same loss."""
-    found: dict[Slot, None] = {}
-    for load in loads_behind(case.history, [case.backward.run], earlier.time):
-        slot = load.holder, load.key
-        if slot in known or load.key == ITEMS or load.holder.born > store.time:
-            continue
-        stores = between(case.history.stores.get(slot, []), earlier.time, case.backward.time)
-        grows = (
-            any(own.run is again.run for own in during(_uses(case, slot), again.run))
-            and again.run.parent is not None
-            and store.run.parent is not None
-            and again.run.parent.node is store.run.parent.node
-            and not any(h.tensor.node for _, h in tensors_in(again.value))
-            for again in stores
-        )
-        if (
-            stores
-            and all(grows)
-            and not any(again.run is load.run for again in stores)
-            and _is_tally(case, load)
-        ):
-            found[slot] = None
-    return list(found)
-
-
-def _is_tally(case: StaleCase, load: Access) -> bool:
-    """It is divided by, or it is an array. A number that only sets a schedule must go on counting."""
-    if isinstance(load.value, Handle) or getattr(load.value, "kind", "number") != "number":
-        return (
-            "append(" in (code := _latest_code(case, load))
-            or "cat" in code
-            or "stack(" in code
-            or "+ [" in code
-        )
-    divisors = (
-        n.right for n in ast.walk(load.run.node) if isinstance(n, ast.BinOp) and isinstance(n.op, ast.Div)
-    )
-    shrunk = [load.run.node.value] if isinstance(load.run.node, ast.AugAssign) else []
-    return any(_mentions(divisor, (load.holder, load.key)) for divisor in (*divisors, *shrunk))
-
-
-def _latest_code(case: StaleCase, load: Access) -> str:
-    run = case.history.definitions((load.holder, load.key), load.time, load.path)[0].run
-    return run.frame.source.code(run.node)
 
 
 def _is_growing_list(case: StaleCase, store: Access, earlier: Backward) -> bool:
@@ -300,13 +256,9 @@ def _start_value(case: StaleCase, slot: Slot) -> tuple[Run, str] | None:
     """The code that the variable was given before it began to grow."""
     for store in reversed(between(case.history.stores[slot], 0, case.earlier_rounds[0].time)):
         statement = store.run.node
-        if isinstance(statement, ast.Assign) and not _mentions(statement.value, slot):
+        if isinstance(statement, ast.Assign) and not tallies.mentions(statement.value, slot):
             value, target = statement.value, statement.targets[0]
             if isinstance(value, ast.Tuple) and isinstance(target, ast.Tuple) and store.site in target.elts:
                 value = value.elts[target.elts.index(store.site)]
             return store.run, store.run.frame.source.code(value)
     return None
-
-
-def _mentions(node: ast.expr, slot: Slot) -> bool:
-    return any(getattr(inner, "id", getattr(inner, "attr", None)) == slot[1] for inner in ast.walk(node))
