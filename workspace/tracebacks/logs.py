@@ -10,7 +10,6 @@ from .messages import messages_in
 
 # How far from the message its frames may stand, in characters.
 REACH = 300_000
-MOST_MESSAGES = 200
 MOST_FRAMES = 200
 
 # Pasting often loses the escape character, or spells it out.
@@ -73,7 +72,7 @@ class LoggedError(NamedTuple):
 def error_in(log: str) -> LoggedError | None:
     """The last error that has frames. Where a wrapper or another rank repeats it, its first telling."""
     text = _plain(log)
-    found = list(messages_in(text))[-MOST_MESSAGES:]
+    found = list(messages_in(text))
     starts = [0, *(position for position, _ in found)]
     errors = [_with_frames(text, start, *one) for start, one in zip(starts, found, strict=False)]
     if not errors:

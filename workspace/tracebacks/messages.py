@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 from collections.abc import Iterator
 
 from ...analysis.symptom import Kind, Message
@@ -10,6 +11,7 @@ from ...analysis.symptom import Kind, Message
 # A terminal or a box may break a line between any two words, and Markdown may stress some.
 _GAP = r"[\s│|>*`]{1,200}"
 _LONGEST_MESSAGE = 1500
+MOST_MESSAGES = 40
 
 
 def _phrase(words: str) -> str:
@@ -33,8 +35,8 @@ _SEVERAL_VIEWS = re.compile(r"Split|Unbind|Chunk")
 
 
 def messages_in(text: str) -> Iterator[tuple[int, Message]]:
-    """Each with its position, in order."""
-    for found in _ANY.finditer(text):
+    """The last few, in order, each with its position."""
+    for found in deque(_ANY.finditer(text), MOST_MESSAGES):
         before = _flat(text[max(0, found.start() - _LONGEST_MESSAGE) : found.start()])
         after = _flat(text[found.end() : found.end() + _LONGEST_MESSAGE])
         if message := _read(found.lastgroup or "", before, found[0], after):
