@@ -204,3 +204,18 @@ def test_a_plain_program_loads_no_model_of_lightning_or_accelerate(folder):
     loaded = {name.removeprefix("inplacefix.analysis.models.") for name in ran.stdout.split()}
     assert "arrays" in loaded
     assert loaded.isdisjoint({"lightning", "fabric", "accelerate"})
+
+
+def test_the_tape_of_another_library_runs_no_backward_of_torchs():
+    program = """import warp as wp
+
+
+class Agent:
+    def __init__(self, model):
+        self.loss = wp.zeros(model(wp.ones(1)))
+
+    def update(self, tape):
+        self.loss.zero_()
+        tape.backward(self.loss)
+"""
+    assert findings_of({"agent.py": program}) == []

@@ -54,8 +54,12 @@ def backward_method(m: Machine, receiver: Handle, args: Args, site: ast.AST) -> 
     tensor = receiver.tensor
     is_unknown = not tensor.array_like and not (tensor.node and tensor.node.edges)
     if is_unknown and args.positional and any(edge.node.edges for edge in _edges(m, args.first())):
-        m.record.guessed_backwards.append(m.gap("call", site, *args.all()))
-        backward(m, args.first(), Args([], args.keywords), site)
+        gap, text = m.gap("call", site, *args.all()), m.frame.source.text
+        # Other libraries have a tape with a `backward` too.
+        is_torchs = any(edge.node.needs_grad for edge in _edges(m, args.first()))
+        if is_torchs or "torch" in text or "import " not in text:
+            m.record.guessed_backwards.append(gap)
+            backward(m, args.first(), Args([], args.keywords), site)
     else:
         backward(m, receiver, args, site)
 
