@@ -227,9 +227,22 @@ def _argument(
     value = m.unknown(name, may_need_grad=not constructing)
     is_tensor = bool(TENSOR_TYPE.fullmatch(annotation))
     value.tensor.array_like = is_tensor or (
-        function.name == "forward" and not position and name in conventions.FORWARD_INPUTS
+        function.name == "forward"
+        and not position
+        and name in conventions.FORWARD_INPUTS
+        and not _is_used_as_list(function, name)
     )
     if function.name == "forward" or TENSOR_TYPE.fullmatch(re.sub(r"Optional\[|\]| \| None", "", annotation)):
         value.tensor.torch_on = (0,)
     m.gap("outside", function.node, value)
     return value
+
+
+def _is_used_as_list(function: Function, name: str) -> bool:
+    """Its items are replaced one by one, as in `x[i] = head(x[i])`, and no op takes it whole."""
+    source = function.scope.source
+    users = [source.parent(read) for read in source.reads(function.node, name)]
+    items = [user for user in users if isinstance(user, ast.Subscript) and isinstance(user.slice, ast.Name)]
+    tensor_uses = (ast.Attribute, ast.BinOp, ast.Subscript)
+    is_whole = any(isinstance(user, tensor_uses) for user in users if user not in items)
+    return not is_whole and any(isinstance(item.ctx, ast.Store) for item in items)

@@ -150,3 +150,22 @@ def test_only_the_harmful_write_changes_among_harmless_ones(place):
     )
     source = placed(before + HARMLESS["update"], place)
     assert repair_source(source).source == placed(after + HARMLESS["update"], place)
+
+
+def test_a_forward_that_replaces_the_items_of_its_input_is_given_a_list():
+    head = """import torch
+from torch import nn
+
+
+class Detect(nn.Module):
+    def __init__(self, widths):
+        super().__init__()
+        self.heads = nn.ModuleList(nn.Conv2d(width, 4, 1) for width in widths)
+
+    def forward(self, x):
+        for i in range(len(x)):
+            x[i] = self.heads[i](x[i])
+        return x
+"""
+    assert repair_source(head).findings == ()
+    assert repair_source(head.replace("len(x)", "x.size(0)")).findings
