@@ -220,18 +220,15 @@ def _argument(
         return Plain("number")
     if OTHER_TYPES.match(annotation) and "Tensor" not in annotation:
         return Plain("array" if "np." in annotation else "other")
-    if LISTS_OF_TENSORS.fullmatch(annotation):
+    is_input = function.name == "forward" and not position and name in conventions.FORWARD_INPUTS
+    if LISTS_OF_TENSORS.fullmatch(annotation) or (
+        is_input and not annotation and _is_used_as_list(function, name)
+    ):
         items = [_argument(m, function, name, None, "Tensor", position) or NONE for _ in range(2)]
         m.gap("outside", function.node, listed := m.sequence(items, vague=True))
         return listed
     value = m.unknown(name, may_need_grad=not constructing)
-    is_tensor = bool(TENSOR_TYPE.fullmatch(annotation))
-    value.tensor.array_like = is_tensor or (
-        function.name == "forward"
-        and not position
-        and name in conventions.FORWARD_INPUTS
-        and not _is_used_as_list(function, name)
-    )
+    value.tensor.array_like = is_input or bool(TENSOR_TYPE.fullmatch(annotation))
     if function.name == "forward" or TENSOR_TYPE.fullmatch(re.sub(r"Optional\[|\]| \| None", "", annotation)):
         value.tensor.torch_on = (0,)
     m.gap("outside", function.node, value)
