@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
 from ..workspace import runs
+from ..workspace.paths import display_path, project_root
 from ..workspace.settings import load_settings
 from . import options
 from .diffs import print_patch
@@ -22,11 +25,7 @@ if TYPE_CHECKING:
     from ..tracing.events import Recording
     from ..tracing.runs import TraceReport
 
-
-FILES_WARNING = (
-    "This runs your program several times, with all that it does to files, also under --diff: "
-    "checkpoints and logs that it writes are replaced or added to."
-)
+_MOST_FILES = 20
 
 
 class TraceCommand(TyperCommand):
@@ -48,6 +47,9 @@ def trace(
     diff: Annotated[
         bool, typer.Option("--diff", help="As --fix, but print one patch and leave the source as it is.")
     ] = False,
+    contain: Annotated[
+        bool, typer.Option("--contain", help="Discard the program's writes to files, as --fix and --diff do.")
+    ] = False,
     unsafe: options.Unsafe = None,
     output_format: options.OutputFormat = Format.text,
     python: Annotated[
@@ -63,8 +65,9 @@ def trace(
 ) -> None:
     """RUNS YOUR PROGRAM, and names each write that breaks backward.
 
-    With --fix or --diff it runs the program more than once, with all that the program does to files.
+    With --fix or --diff it runs the program more than once, and keeps its writes away from your files.
     """
+    from ..tracing.containment import Containment
     from ..tracing.process import Program, find_python
     from ..tracing.runs import home_of, trace_program
 
@@ -74,8 +77,10 @@ def trace(
             find_python(python), command[0], tuple(command[1:]), as_module, max_backwards or None
         )
         settings = load_settings(home_of(program)).overridden(unsafe=unsafe)
-        if fix:
-            say(FILES_WARNING, "yellow")
+        if fix or contain:
+            containment = Containment(project_root(home_of(program)))
+            program = replace(program, containment=containment)
+            say(containment.notice(), "yellow")
         result = trace_program(program, settings, fix=fix, tell=lambda news: say(news, "dim"))
         report = result.report
         if diff:
@@ -84,6 +89,7 @@ def trace(
             runs.write_changes(report)
         print_findings(report, output_format, sys.stderr if diff else sys.stdout)
         print_failures(report)
+        _print_files(result.run)
         _print_run(result.run, program.python)
         if fix and result.run.errors and not result.run.broke_off:
             _print_mending(result)
@@ -93,6 +99,26 @@ def trace(
     if result.interrupted:
         raise typer.Exit(INTERRUPTED)
     raise typer.Exit(FAILED if result.run.broke_off else exit_status(report, repairing=fix))
+
+
+def _print_files(run: Recording) -> None:
+    for what in run.refused:
+        say(f"Refused, to keep your files as they are: {what}.", "yellow")
+    changes = [(path, _change(path, was)) for path, was in run.opened.items()]
+    lines = [f"  {change} {display_path(path)}" for path, change in changes if change]
+    if lines:
+        more = [f"  and {len(lines) - _MOST_FILES} more"] * (len(lines) > _MOST_FILES)
+        heading = "The program changed files that were there before; --contain prevents that."
+        for line in (heading, *lines[:_MOST_FILES], *more):
+            say(line, "yellow")
+
+
+def _change(path: str, was: tuple[int, ...]) -> str | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return "removed"
+    return None if (status.st_ino, status.st_mtime_ns) == was else "overwrote"
 
 
 def _print_run(run: Recording, python: str) -> None:

@@ -110,6 +110,10 @@ class Recording:
     untraced: list[str] = field(default_factory=list)
     # The files of all imported modules.
     files: list[str] = field(default_factory=list)
+    # The files from before the run that it opened for writing, moved or deleted: each one's inode and time.
+    opened: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    # What containment stopped the program from doing.
+    refused: list[str] = field(default_factory=list)
     # The rest is gathered only as evidence for repairs.
     passes: list[BackwardPass] = field(default_factory=list)
     # The values that left torch before each backward, and after the last.
@@ -143,6 +147,10 @@ def read_events(events: Iterable[Mapping[str, Any]]) -> Recording:
                 run.readouts.append(_fingerprint(event["entry"]))
             case "step":
                 run.steps.setdefault(event["optimizer"], []).append(frozenset(event["parameters"]))
+            case "opened":
+                run.opened.setdefault(event["path"], tuple(event["was"]))
+            case "refused" if event["what"] not in run.refused:
+                run.refused.append(event["what"])
             case "count":
                 run.backwards = event["backwards"]
             case "stopping":

@@ -10,20 +10,21 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from ..workspace.errors import SettingsError
+from .containment import Containment
 from .events import Recording, read_events
+from .scratch import Scratch
 
 # none: the probe only counts backward passes, and autograd raises as ever.  trace: it carries on past faults.
 # views: it also lets the program write to the pieces of a split.
 Help = Literal["none", "trace", "views"]
 
-_LAUNCHER = Path(__file__).with_name("probe") / "launch.py"
+_LAUNCHER = Path(os.path.abspath(__file__)).with_name("probe") / "launch.py"
 _SECONDS_TO_UNWIND = 5
 _STDERR = 2
 _HAS_TORCH = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('torch'))"
@@ -37,6 +38,8 @@ class Program:
     arguments: tuple[str, ...] = ()
     as_module: bool = False
     max_backwards: int | None = 50
+    # Without it, the program's writes take effect.
+    containment: Containment | None = None
 
 
 def find_python(given: str | None) -> str:
@@ -68,8 +71,9 @@ def run_program(
     timeout: float | None = None,
 ) -> Recording:
     """`overlay` holds texts to run in place of their files. With `evidence` the run is seeded."""
-    with tempfile.TemporaryDirectory(prefix="inplacefix-") as scratch:
-        events, settings = Path(scratch, "events.jsonl"), Path(scratch, "settings.json")
+    containment = program.containment
+    with Scratch() as scratch, contextlib.ExitStack() as stack:
+        events, settings = scratch.path / "events.jsonl", scratch.path / "settings.json"
         events.touch()
         options = {
             "events": str(events),
@@ -80,14 +84,23 @@ def run_program(
             "help": help,
             "evidence": evidence,
             "overlay": dict(overlay or {}),
+            "contained": containment and containment.settings(scratch.path),
+            # By the file system's clock, which is coarser than ours.
+            "started": events.stat().st_ctime_ns,
         }
         settings.write_text(json.dumps(options))
-        environment = {"PYTHONHASHSEED": "0", **os.environ} if evidence else None
+        environment = {"PYTHONHASHSEED": "0", **os.environ} if evidence else dict(os.environ)
+        command = [program.python, str(_LAUNCHER), str(settings)]
+        source = subprocess.DEVNULL if quiet else None
+        if containment is not None:
+            environment.update(containment.environment(scratch.path))
+            command[:0] = containment.launcher(settings)
+            source = stack.enter_context(containment.input.opened(unattended=quiet))
         output = subprocess.DEVNULL if quiet else _STDERR
         try:
             child = subprocess.Popen(
-                [program.python, str(_LAUNCHER), str(settings)],
-                stdin=subprocess.DEVNULL if quiet else None,
+                command,
+                stdin=source,
                 stdout=output,
                 stderr=output,
                 env=environment,
@@ -95,8 +108,13 @@ def run_program(
             )
         except OSError as error:
             raise SettingsError(f"`{program.python}` cannot be run: {error.strerror}") from error
-        with _ended_with_us(child):
+        scratch.watch(child.pid)
+        try:
             problem = _wait(child, timeout)
+        finally:
+            scratch.kill_group()
+            child.kill()
+            child.wait()
         # A line without its end was cut short by a kill.
         run = read_events(map(json.loads, events.read_bytes().split(b"\n")[:-1]))
     if problem == "interrupted":
@@ -122,23 +140,6 @@ def _wait(child: subprocess.Popen[bytes], timeout: float | None) -> str:
             child.wait(_SECONDS_TO_UNWIND)
         return "interrupted"
     return ""
-
-
-@contextlib.contextmanager
-def _ended_with_us(child: subprocess.Popen[bytes]) -> Iterator[None]:
-    """A shell kills the child's process group once its pipe from us closes, even if we are killed."""
-    with contextlib.ExitStack() as stack:
-        stack.callback(child.wait)
-        stack.callback(child.kill)
-        if os.name == "posix":
-            command = ["/bin/sh", "-c", 'read line; kill -s KILL -- "-$0"', str(child.pid)]
-            silent = subprocess.DEVNULL
-            stack.enter_context(
-                subprocess.Popen(
-                    command, stdin=subprocess.PIPE, stdout=silent, stderr=silent, start_new_session=True
-                )
-            )
-        yield
 
 
 def _describe_status(status: int) -> str:

@@ -13,9 +13,8 @@ from pathlib import Path
 import inplacefix.tracing.probe
 import pytest
 import torch
-from trace_helpers import line_of, write
+from trace_helpers import COMMAND, eventually, line_of, write
 
-COMMAND = [sys.executable, "-m", "inplacefix.cli", "trace"]
 FAULT = """
 import torch
 
@@ -52,13 +51,6 @@ def trace(folder, *arguments, python=sys.executable):
 def is_running(pid):
     state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout.strip()
     return bool(state) and not state.startswith("Z")
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return condition()
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +122,7 @@ def test_diff_prints_a_patch_and_fix_writes_it(tmp_path):
     shown = trace(tmp_path, "--fix", "--diff", "train.py")
     assert shown.returncode == 0 and (tmp_path / "train.py").read_text() == before
     assert shown.stdout.startswith("--- a/train.py") and "-y += 1\n+y = y + 1\n" in shown.stdout
-    assert shown.stderr.startswith("This runs your program several times, with all that it does to files")
+    assert shown.stderr.startswith("The program's writes go to a temporary folder")
     assert "Without the tracer" in shown.stderr and "equal the first run's" in shown.stderr
     assert trace(tmp_path, "--fix", "train.py").returncode == 0
     assert (tmp_path / "train.py").read_text() == before.replace("y += 1", "y = y + 1")

@@ -5,10 +5,13 @@ import os
 import sys
 import tempfile
 import textwrap
+import time
 
 import torch
 from inplacefix.tracing.events import read_events
 from inplacefix.tracing.probe.program import Program
+
+COMMAND = [sys.executable, "-m", "inplacefix.cli", "trace"]
 
 torch.set_num_threads(1)
 torch.optim.SGD([torch.zeros(1)], lr=1)  # The first optimizer imports much; let every fork inherit that.
@@ -24,6 +27,13 @@ def write(folder, programs):
 def line_of(path, words):
     (number,) = [n for n, line in enumerate(path.read_text().split("\n"), 1) if words in line]
     return number
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return condition()
 
 
 def run_in_fork(program, *, help="trace", evidence=False, overlay=None, quiet=False, timeout=None):

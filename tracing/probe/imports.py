@@ -1,50 +1,84 @@
-"""Two changes to importing: a callback once torch is in, and repaired sources in place of the files'."""
+"""Changes to importing: callbacks once a module is in, and other sources in place of the files'."""
 
 from __future__ import annotations
 
 import importlib.util
 import linecache
 import os
+import runpy
 import sys
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any, Callable
 
 
-class AfterImport:
+class _AfterImport:
     """The program imports torch itself, since it may first set variables such as OMP_NUM_THREADS."""
 
-    def __init__(self, name: str, callback: Callable[[], None]) -> None:
-        self._name, self._callback = name, callback
-        self._searching = False
-
-    def install(self) -> None:
-        if self._name in sys.modules:
-            self._callback()
-        else:
-            sys.meta_path.insert(0, self)
+    def __init__(self) -> None:
+        self.callbacks: dict[str, list[Callable[[ModuleType], None]]] = {}
+        self._searching: set[str] = set()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name != self._name or self._searching:
+        if name not in self.callbacks or name in self._searching:
             return None
-        self._searching = True
+        self._searching.add(name)
         try:
             spec = importlib.util.find_spec(name)
         finally:
-            self._searching = False
+            self._searching.remove(name)
         if spec is None or spec.loader is None:
             return spec
         loader: Any = spec.loader
         execute = loader.exec_module
 
         def execute_then_call(module: ModuleType) -> None:
-            del loader.exec_module
-            execute(module)
-            sys.meta_path.remove(self)
-            self._callback()
+            vars(loader).pop("exec_module", None)
+            # cv2 imports itself anew while it loads; the outermost import is the one to wait for.
+            callbacks = self.callbacks.pop(name, [])
+            try:
+                execute(module)
+            except BaseException:
+                self.callbacks[name] = callbacks
+                raise
+            for callback in callbacks:
+                callback(sys.modules.get(name, module))
 
         loader.exec_module = execute_then_call
         return spec
+
+
+_waiting = _AfterImport()
+
+
+def after_import(name: str, callback: Callable[[ModuleType], None]) -> None:
+    if name in sys.modules:
+        callback(sys.modules[name])
+        return
+    _waiting.callbacks.setdefault(name, []).append(callback)
+    if _waiting not in sys.meta_path:
+        sys.meta_path.insert(0, _waiting)
+
+
+class WrittenModules:
+    """Finds the modules that a contained program has written itself."""
+
+    def __init__(self, in_layer: Callable[[str], str]) -> None:
+        self._in_layer = in_layer
+
+    def install(self) -> None:
+        def path_stats(loader: SourceFileLoader, path: str) -> dict[str, Any]:
+            status = os.stat(path)  # The layer's, so that the bytecode of an older text is not used.
+            return {"mtime": status.st_mtime, "size": status.st_size}
+
+        SourceFileLoader.path_stats = path_stats  # type: ignore[method-assign, assignment]
+        sys.meta_path.append(self)
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        folders = [self._in_layer(os.path.realpath(one)) for one in path or sys.path if isinstance(one, str)]
+        for folder in folders:
+            sys.path_importer_cache.pop(folder, None)
+        return PathFinder.find_spec(name, folders)
 
 
 def overlay(texts: dict[str, str]) -> None:
@@ -55,7 +89,11 @@ def overlay(texts: dict[str, str]) -> None:
         code = overlaid_code(loader.path, texts)
         return get_code(loader, name) if code is None else code
 
+    def compile_overlaid(source: Any, path: str, mode: str) -> Any:
+        return overlaid_code(path, texts) or compile(source, path, mode, dont_inherit=True)
+
     if texts:
+        vars(runpy)["compile"] = compile_overlaid  # By which a spawned worker loads the main script.
         SourceFileLoader.get_code = get_overlaid_code  # type: ignore[method-assign, assignment]
 
 

@@ -1,4 +1,7 @@
-"""`python launch.py SETTINGS.json` loads this folder under a private name, and runs the program."""
+"""`python launch.py SETTINGS.json` loads this folder under a private name, and runs the program.
+
+With a script and its arguments after that, it runs those, as a child of the program.
+"""
 
 import sys
 
@@ -7,14 +10,11 @@ if __name__ == "__main__":
         del sys.path[0]  # This folder must not shadow any of the program's modules.
 
     import importlib
-    import json
     import os
     import types
 
-    with open(sys.argv[1]) as file:
-        settings = json.load(file)
     if sys.version_info < (3, 8):  # noqa: UP036
         sys.exit("inplacefix: tracing needs Python 3.8 or newer")
     package = sys.modules["_inplacefix_probe"] = types.ModuleType("_inplacefix_probe")
     package.__path__ = [os.path.dirname(os.path.abspath(__file__))]
-    importlib.import_module("_inplacefix_probe.program").Program(settings).run()
+    importlib.import_module("_inplacefix_probe.program").load(sys.argv[1], sys.argv[2:]).run()

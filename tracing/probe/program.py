@@ -9,6 +9,7 @@ import json
 import os
 import random
 import runpy
+import subprocess
 import sys
 import threading
 import traceback
@@ -17,12 +18,24 @@ from types import ModuleType, TracebackType
 from typing import Any
 
 from . import errors, imports, stacks
+from .children import Children
+from .files import Contained, Overwrites
+from .layer import real
 
 _SECONDS_TO_UNWIND = 10
 
 
 class LimitReached(SystemExit):
     """Unwinds the program, so that its `with` blocks close, once enough backward passes are seen."""
+
+
+def load(path: str, command: list[str] | None = None) -> Program:
+    """With a `command`, this process is a child of the program, and runs that script."""
+    with open(path) as file:
+        settings = {**json.load(file), "path": path}
+    if command:
+        settings.update(target=command[0], arguments=command[1:], as_module=False, is_child=True)
+    return Program(settings)
 
 
 class Program:
@@ -33,11 +46,44 @@ class Program:
         self._process = os.getpid()
         self._attached = self._stopped = False
 
+    def follow(self) -> None:
+        """In a child of the program, which Python then runs as usual."""
+        self._install()
+        script = sys.argv[0]
+        if script not in ("", "-", "-c", "-m") and not self._is_as_on_disk(script):
+            # Python would read the script from C. Nothing of it has run yet.
+            flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+            flags += ["-u"] * getattr(sys.stdout, "write_through", False)
+            launcher = os.path.join(os.path.dirname(__file__), "launch.py")
+            command = [sys.executable, *flags, launcher, self._settings["path"], *sys.argv]
+            if os.name == "posix":
+                os.execv(sys.executable, command)
+            os._exit(subprocess.call(command))
+
+    def _is_as_on_disk(self, script: str) -> bool:
+        if os.path.realpath(script) in self._settings["overlay"]:
+            return False
+        try:
+            return not os.path.isfile(script) or os.path.samestat(os.stat(script), real.stat(script))
+        except OSError:
+            return False
+
+    def _install(self) -> None:
+        contained = None
+        if self._settings.get("contained"):
+            contained = Contained(self._settings["contained"], self._emit)
+            contained.install()
+        elif "started" in self._settings:
+            Overwrites(self._settings["started"], self._emit).install()
+        if "path" in self._settings:
+            Children(self._settings["path"], contained).install()
+
     def run(self) -> None:
+        self._install()
         if self._settings["evidence"]:
             random.seed(0)
         imports.overlay(self._settings["overlay"])
-        imports.AfterImport("torch", self._attach).install()
+        imports.after_import("torch", self._attach)
         try:
             self._execute()
         except BaseException as error:
@@ -56,11 +102,11 @@ class Program:
 
     def _emit(self, event: dict[str, Any]) -> None:
         # Unbuffered, so that what was seen outlives a crash. A forked child adds only what it cannot trace.
-        if os.getpid() == self._process or event["event"] == "untraced":
+        is_first = os.getpid() == self._process and not self._settings.get("is_child")
+        if is_first or event["event"] in ("untraced", "opened", "refused"):
             os.write(self._events, json.dumps(event).encode() + b"\n")
 
-    def _attach(self) -> None:
-        torch = sys.modules["torch"]
+    def _attach(self, torch: ModuleType) -> None:
         self._attached = True
         version = str(getattr(torch, "__version__", "0"))
         self._emit({"event": "torch", "version": version})

@@ -1,0 +1,283 @@
+"""A contained program behaves as an ordinary one does, and leaves every file as it was.
+
+Each program is given only paths within the test's folder, which holds its home and its temporary folder too.
+"""
+
+import os
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+
+import pytest
+from trace_helpers import COMMAND, eventually, write
+
+LEVELS = ["mount", "guard", "none"]
+FILES = {
+    "project/pyproject.toml": "",
+    "project/best.pt": "the best weights",
+    "project/results.csv": "epoch,loss\n",
+    "project/runs/old/log.txt": "old log",
+    "project/runs/old/deep/notes.txt": "notes",
+    "project/config.py": "RATE = 1\n",
+    "project/bytes.bin": "0123456789",
+    "elsewhere/shared.txt": "shared",
+    "elsewhere/data/a.txt": "a",
+    "home/.cache/kept": "kept",
+}
+# Prints all that it sees after each step, which must be the same as without containment.
+EVERYTHING = """
+import glob, io, logging, mmap, os, pathlib, shutil, sqlite3, stat, subprocess, sys, tarfile, tempfile
+from pathlib import Path
+
+top = Path(__file__).resolve().parents[1]
+away = top / "elsewhere"
+
+
+def step(code):
+    try:
+        exec(code, globals())
+    except OSError as error:
+        print(type(error).__name__, str(error).replace(str(top), ""))
+    print("after", code)
+    for root in (".", away, Path.home()):
+        for folder, folders, names in os.walk(root):
+            folders[:] = sorted(set(folders) - {"__pycache__"})
+            for name in sorted(set(names) - {"train.py", "all.tar"}):
+                path = Path(folder, name)
+                seen = path.exists() and (path.stat().st_size, stat.filemode(path.stat().st_mode))
+                print(os.path.relpath(path, top), path.is_symlink(), seen, seen and path.read_bytes()[:20])
+            print(os.path.relpath(folder, top), folders)
+
+
+for line in '''
+open("best.pt", "w").write("worse")
+with open(top / "project/results.csv", "a") as f: f.write("1,2"); print(Path(f.name).relative_to(top))
+os.makedirs("out/a/b"); Path("out/a/b/new").write_text("new")
+os.makedirs("out/a")
+open("best.pt", "x")
+open("absent/file", "w")
+open("runs", "w")
+os.rmdir("runs")
+logging.basicConfig(filename="runs/old/log.txt", level=10); logging.info("more"); logging.shutdown()
+Path("data/a.txt").write_text("through a link")
+Path("alias").write_text("through a link to a file")
+open("data/../shared.txt", "a").write(" and up from one")
+with open("bytes.bin", "r+b") as f, mmap.mmap(f.fileno(), 0) as m: m[:2] = b"xx"
+with io.FileIO(away / "data/b.txt", "w") as f: f.write(b"raw")
+os.truncate("bytes.bin", 4); os.chmod("pyproject.toml", 0o600); os.utime("config.py", (5, 5))
+print(os.stat("config.py").st_mtime)
+fd = os.open(Path.home() / ".cache/kept", os.O_RDONLY); os.fchmod(fd, 0o600); os.close(fd)
+os.link("config.py", "hard"); open("hard", "a").write(" by a hard link")
+os.symlink("runs/old", "latest"); open("latest/log.txt", "w").write("by a new link")
+os.remove("runs/old/log.txt"); os.rename("runs", "runs.bak")
+open("runs.bak/old/deep/notes.txt", "a").write("!"); os.mkdir("runs")
+os.replace("results.csv", away / "shared.txt")
+os.rename(away / "data", away / "moved"); os.mkdir(away / "data")
+fd = os.open(away / "moved", os.O_RDONLY); os.rename("a.txt", "c.txt", src_dir_fd=fd, dst_dir_fd=fd)
+os.mkdir("sub", dir_fd=fd); os.unlink("b.txt", dir_fd=fd); print(sorted(os.listdir(fd)))
+f = tempfile.NamedTemporaryFile(delete=False); f.write(b"atomic"); f.close(); os.replace(f.name, "best.pt")
+shutil.copytree("runs.bak", "out/copy"); shutil.copy2("best.pt", away); shutil.move("out/a", away)
+shutil.rmtree("runs.bak"); shutil.rmtree(away / "moved")
+with tarfile.open("all.tar", "w") as t: t.add("out")
+with tarfile.open("all.tar") as t: t.extractall(away)
+c = sqlite3.connect("runs.db"); c.execute("insert into t values (2)"); c.commit(); c.close()
+c = sqlite3.connect("file:runs.db?mode=ro", uri=True); print(c.execute("select * from t").fetchall())
+Path("config.py").write_text("RATE = 22"); import config; print(config.RATE)
+Path("out/made.py").write_text("X = 3"); sys.path.append("out"); import made; print(made.X)
+os.chdir("out"); Path("here").touch(); print(Path.cwd().name, open("../bytes.bin").read()); os.chdir("..")
+subprocess.run([sys.executable, "-c", "open('../bytes.bin', 'a').write('child')"], cwd="out", env={})
+Path("job.py").write_text("import os; os.remove('pyproject.toml')"); os.system(sys.executable + " job.py")
+os.system("mkdir -p logs/today"); os.system("cp *.bin config.py logs/today"); os.system("rm -rf out")
+subprocess.run(["mv", "logs", "runs"], check=True); os.system("touch runs/done")
+print(sorted(glob.glob("**/*.bin", recursive=True)), sorted(map(str, Path().rglob("done"))))
+open(os.devnull, "w").write("nothing")
+'''.strip().split("\\n"):
+    step(line)
+"""
+TRAINING = """
+import os, sys
+import numpy as np
+import torch
+
+os.makedirs("run-1")
+rate = float(input())
+net = torch.nn.Linear(2, 2)
+start = torch.load("last.pt")["epoch"] if os.path.exists("last.pt") else 0
+for epoch in range(start, 2):
+    y = net(torch.ones(2) * rate).exp()
+    y += 1
+    y.sum().backward()
+    torch.save({"epoch": epoch + 1}, "last.pt")
+    torch.save(net.state_dict(), os.path.abspath("best.pt"))
+    np.save("../elsewhere/scores", np.ones(2))
+    print(epoch, file=open("results.csv", "a"))
+assert torch.load("best.pt", mmap=True).keys() == net.state_dict().keys()
+torch.jit.trace(net, torch.ones(2)).save("bytes.bin")
+torch.jit.load("bytes.bin")
+"""
+# Writes as an extension would, unseen by Python.
+FROM_C = """
+import ctypes, os
+for path in (b"best.pt", b"../elsewhere/shared.txt"):
+    print("C", ctypes.CDLL(None).creat(path, 0o644) >= 0, flush=True)
+os.system("echo lost > results.csv; echo lost > ../elsewhere/data/a.txt")
+print("sees", open("results.csv").read())
+"""
+
+
+@pytest.fixture
+def top(tmp_path):
+    top = tmp_path / "top"
+    write(top, FILES)
+    (top / "project/data").symlink_to("../elsewhere/data")
+    (top / "project/alias").symlink_to("../elsewhere/shared.txt")
+    (top / "tmp").mkdir()
+    database = sqlite3.connect(top / "project/runs.db")
+    database.executescript("create table t (x); insert into t values (1);")
+    database.close()
+    return top
+
+
+def state(top):
+    def of(path):
+        status = path.lstat()
+        small = path.is_file() and status.st_size < 1 << 20
+        return status.st_mode, path.is_dir() or status.st_mtime_ns, small and path.read_bytes()
+
+    return {path: of(path) for path in top.rglob("*")}
+
+
+def options(top, level="mount"):
+    variables = {"HOME": str(top / "home"), "TMPDIR": str(top / "tmp"), "INPLACEFIX_ISOLATION": level}
+    return {"cwd": top / "project", "env": {**os.environ, **variables}, "text": True}
+
+
+def trace(top, level, *arguments, typed=""):
+    command = [*COMMAND, "--python", sys.executable, *arguments, "train.py"]
+    return subprocess.run(command, capture_output=True, input=typed, timeout=170, **options(top, level))
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_a_program_sees_its_own_writes_and_the_user_sees_none(top, level):
+    write(top, {"project/train.py": EVERYTHING})
+    twin = shutil.copytree(top, top.with_name("twin"), symlinks=True)
+    plain = subprocess.run([sys.executable, "train.py"], capture_output=True, check=True, **options(twin))
+    before = state(top)
+    result = trace(top, level, "--contain")
+    assert state(top) == before
+    assert plain.stdout.count("Error") == 5
+    assert result.stderr.split("\n")[1:][: plain.stdout.count("\n")] == plain.stdout.split("\n")[:-1]
+
+
+@pytest.mark.parametrize("level", ["mount", "none"])
+def test_every_run_of_a_proof_starts_from_the_same_files_and_input(top, level):
+    write(top, {"project/train.py": TRAINING})
+    before = state(top)
+    result = trace(top, level, "--fix" if level == "none" else "--diff", typed="0.5\n")
+    assert result.returncode == 0 and "Without the tracer" in result.stderr, result.stderr
+    script = top / "project/train.py"
+    assert "y = y + 1" in (script.read_text() if level == "none" else result.stdout)
+    after = state(top)
+    assert {path for path in {*before, *after} if before.get(path) != after.get(path)} == (
+        {script} if level == "none" else set()
+    )
+
+
+@pytest.mark.parametrize("level", ["mount", "guard"])
+def test_the_system_contains_or_refuses_what_python_cannot_see(top, level):
+    write(top, {"project/train.py": FROM_C})
+    before = state(top)
+    result = trace(top, level, "--contain")
+    notice = result.stderr.partition("\n")[0]
+    if not notice.endswith("is refused."):
+        pytest.skip("this system has no guard")
+    assert state(top) == before
+    mounted = "outside" in notice
+    assert f"C {mounted}\nC False\n" in result.stderr
+    assert ("sees lost" if mounted else "sees epoch") in result.stderr
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "os.system('echo lost > best.pt')",
+        "subprocess.run(['sed', '-i', 's/best/lost/', 'best.pt'])",
+        "subprocess.run([sys.executable, '-I', '-c', 'open(\"best.pt\", \"w\")'])",
+        "os.execvp('sh', ['sh', '-c', 'rm best.pt'])",
+    ],
+)
+def test_without_a_guard_a_program_that_cannot_be_followed_is_refused(top, call):
+    write(top, {"project/train.py": f"import os, subprocess, sys\nos.system('uname')\n{call}\n"})
+    before = state(top)
+    result = trace(top, "none", "--contain")
+    assert state(top) == before
+    assert "Not contained: the network, and what an extension writes" in result.stderr.partition("\n")[0]
+    assert "Refused, to keep your files as they are: `" in result.stderr and "uname`" not in result.stderr
+
+
+@pytest.mark.parametrize("level", ["mount", "none"])
+def test_large_data_is_not_copied(top, level):
+    program = """
+        import os, numpy as np
+        data = np.memmap("large.bin")
+        data[5] = 7
+        print("read", data[4:6], os.path.getsize("large.bin") >> 30)
+        os.rename("../elsewhere/large.bin", "../elsewhere/moved.bin")
+        print("moved", os.path.getsize("../elsewhere/moved.bin") >> 30)
+        os.remove("../elsewhere/moved.bin")
+        open("large.bin", "ab")
+    """
+    write(top, {"project/train.py": program})
+    for folder in ("project", "elsewhere"):
+        with open(top / folder / "large.bin", "wb") as sparse:
+            sparse.truncate(2 << 30)
+    before = state(top)
+    result = trace(top, level, "--contain")
+    assert state(top) == before
+    assert "read [0 7] 2\n" in result.stderr and "moved 2\n" in result.stderr
+    assert "large.bin would take a copy of more than 1 GiB" in result.stderr
+
+
+@pytest.mark.parametrize("level", ["mount", "none"])
+@pytest.mark.parametrize("end", ["SIGINT", "SIGTERM", "SIGKILL", "crash"])
+def test_nothing_is_left_however_the_run_ends(top, level, end):
+    program = """
+        import os, shutil, sys, time
+        open("best.pt", "w").write("half")
+        shutil.rmtree("runs")
+        print("written", flush=True)
+        try:
+            os.kill(os.getpid(), 9) if sys.argv[1] == "crash" else time.sleep(120)
+        finally:
+            open("results.csv", "w").write("interrupted")
+    """
+    write(top, {"project/train.py": program})
+    before = state(top)
+    command = [*COMMAND, "--python", sys.executable, "--diff", "train.py", end]
+    hear = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
+    with subprocess.Popen(command, stderr=subprocess.PIPE, preexec_fn=hear, **options(top, level)) as process:
+        assert "written\n" in iter(process.stderr.readline, "")
+        if end != "crash":
+            process.send_signal(getattr(signal, end))
+        process.stderr.read()
+    assert eventually(lambda: not os.listdir(top / "tmp"))
+    assert state(top) == before
+
+
+def test_a_plain_trace_keeps_the_effects_and_lists_them(top):
+    program = """
+        import os, shutil, torch
+        torch.save(1, "best.pt")
+        open("results.csv", "a").write("1")
+        open("config.py", "r+").close()
+        open("new.txt", "w").write("1")
+        open("new.txt", "w").write("2")
+        shutil.rmtree("runs/old/deep")
+    """
+    write(top, {"project/train.py": program})
+    result = trace(top, "mount")
+    listed = [line.strip() for line in result.stderr.split("\n") if line.startswith("  ")]
+    assert listed == ["overwrote best.pt", "overwrote results.csv", "removed runs/old/deep/notes.txt"]
+    assert (top / "project/new.txt").read_text() == "2" and "--contain" in result.stderr
