@@ -211,7 +211,7 @@ class FileCalls:
         else:
             shutil.copy2(source.path, draft, follow_symlinks=False)
         self._layer.rename(self._layer.find(draft, False), target)
-        remove: Callable[[str], None] = shutil.rmtree if source.is_folder else os.unlink  # type: ignore[assignment]
+        remove: Callable[[str], None] = shutil.rmtree if source.is_folder else os.unlink
         remove(source.path)
 
     def _link(

@@ -52,7 +52,7 @@ def stand_in(arounds: dict[Any, Callable[..., Any]], spared: tuple[str, ...] = (
         able.update([new for old, new in stand_ins.items() if old in able])
 
 
-def os_calls(arounds: dict[str, Callable[..., Any]]) -> dict[Any, Callable[..., Any]]:
+def os_calls(arounds: dict[str, Any]) -> dict[Any, Callable[..., Any]]:
     """By names, several to a key, of which this system may lack some."""
     pairs = [(name, around) for names, around in arounds.items() for name in names.split()]
     return {getattr(os, name): around for name, around in pairs if hasattr(os, name)}
