@@ -51,6 +51,8 @@ class Repair:
     # Whether every optimizer must still step on the same losses. A detach cuts some on purpose.
     keeps_losses: bool = True
     claims: tuple[Claim, ...] = ()
+    # It is unsafe only for doubts that a traced run can settle.
+    awaits_run: bool = False
 
 
 class Fit(NamedTuple):

@@ -91,14 +91,15 @@ def trace(
         print_failures(report)
         _print_files(result.run)
         _print_run(result.run, program.python)
-        if fix and result.run.errors and not result.run.broke_off:
+        if fix and (result.run.errors or report.repaired or result.rolled_back):
             _print_mending(result)
             print_apply_summary(report, written=not diff, unsafe=settings.unsafe)
         else:
             _print_summary(result)
     if result.interrupted:
         raise typer.Exit(INTERRUPTED)
-    raise typer.Exit(FAILED if result.run.broke_off else exit_status(report, repairing=fix))
+    failed = result.run.broke_off or result.later_failure
+    raise typer.Exit(FAILED if failed else exit_status(report, repairing=fix))
 
 
 def _print_files(run: Recording) -> None:
@@ -145,6 +146,8 @@ def _print_mending(result: TraceReport) -> None:
     print_repairs(result.report)
     for sentence in result.evidence:
         say(sentence)
+    if result.later_failure:
+        say(f"inplacefix: the repaired program fails for another reason: {result.later_failure}", "red")
 
 
 def _print_summary(result: TraceReport) -> None:

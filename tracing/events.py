@@ -6,13 +6,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from .measurements import Measurements
+
 # The run carries on past the first two. The others are errors that end it.
 Kind = Literal["overwritten", "silent", "unseen-write", "freed", "leaf", "view"]
 # limit: stopped by --max-backwards.  fault: ended by an error of autograd's.  crashed: by anything else.
 Ending = Literal["finished", "limit", "fault", "crashed", "no-torch", "interrupted"]
 
 _STACKS = ("saved", "written", "backward", "freed", "stepped", "old_graph", "flag")
-_UNTRACED = {
+UNTRACED = {
     "compile": "code under torch.compile",
     "func": "torch.func transforms",
     "hooks": "tensors saved under non-reentrant checkpointing or the program's own saved-tensor hooks",
@@ -86,19 +88,6 @@ class TracedFault:
         return self.trainable or self.optimizer is not None or loads
 
 
-class Fingerprint(NamedTuple):
-    shape: tuple[int, ...]
-    # The machine epsilon of the tensor's type.
-    precision: float
-    # The squared norm, two projections, and the number of entries that are not finite.
-    sums: tuple[float, float, float, float]
-
-
-class BackwardPass(NamedTuple):
-    losses: list[Fingerprint]
-    gradients: list[Fingerprint]
-
-
 @dataclass
 class Recording:
     ending: Ending = "crashed"
@@ -114,12 +103,8 @@ class Recording:
     opened: dict[str, tuple[int, ...]] = field(default_factory=dict)
     # What containment stopped the program from doing.
     refused: list[str] = field(default_factory=list)
-    # The rest is gathered only as evidence for repairs.
-    passes: list[BackwardPass] = field(default_factory=list)
-    # The values that left torch before each backward, and after the last.
-    readouts: list[Fingerprint] = field(default_factory=list)
-    # By optimizer: the sets of its parameters that had a gradient at a step, the first step's first.
-    steps: dict[int, list[frozenset[int]]] = field(default_factory=dict)
+    # Gathered only as evidence for repairs.
+    measured: Measurements = field(default_factory=Measurements)
 
     @property
     def errors(self) -> list[TracedFault]:
@@ -138,15 +123,8 @@ def read_events(events: Iterable[Mapping[str, Any]]) -> Recording:
                 run.torch_version = event["version"]
             case "fault":
                 run.faults.append(_fault(event))
-            case "untraced" if _UNTRACED[event["what"]] not in run.untraced:
-                run.untraced.append(_UNTRACED[event["what"]])
-            case "backward":
-                losses, gradients = (list(map(_fingerprint, event[key])) for key in ("losses", "gradients"))
-                run.passes.append(BackwardPass(losses, gradients))
-            case "readouts":
-                run.readouts.append(_fingerprint(event["entry"]))
-            case "step":
-                run.steps.setdefault(event["optimizer"], []).append(frozenset(event["parameters"]))
+            case "untraced" if UNTRACED[event["what"]] not in run.untraced:
+                run.untraced.append(UNTRACED[event["what"]])
             case "opened":
                 run.opened.setdefault(event["path"], tuple(event["was"]))
             case "refused" if event["what"] not in run.refused:
@@ -157,6 +135,8 @@ def read_events(events: Iterable[Mapping[str, Any]]) -> Recording:
                 run.ending, run.backwards = "limit", event["backwards"]
             case "end":
                 run.ending, run.detail, run.files = event["ending"], event["detail"], event["files"]
+            case _:
+                run.measured.take(event)
     return run
 
 
@@ -166,7 +146,3 @@ def _fault(event: Mapping[str, Any]) -> TracedFault:
     if "shape" in event:
         fields["shape"] = tuple(event["shape"])
     return TracedFault(**fields)
-
-
-def _fingerprint(entry: Mapping[str, Any]) -> Fingerprint:
-    return Fingerprint(tuple(entry["shape"]), entry["precision"], tuple(entry["sums"]))

@@ -5,20 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from ..analysis.findings import Finding, Repair
+from ..analysis.findings import Finding, Place, Repair
 from ..analysis.project import Project
+from ..analysis.safety import gate
 from ..workspace.loading import Workspace
-from . import comparison
-from .attempts import Attempt, attempts
+from ..workspace.paths import display_path
+from . import value_proof
+from .attempts import Attempt, Attempts
+from .comparison import different_values
 from .events import Recording, TracedFault
+from .graph_proof import prove_graph
 from .origins import Origins
 from .process import Help
 from .syntax import earlier_lines
+from .trials import Texts, Trials, Verdict, fail_alike
 
 MOST_TRIALS = 24
-
-# The texts that differ from the files.
-Texts = Mapping[str, str]
+_REMAINED = "the fault remained"
 
 
 @dataclass
@@ -32,15 +35,6 @@ class Mended:
     evidence: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Values:
-    """A run whose values can be compared, and how to have it again."""
-
-    run: Recording
-    texts: Texts
-    help: Help = "trace"
-
-
 class Mender:
     def __init__(
         self,
@@ -50,23 +44,25 @@ class Mender:
         rerun: Callable[[Texts, Help], Recording],
         tell: Callable[[str], None],
     ) -> None:
-        self._workspace, self._origins, self._rerun, self._tell = workspace, origins, rerun, tell
+        self._workspace, self._origins = workspace, origins
         self._original, self._first = workspace.project(), first
+        self._trials = Trials(first, rerun, tell)
         self.state = Mended(self._original, first)
-        # Its values must come out again. A repair of a graph changes them, and so sets a new one.
-        self._reference = Values(first, {})
-        self._repeatable: bool | None = None
-        self._tried: list[Texts] = []
+        self._tried: dict[frozenset[tuple[str, str]], Verdict] = {}
+        # The rule, the file and the line as given of each finding whose repair was seen to do harm.
+        self._refuted: set[tuple[str, str, int]] = set()
 
     def mend(self) -> Mended:
+        self._mend_faults()
+        if self._mend_the_rest():
+            self._mend_faults()
         state = self.state
-        while state.run.errors:
-            if not any(map(self._try, attempts(self._workspace, self._origins, state.project, state.run))):
-                break
         if state.run.errors and len(self._tried) >= MOST_TRIALS:
             self._note(f"Gave up after {MOST_TRIALS} trial runs.")
         if state.repaired and not state.run.errors:
             self._confirm()
+        if self.state.run.errors and not self._workspace.settings.unsafe:
+            self._tell_of_unsafe_fixes()
         return self.state
 
     def roll_back(self, reason: str) -> Mended:
@@ -74,121 +70,153 @@ class Mender:
         self.state = Mended(self._original, self._first, rolled_back=self.state.rolled_back + undone)
         return self.state
 
-    def _try(self, attempt: Attempt | None) -> bool:
-        if attempt is None or len(self._tried) >= MOST_TRIALS:
+    def _attempts(self) -> Attempts:
+        return Attempts(self._workspace, self._origins, self.state.project, self.state.run)
+
+    def _mend_faults(self) -> None:
+        while self._mend_a_fault():
+            pass
+
+    def _mend_a_fault(self) -> bool:
+        if not self.state.run.errors:
             return False
-        state = self.state
-        texts = self._changed({**state.project.texts, **attempt.texts})
-        if texts in self._tried:
+        unsafe = self._workspace.settings.unsafe
+        fallbacks = []
+        for attempt in filter(None, self._attempts().for_faults(unsafe=unsafe)):
+            if len(self._tried) >= MOST_TRIALS:
+                break
+            verdict = self._judged(attempt, must_progress=True)
+            if verdict.outcome == "refuted" or (verdict.outcome != "proved" and attempt.needs_proof):
+                self._drop(attempt, verdict)
+            elif verdict.outcome == "suspect" and not all(repair.safe for _, repair in attempt.repairs):
+                fallbacks.append((attempt, verdict))
+            else:
+                return self._keep(attempt, verdict)
+        return bool(fallbacks) and self._keep(*fallbacks[0])
+
+    def _mend_the_rest(self) -> bool:
+        """What `apply` would repair, also where the run could not see the fault."""
+        texts = self.state.project.texts
+
+        def is_unrefuted(finding: Finding, lines: Callable[[Place], list[int]]) -> bool:
+            path = finding.place.path
+            given = (self._line_as_given(path, line, texts) for line in lines(finding.place))
+            return not any((finding.rule, path, line) in self._refuted for line in given)
+
+        attempts, unsafe = self._attempts(), self._workspace.settings.unsafe
+        attempt = attempts.as_apply(is_unrefuted, unsafe=unsafe)
+        if attempt is None:
             return False
-        if attempt.keeps_values:
-            self._reference = self._past_split(self._reference)
-        if not attempt.by_construction and (why := self._why_not_comparable()):
-            self._note_no_comparison(why)
+        if not self.state.run.errors and not unsafe:  # A program that works must compute the same.
+            attempt = replace(attempt, keeps_values=True)
+        verdict = self._judged(attempt, must_progress=False)
+        if verdict.outcome == "refuted":
+            self._drop(attempt, verdict)
             return False
-        self._tried.append(texts)
-        repairs = [(self._as_given(finding), repair) for finding, repair in attempt.repairs]
-        self._tell(f"Trying {len(repairs)} {'repair' if len(repairs) == 1 else 'repairs'} in a new run.")
-        trial = Values(self._run(texts, "trace"), texts)
-        disproof = self._changed_values if attempt.keeps_values else self._lost_gradients
-        objection = self._no_progress(trial) or disproof(attempt, trial)
-        if objection:
-            state.rolled_back += [(finding, repair, objection) for finding, repair in repairs]
+        if verdict.outcome == "proved" and not self._makes_progress(self._texts(attempt)):
+            verdict = Verdict("open", f"the run did not show this fault; {verdict.reason}")
+        return self._keep(attempt, verdict)
+
+    def _judged(self, attempt: Attempt, *, must_progress: bool) -> Verdict:
+        before, after = self._texts(), self._texts(attempt)
+        if (
+            attempt.keeps_values
+            and attempt.needs_proof
+            and (why := value_proof.obstacle(self._trials, before))
+        ):
+            return why
+        key = frozenset(after.items())
+        verdict = self._failure(attempt, before, after)
+        if verdict is None and must_progress and not self._makes_progress(after):
+            verdict = Verdict("refuted", _REMAINED)
+        elif verdict is None and attempt.keeps_values:
+            verdict = value_proof.prove_values(self._trials, before, after)
+        elif verdict is None:
+            verdict = prove_graph(self._trials, before, after, cuts=attempt.cuts)
+        self._tried[key] = verdict
+        return verdict
+
+    def _failure(self, attempt: Attempt, before: Texts, after: Texts) -> Verdict | None:
+        """A crash counts against a repair unless the program comes to it anyway."""
+        old, new = self.state.run, self._trials.run(after)
+        if new.ending == "fault" and (old.ending != "fault" or new.backwards < old.backwards):
+            return Verdict("refuted", "the program then failed with another error of autograd's")
+        if not new.broke_off:
+            return None
+        reference = self._trials.run(before, self._trials.fullest_help(before))
+        if fail_alike(reference, new):
+            return None
+        failed = f"the program then failed with {new.detail}"
+        is_later = new.backwards > old.backwards - attempt.is_static
+        return Verdict("open" if reference.ending == "fault" and is_later else "refuted", failed)
+
+    def _makes_progress(self, texts: Texts) -> bool:
+        before, after = self.state.run, self._trials.run(texts)
+        # `retain_graph=True` across a step only trades one error for the other.
+        freed = {self._way(one, self.state.project.texts) for one in before.errors if one.stepped}
+        if any(self._way(one, texts) in freed for one in after.errors if one.on_weights):
             return False
-        if not attempt.keeps_values or self._reference.run.ending == "fault":
-            self._reference = trial
-        state.project, state.run = state.project.with_texts(attempt.texts), trial.run
+        got_further = self._end_of(before, self.state.project.texts) != self._end_of(after, texts)
+        return got_further or self._count(after) < self._count(before)
+
+    def _keep(self, attempt: Attempt, verdict: Verdict) -> bool:
+        state, proved = self.state, verdict.outcome == "proved"
+        repairs = [
+            (self._as_given(finding), gate.borne_out(repair) if proved else repair)
+            for finding, repair in attempt.repairs
+        ]
+        places = _places([finding for finding, _ in repairs])
+        self._note(
+            f"Proved for {places}: {verdict.reason}."
+            if proved
+            else f"Not proved for {places}: {verdict.reason}."
+        )
+        state.run = self._trials.run(self._texts(attempt))
+        state.project = state.project.with_texts(attempt.texts)
         state.repaired += repairs
+        kept = {repair.summary for _, repair in attempt.repairs}
+        mended = {finding.place for finding, _ in repairs}
+        state.rolled_back = [
+            (finding, repair, why)
+            for finding, repair, why in state.rolled_back
+            if not (why == _REMAINED and repair.summary in kept and finding.place in mended)
+        ]
         return True
 
-    def _no_progress(self, trial: Values) -> str | None:
-        before, after = self.state.run, trial.run
-        if after.broke_off:
-            return f"the program then failed with {after.detail}"
-        if after.ending == "fault" and (before.ending != "fault" or after.backwards < before.backwards):
-            return "the program then failed with another error of autograd's"
-        got_further = self._end_of(before, self.state.project.texts) != self._end_of(after, trial.texts)
-        return None if got_further or self._count(after) < self._count(before) else "the fault remained"
+    def _drop(self, attempt: Attempt, verdict: Verdict) -> None:
+        reason = verdict.reason if verdict.outcome == "refuted" else f"it is not proved ({verdict.reason})"
+        for finding, repair in attempt.repairs:
+            given = self._as_given(finding)
+            self.state.rolled_back.append((given, repair, reason))
+            if verdict.outcome == "refuted" and verdict.reason != _REMAINED:
+                self._refuted.add((given.rule, given.place.path, given.place.line))
 
-    def _lost_gradients(self, attempt: Attempt, trial: Values) -> str | None:
-        keeps_losses = all(repair.keeps_losses for _, repair in attempt.repairs)
-        lost = comparison.lost_gradients(self.state.run, trial.run, keeps_losses=keeps_losses)
-        if not lost:
-            self._note(
-                "Every parameter that got a gradient at its optimizer's step still does."
-                if self.state.run.steps
-                else "No torch optimizer had stepped, so it was not checked which parameters still learn."
-            )
-        return lost
-
-    def _changed_values(self, attempt: Attempt, trial: Values) -> str | None:
-        reference = self._reference
-        different = comparison.different_values(reference.run, self._past_split(trial).run)
-        if different and self._is_repeatable():
-            return different
-        if why := self._why_not_comparable():
-            self._note_no_comparison(why)
-            return None if attempt.by_construction else "it could not be compared with the first run"
-        whose = "those of the run before that repair" if reference.texts else "the first run's"
-        if reference.help == "views":
-            whose = "those of a run with ordinary views"
-        self._note(
-            f"Losses, gradients and the values read out equal {whose}, under the same seeds "
-            f"(backward passes compared: {len(reference.run.passes)})."
-        )
-        return None
-
-    def _past_split(self, values: Values) -> Values:
-        """torch refuses a write to a piece of a split. What it should give is seen with ordinary views."""
-        if values.help != "trace" or not any(fault.kind == "view" for fault in values.run.faults):
-            return values
-        self._tell("Running the program with the pieces of a split as ordinary views, for a reference.")
-        return Values(self._run(values.texts, "views"), values.texts, "views")
-
-    def _why_not_comparable(self) -> str | None:
-        reference = self._reference.run
-        if self._repeatable is False:
-            return "The program is not repeatable"
-        if (
-            reference.ending == "fault" or reference.broke_off
-        ):  # Perhaps before a repaired line had any effect.
-            return "The error left no complete reference"
-        return None if comparison.is_informative(reference) else "The gradients are zero or not finite"
-
-    def _note_no_comparison(self, why: str) -> None:
-        self._note(
-            f"{why}, so comparing gradients was not possible; "
-            "only repairs that are right by construction were kept."
-        )
-
-    def _is_repeatable(self) -> bool:
-        if self._repeatable is None:
-            self._tell("Running the program again as it was, to see whether it is repeatable.")
-            again = self._run(self._reference.texts, self._reference.help)
-            self._repeatable = comparison.different_values(self._reference.run, again) is None
-        return self._repeatable
+    def _tell_of_unsafe_fixes(self) -> None:
+        for attempt in filter(None, self._attempts().for_faults(unsafe=True)):
+            verdict = self._tried.get(frozenset(self._texts(attempt).items()))
+            is_hopeless = verdict is not None and (verdict.outcome == "refuted" or attempt.needs_proof)
+            if not is_hopeless and not all(repair.safe for _, repair in attempt.repairs):
+                places = _places([self._as_given(finding) for finding, _ in attempt.repairs])
+                self._note(f"--unsafe-fixes would try more, for {places}: {attempt.repairs[0][1].summary}")
+                return
 
     def _confirm(self) -> None:
-        self._tell("Running the repaired program without the tracer's help.")
-        plain = self._run(self._changed(self.state.project.texts), "none")
-        if plain.broke_off or plain.errors:
+        texts, traced = self._texts(), self.state.run
+        plain = self._trials.run(texts, "none")
+        if plain.errors or (plain.broke_off and not fail_alike(traced, plain)):
             self.roll_back(
                 f"without the tracer the program failed with {plain.detail or 'an autograd error'}"
             )
             return
-        different = comparison.different_values(self.state.run, plain, readouts=False)
-        if different and self._is_repeatable():
+        different = different_values(traced, plain, readouts=False)
+        if different and self._trials.refutes(different, texts, "trace").outcome == "refuted":
             self.roll_back(f"without the tracer {different}")
             return
-        extent = "to its end" if plain.ending == "finished" else "up to --max-backwards"
-        clean = f"Without the tracer the program runs {extent} with no error"
-        self.state.evidence.insert(0, f"{clean} (backward passes: {plain.backwards}).")
-
-    def _run(self, texts: Texts, help: Help) -> Recording:
-        run = self._rerun(texts, help)
-        if run.ending == "interrupted":
-            raise KeyboardInterrupt
-        return run
+        extents = {"finished": "to its end", "crashed": "up to its other failure"}
+        clean = f"Without the tracer the program runs {extents.get(plain.ending, 'up to --max-backwards')}"
+        self.state.evidence.insert(
+            0, f"{clean} with no error of autograd's (backward passes: {plain.backwards})."
+        )
 
     def _count(self, run: Recording) -> int:
         def lines(fault: TracedFault) -> tuple[tuple[str, int], ...]:
@@ -197,16 +225,17 @@ class Mender:
 
         return len({lines(fault) for fault in run.errors})
 
+    def _way(self, fault: TracedFault, texts: Mapping[str, str]) -> tuple[tuple[str, int], ...]:
+        """The lines of the save and the backward, as given."""
+        frames = filter(None, map(self._origins.nearest, (fault.saved, fault.backward)))
+        return tuple((frame.path, self._line_as_given(frame.path, frame.line, texts)) for frame in frames)
+
     def _end_of(self, run: Recording, texts: Mapping[str, str]) -> object:
         """The error that ends a run, in terms that an edit does not change."""
         for fault in run.errors:
             if fault.ends_run and (frame := self._origins.nearest(fault.written or fault.backward)):
-                return (
-                    fault.kind,
-                    run.backwards,
-                    frame.path,
-                    self._line_as_given(frame.path, frame.line, texts),
-                )
+                line = self._line_as_given(frame.path, frame.line, texts)
+                return fault.kind, run.backwards, frame.path, line
         return None
 
     def _as_given(self, finding: Finding) -> Finding:
@@ -220,9 +249,15 @@ class Mender:
         given = self._original.texts.get(path, "")
         return earlier_lines(given, texts.get(path, given), line)[0]
 
-    def _changed(self, texts: Mapping[str, str]) -> dict[str, str]:
+    def _texts(self, attempt: Attempt | None = None) -> Texts:
+        """With the repairs that are kept, and those of the attempt."""
+        texts = {**self.state.project.texts, **(attempt.texts if attempt else {})}
         return {path: text for path, text in texts.items() if text != self._original.texts[path]}
 
     def _note(self, sentence: str) -> None:
         if sentence not in self.state.evidence:
             self.state.evidence.append(sentence)
+
+
+def _places(findings: list[Finding]) -> str:
+    return ", ".join(dict.fromkeys(f"{display_path(one.place.path)}:{one.place.line}" for one in findings))

@@ -21,8 +21,8 @@ from .events import Recording, read_events
 from .scratch import Scratch
 
 # none: the probe only counts backward passes, and autograd raises as ever.  trace: it carries on past faults.
-# views: it also lets the program write to the pieces of a split.
-Help = Literal["none", "trace", "views"]
+# views: also past those that end a run (probe/lenience.py).  held: no weight changes (probe/holding.py).
+Help = Literal["none", "trace", "views", "held", "held-cut", "held-draws"]
 
 _LAUNCHER = Path(os.path.abspath(__file__)).with_name("probe") / "launch.py"
 _SECONDS_TO_UNWIND = 5

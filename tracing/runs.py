@@ -37,6 +37,8 @@ class TraceReport:
     # The finding's place, the repair and the reason.
     rolled_back: list[tuple[Location, str, str]] = field(default_factory=list)
     interrupted: bool = False
+    # How the repaired program fails, for another reason than an in-place write.
+    later_failure: str = ""
 
 
 def home_of(program: Program) -> str:
@@ -64,8 +66,8 @@ def trace_program(
     def rerun(overlay: Mapping[str, str], help: Help) -> Recording:
         return run_program(program, help=help, evidence=True, overlay=overlay, quiet=True, timeout=timeout)
 
-    workspace, origins = load_participants(run, home_of(program), settings)
-    if not fix or run.broke_off or not run.errors:
+    workspace, origins = load_participants(run, home_of(program), settings, always=fix)
+    if not fix or run.ending in ("no-torch", "interrupted"):
         report = _report(workspace, origins, workspace.project(), run)
         return TraceReport(run, report, interrupted=run.ending == "interrupted")
     from .mending import Mender  # It imports libcst.
@@ -79,15 +81,18 @@ def trace_program(
     rolled_back = [
         (workspace.locate(one.place), repair.summary, why) for one, repair, why in mended.rolled_back
     ]
-    return TraceReport(run, report, mended.evidence, list(dict.fromkeys(rolled_back)), interrupted)
+    failure = mended.run.detail if mended.run.broke_off and not run.broke_off else ""
+    return TraceReport(run, report, mended.evidence, list(dict.fromkeys(rolled_back)), interrupted, failure)
 
 
-def load_participants(run: Recording, home: str, settings: Settings) -> tuple[Workspace, Origins]:
+def load_participants(
+    run: Recording, home: str, settings: Settings, *, always: bool = False
+) -> tuple[Workspace, Origins]:
     """The user's own files that took part in the run: the only ones that a repair may touch."""
     root, working = project_root(home), os.path.realpath(os.curdir)
     roots = [root, working] if is_below(home, working) and os.path.dirname(working) != working else [root]
     workspace, origins = Workspace(root, settings), Origins(roots, settings.excludes)
-    if run.faults:
+    if run.faults or always:
         stacks = (stack for one in run.faults for stack in (one.saved, one.written, one.backward, one.flag))
         paths = {frame.path for stack in stacks for frame in stack}
         paths.update(os.path.realpath(path) for path in run.files if path.endswith(".py"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import zip_longest
 from typing import NamedTuple
 
 from ..edits import (
@@ -34,6 +35,7 @@ OWED: dict[type[Edit], set[str]] = {
 }
 MOST_SAFE = 4
 MOST_UNSAFE = 2
+_UNSAFE = " It is unsafe since "
 
 
 class Judgement(NamedTuple):
@@ -60,7 +62,8 @@ def judge(proposals: Iterable[Proposal], evidence: Evidence, most: int = MOST_SA
         elif objection.is_seen:
             refusal = refusal or objection.reason
         else:
-            unsafe.append(_held_back(repair, objection))
+            awaits_run = _awaits_run(proposal, evidence)
+            unsafe.append(replace(_held_back(repair, objection), awaits_run=awaits_run))
         if len(safe) == most:
             break
     return Judgement((*safe, *unsafe[:MOST_UNSAFE]), refusal)
@@ -71,7 +74,16 @@ def reconsider(repair: Repair, objections: Mapping[Claim, Objection]) -> Repair 
     objection = _gravest(objections.get(claim) for claim in repair.claims)
     if objection and objection.is_seen:
         return None
-    return _held_back(repair, objection) if objection and repair.safe else repair
+    if objection and not repair.safe:
+        return replace(repair, awaits_run=False)
+    return _held_back(repair, objection) if objection else repair
+
+
+def borne_out(repair: Repair) -> Repair:
+    """With a traced run that has proved it, and so has seen through the gaps that held it back."""
+    if not repair.awaits_run:
+        return repair
+    return replace(repair, safe=True, awaits_run=False, summary=repair.summary.partition(_UNSAFE)[0])
 
 
 def joined(one: Repair, other: Repair) -> Repair | None:
@@ -99,6 +111,16 @@ def _objections(proposal: Proposal, evidence: Evidence) -> Iterator[Objection | 
         yield Objection("not all that such an edit owes was checked")
 
 
+def _awaits_run(proposal: Proposal, evidence: Evidence) -> bool:
+    """A run shows one path under one setting, so doubts about readers, settings and intent outlast it."""
+    shown = [
+        owed.kind in ("tensor", "gradient") if isinstance(owed, Claim) else owed.a_run_can_show()
+        for owed in proposal.obligations
+    ]
+    doubts = zip_longest(_objections(proposal, evidence), shown)
+    return all(is_shown for objection, is_shown in doubts if objection)
+
+
 def _gravest(objections: Iterable[Objection | None]) -> Objection | None:
     first = None
     for objection in filter(None, objections):
@@ -109,4 +131,4 @@ def _gravest(objections: Iterable[Objection | None]) -> Objection | None:
 
 
 def _held_back(repair: Repair, objection: Objection) -> Repair:
-    return replace(repair, safe=False, summary=f"{repair.summary} It is unsafe since {objection.reason}.")
+    return replace(repair, safe=False, summary=f"{repair.summary}{_UNSAFE}{objection.reason}.")

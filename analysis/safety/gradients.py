@@ -87,6 +87,9 @@ class CutsIdlePath(Obligation):
     study: Study
     severed: Severed
 
+    def a_run_can_show(self) -> bool:
+        return True
+
     def objection(self) -> Objection | None:
         return objection_to_cutting(self.study, self.severed)
 
@@ -98,6 +101,9 @@ class LeavesOutIdleWeights(Obligation):
     kind = "gradient"
     study: Study
     wanted: Mapping[Backward, set[Tensor]]
+
+    def a_run_can_show(self) -> bool:
+        return True
 
     def objection(self) -> Objection | None:
         passes = self.study.passes
@@ -120,6 +126,9 @@ class CutsOnlyStaleTerms(Obligation):
     severed: Severed
     # Why it is only a guess that the cut tensor is not meant to learn, if it is one.
     guess: str = ""
+
+    def a_run_can_show(self) -> bool:
+        return not self.guess
 
     def objection(self) -> Objection | None:
         if objection_to_cutting(self.case.study, self.severed) is None:

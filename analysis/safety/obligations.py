@@ -21,6 +21,10 @@ class Obligation(ABC):
 
     kind: ClassVar[str]
 
+    def a_run_can_show(self) -> bool:
+        """Whether a traced run that proves the repair settles every doubt about this."""
+        return False
+
     @abstractmethod
     def objection(self) -> Objection | None: ...
 

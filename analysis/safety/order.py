@@ -21,6 +21,9 @@ class NothingSeesTheOrder(Obligation):
     start: int
     end: int
 
+    def a_run_can_show(self) -> bool:
+        return True
+
     def objection(self) -> Objection | None:
         record = self.study.record
         if _touches(record, self.leaves, self.start, self.end):

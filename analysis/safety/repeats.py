@@ -25,6 +25,9 @@ class Repeatable(Obligation):
     # When they run in their new place.
     moment: int
 
+    def a_run_can_show(self) -> bool:
+        return True
+
     def objection(self) -> Objection | None:
         for run in self.statements:
             reason = (run not in self.as_often and self._consumes(run)) or self._input_changes(run)

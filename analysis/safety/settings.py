@@ -36,6 +36,9 @@ class KeepsWorkingRuns(Obligation):
     # It changes no gradient that is used, whether or not there is a fault.
     keeps_gradients: bool = False
 
+    def a_run_can_show(self) -> bool:
+        return self.differs_at is None
+
     def objection(self) -> Objection | None:
         case = self.case
         if guess := case.study.guessed_backward:

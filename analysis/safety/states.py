@@ -19,6 +19,9 @@ class HoldsTensors(Obligation):
     study: Study
     slot: Slot
 
+    def a_run_can_show(self) -> bool:
+        return True
+
     def objection(self) -> Objection | None:
         stores = self.study.history.stores.get(self.slot, [])
         values = [option for store in stores for _, option in options_of(store.value)]

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from inplacefix.tracing import trace
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 STALE = "modified by an inplace operation"
 
@@ -269,3 +270,30 @@ def test_a_notebook_cell_is_read_from_linecache(monkeypatch):
     }
     exec(compile(text, "<cell 4>", "exec"), names)
     assert re.match(r"<cell 3>:2:(12|1): augmented-assignment", str(names["traced"]))
+
+
+def test_a_write_within_a_closure_is_not_the_optimizers_step():
+    weight = torch.ones(3, requires_grad=True)
+    # Lightning runs the training step as such a closure.
+    with trace() as traced:
+
+        def closure():
+            y = weight.exp()
+            with torch.no_grad():
+                y[0] = 0
+            y.sum().backward()
+
+        torch.optim.SGD([weight], lr=0.1).step(closure)
+    (finding,) = traced.findings
+    assert finding.rule == "indexed-write" and "the indexed assignment" in finding.message
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_the_input_of_a_checkpoint_is_said_to_be_saved_by_it(reentrant):
+    block = nn.Sequential(nn.LayerNorm(3), nn.GELU())
+    with trace() as traced:
+        hidden = nn.Linear(3, 3)(torch.ones(2, 3))
+        hidden += checkpoint(block, hidden, use_reentrant=reentrant)
+        hidden.sum().backward()
+    (finding,) = traced.findings
+    assert finding.message.startswith("`checkpoint` at line")

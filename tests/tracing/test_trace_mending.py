@@ -76,7 +76,7 @@ def static(monkeypatch):
         def repair(project, *, wanted, unsafe):
             path = os.path.realpath("main.py")
             text = project.texts[path]
-            if old is not None and old in text:
+            if old is not None and old in text and new not in text:
                 line = text[: text.index(old)].count("\n") + 1
                 finding = Finding(
                     Place(path, line, 1, line, 2),
@@ -97,7 +97,8 @@ def static(monkeypatch):
 
         monkeypatch.setattr(attempts, "repair_statically", repair)
 
-    monkeypatch.setattr(runs, "analyse", lambda project: Analysis())
+    for module in (runs, attempts):
+        monkeypatch.setattr(module, "analyse", lambda project: Analysis())
     propose()
     return propose
 
@@ -141,10 +142,17 @@ def test_a_write_to_a_piece_of_a_split_is_compared_with_one_to_an_ordinary_view(
     lines = ["a, b = x.split([1, 2], 1)", "c = b.relu() + 1", "a *= 3"]
     result, text = fix(forward(*lines, "return a * c"), unsafe=True)
     assert text == forward(*lines[:2], "a = a * 3", "return a * c")
-    assert "equal those of a run with ordinary views" in result.evidence[1]
+    assert "equal those of a run that is helped past the error" in result.evidence[1]
     # Here the write is meant to reach x, which no rewrite of it can do.
     result, text = fix(forward(*lines, "return x"), unsafe=True)
     assert text == forward(*lines, "return x") and len(result.report.findings) == 1
+
+
+def test_a_write_behind_a_backward_hook_is_compared_with_one_to_a_copy(fix, static):
+    hooked = "layer = nn.Linear(3, 3)\nlayer.register_full_backward_hook(lambda *_: None)\n"
+    result, text = fix(hooked + forward("y = layer(x)", "y += 1", "return y"))
+    assert text == hooked + forward("y = layer(x)", "y = y.clone()", "y += 1", "return y")
+    assert result.evidence[1].startswith("Proved") and "split" not in " ".join(result.evidence)
 
 
 @pytest.mark.parametrize(("value", "repaired"), [("0.5", True), ("source.bias.sum()", False)])
@@ -198,16 +206,32 @@ def test_a_repair_that_breaks_the_program_is_rolled_back(fix, static):
     assert reasons(result) == ["the program then failed with NameError: name 'z' is not defined"]
 
 
-def test_a_static_finding_that_the_run_did_not_meet_is_left_alone(fix, static):
-    static("z += 1", "z = z + 1")
-    _, text = fix(forward("z = x * 2", "z += 1", "y = z.tanh()", "y += 1", "return y"))
-    assert text == forward("z = x * 2", "z += 1", "y = z.tanh()", "y = y + 1", "return y")
+def test_what_apply_repairs_is_repaired_though_the_run_does_not_meet_it(fix):
+    unused = "def unused():\n    y = nn.Linear(1, 1)(torch.ones(1)).exp()\n    {}\n    y.backward()\n"
+    result, text = fix(unused.format("y += 1") + forward("return x"))
+    assert text == unused.format("y = y + 1") + forward("return x")
+    assert result.evidence[1].startswith("Not proved for main.py:5: the run did not show this fault")
+
+
+def test_without_a_backward_pass_a_repair_is_not_proved(fix):
+    text = "def train():\n    y = nn.Linear(1, 1)(torch.ones(1)).exp()\n    y += 1\n    y.backward()\n"
+    result, repaired = fix(text)
+    assert repaired == text.replace("y += 1", "y = y + 1")
+    assert result.evidence[1] == "Not proved for main.py:5: no backward pass was traced."
+
+
+@pytest.mark.parametrize("write", ["y += 1", "y.chunk(1)[0].add_(0)"])
+def test_repairs_are_kept_up_to_an_unrelated_failure(fix, static, write):
+    static("y.chunk(1)[0].add_(0)", "y.chunk(1)[0].add(0)")
+    result, text = fix(forward("y = x.exp()", write, "return y") + "print(loss.data[0])\n")
+    assert write not in text and result.evidence[1].startswith("Proved for main.py:5: over 3 backward passes")
+    assert "IndexError: invalid index of a 0-dim tensor" in result.run.detail + result.later_failure
 
 
 def test_a_program_that_is_not_repeatable_keeps_only_what_is_right_by_construction(fix, static):
     result, text = fix("torch.seed()\n" + forward("y = x.exp()", "y += 1", "return y"))
     assert text == "torch.seed()\n" + forward("y = x.exp().clone()", "y += 1", "return y")
-    assert any("not repeatable, so comparing gradients was not possible" in one for one in result.evidence)
+    assert result.evidence[1].startswith("Not proved for main.py:6: two runs of the same program differ")
 
 
 def test_a_rewrite_that_other_code_may_notice_needs_unsafe_fixes(fix, static):
@@ -216,15 +240,8 @@ def test_a_rewrite_that_other_code_may_notice_needs_unsafe_fixes(fix, static):
     )
     result, kept = fix(text)
     assert kept == text and [one.rule for one in result.report.findings] == ["augmented-assignment"]
+    assert result.evidence[-1].startswith("--unsafe-fixes would try more, for main.py:4: ")
     assert fix(text, unsafe=True)[1] == text.replace("y /= 2", "y = y / 2")
-
-
-def test_a_reordering_is_kept_if_every_parameter_still_learns(fix, static):
-    again = "judge_opt.step()\n    score = judge(made).tanh().mean()"
-    static("judge_opt.step()", again, "step-before-backward")
-    result, text = fix(TWO_NETWORKS)
-    assert text == TWO_NETWORKS.replace("judge_opt.step()", again)
-    assert "Every parameter that got a gradient at its optimizer's step still does." in result.evidence
 
 
 def test_a_reordering_that_stops_a_network_from_learning_is_rolled_back(fix, static):

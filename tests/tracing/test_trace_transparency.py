@@ -1,7 +1,9 @@
 """The probe changes no result, leaves nothing behind, and names what it cannot see into."""
 
+import contextlib
 import gc
 import threading
+import warnings
 import weakref
 
 import pytest
@@ -194,3 +196,22 @@ def test_torch_is_as_before_after_the_block_even_if_it_raises():
 def test_tracing_twice_at_once_is_refused():
     with trace(), pytest.raises(RuntimeError, match="already tracing"), trace():
         pass
+
+
+def test_warnings_name_the_lines_that_they_name_without_the_probe():
+    def warned(context):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("default")
+            with context:
+                x = torch.ones(2, 1)
+                for _ in range(2):
+                    torch.tensor(x)
+                    torch.tensor(x)
+                    nn.functional.mse_loss(x, torch.ones(2))
+                    nn.Softmax()(x)
+                    warnings.warn("the program's own", stacklevel=1)
+        return [(one.filename, one.lineno, str(one.message)) for one in caught]
+
+    filters = list(warnings.filters)
+    plain = warned(contextlib.nullcontext())
+    assert len(plain) == 5 and warned(trace()) == plain and warnings.filters == filters

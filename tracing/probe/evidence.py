@@ -1,19 +1,18 @@
-"""Fingerprints of what a run computes, by which a repaired program is compared with the first run."""
+"""What a run computes, by which a repaired program is compared with the one before."""
 
 from __future__ import annotations
 
 import contextlib
 import itertools
-import math
-from typing import Any
+from typing import Any, Callable
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
-from torch.overrides import TorchFunctionMode
 
+from . import fingerprints
 from .backwards import Backward, Emit
 from .detours import wrap
-from .writes import name_of
+from .fingerprints import Total, has_values
 
 # The ways in which a tensor's values leave torch: to be printed, logged, saved or acted on.
 READOUTS = [
@@ -23,58 +22,34 @@ READOUTS = [
         *("__repr__", "__format__", "__reduce_ex__"),
     )
 ]
-_SPLITS = ("split", "split_with_sizes", "chunk", "unbind")
-_CHUNK = 1 << 20
 
 
-def fingerprint(tensor: torch.Tensor) -> list[float]:
-    """The squared norm, two fixed projections, and how many entries are not finite. Draws nothing."""
-    values = tensor.detach()
-    if values.layout != torch.strided:
-        values = values.to_dense()
-    if values.is_complex():
-        values = torch.view_as_real(values.resolve_conj())
-    totals = torch.zeros(4, dtype=torch.float64, device="cpu")
-    for index, chunk in enumerate(torch.split(values.reshape(-1), _CHUNK)):
-        chunk = chunk.to("cpu").double()
-        finite = chunk.isfinite()
-        chunk = torch.where(finite, chunk, torch.zeros_like(chunk))
-        angles = torch.arange(len(chunk), dtype=torch.float64, device="cpu").add_(index + 1).square_()
-        sums = [chunk @ chunk, chunk @ angles.cos(), chunk @ angles.sin(), (~finite).sum().double()]
-        totals += torch.stack(sums)
-    return totals.tolist()
-
-
-def _entry(tensor: torch.Tensor) -> dict[str, Any]:
-    precision = torch.finfo(tensor.dtype).eps if tensor.is_floating_point() else 0.0
-    return {"shape": list(tensor.shape), "precision": precision, "sums": fingerprint(tensor)}
-
-
-class OrdinaryViews(TorchFunctionMode):
-    """Gives split, chunk and unbind views that may be written: the reference for a program that does so."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        if name_of(func) in _SPLITS and args and args[0].requires_grad and torch.is_grad_enabled():
-            return tuple(args[0].as_strided(one.shape, one.stride(), one.storage_offset()) for one in result)
-        return result
+def parameters_of(optimizer: Any) -> list[torch.Tensor]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
 class Evidence:
     def __init__(self, emit: Emit) -> None:
         self._emit = emit
-        self._readouts = [0.0] * 4
-        self._readout_count = 0
-        self._stepping = False
+        self._readouts = Total()
         self._optimizers: dict[int, int] = {}
         self._numbers = itertools.count()
-        self._told: set[object] = set()
+        # The optimizer whose own code is running, which its closure is not.
+        self.stepping: Any = None
+        # Told of each optimizer when it is made, and before each of its steps.
+        self.meets: Callable[[Any], None] = lambda optimizer: None
+        self.generators: Callable[[], list[torch.Generator]] = fingerprints.torch_generators
 
     def install(self, undo: contextlib.ExitStack) -> None:
         wrap(undo, torch.optim.Optimizer, "__init__", self._construct)
         undo.callback(register_optimizer_step_pre_hook(self._begin_step).remove)
         undo.callback(register_optimizer_step_post_hook(self._stepped).remove)
         undo.callback(self._tell_readouts)
+
+    def number(self, optimizer: Any) -> int:
+        if id(optimizer) not in self._optimizers:  # Unpickled or copied.
+            self._optimizers[id(optimizer)] = next(self._numbers)
+        return self._optimizers[id(optimizer)]
 
     def backward_ended(self, backward: Backward) -> None:
         self._tell_readouts()
@@ -84,47 +59,48 @@ class Evidence:
         self._emit(
             {
                 "event": "backward",
-                "losses": [_entry(root) for root in backward.roots if _has_values(root)],
-                "gradients": [_entry(gradient) for gradient in gradients if _has_values(gradient)],
+                "losses": [fingerprints.entry(root) for root in backward.roots if has_values(root)],
+                "gradients": [fingerprints.entry(one) for one in gradients if has_values(one)],
             }
         )
 
     def read_out(self, tensor: torch.Tensor) -> None:
         with torch._C.DisableTorchFunction():
-            if _has_values(tensor) and not self._stepping:
-                squares, first, second, infinite = fingerprint(tensor)
-                # Scaled, so that one huge value, such as a seed, does not drown the others in the sum.
-                norm = math.sqrt(squares)
-                scaled = (math.asinh(norm) ** 2, first / (1 + norm), second / (1 + norm), infinite)
-                self._readouts = [a + b for a, b in zip(self._readouts, scaled)]
-                self._readout_count += 1
+            # The recorder sees an optimizer's own readouts only at times.
+            if has_values(tensor) and self.stepping is None:
+                self._readouts.add(tensor)
 
     def _tell_readouts(self) -> None:
-        entry = {"shape": [self._readout_count], "precision": 0.0, "sums": self._readouts}
-        self._emit({"event": "readouts", "entry": entry})
-        self._readouts, self._readout_count = [0.0] * 4, 0
+        with torch._C.DisableTorchFunction():
+            drawn = fingerprints.draws(self.generators())
+        self._emit({"event": "readouts", "entry": self._readouts.entry(), "draws": drawn})
+        self._readouts = Total()
 
     def _construct(self, construct: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
         # A repair may change the order of the steps, but not that of the constructions.
         self._optimizers[id(optimizer)] = next(self._numbers)
         construct(optimizer, *args, **kwargs)
+        self.meets(optimizer)
 
-    def _begin_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
-        self._stepping = True  # The recorder sees an optimizer's own readouts only at times.
+    def _begin_step(self, optimizer: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
+        self.meets(optimizer)
+        self.stepping = optimizer
+
+        def outside(closure: Any) -> Any:
+            def call(*given: Any, **named: Any) -> Any:
+                self.stepping = None
+                try:
+                    return closure(*given, **named)
+                finally:
+                    self.stepping = optimizer
+
+            return call if callable(closure) else closure
+
+        closures = {"closure": outside(kwargs["closure"])} if "closure" in kwargs else {}
+        return (*args[:1], *map(outside, args[1:2]), *args[2:]), {**kwargs, **closures}
 
     def _stepped(self, optimizer: Any, args: Any, kwargs: Any) -> None:
-        self._stepping = False
-        if id(optimizer) not in self._optimizers:  # Unpickled or copied.
-            self._optimizers[id(optimizer)] = next(self._numbers)
-        parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-        learning = tuple(index for index, parameter in enumerate(parameters) if parameter.grad is not None)
-        key = (self._optimizers[id(optimizer)], learning)
-        if key not in self._told:
-            self._told.add(key)
-            self._emit({"event": "step", "optimizer": key[0], "parameters": learning})
-
-
-def _has_values(tensor: torch.Tensor | None) -> bool:
-    if tensor is None or tensor.is_meta or tensor.is_nested or tensor.is_quantized:
-        return False
-    return not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+        self.stepping = None
+        with torch._C.DisableTorchFunction():
+            gradients = [fingerprints.gradient_entry(one) for one in parameters_of(optimizer)]
+        self._emit({"event": "step", "optimizer": self.number(optimizer), "gradients": gradients})

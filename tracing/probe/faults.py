@@ -39,7 +39,7 @@ class Faults:
         details = {
             **self._tensor(save.tensor, backward.number),
             "saved": stacks.describe(save.stack),
-            "saved_by": _op_name(save.op, node),
+            "saved_by": _op_name(save.op, save.stack, node),
             "saved_in_place": save.in_place,
             "is_first_write": not save.writes or next(iter(save.writes.values())) is write,
             "is_output": node is not None and node.metadata is save.producer,
@@ -56,7 +56,7 @@ class Faults:
         for node in backward.nodes():
             op, stack, earlier = node.metadata.get(FREED_BY, (None, None, backward))
             if earlier is not backward:
-                details["saved"], details["saved_by"] = stacks.describe(stack), _op_name(op, node)
+                details["saved"], details["saved_by"] = stacks.describe(stack), _op_name(op, stack, node)
                 details["freed"] = stacks.describe(earlier.stack)
                 details["stepped"] = stacks.describe(self._step_since(earlier, backward))
                 break
@@ -92,7 +92,12 @@ def _write_details(write: Write) -> dict[str, Any]:
     }
 
 
-def _op_name(op: Any, node: Any) -> str:
+def _op_name(op: Any, stack: stacks.Stack, node: Any) -> str:
     if op is not None:
         return writes.name_of(op)
+    # A checkpoint keeps its inputs, and the node that asks for them is whichever first needs the block again.
+    if any(
+        code.co_name == "checkpoint" and code.co_filename.endswith("checkpoint.py") for code, _ in stack[:5]
+    ):
+        return "checkpoint"
     return "a custom op" if node is None else str(node.name()).partition("Backward")[0]

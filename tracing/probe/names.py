@@ -10,6 +10,7 @@ from typing import Any, Iterator
 import torch
 
 from .ledger import storage_of
+from .stacks import is_ours
 
 
 def frames() -> Iterator[FrameType]:
@@ -27,6 +28,20 @@ def nearest_self(kind: type) -> Any:
             owner = frame.f_locals.get("self")
             if issubclass(type(owner), kind):
                 return owner
+    return None
+
+
+def stepping_optimizer() -> str | None:
+    """The class of the optimizer whose own code is running. Its closure, a framework's step, is not."""
+    files = set()
+    for frame in frames():
+        code = frame.f_code
+        if code.co_argcount and code.co_varnames[0] == "self":
+            owner = frame.f_locals.get("self")
+            if issubclass(type(owner), torch.optim.Optimizer):
+                return type(owner).__name__ if files <= {code.co_filename} else None
+        if str(frame.f_globals.get("__name__")).partition(".")[0] != "torch" and not is_ours(code):
+            files.add(code.co_filename)
     return None
 
 

@@ -132,9 +132,7 @@ class Recorder(TorchFunctionMode):
             index = args[1] if isinstance(args[1], tuple) else (args[1],)
             write.masked = any("bool" in str(getattr(part, "dtype", "")) for part in index)
         if any(code.co_name == "step" for code, _ in write.stack):
-            optimizer = names.nearest_self(torch.optim.Optimizer)
-            if optimizer is not None and not torch.is_grad_enabled():  # Else it is in the closure.
-                write.optimizer = type(optimizer).__name__
+            write.optimizer = None if torch.is_grad_enabled() else names.stepping_optimizer()
         if keyword == "inplace":
             write.flag = self.flags.get(id(names.nearest_self(torch.nn.Module)), [])
         return write

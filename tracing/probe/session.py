@@ -8,9 +8,12 @@ from typing import Callable, Iterator
 
 import torch
 
+from . import warning_places
 from .backwards import Emit, Engine
 from .detours import Detours, replace
-from .evidence import READOUTS, Evidence, OrdinaryViews
+from .evidence import READOUTS, Evidence
+from .holding import Holding
+from .lenience import Lenience
 from .recorder import Recorder
 
 _recorders: list[Recorder] = []
@@ -53,11 +56,14 @@ def probe(
                 recorder.observers = dict.fromkeys(READOUTS, gathered.read_out)
         if recorder is not None:
             Detours(recorder, engine).install(undo)
+            warning_places.install(undo)
             _recorders.append(recorder)
             undo.callback(_recorders.remove, recorder)
             for watch in (recorder.watch_saves, recorder.watch_calls):
                 watch(True)
                 undo.callback(watch, False)
         if help == "views":
-            undo.enter_context(OrdinaryViews())
+            Lenience().install(undo)
+        elif help.startswith("held"):
+            Holding(emit, gathered, cuts=help == "held-cut", same_draws=help == "held-draws").install(undo)
         yield
