@@ -101,6 +101,10 @@ def overlaid_code(path: str, texts: dict[str, str]) -> CodeType | None:
     text = texts.get(os.path.realpath(path))
     if text is None:
         return None
+    remember_lines(path, text)
+    return compile(text, path, "exec", dont_inherit=True)
+
+
+def remember_lines(path: str, text: str) -> None:
     # For tracebacks and TorchScript. Without a time, the entry is never checked against the file.
     linecache.cache[path] = (len(text), None, [line + "\n" for line in text.split("\n")], path)
-    return compile(text, path, "exec", dont_inherit=True)
