@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from ..tracing.runs import TraceReport
 
 _MOST_FILES = 20
+_NOTHING_CHECKED = "The program ran no backward pass that could be traced, so nothing was checked."
 
 
 class TraceCommand(TyperCommand):
@@ -38,7 +39,7 @@ class TraceCommand(TyperCommand):
 
 def trace(
     command: Annotated[
-        list[str], typer.Argument(metavar="(SCRIPT | -m MODULE) [ARGS...]", show_default=False)
+        list[str], typer.Argument(metavar="(SCRIPT | NOTEBOOK | -m MODULE) [ARGS...]", show_default=False)
     ],
     as_module: Annotated[bool, typer.Option("-m", help="Run a module, as `python -m` does.")] = False,
     fix: Annotated[
@@ -136,11 +137,11 @@ def _print_run(run: Recording, python: str) -> None:
         say("Stopped the program at --max-backwards.")
     elif run.ending == "fault":
         say("The first run ended at an error that the tracer cannot carry on past; it may hide others.")
-    elif not run.backwards:
-        say("The program ran no backward pass that could be traced, so nothing was checked.", "yellow")
 
 
 def _print_mending(result: TraceReport) -> None:
+    if not result.run.backwards and not result.run.faults:
+        say(_NOTHING_CHECKED, "yellow")
     for location, summary, reason in result.rolled_back:
         say(f"{position(location)}: rolled back, since {reason}: {summary}", "yellow")
     print_repairs(result.report)
@@ -152,13 +153,17 @@ def _print_mending(result: TraceReport) -> None:
 
 def _print_summary(result: TraceReport) -> None:
     count, findings = result.run.backwards, result.report.findings
+    if not count and not findings:
+        say(_NOTHING_CHECKED, "yellow")
+        return
     errors = sum(finding.severity == "error" for finding in findings)
     tally = [(errors, "error"), (len(findings) - errors, "warning")]
     found = ", ".join(f"{number} {noun}{'s' * (number > 1)}" for number, noun in tally if number)
+    where = f" in {result.run.workers} workers" * (result.run.workers > 1)
     hint = " `inplacefix trace --fix` tries repairs and proves them." * (
         errors > 0 and not result.run.broke_off
     )
     say(
-        f"Traced {count} backward {'pass' if count == 1 else 'passes'}: {found or 'no findings'}.{hint}",
+        f"Traced {count} backward {'pass' if count == 1 else 'passes'}{where}: {found or 'no findings'}.{hint}",
         "bold",
     )

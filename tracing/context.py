@@ -28,8 +28,29 @@ class Trace:
             f"{one.place.path}:{one.place.line}:{one.place.column}: {one.rule} {one.message}"
             for one in self.findings
         ]
+        if not lines and not self.backwards:
+            lines = ["No backward pass was traced, so nothing was checked."]
         lines = lines or [f"No faults. Backward passes traced: {self.backwards}."]
         return "\n".join([*lines, *(f"Not traced: {part}." for part in self.untraced)])
+
+
+def _cell_of(path: str) -> str:
+    """IPython knows the number of the cell that it compiled under this name."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    numbers = getattr(getattr(shell, "compile", None), "_filename_map", {})
+    names = (name for name in numbers if name == path or os.path.realpath(name) == path)
+    return next((f"<cell In[{numbers[name]}]>" for name in names), path)
+
+
+def _name_cells(events: list[dict[str, Any]]) -> dict[str, str]:
+    """Puts cells in place of files in the events' stacks. Returns the name that each cell's text has."""
+    kept = {os.path.realpath(name): name for name in list(linecache.cache)}
+    files = {}
+    for stack in (value for event in events if event["event"] == "fault" for value in event.values()):
+        for frame in stack if isinstance(stack, list) else ():
+            if isinstance(frame, list) and (cell := _cell_of(frame[0])) != frame[0]:
+                files[cell], frame[0] = kept.get(frame[0], frame[0]), cell
+    return files
 
 
 @contextmanager
@@ -48,7 +69,7 @@ def trace() -> Iterator[Trace]:
     result = Trace()
     events: list[dict[str, Any]] = []
     # Past contextlib's frame. A notebook keeps its cells in a temporary folder.
-    caller = sys._getframe(2).f_code.co_filename
+    caller = _cell_of(sys._getframe(2).f_code.co_filename)
     roots = [] if caller.startswith("<") else [os.getcwd(), os.path.dirname(os.path.abspath(caller))]
     try:
         with probe(events.append):
@@ -57,7 +78,10 @@ def trace() -> Iterator[Trace]:
         events.extend(filter(None, [fault_behind(error)]))
         raise
     finally:
+        files = _name_cells(events)
         run = read_events(events)
-        narrator = Narrator(Files(lambda path: "".join(linecache.getlines(path))), Origins(roots))
+        narrator = Narrator(
+            Files(lambda path: "".join(linecache.getlines(files.get(path, path)))), Origins(roots)
+        )
         result.findings = [traced.finding for traced in narrator.tell(run.faults)]
         result.backwards, result.untraced = run.backwards, run.untraced

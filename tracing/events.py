@@ -95,6 +95,8 @@ class Recording:
     detail: str = ""
     torch_version: str | None = None
     backwards: int = 0
+    # The processes and threads that ran them.
+    workers: int = 1
     faults: list[TracedFault] = field(default_factory=list)
     untraced: list[str] = field(default_factory=list)
     # The files of all imported modules.
@@ -132,7 +134,7 @@ def read_events(events: Iterable[Mapping[str, Any]]) -> Recording:
             case "count":
                 run.backwards = event["backwards"]
             case "stopping":
-                run.ending, run.backwards = "limit", event["backwards"]
+                run.ending, run.backwards, run.files = "limit", event["backwards"], event["files"]
             case "end":
                 run.ending, run.detail, run.files = event["ending"], event["detail"], event["files"]
             case _:

@@ -118,7 +118,10 @@ class Narrator:
 
         def at(stack: Stack) -> str:
             frame = self._nearest(stack)
-            return f"at line {frame.line}" if frame.path == place.path else f"at {_position(frame)}"
+            line = self.files.name_line(frame.path, frame.line)
+            if frame.path == place.path:
+                return f"at {line}"
+            return f"at {line} of {display_path(frame.path)}" if "cell" in line else f"at {_position(frame)}"
 
         saved = ""
         if fault.saved:

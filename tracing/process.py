@@ -11,14 +11,15 @@ import signal
 import subprocess
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from ..workspace.errors import SettingsError
 from .containment import Containment
-from .events import Recording, read_events
+from .events import Recording
 from .scratch import Scratch
+from .workers import read_workers
 
 # none: the probe only counts backward passes, and autograd raises as ever.  trace: it carries on past faults.
 # views: also past those that end a run (probe/lenience.py).  held: no weight changes (probe/holding.py).
@@ -38,6 +39,8 @@ class Program:
     arguments: tuple[str, ...] = ()
     as_module: bool = False
     max_backwards: int | None = 50
+    # What runs in place of a file in every run: a notebook's cells, as one text.
+    texts: Mapping[str, str] = field(default_factory=dict)
     # Without it, the program's writes take effect.
     containment: Containment | None = None
 
@@ -83,7 +86,7 @@ def run_program(
             "limit": program.max_backwards,
             "help": help,
             "evidence": evidence,
-            "overlay": dict(overlay or {}),
+            "overlay": {**program.texts, **(overlay or {})},
             "contained": containment and containment.settings(scratch.path),
             # By the file system's clock, which is coarser than ours.
             "started": events.stat().st_ctime_ns,
@@ -116,7 +119,7 @@ def run_program(
             child.kill()
             child.wait()
         # A line without its end was cut short by a kill.
-        run = read_events(map(json.loads, events.read_bytes().split(b"\n")[:-1]))
+        run = read_workers(map(json.loads, events.read_bytes().split(b"\n")[:-1]))
     if problem == "interrupted":
         run.ending = "interrupted"
     elif run.torch_version is not None and int(run.torch_version.partition(".")[0]) < 2:

@@ -5,18 +5,19 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..analysis.analyse import Analysis, analyse
 from ..analysis.findings import Finding, Repair
 from ..analysis.project import Project
 from ..workspace import runs
-from ..workspace.errors import SettingsError
+from ..workspace.errors import Refusal, SettingsError
 from ..workspace.loading import Workspace
 from ..workspace.paths import is_below, project_root
 from ..workspace.repair_loop import Outcome
 from ..workspace.reports import Location, Report
 from ..workspace.settings import Settings
+from ..workspace.sources import is_notebook, read_source
 from .events import Recording
 from .matching import merge
 from .narrator import Narrator
@@ -48,19 +49,30 @@ def home_of(program: Program) -> str:
     if not os.path.isfile(program.target):
         problem = "is a folder; name a script in it" if os.path.isdir(program.target) else "no such file"
         raise SettingsError(f"{program.target}: {problem}")
-    if program.target.endswith(".ipynb"):
-        raise SettingsError(
-            f"{program.target}: trace a notebook from within, with `inplacefix.tracing.trace()`"
-        )
     return os.path.dirname(os.path.realpath(program.target))
+
+
+def _with_cells(program: Program, tell: Callable[[str], None]) -> Program:
+    if program.as_module or not is_notebook(program.target):
+        return program
+    path = os.path.realpath(program.target)
+    try:
+        text = read_source(path).text
+    except Refusal as refusal:
+        raise SettingsError(f"{program.target}: {refusal}") from None
+    if "# notebook magic" in text:
+        tell("The notebook's magics and shell lines are not run.")
+    return replace(program, texts={path: text})
 
 
 def trace_program(
     program: Program, settings: Settings, *, fix: bool, tell: Callable[[str], None]
 ) -> TraceReport:
     """`tell` hears of each further run of the program."""
+    program = _with_cells(program, tell)
     started = time.monotonic()
     run = run_program(program, evidence=fix)
+    run.files += program.texts
     timeout = 60 + _PATIENCE * (time.monotonic() - started)
 
     def rerun(overlay: Mapping[str, str], help: Help) -> Recording:
@@ -95,7 +107,7 @@ def load_participants(
     if run.faults or always:
         stacks = (stack for one in run.faults for stack in (one.saved, one.written, one.backward, one.flag))
         paths = {frame.path for stack in stacks for frame in stack}
-        paths.update(os.path.realpath(path) for path in run.files if path.endswith(".py"))
+        paths.update(os.path.realpath(path) for path in run.files if path.endswith((".py", ".ipynb")))
         for path in sorted(paths):
             if origins.owns(path) and os.path.isfile(path):
                 workspace.add(path)
@@ -115,7 +127,7 @@ def _report(
 
     # The run's own findings stand even if a file is beyond the static analysis.
     static = analyse(project).findings if run.errors else []
-    findings = merge(Narrator(Files(read), origins), run.faults, static)
+    findings = merge(Narrator(Files(read, project.name_line), origins), run.faults, static)
     left = Analysis([finding for finding in findings if workspace.wants(finding, project)])
     changed = {path: text for path, text in project.texts.items() if text != workspace.sources[path].text}
     return runs.report_outcome(workspace, Outcome(project, left, changed, list(repaired)))

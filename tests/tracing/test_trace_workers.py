@@ -91,7 +91,10 @@ def test_a_worker_that_dies_is_not_passed_over(tmp_path, monkeypatch, kind):
     died = traced(tmp_path, monkeypatch, text, help="none")
     assert died.ending == "fault" and died.errors
     crashed = traced(tmp_path, monkeypatch, text.replace("optimizer.step()", "1 / 0"))
-    assert (crashed.ending, crashed.detail) == ("crashed", "ZeroDivisionError: division by zero (in a worker)")
+    assert (crashed.ending, crashed.detail) == (
+        "crashed",
+        "ZeroDivisionError: division by zero (in a worker)",
+    )
 
 
 def test_threads_that_are_never_joined_are_traced_to_their_end(tmp_path, monkeypatch):
@@ -185,4 +188,6 @@ def test_the_context_manager_cites_cells(tmp_path, monkeypatch):
     for name, number in numbers.items():
         monkeypatch.setitem(linecache.cache, name, (0, None, sources[number].splitlines(True), name))
         exec(compile(sources[number], name, "exec"), namespace)
-    assert str(namespace["traced"]).startswith("<cell In[7]>:3:5: augmented-assignment `exp` at <cell In[3]>:3")
+    assert str(namespace["traced"]).startswith(
+        "<cell In[7]>:3:5: augmented-assignment `exp` at <cell In[3]>:3"
+    )

@@ -8,8 +8,8 @@ import textwrap
 import time
 
 import torch
-from inplacefix.tracing.events import read_events
 from inplacefix.tracing.probe.program import Program
+from inplacefix.tracing.workers import read_workers
 
 COMMAND = [sys.executable, "-m", "inplacefix.cli", "trace"]
 
@@ -38,7 +38,7 @@ def eventually(condition):
 
 def run_in_fork(program, *, help="trace", evidence=False, overlay=None, quiet=False, timeout=None):
     """Stands in for `process.run_program`, with the same probe."""
-    with tempfile.NamedTemporaryFile() as events:
+    with tempfile.TemporaryDirectory() as folder, open(os.path.join(folder, "events"), "w+") as events:
         settings = {
             "events": events.name,
             "target": program.target,
@@ -47,7 +47,7 @@ def run_in_fork(program, *, help="trace", evidence=False, overlay=None, quiet=Fa
             "limit": program.max_backwards,
             "help": help,
             "evidence": evidence,
-            "overlay": dict(overlay or {}),
+            "overlay": {**program.texts, **(overlay or {})},
         }
         child = os.fork()
         if child == 0:
@@ -57,4 +57,4 @@ def run_in_fork(program, *, help="trace", evidence=False, overlay=None, quiet=Fa
             finally:
                 os._exit(0)
         os.waitpid(child, 0)
-        return read_events(map(json.loads, events.read().splitlines()))
+        return read_workers(map(json.loads, events.read().splitlines()))

@@ -47,6 +47,9 @@ class Engine:
         self.listener: Callable[[Backward], None] | None = None
         # Runs the real engine; the recorder puts itself in between.
         self.run: Callable[[Backward, Callable[[], Any]], Any] = lambda backward, run: run()
+        # Told of each backward as it starts.
+        self.begun: Callable[[int], None] | None = None
+        self._by_thread = threading.local()
         self._real = torch.autograd.Variable._execution_engine
         self._emit, self._limit, self._stop = emit, limit, stop
         self._process, self._thread = os.getpid(), threading.get_ident()
@@ -59,6 +62,14 @@ class Engine:
     def is_home(self) -> bool:
         return threading.get_ident() == self._thread and os.getpid() == self._process
 
+    def for_this_thread(self) -> Engine:
+        engine = self._by_thread.engine = Engine(self._emit, self._limit, self._stop)
+        engine._real, engine.listener, engine.begun = self._real, self.listener, self.begun
+        return engine
+
+    def move_to(self, process: int) -> None:
+        self._process, self.count, self._last_runs = process, 0, {}
+
     def untraced(self, what: str) -> None:
         if what not in self._told:
             self._told.add(what)
@@ -68,6 +79,9 @@ class Engine:
         def run() -> Any:
             return self._real.run_backward(roots, *args, **kwargs)
 
+        own = getattr(self._by_thread, "engine", None)
+        if own is not None:
+            return own.run_backward(roots, *args, **kwargs)
         if self.running is not None:  # A reentrant checkpoint runs a backward within a backward.
             return run()
         if not self.is_home():
@@ -76,6 +90,8 @@ class Engine:
         if self.count == self._limit:
             self._stop()
         self.count += 1
+        if self.begun is not None:
+            self.begun(self.count)
         backward = Backward(self.count, roots, bool(args[1:] and args[1]), stacks.current())
         site = stacks.identity(backward.stack)
         backward.last_run, self._last_runs[site] = self._last_runs.get(site, 0), self.count

@@ -10,17 +10,18 @@ import torch
 
 from . import warning_places
 from .backwards import Emit, Engine
-from .detours import Detours, replace
+from .detours import replace
 from .evidence import READOUTS, Evidence
 from .holding import Holding
 from .lenience import Lenience
 from .recorder import Recorder
+from .threads import ThreadDetours, Threads
 
 _recorders: list[Recorder] = []
 
 
 def _leave_child() -> None:
-    """A forked DataLoader worker inherits the recorder, and has no use for it."""
+    """Under the context manager, no one would hear what a fork records."""
     for recorder in _recorders:
         if recorder.watches_calls:
             recorder.watch_calls(False)
@@ -39,12 +40,18 @@ def probe(
     evidence: bool = False,
     limit: int | None = None,
     stop: Callable[[], None] = lambda: None,
-) -> Iterator[None]:
-    """With `help` "none", autograd runs as ever and is only counted. `stop` ends the run at the `limit`."""
+    begun: Callable[[int], None] | None = None,
+) -> Iterator[Threads]:
+    """With `help` "none", autograd runs as ever and is only counted. `stop` ends the run at the `limit`.
+
+    `begun` hears of each backward. Whoever gives it also sees to forks and threads, by what is yielded.
+    """
     if isinstance(torch.autograd.Variable._execution_engine, Engine):
         raise RuntimeError("inplacefix is already tracing this process")
     engine = Engine(emit, limit, stop)
     recorder = Recorder(engine, emit) if help != "none" else None
+    engine.begun = begun
+    threads = Threads(engine, recorder, emit)
     with contextlib.ExitStack() as undo:
         undo.callback(lambda: emit({"event": "count", "backwards": engine.count}))
         replace(undo, torch.autograd.Variable, "_execution_engine", engine)
@@ -55,10 +62,11 @@ def probe(
             if recorder is not None:
                 recorder.observers = dict.fromkeys(READOUTS, gathered.read_out)
         if recorder is not None:
-            Detours(recorder, engine).install(undo)
+            ThreadDetours(threads).install(undo)
             warning_places.install(undo)
-            _recorders.append(recorder)
-            undo.callback(_recorders.remove, recorder)
+            if begun is None:
+                _recorders.append(recorder)
+                undo.callback(_recorders.remove, recorder)
             for watch in (recorder.watch_saves, recorder.watch_calls):
                 watch(True)
                 undo.callback(watch, False)
@@ -66,4 +74,5 @@ def probe(
             Lenience().install(undo)
         elif help.startswith("held"):
             Holding(emit, gathered, cuts=help == "held-cut", same_draws=help == "held-draws").install(undo)
-        yield
+        threads.note_modes()
+        yield threads

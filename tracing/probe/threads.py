@@ -68,6 +68,7 @@ class Threads:
             self._own.pair = engine, recorder
             for mode in self._modes:
                 undo.enter_context(mode)
+            undo.callback(lambda: engine.count and self._emit({"event": "count", "backwards": engine.count}))
             yield
 
     def adopt_fork(self) -> None:

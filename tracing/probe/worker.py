@@ -179,7 +179,8 @@ class Worker:
         self._crew.stop_the_program()
 
     def _quit(self) -> None:
-        self.end(None)
+        with contextlib.suppress(RuntimeError):  # Within a backward, a mode may fail to come off.
+            self.end(None)
         self._exit()
 
     def _exit(self) -> None:
@@ -216,7 +217,9 @@ class Worker:
         """An executor's threads end only once Python tells them to."""
         is_followed = isinstance(vars(thread).get("run"), _Run)
         module = getattr(getattr(thread, "_target", None), "__module__", type(thread).__module__) or ""
-        return is_followed and not module.startswith("concurrent.") and not hasattr(thread, "executor_reference")
+        return (
+            is_followed and not module.startswith("concurrent.") and not hasattr(thread, "executor_reference")
+        )
 
     def _tell_end(self, error: BaseException | None) -> None:
         # A script may catch the error, print it and exit.
