@@ -68,10 +68,14 @@ class Containment:
                 subprocess.run(launcher, check=False, stdin=subprocess.DEVNULL)
             got = json.loads(settings.read_text())["contained"]
         start = "The program's writes go to a temporary folder and are discarded. Not contained: the network"
-        mounted = ", ".join(
-            "this folder" if os.path.samefile(one, os.curdir) else display_path(one) for one in got["mounted"]
-        )
+        mounted = " and ".join(map(_name_folder, got["mounted"]))
         outside = f" outside {mounted}" if mounted else ""
         if got["guarded"]:
             return f"{start}. What an extension or a non-Python program writes by itself{outside} is refused."
         return f"{start}, and what an extension writes by itself{outside}. Non-Python programs are refused."
+
+
+def _name_folder(path: str) -> str:
+    if path == os.path.realpath(os.path.expanduser("~")):
+        return "your home folder"
+    return "this folder" if os.path.samefile(path, os.curdir) else display_path(path)

@@ -14,7 +14,7 @@ from typing import Any, Callable, Iterator
 
 from .layer import LARGEST_COPY, Entry, Layer, failure, real
 from .listings import Listing
-from .standins import os_calls, stand_in
+from .standins import StandIn, os_calls, stand_in
 
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
@@ -69,7 +69,9 @@ class FileCalls:
         stand_in(os_calls(reads), spared=("posix", "nt"))
         stand_in({**os_calls(writes), io.open: self._open})
         io.FileIO = self._raw_file()  # type: ignore[misc]
-        if os.name == "nt":  # These go round `os`.
+        if os.name == "posix":
+            os.path.realpath = StandIn(os.path.realpath, self._realpath)
+        else:  # These go round `os`.
             for name in ("exists", "lexists", "isfile", "isdir", "islink"):
                 setattr(os.path, name, getattr(genericpath, name, getattr(os.path, name)))
             vars(__import__("_winapi")).pop("CopyFile2", None)
@@ -138,6 +140,15 @@ class FileCalls:
         with _naming(path):
             entry = self._find(path, kwargs.pop("dir_fd", None), kwargs.get("follow_symlinks", follow))
             return call(_like(path, entry.real), *args, **kwargs)
+
+    def _realpath(self, call: Any, *args: Any, **kwargs: Any) -> Any:
+        """In one walk, and not one for each part: importing torch resolves thousands of paths."""
+        if args and type(args[0]) is str and not args[0].startswith("//"):
+            with contextlib.suppress(OSError):
+                entry = self._layer.find(args[0])
+                if entry.status is not None and not entry.path.startswith(("/proc", "/sys", "/dev")):
+                    return entry.path
+        return call(*args, **kwargs)
 
     def _access(self, call: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
         try:
