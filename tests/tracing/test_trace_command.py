@@ -108,12 +108,18 @@ while True:
 
 def test_a_crash_gives_the_programs_own_traceback_and_the_findings_so_far(tmp_path):
     write(tmp_path, {"train.py": FAULT + "torch.nn.functional.relu(x @ torch.ones(5))\n"})
-    result = trace(tmp_path, "--fix", "--format", "concise", "train.py")
+    result = trace(tmp_path, "--format", "concise", "train.py")
     assert result.returncode == 2 and result.stdout.startswith("train.py:5:1: augmented-assignment ")
     assert "failed for another reason than an in-place write: RuntimeError: inconsistent" in result.stderr
     frames = [line for line in result.stderr.split("\n") if line.startswith("  File")]
     assert frames == [f'  File "{tmp_path / "train.py"}", line 7, in <module>']
-    assert "y += 1" in (tmp_path / "train.py").read_text()
+
+
+def test_a_repair_that_is_proved_up_to_a_crash_is_written(tmp_path):
+    write(tmp_path, {"train.py": FAULT + "x @ torch.ones(5)\n"})
+    result = trace(tmp_path, "--fix", "train.py")
+    assert result.returncode == 2 and "RuntimeError: inconsistent" in result.stderr
+    assert "Proved for train.py:5" in result.stderr and "y = y + 1" in (tmp_path / "train.py").read_text()
 
 
 def test_diff_prints_a_patch_and_fix_writes_it(tmp_path):
