@@ -39,7 +39,8 @@ class TraceCommand(TyperCommand):
 
 def trace(
     command: Annotated[
-        list[str], typer.Argument(metavar="(SCRIPT | NOTEBOOK | -m MODULE) [ARGS...]", show_default=False)
+        list[str],
+        typer.Argument(metavar="(SCRIPT | NOTEBOOK | LAUNCHER | -m MODULE) [ARGS...]", show_default=False),
     ],
     as_module: Annotated[bool, typer.Option("-m", help="Run a module, as `python -m` does.")] = False,
     fix: Annotated[
@@ -69,13 +70,13 @@ def trace(
     With --fix or --diff it runs the program more than once, and keeps its writes away from your files.
     """
     from ..tracing.containment import Containment
-    from ..tracing.process import Program, find_python
+    from ..tracing.process import Program, as_installed_command, find_python
     from ..tracing.runs import home_of, trace_program
 
     fix = fix or diff
     with guarded(command[0]):
-        program = Program(
-            find_python(python), command[0], tuple(command[1:]), as_module, max_backwards or None
+        program = as_installed_command(
+            Program(find_python(python), command[0], tuple(command[1:]), as_module, max_backwards or None)
         )
         settings = load_settings(home_of(program)).overridden(unsafe=unsafe)
         if fix or contain:

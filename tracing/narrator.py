@@ -147,6 +147,10 @@ class Narrator:
         write = f"{how} {at(fault.written)}{self._inside(fault.written, True)}"
         if fault.kind == "leaf":
             return f"With gradients on, {write} changes {_tensor(fault)}: a leaf that requires grad."
+        if fault.kind == "view" and "BackwardHookFunction" in fault.message:
+            return (
+                f"torch refuses {write} on {_tensor(fault)}, which passes through a module's backward hook."
+            )
         if fault.kind == "view":
             return f"torch refuses {write} on {_tensor(fault)}: {_gist(fault.message)}"
         story = f"{saved} saved {_tensor(fault)}; {write} overwrote it; "

@@ -11,7 +11,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -28,6 +28,7 @@ Help = Literal["none", "trace", "views", "held", "held-cut", "held-draws"]
 _LAUNCHER = Path(os.path.abspath(__file__)).with_name("probe") / "launch.py"
 _SECONDS_TO_UNWIND = 5
 _STDERR = 2
+_SHEBANG_BYTES = 1024
 _HAS_TORCH = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('torch'))"
 
 
@@ -43,6 +44,24 @@ class Program:
     texts: Mapping[str, str] = field(default_factory=dict)
     # Without it, the program's writes take effect.
     containment: Containment | None = None
+    # The script is an installed command, such as torchrun, and so says nothing of where the project is.
+    is_installed: bool = False
+
+
+def as_installed_command(program: Program) -> Program:
+    """A name that is no file here may be a Python script beside the interpreter, or on the PATH."""
+    if program.as_module or os.path.lexists(program.target):
+        return program
+    folders = os.pathsep.join([os.path.dirname(program.python), *os.get_exec_path()])
+    found = shutil.which(program.target, path=folders)
+    if found is None:
+        return program
+    with open(found, "rb") as file:
+        head = file.read(_SHEBANG_BYTES)
+    # For a long path, pip names the shell in the first line and Python in the second.
+    if not (head.startswith(b"#!") and any(b"python" in line for line in head.split(b"\n")[:2])):
+        raise SettingsError(f"{program.target}: is no Python script; name a script, or a module with -m")
+    return replace(program, target=found, is_installed=True)
 
 
 def find_python(given: str | None) -> str:

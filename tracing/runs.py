@@ -44,7 +44,7 @@ class TraceReport:
 
 def home_of(program: Program) -> str:
     """The folder from which the user's project, and its settings, are looked for."""
-    if program.as_module:
+    if program.as_module or program.is_installed:
         return os.getcwd()
     if not os.path.isfile(program.target):
         problem = "is a folder; name a script in it" if os.path.isdir(program.target) else "no such file"

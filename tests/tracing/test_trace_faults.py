@@ -251,6 +251,15 @@ def test_a_write_to_a_piece_of_a_split_is_a_finding():
     assert (finding.rule, code_at(finding.place)) == ("augmented-assignment", "left += 1")
 
 
+def test_a_write_behind_a_backward_hook_is_laid_to_the_hook():
+    layer = nn.Linear(3, 3)
+    layer.register_full_backward_hook(lambda *_: None)
+    with pytest.raises(RuntimeError, match="BackwardHookFunction"), trace() as traced:
+        layer(torch.ones(3, requires_grad=True)).relu_()
+    (finding,) = traced.findings
+    assert finding.story.endswith("passes through a module's backward hook.")
+
+
 def test_a_write_that_the_probe_cannot_see_still_raises():
     unit = torch.jit.CompilationUnit("def shift(y):\n    y.add_(1)\n")
     with pytest.raises(RuntimeError, match=STALE), trace() as traced:

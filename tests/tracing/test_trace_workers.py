@@ -3,6 +3,7 @@
 import json
 import linecache
 import os
+import socket
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -148,6 +149,30 @@ def test_a_launchers_workers_run_the_repaired_script(tmp_path):
     result = trace(tmp_path, "--diff", "launch.py")
     assert result.returncode == 0 and "+        y = y + 1\n" in result.stdout, result.stderr
     assert "Without the tracer" in result.stderr and sorted(os.listdir(tmp_path)) == ["launch.py", "train.py"]
+
+
+@pytest.mark.parametrize(
+    "launcher",
+    [
+        "-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}",
+        "accelerate launch --multi_gpu --num_processes 2 --main_process_ip 127.0.0.1 --main_process_port {port}",
+    ],
+    ids=["torchrun", "accelerate"],
+)
+def test_real_launchers_are_followed(tmp_path, launcher):
+    write(tmp_path, {"train.py": DISTRIBUTED.format(start="work(int(os.environ['RANK']))")})
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        words = launcher.format(port=free.getsockname()[1]).split()
+    result = trace(tmp_path, "--contain", "--format", "concise", "--max-backwards", "3", *words, "train.py")
+    assert result.returncode == 1 and "Traced 6 backward passes in 2 workers" in result.stderr, result.stderr
+    (finding,) = result.stdout.splitlines()
+    assert finding.startswith(f"train.py:{line_of(tmp_path / 'train.py', '+= 1')}:")
+    assert os.listdir(tmp_path) == ["train.py"]
+
+
+def test_a_command_that_is_no_python_script_is_refused(tmp_path):
+    result = trace(tmp_path, "sh", "train.sh")
+    assert result.returncode == 2 and "sh: is no Python script" in result.stderr
 
 
 def test_a_childs_traceback_is_not_repeated_in_one_line(tmp_path):
