@@ -10,6 +10,7 @@ from ..analysis.project import Project
 from ..analysis.safety import gate
 from ..workspace.loading import Workspace
 from ..workspace.paths import display_path
+from ..workspace.reports import Location
 from . import value_proof
 from .attempts import Attempt, Attempts
 from .comparison import different_values
@@ -165,7 +166,7 @@ class Mender:
             (self._as_given(finding), gate.borne_out(repair) if proved else repair)
             for finding, repair in attempt.repairs
         ]
-        places = _places([finding for finding, _ in repairs])
+        places = self._places([finding for finding, _ in repairs])
         self._note(
             f"Proved for {places}: {verdict.reason}."
             if proved
@@ -196,7 +197,7 @@ class Mender:
             verdict = self._tried.get(frozenset(self._texts(attempt).items()))
             is_hopeless = verdict is not None and (verdict.outcome == "refuted" or attempt.needs_proof)
             if not is_hopeless and not all(repair.safe for _, repair in attempt.repairs):
-                places = _places([self._as_given(finding) for finding, _ in attempt.repairs])
+                places = self._places([self._as_given(finding) for finding, _ in attempt.repairs])
                 self._note(f"--unsafe-fixes would try more, for {places}: {attempt.repairs[0][1].summary}")
                 return
 
@@ -258,6 +259,9 @@ class Mender:
         if sentence not in self.state.evidence:
             self.state.evidence.append(sentence)
 
+    def _places(self, findings: list[Finding]) -> str:
+        def named(place: Location) -> str:
+            cell = "" if place.cell is None else f" (cell {place.cell})"
+            return f"{display_path(place.path)}:{place.line}{cell}"
 
-def _places(findings: list[Finding]) -> str:
-    return ", ".join(dict.fromkeys(f"{display_path(one.place.path)}:{one.place.line}" for one in findings))
+        return ", ".join(dict.fromkeys(named(self._workspace.locate(one.place)) for one in findings))

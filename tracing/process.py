@@ -10,6 +10,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,6 +19,7 @@ from typing import Literal
 from ..workspace.errors import SettingsError
 from .containment import Containment
 from .events import Recording
+from .probe.crew import has_died_out
 from .scratch import Scratch
 from .workers import read_workers
 
@@ -27,6 +29,8 @@ Help = Literal["none", "trace", "views", "held", "held-cut", "held-draws"]
 
 _LAUNCHER = Path(os.path.abspath(__file__)).with_name("probe") / "launch.py"
 _SECONDS_TO_UNWIND = 5
+# How long a program may go on once its workers have failed.
+SECONDS_AFTER_WORKERS = 15
 _STDERR = 2
 _SHEBANG_BYTES = 1024
 _HAS_TORCH = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('torch'))"
@@ -132,7 +136,7 @@ def run_program(
             raise SettingsError(f"`{program.python}` cannot be run: {error.strerror}") from error
         scratch.watch(child.pid)
         try:
-            problem = _wait(child, timeout)
+            problem = _wait(child, timeout, events)
         finally:
             scratch.kill_group()
             child.kill()
@@ -150,18 +154,26 @@ def run_program(
     return run
 
 
-def _wait(child: subprocess.Popen[bytes], timeout: float | None) -> str:
+def _wait(child: subprocess.Popen[bytes], timeout: float | None, events: Path) -> str:
+    started = last_alive = time.monotonic()
     try:
-        child.wait(timeout)
-    except subprocess.TimeoutExpired:
-        return f"no end after {timeout:.0f} s"
+        while True:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(1)
+                return ""
+            now = time.monotonic()
+            if timeout is not None and now - started > timeout:
+                return f"no end after {timeout:.0f} s"
+            if not has_died_out(str(events)):
+                last_alive = now
+            elif now - last_alive > SECONDS_AFTER_WORKERS:
+                return "no end after its workers failed"
     except KeyboardInterrupt:
         # In a session of its own, the program does not hear the terminal.
         with contextlib.suppress(KeyboardInterrupt, subprocess.TimeoutExpired, OSError, AttributeError):
             os.killpg(child.pid, signal.SIGINT)
             child.wait(_SECONDS_TO_UNWIND)
         return "interrupted"
-    return ""
 
 
 def _describe_status(status: int) -> str:

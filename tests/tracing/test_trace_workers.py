@@ -9,6 +9,7 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+from inplacefix.tracing import process
 from inplacefix.tracing import trace as traced_block
 from inplacefix.tracing.process import Program
 from trace_helpers import COMMAND, line_of, run_in_fork, write
@@ -96,6 +97,16 @@ def test_a_worker_that_dies_is_not_passed_over(tmp_path, monkeypatch, kind):
         "crashed",
         "ZeroDivisionError: division by zero (in a worker)",
     )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_parent_that_waits_for_dead_workers_is_stopped(tmp_path, monkeypatch, kind):
+    started = STARTED.format(kind=kind, target="work", rounds=3) + "mp.Queue().get()\n"
+    write(tmp_path, {"train.py": WORK.replace("optimizer.step()", "1 / 0") + started})
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(process, "SECONDS_AFTER_WORKERS", 1)
+    run = process.run_program(Program(sys.executable, "train.py"), quiet=True, timeout=3600)
+    assert run.errors and run.detail == "ZeroDivisionError: division by zero (in a worker)"
 
 
 def test_threads_that_are_never_joined_are_traced_to_their_end(tmp_path, monkeypatch):
@@ -196,7 +207,8 @@ def test_a_notebook_is_run_cited_by_cell_and_repaired(tmp_path):
     shown = trace(tmp_path, "--format", "json", "book/train.ipynb")
     (finding,) = json.loads(shown.stdout)["findings"]
     assert (finding["cell"], finding["line"]) == (4, 2) and "`exp` at cell 3, line 3" in finding["message"]
-    assert trace(tmp_path, "--fix", "book/train.ipynb").returncode == 0
+    fixed = trace(tmp_path, "--fix", "book/train.ipynb")
+    assert fixed.returncode == 0 and "Proved for book/train.ipynb:2 (cell 4)" in fixed.stderr
     repaired = json.loads((tmp_path / "book/train.ipynb").read_text())["cells"][3]["source"]
     assert "".join(repaired) == sources[2].replace("y += 1", "y = y + 1")
 

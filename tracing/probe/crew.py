@@ -16,6 +16,7 @@ from .layer import real, real_open
 STOP = getattr(signal, "SIGURG", signal.SIGTERM)
 # By a worker's state: how long to wait for it while nothing is heard of anyone.
 _PATIENCE = {"started": 4.0, "training": 20.0}
+_WORKERS, _FAILED = ".workers", ".failed"
 
 
 def later(seconds: float, action: Callable[[], object]) -> None:
@@ -30,7 +31,7 @@ def later(seconds: float, action: Callable[[], object]) -> None:
 
 class Crew:
     def __init__(self, events: str, is_first: bool) -> None:
-        self._events, self._folder = events, events + ".workers"
+        self._events, self._folder = events, events + _WORKERS
         if is_first:
             real.mkdir(self._folder)
             with real_open(events + ".first", "w") as file:
@@ -47,6 +48,10 @@ class Crew:
             with contextlib.suppress(OSError):
                 real.unlink(os.path.join(self._folder, f"{os.getpid()}-{thread}-{state}"))
 
+    def note_failure(self) -> None:
+        with contextlib.suppress(OSError):
+            real_open(self._events + _FAILED, "w").close()
+
     def wait_for_the_others(self) -> None:
         """Each runs to its own limit, so that two runs can be compared."""
         size, since = -1, 0.0
@@ -54,8 +59,7 @@ class Crew:
             while True:
                 if real.stat(self._events).st_size != size:
                     size, since = real.stat(self._events).st_size, time.monotonic()
-                workers = [name.split("-") for name in real.listdir(self._folder)]
-                waits = [_PATIENCE[state] for process, _, state in workers if _is_alive(int(process))]
+                waits = [_PATIENCE[state] for state in _states(self._folder)]
                 if time.monotonic() - since >= max(waits, default=0):
                     return
                 threading.Event().wait(0.05)
@@ -76,6 +80,16 @@ class Crew:
 
         if os.name != "posix" or os.getpgrp() != self.first:
             later(0, watch)
+
+
+def has_died_out(events: str) -> bool:
+    """A worker has failed, and none trains any more. Their parent may wait for them for ever."""
+    return real.access(events + _FAILED, os.F_OK) and "training" not in _states(events + _WORKERS)
+
+
+def _states(folder: str) -> list[str]:
+    workers = [name.split("-") for name in real.listdir(folder)]
+    return [state for process, _, state in workers if _is_alive(int(process))]
 
 
 def _is_alive(process: int) -> bool:

@@ -41,6 +41,7 @@ class Worker:
         self._thread = threading.local()
         self._thread_numbers = itertools.count(1)
         self._stopped_threads: set[int] = set()
+        self._trainers: set[int] = set()
 
     def install(self) -> None:
         self._seed_python()
@@ -95,6 +96,7 @@ class Worker:
 
     def _begun(self, count: int) -> None:
         if count == 1:
+            self._trainers.add(self._thread_number())
             self._crew.enter("training", self._thread_number())
         # A worker may be killed at any moment, and the others wait only while they hear of it.
         if count <= 64 or count % 16 == 0:
@@ -107,6 +109,7 @@ class Worker:
         self._name, self._forks = [*self._name, self._forks], 0
         self._thread.number, self._ended = 0, False
         self._stopped_threads.clear()
+        self._trainers.clear()
         self._seed_python()  # `random` has just reseeded itself from the system.
         if self._threads is not None and not self._muted:
             self._threads.adopt_fork()
@@ -241,6 +244,8 @@ class Worker:
             # `mp.spawn` turns a worker's error into an exit.
             ending, detail = "crashed", _in_one_line(error if self._is_first() else cause or error)
         self.emit({"event": "end", "ending": ending, "detail": detail, "files": _imported_files()})
+        if ending == "fault" or (ending == "crashed" and self._thread_number() in self._trainers):
+            self._crew.note_failure()
 
 
 class _Run:
