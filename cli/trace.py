@@ -164,7 +164,5 @@ def _print_summary(result: TraceReport) -> None:
     hint = " `inplacefix trace --fix` tries repairs and proves them." * (
         errors > 0 and not result.run.broke_off
     )
-    say(
-        f"Traced {count} backward {'pass' if count == 1 else 'passes'}{where}: {found or 'no findings'}.{hint}",
-        "bold",
-    )
+    passes = "pass" if count == 1 else "passes"
+    say(f"Traced {count} backward {passes}{where}: {found or 'no findings'}.{hint}", "bold")

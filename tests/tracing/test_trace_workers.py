@@ -166,7 +166,8 @@ def test_a_launchers_workers_run_the_repaired_script(tmp_path):
     "launcher",
     [
         "-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}",
-        "accelerate launch --multi_gpu --num_processes 2 --main_process_ip 127.0.0.1 --main_process_port {port}",
+        "accelerate launch --multi_gpu --num_processes 2"
+        " --main_process_ip 127.0.0.1 --main_process_port {port}",
     ],
     ids=["torchrun", "accelerate"],
 )
