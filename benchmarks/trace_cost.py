@@ -81,11 +81,11 @@ def time_ratios(step: Step) -> dict[str, float]:
     for _ in range(REPEATS):
         seconds = {}
         for mode, context in MODES.items():
-            start = time.process_time()
             with context():
+                start = time.process_time()
                 for _ in range(STEPS):
                     step()
-            seconds[mode] = time.process_time() - start
+                seconds[mode] = time.process_time() - start
         for mode in MODES:
             ratios[mode].append(seconds[mode] / seconds["plain"])
     return {mode: statistics.median(values) for mode, values in ratios.items()}

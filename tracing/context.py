@@ -45,11 +45,11 @@ def _cell_of(path: str) -> str:
 def _name_cells(events: list[dict[str, Any]]) -> dict[str, str]:
     """Puts cells in place of files in the events' stacks. Returns the name that each cell's text has."""
     kept = {os.path.realpath(name): name for name in list(linecache.cache)}
-    files = {}
+    files: dict[str, str] = {}
     for stack in (value for event in events if event["event"] == "fault" for value in event.values()):
         for frame in stack if isinstance(stack, list) else ():
             if isinstance(frame, list) and (cell := _cell_of(frame[0])) != frame[0]:
-                files[cell], frame[0] = kept.get(frame[0], frame[0]), cell
+                files[cell], frame[0] = kept.get(frame[0]) or frame[0], cell
     return files
 
 

@@ -47,7 +47,7 @@ def gradient_entry(parameter: torch.Tensor) -> dict[str, Any]:
     if torch.nn.parameter.is_lazy(parameter):
         return entry(torch.zeros(0, device="cpu"))
     gradient = parameter.grad
-    return entry(parameter, fingerprint(gradient) if has_values(gradient) else [0.0] * 4)
+    return entry(parameter, fingerprint(gradient) if gradient is not None and has_values(gradient) else [0.0] * 4)
 
 
 class Total:
@@ -69,7 +69,8 @@ class Total:
 
 
 def torch_generators() -> list[torch.Generator]:
-    return [torch.default_generator, *(torch.cuda.default_generators if torch.cuda.is_initialized() else ())]
+    cuda: Any = torch.cuda
+    return [torch.default_generator, *(cuda.default_generators if cuda.is_initialized() else ())]
 
 
 def draws(generators: Iterable[torch.Generator]) -> int:

@@ -134,7 +134,8 @@ class Holding(Lenience):
         if lineage.versions and (is_written or all(made is not one for one in inputs)):
             self._lineages.give(made, lineage)
             if self._cuts and made.grad_fn is not None:
-                made.grad_fn.metadata.setdefault(_BORN, (self._clock, lineage.versions))
+                metadata: Any = made.grad_fn.metadata
+                metadata.setdefault(_BORN, (self._clock, lineage.versions))
 
     def _hold(self, weight: Weight) -> None:
         if not weight.held and fingerprints.has_values(weight.tensor):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import FrozenSet, Iterable, NamedTuple, Tuple
+from typing import Any, FrozenSet, Iterable, NamedTuple, Tuple
 
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
@@ -32,7 +32,7 @@ class Lineages:
     """Scalars are kept apart, since a loss that is computed again may be logged with its new value."""
 
     def __init__(self) -> None:
-        self._of = WeakIdKeyDictionary()
+        self._of: Any = WeakIdKeyDictionary()
         # What each scalar was made from.
         self._scalars: list[Lineage] = []
         self._trained: set[int] = set()

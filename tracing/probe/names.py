@@ -33,7 +33,7 @@ def nearest_self(kind: type) -> Any:
 
 def stepping_optimizer() -> str | None:
     """The class of the optimizer whose own code is running. Its closure, a framework's step, is not."""
-    files = set()
+    files: set[str] = set()
     for frame in frames():
         code = frame.f_code
         if code.co_argcount and code.co_varnames[0] == "self":

@@ -60,7 +60,6 @@ def _meant(warning: warnings.WarningMessage, frame: FrameType | None) -> FrameTy
             own.append(one)
     if level >= len(own) or own[level] is frames[level]:
         return None
-    frames[level].f_globals.pop(
-        "__warningregistry__", None
-    )  # Or it would silence the same from another line.
+    # The registry would silence the same warning from another line.
+    frames[level].f_globals.pop("__warningregistry__", None)
     return own[level]
