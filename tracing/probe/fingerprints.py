@@ -47,7 +47,9 @@ def gradient_entry(parameter: torch.Tensor) -> dict[str, Any]:
     if torch.nn.parameter.is_lazy(parameter):
         return entry(torch.zeros(0, device="cpu"))
     gradient = parameter.grad
-    return entry(parameter, fingerprint(gradient) if gradient is not None and has_values(gradient) else [0.0] * 4)
+    return entry(
+        parameter, fingerprint(gradient) if gradient is not None and has_values(gradient) else [0.0] * 4
+    )
 
 
 class Total:
