@@ -53,6 +53,8 @@ def _walk(top: str, settings: Settings, failures: dict[str, str]) -> Iterable[st
         except OSError as error:
             failures[folder] = f"cannot be read: {error.strerror}"
             continue
+        if any(entry.name == ".git" for entry in entries):
+            ignores = _excludes(folder)  # The patterns of one repository do not reach into another.
         ignores += _read_ignores(folder)
         # No link is followed: one leads out of the tree, or to something that the walk reaches anyway.
         for entry in entries:
@@ -85,18 +87,22 @@ def _inherited_ignores(top: str) -> Ignores:
     for folder in folders_upward(top):
         above.append(folder)
         if os.path.exists(os.path.join(folder, ".git")):
-            for parent in reversed(above[1:]):
-                found = _read_ignores(parent)
-                if not _is_ignored(top + os.sep, found):
+            for found in (_excludes(folder), *map(_read_ignores, reversed(above[1:]))):
+                if folder != top and not _is_ignored(top + os.sep, found):
                     ignores += found
             break
     return ignores
 
 
-def _read_ignores(folder: str) -> Ignores:
-    path = os.path.join(folder, ".gitignore")
-    if os.path.isfile(path):
-        with suppress(OSError), open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+def _excludes(repository: str) -> Ignores:
+    return _read_ignores(repository, os.path.join(".git", "info", "exclude"))
+
+
+def _read_ignores(folder: str, name: str = ".gitignore") -> Ignores:
+    path = os.path.join(folder, name)
+    # Git follows no link to a .gitignore.
+    if os.path.isfile(path) and not (name == ".gitignore" and os.path.islink(path)):
+        with suppress(OSError), open(path, "rb") as file:
             return (IgnoreFile(folder, file.read()),)
     return ()
 

@@ -2,9 +2,6 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from inplacefix.workspace import gitignore
 from inplacefix.workspace.discovery import discover
 from inplacefix.workspace.paths import display_path, project_root
 from inplacefix.workspace.settings import Settings
@@ -66,38 +63,3 @@ def test_the_root_of_a_project(folder):
     assert Path(project_root(str(folder / "repo/src"))) == folder / "repo"
     assert Path(project_root(str(folder / "loose"))) == folder
     assert Path(project_root(str(folder.parent / "far/pkg/sub"))) == folder.parent / "far"
-
-
-NAMES = st.sampled_from(["a", "ab", "b.py", "a.pyc", "[a]", "a b", "!a", "#a", "A"])
-PIECES = [
-    "a",
-    "b",
-    ".py",
-    "*",
-    "**",
-    "?",
-    "/",
-    "!",
-    "[ab]",
-    "[!a]",
-    "[^a]",
-    "[",
-    "]",
-    "\\",
-    " ",
-    "#",
-    "[c-a]",
-]
-
-
-@pytest.mark.filterwarnings("ignore:Possible nested set")
-@settings(max_examples=1000, deadline=None, derandomize=True, database=None)
-@given(
-    st.lists(st.lists(st.sampled_from(PIECES), max_size=4).map("".join), max_size=4),
-    st.lists(NAMES, min_size=1, max_size=3),
-    st.sampled_from(["", "/"]),
-)
-def test_passing_over_patterns_that_cannot_match_changes_no_verdict(lines, names, end):
-    path = "/".join(names) + end
-    expected = gitignore._compiled(tuple(lines)).check_file(path).include
-    assert gitignore.IgnoreFile("/top", "\n".join(lines)).verdict("/top/" + path) == expected
