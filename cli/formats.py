@@ -6,6 +6,7 @@ import os
 from enum import Enum
 from typing import Any, TextIO
 
+from ..analysis.rules import page_path
 from ..workspace.paths import display_path
 from ..workspace.reports import Diagnostic, Location, Report
 from .frames import ROLE_LABELS, cell_prefix, frame, position
@@ -116,7 +117,7 @@ def _sarif(report: Report) -> dict[str, Any]:
         {"level": "error", "message": _sarif_message(reason), "locations": [_sarif_location(path)]}
         for path, reason in _failures(report)
     ]
-    driver = {"name": "inplacefix", "version": version(), "rules": [{"id": rule} for rule in rules]}
+    driver = {"name": "inplacefix", "version": version(), "rules": list(map(_sarif_rule, rules))}
     run = {
         "tool": {"driver": driver},
         "columnKind": "unicodeCodePoints",
@@ -126,6 +127,19 @@ def _sarif(report: Report) -> dict[str, Any]:
         "results": results,
     }
     return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
+
+
+def _sarif_rule(rule: str) -> dict[str, Any]:
+    """GitHub requires all three texts. They come from the rule's page: its summary and its first section."""
+    with open(page_path(rule), encoding="utf-8") as file:
+        page = file.read()
+    _, summary, _, first_paragraph, *_ = page.split("\n\n")
+    return {
+        "id": rule,
+        "shortDescription": _sarif_message(summary),
+        "fullDescription": _sarif_message(" ".join(first_paragraph.split())),
+        "help": {**_sarif_message(page), "markdown": page},
+    }
 
 
 def _sarif_message(text: str) -> dict[str, str]:
@@ -141,7 +155,7 @@ def _sarif_location(path: str, location: Location | None = None) -> dict[str, An
 
     physical: dict[str, Any] = {"artifactLocation": {"uri": quote(os.fsencode(display_path(path)))}}
     if location and location.cell is not None:
-        physical["region"] = {"startLine": 1}
+        physical["region"] = {"startLine": 1, "startColumn": 1, "endLine": 1, "endColumn": 1}
     elif location:
         physical["region"] = {
             "startLine": location.line,
