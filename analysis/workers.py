@@ -6,6 +6,7 @@ it can, so that it has their imports parsed already.
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 from collections import deque
@@ -137,9 +138,11 @@ class Workers(Generic[State]):
 
     def _serve(self, pipe: Connection, parents_end: Connection) -> None:
         import signal
+        import threading
         import traceback
 
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+        threading.Thread(target=_end_with_parent, daemon=True).start()
         # Or a worker would keep its own pipe open, and outlive a parent that is killed.
         for inherited in (parents_end, *self._pipes):
             inherited.close()
@@ -155,3 +158,12 @@ class Workers(Generic[State]):
                 pipe.send(reply)
         except (EOFError, OSError):
             return
+
+
+def _end_with_parent() -> None:
+    """A parent that is killed cannot stop its workers, and a busy one does not look at its pipe."""
+    import multiprocessing
+
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

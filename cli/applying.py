@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from ..workspace import runs
 from ..workspace.cache import cached
@@ -17,6 +18,7 @@ from .formats import Format, print_findings
 from .guard import guarded
 from .inputs import STDIN, Inputs
 from .progress import progress_bar
+from .saving import changes_written
 from .streams import write_bytes
 from .summary import exit_status, print_apply_summary, print_failures, print_repairs, print_unexamined
 
@@ -28,7 +30,7 @@ def run_apply(
     verbose: bool = False,
     interactive: bool = False,
 ) -> int:
-    with guarded(inputs.subject):
+    with guarded(inputs.subject), ExitStack() as reporting:
         buffer = sys.stdin.buffer.read() if inputs.from_stdin else b""
         try:
             if interactive and (inputs.from_stdin or inputs.traceback == STDIN):
@@ -48,7 +50,7 @@ def run_apply(
         if diff:
             print_patch(report.changes.values())
         elif not inputs.from_stdin:
-            runs.write_changes(report)
+            reporting.enter_context(changes_written(report))
         print_findings(report, Format.text, sys.stderr)
         print_repairs(report)
         print_unmatched(report, sys.stderr)

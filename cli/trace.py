@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from ..workspace import runs
 from ..workspace.paths import display_path, project_root
 from ..workspace.settings import load_settings
 from . import options
@@ -18,6 +18,7 @@ from .diffs import print_patch
 from .formats import Format, print_findings
 from .frames import position
 from .guard import guarded
+from .saving import changes_written
 from .streams import say
 from .summary import FAILED, INTERRUPTED, exit_status, print_apply_summary, print_failures, print_repairs
 
@@ -73,7 +74,7 @@ def trace(
     from ..tracing.runs import home_of, trace_program
 
     fix = fix or diff
-    with guarded(command[0]):
+    with guarded(command[0]), ExitStack() as reporting:
         program = Program(
             find_python(python), command[0], tuple(command[1:]), as_module, max_backwards or None
         )
@@ -87,7 +88,7 @@ def trace(
         if diff:
             print_patch(report.changes.values())
         else:
-            runs.write_changes(report)
+            reporting.enter_context(changes_written(report))
         print_findings(report, output_format, sys.stderr if diff else sys.stdout)
         print_failures(report)
         _print_files(result.run)

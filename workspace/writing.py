@@ -19,7 +19,7 @@ def write_together(contents: Mapping[str, tuple[bytes, bytes]]) -> None:
     """
     targets = {os.path.realpath(path): pair for path, pair in contents.items()}
     staged: dict[str, str] = {}
-    with _interrupts_deferred():
+    with interrupts_deferred():
         try:
             for path, (_, after) in targets.items():
                 if os.path.exists(path) and not os.access(path, os.W_OK):
@@ -58,15 +58,19 @@ def _copy_metadata(original: str, copy: str) -> None:
 
 
 @contextmanager
-def _interrupts_deferred() -> Iterator[None]:
-    """Ctrl-C and a polite kill take effect afterwards, so they neither split a repair nor leave litter."""
+def interrupts_deferred() -> Iterator[list[int]]:
+    """Ctrl-C and a polite kill take effect afterwards, so they neither split a repair nor leave litter.
+
+    Gives the signals that have come so far.
+    """
     received: list[int] = []
     previous = {}
     with suppress(ValueError):  # Outside the main thread, which signals do not interrupt.
-        for number in (signal.SIGINT, signal.SIGTERM):
-            previous[number] = signal.signal(number, lambda caught, frame: received.append(caught))
+        for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", None)):
+            if number and signal.getsignal(number) != signal.SIG_IGN:
+                previous[number] = signal.signal(number, lambda caught, frame: received.append(caught))
     try:
-        yield
+        yield received
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)

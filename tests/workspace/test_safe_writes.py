@@ -47,7 +47,8 @@ def test_a_full_disk_leaves_the_old_file_and_no_litter(folder, monkeypatch):
 def test_a_write_that_the_system_cuts_short_fails_alone(folder):
     padding = "#" * 5000 + "\n"
     lay_out({"a.py": BROKEN + padding, "b.py": BROKEN})
-    done = run("bash", "-c", "ulimit -f 2; exec inplacefix apply --jobs 1", text=True)
+    # Bytecode that is cut short too would break every later import.
+    done = run("bash", "-c", "ulimit -f 2; PYTHONDONTWRITEBYTECODE=1 inplacefix apply --jobs 1", text=True)
     assert done.returncode == 2
     assert "a.py: cannot be written: File too large" in done.stderr
     assert contents(folder) == {"a.py": (BROKEN + padding).encode(), "b.py": REPAIRED.encode()}
