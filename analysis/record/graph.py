@@ -198,6 +198,8 @@ class Save(NamedTuple):
     checked: bool = True
     # False where only some kernels save it.
     on_every_device: bool = True
+    # Names the releases of torch that save it, unless all do.
+    only_in: str = ""
 
 
 class Node:

@@ -32,6 +32,9 @@ LazyBatchNorm3d | -> input=image(3)
 InstanceNorm1d | num_features=4, affine=True, track_running_stats=True -> input=image(1)
 InstanceNorm2d | num_features=4, affine=True, track_running_stats=True -> input=image(2)
 InstanceNorm3d | num_features=4, affine=True, track_running_stats=True -> input=image(3)
+InstanceNorm1d | num_features=4 -> input=image(1)
+    ; num_features=4, affine=True, track_running_stats=True, training=False -> input=image(1)
+BatchNorm1d | num_features=3, affine=False; num_features=3, track_running_stats=False
 LayerNorm RMSNorm | normalized_shape=3
 GroupNorm | num_groups=1, num_channels=3
 LocalResponseNorm | size=2 -> input=image(2)
@@ -77,8 +80,11 @@ TransformerDecoder | decoder_layer=torch.nn.TransformerDecoderLayer(4, 2, 4, nor
 Transformer | d_model=4, nhead=2, num_encoder_layers=1, num_decoder_layers=1, dim_feedforward=4,
     norm_first=True -> src=image(1), tgt=image(1), src_mask=x(2, 2), tgt_mask=x(2, 2)
 
-CrossEntropyLoss | ; -> target=ints(3); label_smoothing=0.1, reduction="none" -> target=ints(3)
-NLLLoss MultiMarginLoss | -> target=ints(3)
+CrossEntropyLoss | weight=x(3); weight=x(3) -> target=ints(3); ; -> target=ints(3)
+    ; label_smoothing=0.1, reduction="none" -> target=ints(3)
+NLLLoss MultiMarginLoss | weight=x(3) -> target=ints(3); -> target=ints(3)
+BCELoss MultiLabelSoftMarginLoss | weight=x(3);
+BCEWithLogitsLoss | weight=x(3), pos_weight=x(3);
 PoissonNLLLoss | -> log_input=x(3, 3)
 GaussianNLLLoss | -> var=x(3, 3)
 MultiLabelMarginLoss | -> target=ints(3, 3)

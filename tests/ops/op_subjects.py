@@ -13,6 +13,12 @@ from op_probe import Call, tensors
 
 torch.set_num_threads(1)
 
+# Where this operand is a tensor that needs no gradient, the row with the suffix ".tensor" applies instead.
+SELECTED_BY_GRADIENT = {
+    *((label, "exponent") for label in ("torch.pow", "Tensor.pow", "Tensor.pow_")),
+    *((label, "right") for label in ("operator.Pow", "operator.Pow=")),
+}
+
 
 class Subject(NamedTuple):
     label: str
@@ -121,6 +127,11 @@ def torch_object(prefix, name):
     return reduce(getattr, [*prefix.removeprefix("torch").split("."), name][prefix != "Tensor" :], torch)
 
 
+def _function(prefix, name, /, *args, **kwargs):
+    """Looked up late, since an older torch may lack it."""
+    return torch_object(prefix, name)(*args, **kwargs)
+
+
 def _samples_of(prefix, name, op):
     """The most specific entry wins, and an in-place op falls back on its twin's."""
     for candidate in (name, op.twin or name.rstrip("_")):
@@ -145,7 +156,7 @@ def _function_subjects(key):
         target, positional = partial(_member, op.name), 1
     else:
         op = table.function(key)
-        target, positional = torch_object(prefix, op.name), int(op.name in op_samples.POSITIONAL_ONLY)
+        target, positional = partial(_function, prefix, op.name), int(op.name in op_samples.POSITIONAL_ONLY)
     texts = _samples_of(prefix, name, op)
 
     def calls(**extra):
@@ -162,13 +173,24 @@ def build_layer(name, text, **extra):
     return getattr(torch.nn, name)(**options).train(training)
 
 
+def held_tensors(module):
+    """Every parameter and buffer by its name. The parameters of a composite layer are named as one."""
+    held = {name: [tensor] for name, tensor in module.named_parameters()}
+    if not held.keys() <= {"weight", "bias"}:
+        held = {"weight": list(module.parameters())}
+    return held | {name: [tensor] for name, tensor in module.named_buffers() if tensor.is_floating_point()}
+
+
 def _layer_call(name, params, text, extra, needs, dtype):
     module = build_layer(name, text, **extra).to(dtype)
     if name.startswith("Lazy"):
         module(**_arguments(text.partition("->")[2], params, (), dtype))
-    module.requires_grad_("weight" in needs)
+    held = held_tensors(module)
+    for own, group in held.items():
+        for tensor in group:
+            tensor.requires_grad_(own in needs and isinstance(tensor, torch.nn.Parameter))
     given = _arguments(text.partition("->")[2], params, needs, dtype)
-    return Call(lambda: _invoke(module, params, given, 0), given | {"weight": list(module.parameters())})
+    return Call(lambda: _invoke(module, params, given, 0), given | held)
 
 
 def layer_samples(name):

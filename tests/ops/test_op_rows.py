@@ -14,17 +14,13 @@ from op_probe import (
     storage,
     tensors,
 )
-from op_subjects import SUBJECTS
+from op_subjects import SELECTED_BY_GRADIENT, SUBJECTS
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 # No CPU build can run it; test_cuda_is_described_like_cpu stands in.
 NEEDS_A_GPU = "Tensor.cuda"
-# Where this operand is a tensor that needs no gradient, the row with the suffix ".tensor" applies instead.
-SELECTED_BY_GRADIENT = {
-    *((label, "exponent") for label in ("torch.pow", "Tensor.pow", "Tensor.pow_")),
-    *((label, "right") for label in ("operator.Pow", "operator.Pow=")),
-}
+STATISTICS = {"running_mean", "running_var"}
 
 
 @pytest.mark.parametrize("label", [label for label in SUBJECTS if label != NEEDS_A_GPU])
@@ -54,7 +50,8 @@ def check(subject):
     assert op.dtype != "other" or dtypes != {torch.float32}, "dtype: always the default"
     check_sharing(op, fullest)
     for seen in everything:
-        assert seen.written <= {op.mutates}, "mutates"
+        # An instance norm counts the move of its statistics as a write, but saves only copies of them.
+        assert seen.written - (STATISTICS - seen.saved) <= {op.mutates}, "mutates"
     for seen in fullest:
         check_outputs(op, seen)
         check_rank(op, seen)

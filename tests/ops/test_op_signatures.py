@@ -5,7 +5,7 @@ import inspect
 import pytest
 import torch
 from inplacefix.analysis.models.torch.ops import table
-from op_subjects import SUBJECTS, build_layer, layer_samples, split_key, torch_object
+from op_subjects import SUBJECTS, build_layer, held_tensors, layer_samples, split_key, torch_object
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -97,6 +97,8 @@ def test_layer(name):
     assert hidden or starts_like(row.init, kind.__init__)
 
     module = build_layer(name, layer_samples(name)[0])
+    assert (*row.weights, *row.buffers) == tuple(held_tensors(module))
+    assert not {"weight", "pos_weight"} & set(inspect.signature(kind).parameters) - set(row.buffers)
     own = tuple(name for name, _ in module.named_parameters())
     assert row.weights == (own if set(own) <= {"weight", "bias"} else ("weight",))
     assert row.statistics == (getattr(module, "running_mean", None) is not None)

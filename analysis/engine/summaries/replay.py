@@ -108,7 +108,7 @@ class Replay:
             return save  # Its faults, if it has any, are those of the call that was followed.
         handle.tensor.storage.is_saved = True
         path = save.path & ~self.summary.path | self.m.path
-        return Save(handle, save.what, self.m.time, path, save.certain, save.checked, save.on_every_device)
+        return save._replace(handle=handle, time=self.m.time, path=path)
 
     def _is_spoiled(self, save: Save) -> bool:
         return any(save.time < write.time <= self.summary.end for write in save.handle.tensor.storage.writes)

@@ -33,6 +33,7 @@ from . import (
     networks,
     parallel,
     refusals,
+    saving,
     tensor_members,
     tensorhood,
     tensors,
@@ -56,9 +57,7 @@ GRAD_MODES = {
 CONTEXTS = {
     **GRAD_MODES,
     "autocast": _setting(autocast=True),
-    "saved_tensors_hooks": _setting(copies_saves=True),
-    "save_on_cpu": _setting(copies_saves=True),
-    "allow_mutation_on_saved_tensors": _setting(copies_saves=True),
+    "allow_mutation_on_saved_tensors": saving.COPIES,
 }
 DECORATORS = {**GRAD_MODES, "compile": Context()}
 # These give back the network or function that they are given.
@@ -142,6 +141,8 @@ def call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
     first = args.first()
     if name in CONTEXTS:
         return CONTEXTS[name] if constant(args.keywords.get("enabled"), True) else Context()
+    if name in ("save_on_cpu", "saved_tensors_hooks"):
+        return saving.on_cpu(m, args) if name == "save_on_cpu" else saving.hooks(m, args, site)
     if name == "set_grad_enabled":
         enabled = constant(first, True) is not False
         if isinstance(m.run.node, ast.Expr):

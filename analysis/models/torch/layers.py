@@ -13,11 +13,10 @@ from . import (
     tensors,
     writes,
 )
-from .ops.schema import Layer, Op, Saved
+from .ops.schema import Layer
 
 # On the CPU these save no weights unless an input needs a gradient.
 FUSED_CELLS = {"GRUCell", "LSTMCell"}
-CLASS_WEIGHTS = ("weight", "pos_weight")
 
 
 def initialise(m: Machine, instance: Instance, row: Layer, args: Args, site: ast.AST) -> None:
@@ -40,19 +39,26 @@ def initialise(m: Machine, instance: Instance, row: Layer, args: Args, site: ast
                 "other" if "dtype" in settings and tensors.named_dtype(settings["dtype"]) == "other" else None
             )
             instance.slots[name] = [(0, weight)]
+    # A loss keeps the very tensors that it is given. Statistics are the layer's own.
+    for name in row.buffers if row.statistics else ():
+        instance.slots[name] = [(0, _new_statistic(m) if _tracks(instance) else NONE)]
+        instance.slots["<buffer>", name] = []
+
+
+def _new_statistic(m: Machine) -> Handle:
+    statistic = m.fresh(None, False)
+    statistic.tensor.torch_on = (0,)
+    return statistic
+
+
+def _tracks(norm: Instance) -> bool:
+    return bool(_setting(norm, "track_running_stats", not norm.native.startswith("InstanceNorm")))
 
 
 def _setting(module: Instance, name: str, default: object) -> object:
     """A layer's setting; "?" where it is given but not known."""
     options = module.slots.get(name)
     return constant(options[-1][1], "?") if options else default
-
-
-def _with_class_weights(m: Machine, loss: Instance, op: Op, bound: tensors.Bound) -> Op:
-    """A loss keeps the very tensors that it was made with, and saves them."""
-    held = {name: value for name in CLASS_WEIGHTS if (value := m.load(loss, name))}
-    bound.update(held)
-    return op._replace(saves=(*op.saves, *map(Saved, held)), constants=(*op.constants, *held))
 
 
 def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST) -> Value:
@@ -66,8 +72,8 @@ def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST)
                 value.tensor.dtype = None  # It must be that of the weights.
     for name in row.weights:
         bound[name] = m.merge(m.live(module.slots.get(name, [(0, NONE)])))
-    if "weight" in row.init:
-        op = _with_class_weights(m, module, op, bound)
+    for name in row.buffers:
+        bound[name] = m.merge(m.live(module.slots.get(name, [(0, NONE)])))
     if row.weights and isinstance(site, ast.Call) and not module.cls:
         m.record.network_calls.append(NetworkCall(module, site, m.run, m.time))
     training_mode = _setting(module, "training", True) is not False
@@ -75,8 +81,7 @@ def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST)
         default = 0.5 if "p" in row.init else 0.1 if "Transformer" in module.native else 0
         rate = _setting(module, "p" if "p" in row.init else "dropout", 1 if "lower" in row.init else default)
         op = op._replace(draws=training_mode and rate != 0)
-    tracks = _setting(module, "track_running_stats", not module.native.startswith("InstanceNorm"))
-    if row.statistics and training_mode and tracks:
+    if row.statistics and training_mode and _tracks(module):
         m.effect("statistics", module)
     if _setting(module, "max_norm", None) is not None:
         for guard, weight in m.tensors_in(bound["weight"]):

@@ -22,8 +22,9 @@ from ...record.values import (
     is_number,
     options_of,
 )
-from . import tensorhood, views, writes
+from . import saving, tensorhood, views, writes
 from .ops import table
+from .ops.releases import SAVED_EARLIER
 from .ops.schema import Op
 
 Bound = dict[str, Value]
@@ -104,6 +105,17 @@ def record(m: Machine, op: Op, operands: Operands, site: ast.AST) -> Node | None
             for guard, handle in operands[saved.what]:
                 is_weight = handle.tensor.is_parameter or (saved.what == "weight" and handle.tensor.is_leaf)
                 save(m, node, handle, "weights" if is_weight else "input", guard, bool(certain))
+    if (earlier := SAVED_EARLIER.get(op.name)) and (release := saving.pinned_before(m, earlier.until)):
+        for guard, handle in (found for name in earlier.saves for found in operands.get(name, ())):
+            if all(known.handle is not handle for known in node.saves):
+                save(
+                    m,
+                    node,
+                    handle,
+                    "weights" if handle.tensor.is_parameter else "input",
+                    guard,
+                    only_in=release,
+                )
     return node
 
 
@@ -111,10 +123,20 @@ def is_saved(when: tuple[str, ...], operands: Operands) -> bool | None:
     return _needs_grad([found for name in when for found in operands.get(name, ())]) if when else True
 
 
-def save(m: Machine, node: Node, handle: Handle, what: SavedAs, guard: int = 0, certain: bool = True) -> None:
+def save(
+    m: Machine,
+    node: Node,
+    handle: Handle,
+    what: SavedAs,
+    guard: int = 0,
+    certain: bool = True,
+    only_in: str = "",
+) -> None:
     if not m.modes.copies_saves:
         handle.tensor.storage.is_saved = True
-        node.saves.append(Save(handle, what, m.tick(), m.path | guard, certain, m.modes.checks_saves))
+        node.saves.append(
+            Save(handle, what, m.tick(), m.path | guard, certain, m.modes.checks_saves, only_in=only_in)
+        )
 
 
 def gather_operands(m: Machine, bound: Bound) -> Operands:

@@ -41,13 +41,14 @@ Dropout Dropout1d Dropout2d Dropout3d | p inplace | | input | | maybe-view same-
 AlphaDropout FeatureAlphaDropout | p | | input | | maybe-view same-rank draws
 
 BatchNorm1d BatchNorm2d BatchNorm3d SyncBatchNorm | num_features eps momentum affine track_running_stats
-    | weight bias statistics | input | input weight | same-rank
+    | weight bias ~running_mean ~running_var | input | input weight running_mean running_var | same-rank
 LazyBatchNorm1d LazyBatchNorm2d LazyBatchNorm3d | eps momentum affine track_running_stats
-    | weight bias statistics | input | input weight | same-rank
+    | weight bias ~running_mean ~running_var | input | input weight running_mean running_var | same-rank
 # Weights only with affine=True, and statistics only with track_running_stats=True.
 InstanceNorm1d InstanceNorm2d InstanceNorm3d | num_features eps momentum affine track_running_stats
-    | weight bias statistics | input | input | same-rank
-LayerNorm | normalized_shape eps elementwise_affine bias | weight bias | input | input weight | same-rank
+    | weight bias ~running_mean ~running_var | input | input | same-rank
+LayerNorm | normalized_shape eps elementwise_affine bias
+    | weight bias | input | input weight bias | same-rank
 GroupNorm | num_groups num_channels eps affine | weight bias | input | input weight | same-rank
 RMSNorm | normalized_shape eps elementwise_affine | weight | x | x weight | same-rank
 LocalResponseNorm | size alpha beta k | | input | input | same-rank
@@ -112,16 +113,20 @@ L1Loss | size_average reduce reduction | | input target
 SmoothL1Loss | size_average reduce reduction beta | | input target | input target
 HuberLoss | reduction delta | | input target | input target
 CrossEntropyLoss | weight size_average ignore_index reduce reduction label_smoothing
-    | | input target | target?input
-NLLLoss | weight size_average ignore_index reduce reduction | | input ~target | input target
-BCELoss BCEWithLogitsLoss | weight size_average reduce reduction | | input target | input target
+    | ~weight | input target | target?input weight
+NLLLoss | weight size_average ignore_index reduce reduction | ~weight | input ~target | input target weight
+BCELoss | weight size_average reduce reduction | ~weight | input target | input target weight
+BCEWithLogitsLoss | weight size_average reduce reduction pos_weight
+    | ~weight ~pos_weight | input target | input target weight pos_weight
 KLDivLoss | size_average reduce reduction log_target | | input target | input?target target
 PoissonNLLLoss | log_input full size_average eps reduce reduction
     | | log_input target | log_input?target target?log_input
 GaussianNLLLoss | | | input target var
 SoftMarginLoss MultiLabelMarginLoss | size_average reduce reduction | | input ~target | input target
-MultiLabelSoftMarginLoss | weight size_average reduce reduction | | input target | input?input target?input
-MultiMarginLoss | p margin weight size_average reduce reduction | | input ~target | input target
+MultiLabelSoftMarginLoss | weight size_average reduce reduction
+    | ~weight | input target | input?input target?input weight
+MultiMarginLoss | p margin weight size_average reduce reduction
+    | ~weight | input ~target | input target weight
 HingeEmbeddingLoss | margin size_average reduce reduction | | input ~target
 MarginRankingLoss | margin size_average reduce reduction | | input1 input2 target
 CosineEmbeddingLoss | margin size_average reduce reduction | | input1 input2 ~target | input1 input2

@@ -55,8 +55,11 @@ def parse_op(name: str, columns: str) -> Op:
 def parse_layer(name: str, columns: str) -> Layer:
     """Reads `constructor's params | weights | forward's params | saves | traits`."""
     init, state, forward = columns.split("|", 2)
-    weights = tuple(word for word in state.split() if word != "statistics")
-    return Layer(tuple(init.split()), weights, parse_op(name, forward), statistics="statistics" in state)
+    weights = tuple(word for word in state.split() if word[0] != "~")
+    buffers = tuple(word[1:] for word in state.split() if word[0] == "~")
+    op = parse_op(name, forward)
+    op = op._replace(constants=(*op.constants, *buffers))
+    return Layer(tuple(init.split()), weights, op, buffers=buffers)
 
 
 def in_place(op: Op, name: str, twin: str) -> Op:

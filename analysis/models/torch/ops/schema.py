@@ -57,12 +57,17 @@ class Layer(NamedTuple):
     init: tuple[str, ...]
     # Its trainable tensors. Those of a composite layer are named as one, "weight".
     weights: tuple[str, ...]
-    # Its params are those of forward(). Its saves may also name the weights.
+    # Its params are those of forward(). Its saves may also name the weights and buffers.
     forward: Op
     # What forward() does under inplace=True.
     inplace: Op | None = None
-    # Keeps running statistics that a forward in training mode moves.
-    statistics: bool = False
+    # Its tensors that need no gradient: those that the constructor is given, and running statistics.
+    buffers: tuple[str, ...] = ()
+
+    @property
+    def statistics(self) -> bool:
+        """Whether a forward in training mode moves running statistics."""
+        return "running_mean" in self.buffers
 
 
 class Distribution(NamedTuple):
