@@ -31,6 +31,7 @@ def print_failures(report: Report) -> None:
         say(f"{display_path(path)}: {reason}", "red")
     for path, trace in sorted(report.crashes.items()):
         print_internal_error(display_path(path), trace)
+    print_unexamined(report, of_cells=True)
 
 
 def print_internal_error(name: str, trace: str) -> None:
@@ -54,9 +55,11 @@ def print_repairs(report: Report) -> None:
         say(f"{position(location)}: {repaired.rule} {cell_prefix(location)}{summary}", "green")
 
 
-def print_unexamined(report: Report) -> None:
-    for location, _, reason in report.unexamined:
-        say(f"{position(location)}: not examined: {cell_prefix(location)}{reason}", "yellow")
+def print_unexamined(report: Report, *, of_cells: bool = False) -> None:
+    """A cell that was not read is always named, and the other places only on request."""
+    for location, kind, reason in report.unexamined:
+        if (kind == "cell") == of_cells:
+            say(f"{position(location)}: not examined: {cell_prefix(location)}{reason}", "yellow")
 
 
 def print_check_summary(report: Report, *, verbose: bool = False) -> None:
@@ -93,8 +96,10 @@ def _remarks(report: Report, verbose: bool) -> list[str]:
         remarks.append(f"{_count(report.hidden_notes, 'harmless note')} not shown (--all).")
     if failed := len(report.skipped.keys() | report.crashes.keys()):
         remarks.append(f"Skipped {_count(failed, 'file')}.")
-    if report.unexamined:
-        places, option = _count(len(report.unexamined), "place"), "" if verbose else " (--verbose)"
+    if cells := sum(one.kind == "cell" for one in report.unexamined):
+        remarks.append(f"Passed over {_count(cells, 'cell')}.")
+    if len(report.unexamined) > cells:
+        places, option = _count(len(report.unexamined) - cells, "place"), "" if verbose else " (--verbose)"
         remarks.append(f"{places} could not be examined{option}; `inplacefix trace` checks a real run.")
     return remarks
 

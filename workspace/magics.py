@@ -4,29 +4,38 @@ from __future__ import annotations
 
 import re
 
+from ..analysis import unread
 from .errors import Refusal
 from .lines import split_lines
+from .margins import indentation
 from .tokens import scan
 
 # Cell magics whose body runs as Python in the notebook's own namespace.
 _PYTHON_CELL_MAGICS = frozenset({"capture", "debug", "prun", "time", "timeit"})
-_CELL_MAGIC = re.compile(r"\s*%%(\w*)")
+_CELL_MAGIC = re.compile(r"%%(\w*)(?![\w?])")
 _TIMED = re.compile(r"(?P<indent>[ \t]*)(?P<prefix>%time[ \t]+)(?P<code>[A-Za-z_].*)")
-_ASSIGNED = re.compile(r"(?P<target>[ \t]*[\w.]+(?:\s*,\s*[\w.]+)*\s*=\s*)(?P<magic>(?:!|%\w).*)")
+_ASSIGNED = re.compile(r"(?<![-+*/%&|^@:<>])=[ \t]*(?=!|%[ \t]*[^\W\d])")
 _MAGIC = re.compile(
-    r"""(?x)(?P<indent>[ \t]*)(?P<magic>
-        [%!?].*
-      | [\w.*\[\]]+\?\??\s*
+    r"""(?x)[ \t]*(?:
+        [%!?,;/]
       | (?:cat|cd|conda|cp|env|ll|load_ext|ls|matplotlib|mkdir|mv|pip|pwd|pylab|rm|run)
-        [ \t]+(?!(?:if|in|is|and|or|not)\b)(?:[\w~"'$]|[-./]\S|[./]$)(?<![-/]=).*
+        [ \t]+(?!(?:if|in|is|and|or|not)\b)(?:[\w~"'$]|[-./]\S|[./]$)(?<![-/]=)
     )"""
 )
+# These take Python. Any other magic sees only the variables that are spliced into its text.
+_TAKES_CODE = re.compile(r"[,;/]|%(?:time|timeit|prun|debug|store|memit|lprun|mprun)\b")
+_SPLICED = re.compile(r"\{[^}]*\}|\$\w+")
 _TAG = re.compile(r"  # notebook magic (\d+)$")
 
 
-def is_python_cell(text: str) -> bool:
-    magic = _CELL_MAGIC.match(text)
-    return magic is None or magic[1] in _PYTHON_CELL_MAGICS
+def foreign_magic(lines: list[str]) -> str | None:
+    """The line of a cell magic that does not run the rest of the cell as the notebook's own Python."""
+    for line in filter(str.strip, lines):
+        if not (magic := _CELL_MAGIC.match(line)):
+            break
+        if magic[1] not in _PYTHON_CELL_MAGICS:
+            return line
+    return None
 
 
 class Masks:
@@ -40,19 +49,17 @@ class Masks:
         """One line of Python for each line of the cell `text`, which ends in LF."""
         result: list[str] = []
         position = 0
-        indent = ""
-        continued = False
         while position < len(text):
             line = text[position : text.index("\n", position)]
-            masked = self._hide(indent, "pass", line, whole=True) if continued else self._mask_line(line)
-            if masked is None:
-                ends = (match.end() for kind, match in scan(text, position) if kind == "newline")
-                end = next(ends, len(text))
+            if (timed := _TIMED.fullmatch(line)) and not line.endswith("\\"):
+                result.append(self._hide(timed["indent"] + timed["code"], "", timed["prefix"]))
+                position += len(line) + 1
+                continue
+            start, end = _statement(text, position, line)
+            if start is None:
                 result += split_lines(text[position:end])
             else:
-                end = position + len(line) + 1
-                result.append(masked)
-                indent, continued = _indentation(masked), line.endswith("\\")
+                result += self._mask_magic(text[position:start], split_lines(text[start:end]))
             position = end
         return result
 
@@ -63,25 +70,48 @@ class Masks:
         stand_in, original = self._hidden[int(tag[1])]
         code = line[: tag.start()]
         if not stand_in:
-            return _indentation(code) + original + code.lstrip(" \t")
+            return indentation(code) + original + code.lstrip(" \t")
         if not code.endswith(stand_in):
             raise Refusal("a repair would change a magic or shell line; make it by hand")
         return code.removesuffix(stand_in) + original
 
-    def _mask_line(self, line: str) -> str | None:
-        timed = _TIMED.fullmatch(line)
-        if timed and not line.endswith("\\"):
-            return self._hide(timed["indent"] + timed["code"], "", timed["prefix"])
-        if assigned := _ASSIGNED.fullmatch(line):
-            return self._hide(assigned["target"], "get_ipython()", assigned["magic"])
-        if magic := _MAGIC.fullmatch(line):
-            return self._hide(magic["indent"], "pass", magic["magic"])
-        return None
+    def _mask_magic(self, before: str, magic: list[str]) -> list[str]:
+        """`before` is the indentation, and the target if there is one."""
+        whole = " ".join(magic)
+        code = whole if _TAKES_CODE.match(whole) else " ".join(_SPLICED.findall(whole))
+        statements = ["get_ipython()"] * bool(before.strip()) + [unread.stand_in(code)] * bool(code)
+        *above, kept = before.split("\n")
+        first = self._hide(kept, "; ".join(statements) or "pass", magic[0])
+        return [
+            *above,
+            first,
+            *(self._hide(indentation(before), "pass", line, whole=True) for line in magic[1:]),
+        ]
 
     def _hide(self, kept: str, stand_in: str, original: str, *, whole: bool = False) -> str:
         self._hidden.append((kept + stand_in if whole else stand_in, original))
         return f"{kept}{stand_in}  # notebook magic {len(self._hidden) - 1}"
 
 
-def _indentation(line: str) -> str:
-    return line[: len(line) - len(line.lstrip(" \t"))]
+def _statement(text: str, position: int, line: str) -> tuple[int | None, int]:
+    """Where the magic starts in the statement that begins with `line`, if it has one, and where it ends."""
+    first = position + len(indentation(line))
+    if _MAGIC.match(line):
+        return first, _end_of_magic(text, first)
+    depth, may_assign, last = 0, True, ""
+    for kind, token in scan(text, position):
+        if kind == "newline":
+            return (first if last == "?" else None), token.end()
+        depth += (kind == "open") - (kind == "close")
+        last = token[0]
+        if last == "=" and may_assign and depth <= 0:
+            may_assign = False
+            if assigned := _ASSIGNED.match(text, token.start()):
+                return assigned.end(), _end_of_magic(text, assigned.end())
+    return None, len(text)
+
+
+def _end_of_magic(text: str, start: int) -> int:
+    """Quotes and brackets mean nothing there; only a backslash continues the line."""
+    end = re.compile(r"(?<!\\)\n").search(text, start)
+    return end.end() if end else len(text)

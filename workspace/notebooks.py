@@ -8,10 +8,12 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from typing import Any
 
+from .cells import read_cells
 from .errors import Refusal
 from .limits import MAX_CODE_BYTES, MAX_NOTEBOOK_BYTES, check_size
 from .lines import carry_lines, split_lines, with_lf
-from .magics import Masks, is_python_cell
+from .magics import Masks
+from .margins import with_margins, without_margins
 from .notebook_json import replace_sources
 from .sources import SourceFile
 
@@ -24,10 +26,11 @@ _CELL_AND_LINE = re.compile(r"\bcell (\d+), line (\d+)")
 class _Cell:
     number: int
     source: str
-    # The first line's indentation, which IPython takes off every line.
-    indent: str
+    # Its lines as they stand, and as the analysis sees them. Of a cell that is not read, it sees one.
+    written: list[str]
     code: list[str]
     marker_line: int
+    is_read: bool
 
 
 class Notebook(SourceFile):
@@ -35,29 +38,33 @@ class Notebook(SourceFile):
         check_size(len(data), MAX_NOTEBOOK_BYTES)
         self._masks = Masks()
         self._cells: list[_Cell] = []
+        sources = {number: source for number, source in _code_cells(data).items() if source.strip()}
+        check_size(sum(map(len, sources.values())), MAX_CODE_BYTES)
+        written = {number: split_lines(with_lf(source)) for number, source in sources.items()}
+        codes, unread = read_cells(written, self._masks)
         lines: list[str] = []
-        for number, source in _code_cells(data).items():
-            text = with_lf(source)
-            if not text.strip() or not is_python_cell(text):
-                continue
-            check_size(len(text), MAX_CODE_BYTES)
-            first = next(line for line in split_lines(text) if line.strip())
-            indent = first.removesuffix(first.lstrip(" \t"))
-            code = self._masks.mask("".join(line.removeprefix(indent) + "\n" for line in split_lines(text)))
-            self._cells.append(_Cell(number, source, indent, code, len(lines) + 1))
+        for number, code in codes.items():
+            is_read = all(cell.number != number for cell in unread)
+            self._cells.append(_Cell(number, sources[number], written[number], code, len(lines) + 1, is_read))
             lines += [_MARKER.format(number), *code]
         super().__init__(path, data, "".join(line + "\n" for line in lines))
-        check_size(len(self.text), MAX_CODE_BYTES)
+        self.unread = unread
 
     def locate(self, line: int) -> tuple[int | None, int]:
         cell = self._cell_at(line)
         return cell.number, line - cell.marker_line
 
     def shown_line(self, line: int) -> tuple[str, int]:
-        code, _ = super().shown_line(line)
-        shown = self._cell_at(line).indent + self._masks.restore(code)
-        timed = re.match(r"\s*(%time\s+)", shown)
-        return shown, len(self._cell_at(line).indent) + (len(timed[1]) if timed else 0)
+        cell = self._cell_at(line)
+        at = line - cell.marker_line - 1
+        if not 0 <= at < len(cell.code):
+            return super().shown_line(line)
+        shown = cell.written[at]
+        if not cell.is_read:
+            return shown, 0
+        bare = self._masks.restore(cell.code[at])
+        timed = re.match(r"\s*(%time\s+)", bare)
+        return shown, len(shown) - len(bare) + (len(timed[1]) if timed else 0)
 
     def reword(self, message: str, edited: SourceFile) -> str:
         markers = {str(cell.number): cell.marker_line for cell in self._cells}
@@ -88,17 +95,22 @@ class Notebook(SourceFile):
                 raise Refusal(f"a repair would join cell {cell.number} to another; make it by hand") from None
         cells = [lines[start + 1 : stop] for start, stop in zip(starts, [*starts[1:], None], strict=True)]
         # A new import may stand above the first marker.
-        cells[0][:0] = lines[: starts[0]]
+        first = next((at for at, cell in enumerate(self._cells) if cell.is_read), 0)
+        cells[first][:0] = lines[: starts[0]]
         return cells
 
     def _cell_source(self, cell: _Cell, code: list[str]) -> str:
+        if not cell.is_read:
+            raise Refusal(f"a repair would change cell {cell.number}, which was not read; make it by hand")
         old = [self._masks.restore(line) for line in cell.code]
         new = [self._masks.restore(line) for line in code]
-        header = next(line for line in old if line.strip())
+        header = next((line for line in old if line.strip()), "")
         if header.startswith("%%") and new[: old.index(header) + 1] != old[: old.index(header) + 1]:
             new.insert(0, new.pop(new.index(header)))
-        old, new = ([cell.indent + line if line else line for line in lines] for lines in (old, new))
-        data = carry_lines(cell.source.encode("utf-8", "surrogatepass"), old, new, "utf-8")
+        written = with_margins(cell.written, old, new)
+        if without_margins(written) != new:
+            raise Refusal(f"a repair does not fit the prompts or indentation of cell {cell.number}")
+        data = carry_lines(cell.source.encode("utf-8", "surrogatepass"), cell.written, written, "utf-8")
         return data.decode("utf-8", "surrogatepass")
 
 

@@ -49,10 +49,10 @@ class Diagnostic(NamedTuple):
 
 
 class Unexamined(NamedTuple):
-    """A place where the work ran out, or where training code goes into a call out of sight."""
+    """A place where the work ran out, training code goes into a call out of sight, or a cell is not read."""
 
     location: Location
-    kind: Literal["work", "call"]
+    kind: Literal["work", "call", "cell"]
     reason: str
 
 

@@ -11,7 +11,7 @@ from ..analysis.findings import Finding
 from ..analysis.project import Project
 from .errors import Refusal, WriteRefusal
 from .loading import Workspace
-from .reports import Change, Repaired, Report, Unexamined
+from .reports import Change, Location, Repaired, Report, Unexamined
 from .sources import SourceFile
 
 if TYPE_CHECKING:
@@ -134,7 +134,13 @@ def write_changes(report: Report) -> None:
 def _unexamined(
     workspace: Workspace, analysis: Analysis, edited: Mapping[str, SourceFile]
 ) -> list[Unexamined]:
-    return [
+    cells = [
+        Unexamined(Location(path, cell, line, 1, line, 1), "cell", reason)
+        for path, source in workspace.sources.items()
+        if path not in analysis.unparsable
+        for cell, line, reason in source.unread
+    ]
+    return cells + [
         Unexamined(workspace.locate(one.place, edited.get(one.place.path)), one.kind, one.reason)
         for one in analysis.unexamined
     ]

@@ -10,7 +10,9 @@ import sys
 import tokenize
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from .errors import Refusal
 from .limits import MAX_CODE_BYTES, MAX_NOTEBOOK_BYTES, check_size, find_deep_nesting
@@ -21,8 +23,18 @@ NOTEBOOK_SUFFIX = ".ipynb"
 _HARMLESS_LENGTH = 50_000
 
 
+class UnreadCell(NamedTuple):
+    number: int
+    line: int
+    # A whole sentence.
+    reason: str
+
+
 class SourceFile(ABC):
     """`text` is decoded Python with LF line ends and no BOM."""
+
+    # The cells of a notebook whose Python is missing from `text`.
+    unread: Sequence[UnreadCell] = ()
 
     def __init__(self, path: str, data: bytes, text: str) -> None:
         self.path = path

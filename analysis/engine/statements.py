@@ -90,6 +90,8 @@ def _assignment(m: Machine, node: ast.Assign | ast.AnnAssign) -> None:
 def _expression(m: Machine, node: ast.Expr) -> None:
     if isinstance(node.value, ast.Constant):
         return
+    if isinstance(node.value, ast.Tuple) and unfollowed.is_unread(m, node.value):
+        return
     written = len(m.record.writes)
     value = expressions.evaluate(m, node.value)
     if isinstance(node.value, ast.Call):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 
+from .. import unread
 from ..record.gaps import GapKind
 from ..record.values import Frame, Instance, Value
 from ..source import dotted
@@ -21,6 +22,14 @@ def skip(m: Machine, kind: GapKind, block: Sequence[ast.stmt]) -> None:
     # A branch counts as a reader only after a write, and most runs have none.
     values = _named_values(m, block) if kind == "handler" or m.record.writes else []
     m.gap(kind, block[0], *values).block = block
+
+
+def is_unread(m: Machine, node: ast.Tuple) -> bool:
+    """Whether it stands for code that cannot be read, which then leaves its gap."""
+    if (names := unread.names_in(node)) is not None:
+        m.gap("call", node.elts[0], *_named_values(m, [node, *map(ast.Name, names)]))
+        m.effect("output")
+    return names is not None
 
 
 def evaluate_kept(m: Machine, node: ast.expr) -> Value:

@@ -49,7 +49,7 @@ BAD_FILES = {
     "deep json": ("a.ipynb", "[" * 200_000, "nested too deeply"),
     "no cells": ("a.ipynb", "[1]", "no list of cells"),
     "format 3": ("a.ipynb", '{"worksheets": []}', "format 3"),
-    "cell": ("a.ipynb", notebook("a = 1", "b = 1\nif b:\nc"), "on cell 2, line 2"),
+    "cell": ("a.ipynb", notebook("", "b = 1\nif b:\nc"), "on cell 2, line 2"),
 }
 
 
