@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from . import garbage
 from .entries import Entry, Start
 from .examiner import Examiner, Outcome, Query, Reply, Result, Task
-from .findings import Candidate, Finding, Place
-from .other_callers import confirmed_everywhere
+from .findings import Candidate, Claim, Finding, Place
+from .other_callers import confirmed_everywhere, replies_to
 from .project import Project
 from .scripts import looks_like_script
 from .symptom import Symptom
@@ -39,10 +39,17 @@ class Analysis:
     unexamined: list[Unexamined] = field(default_factory=list)
     # For a traceback; a place may occur more than once.
     candidates: list[Candidate] = field(default_factory=list)
+    # The gravest objection to each claim that was asked about, if any run has one.
+    replies: dict[Claim, Reply] = field(default_factory=dict)
 
 
 def analyse(
-    project: Project, *, notes: bool = False, jobs: int = 1, progress: Progress | None = None
+    project: Project,
+    *,
+    notes: bool = False,
+    jobs: int = 1,
+    progress: Progress | None = None,
+    asked: Sequence[Claim] = (),
 ) -> Analysis:
     """`progress` is told how many pieces of work are done, and of how many."""
     with garbage.paused():
@@ -50,7 +57,12 @@ def analyse(
         with Workers(examiner, project.memory, jobs, examiner.prepare_to_fork) as workers:
             stages = _Stages(project, workers, progress)
             stages.run()
-            return _merge(project, stages, notes)
+            analysis = _merge(project, stages, notes)
+            if asked:
+                analysis.replies = replies_to(
+                    project, asked, [result for _, result in stages.done], stages.ask
+                )
+            return analysis
 
 
 class _Stages:

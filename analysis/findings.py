@@ -8,7 +8,9 @@ from typing import Literal, NamedTuple
 from .edits import Edit, Span
 
 Severity = Literal["error", "warning", "note"]
-ClaimKind = Literal["tensor", "unread", "dtype", "gradient", "no-forward", "needless", "fails"]
+ClaimKind = Literal[
+    "tensor", "unread", "dtype", "gradient", "no-forward", "needless", "fails", "no-other-type"
+]
 ClaimPlace = Literal["expression", "variable", "write", "flag", "backward"]
 Role = Literal["saved", "written", "backward"]
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from .claim_sites import Site, claims_of, code_at, code_run_by
 from .entries import Entry
-from .examiner import Outcome, Query, Reply
+from .examiner import Outcome, Query, Reply, Result
 from .findings import Claim, Finding, Repair
 from .project import Project
 
@@ -53,6 +53,32 @@ def confirmed_everywhere(
             finding = replace(finding, advice=f"Not repaired, since {why}: {finding.repairs[0].summary}")
         confirmed.append(replace(finding, repairs=repairs))
     return confirmed
+
+
+def replies_to(
+    project: Project,
+    claims: Sequence[Claim],
+    results: Sequence[Result],
+    ask: Callable[[list[Query]], Sequence[Sequence[Reply | None]]],
+) -> dict[Claim, Reply]:
+    """For claims that no run has made, and that every entry which may get to their code must judge."""
+    sites, lines = {code_at(project, claim) for claim in claims}, frozenset(map(_line_of, claims))
+    entries = [
+        entry
+        for result in results
+        for entry, outcome in result.outcomes.items()
+        if sites & code_run_by(entry, outcome.reached)
+        or any(
+            path == at and first <= line <= last
+            for path, first, last in outcome.passed_over
+            for at, line in lines
+        )
+    ]
+    # A file that is no entry may still run the code from its top level.
+    entries += [Entry(path) for path in project.texts if Entry(path) not in entries]
+    answers = ask([Query(entry, tuple(claims), lines) for entry in entries])
+    raised = (pair for replies in answers for pair in zip(claims, replies, strict=True))
+    return dict(sorted(((claim, reply) for claim, reply in raised if reply), key=lambda pair: pair[1][1]))
 
 
 def _queries(project: Project, claims: list[Claim], outcomes: Mapping[Entry, Outcome]) -> list[Query]:

@@ -37,6 +37,10 @@ def apply(
     notes: options.Notes = None,
     unsafe: options.Unsafe = None,
     interactive: Annotated[bool, typer.Option("--interactive", help="Ask before each repair.")] = False,
+    line: Annotated[
+        str | None,
+        typer.Option("--line", metavar="FILE:N", help="Rewrite this line, even if no fault is seen there."),
+    ] = None,
     select: options.Select = None,
     ignore: options.Ignore = None,
     exclude: options.Exclude = None,
@@ -52,6 +56,13 @@ def apply(
             select=select, ignore=ignore, exclude=exclude, notes=notes, unsafe=unsafe, jobs=jobs, cache=cache
         )
 
+    if line is not None:
+        from .one_line import run_line
+
+        others = {"--traceback": traceback, "--interactive": interactive, "--stdin-filename": stdin_filename}
+        raise typer.Exit(
+            run_line(line, paths or [], diff, override, [name for name in others if others[name]])
+        )
     raise typer.Exit(
         run_apply(Inputs(paths, stdin_filename, traceback), diff, override, verbose, interactive)
     )

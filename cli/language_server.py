@@ -1,4 +1,4 @@
-"""The language server: diagnostics as you type, a quick fix for each, and fix-all."""
+"""The language server: diagnostics as you type, a quick fix for each, fix-all, and rewrites on request."""
 
 from __future__ import annotations
 
@@ -13,15 +13,17 @@ from pygls.lsp.server import LanguageServer
 from ..analysis import garbage
 from ..workspace.errors import SettingsError
 from ..workspace.open_files import OpenFile
-from ..workspace.reports import Report
 from . import lsp_messages
 from .formats import version
 
 FIX_ALL = "source.fixAll.inplacefix"
+REWRITE = "refactor.rewrite"
 # Keystrokes that arrive during an analysis are taken together in the next.
 _SETTLE_SECONDS = 0.01
 # Open files that import the edited one wait for a pause in the typing.
 _PAUSE_SECONDS = 0.3
+# The files that import an open one are analysed in slices, between which keystrokes are answered.
+_SLICE_SECONDS = 0.1
 
 
 class Server(LanguageServer):
@@ -44,6 +46,11 @@ class Server(LanguageServer):
         self._edited.add(uri)
         self._schedule()
 
+    def look_around(self) -> None:
+        """Opening or saving one file may change what any other's importers do."""
+        for file in self._files.values():
+            file.surroundings.look_again()
+
     def forget(self, uri: str) -> None:
         if closed := self._files.pop(uri, None):
             if all(file.path != closed.path for file in self._files.values()):
@@ -63,22 +70,28 @@ class Server(LanguageServer):
             return not only or any(f"{kind}.".startswith(f"{prefix}.") for prefix in map(_kind_name, only))
 
         actions = []
-        for index, finding in enumerate(file.report.findings):
+        for index, finding in enumerate(file.findings):
             location = finding.location
             in_range = (
                 location.line - 1 <= params.range.end.line and params.range.start.line < location.end_line
             )
-            if finding.fix and in_range and is_asked("quickfix") and (text := file.repaired_text(index)):
+            if finding.fix and in_range and is_asked("quickfix") and (fix := file.quick_fix(index)):
                 label = "Fix" if finding.fix == "safe" else "Unsafe fix"
                 actions.append(
                     types.CodeAction(
-                        title=f"{label}: {file.repair_summary(index)}",
+                        title=f"{label}: {fix[0]}",
                         kind=types.CodeActionKind.QuickFix,
-                        diagnostics=[self._diagnostics(file.report)[index]],
+                        diagnostics=[self._diagnostics(file)[index]],
                         is_preferred=finding.fix == "safe",
-                        edit=self._edit(uri, text),
+                        edit=self._edit(uri, fix[1]),
                     )
                 )
+        # An editor asks by itself at every move of the cursor, which is too often for another analysis.
+        if is_asked(REWRITE) and params.context.trigger_kind != types.CodeActionTriggerKind.Automatic:
+            for summary, rewritten in file.surroundings.rewrites(params.range.start.line + 1):
+                edit = self._edit(uri, rewritten)
+                if all(action.edit != edit for action in actions):
+                    actions.append(types.CodeAction(f"Rewrite: {summary}", REWRITE, edit=edit))
         if is_asked(FIX_ALL) and (text := file.repaired_text()):
             actions.append(types.CodeAction("inplacefix: fix all", FIX_ALL, edit=self._edit(uri, text)))
         return actions
@@ -96,6 +109,26 @@ class Server(LanguageServer):
                 self._update(uri)
         if edited:
             self._schedule(_PAUSE_SECONDS)
+        else:
+            self._survey()
+
+    def _survey(self) -> None:
+        uri = next((uri for uri, file in self._files.items() if file.surroundings.is_due), None)
+        if uri is None:
+            return
+        file = self._files[uri]
+        before = file.findings
+        try:
+            file.surroundings.survey(_SLICE_SECONDS)
+        except Exception:
+            file.surroundings.give_up()
+            self._log(traceback.format_exc())
+            self._complain(
+                f"internal error around {file.path}; please report it, with the traceback from the log"
+            )
+        if file.findings != before:
+            self._publish(uri)
+        self._schedule()
 
     def _update(self, uri: str) -> None:
         file = self._files[uri]
@@ -115,19 +148,22 @@ class Server(LanguageServer):
         # Half-typed code is no news: it has no diagnostics until it parses again.
         for path, reason in file.report.skipped.items():
             self._log(f"{path}: {reason}")
+        self._publish(uri)
+
+    def _publish(self, uri: str) -> None:
         self.text_document_publish_diagnostics(
             types.PublishDiagnosticsParams(
-                uri, self._diagnostics(file.report), self.workspace.get_text_document(uri).version
+                uri, self._diagnostics(self._files[uri]), self.workspace.get_text_document(uri).version
             )
         )
 
-    def _diagnostics(self, report: Report) -> list[types.Diagnostic]:
+    def _diagnostics(self, shown: OpenFile) -> list[types.Diagnostic]:
         known = {file.path: uri for uri, file in self._files.items()}
 
         def uri_of(path: str) -> str:
             return known.get(path) or uris.from_fs_path(path) or path
 
-        return [lsp_messages.diagnostic(finding, self._measure, uri_of) for finding in report.findings]
+        return [lsp_messages.diagnostic(finding, self._measure, uri_of) for finding in shown.findings]
 
     def _edit(self, uri: str, text: str) -> types.WorkspaceEdit:
         edits = lsp_messages.text_edits(self._buffers[self._files[uri].path], text, self._measure)
@@ -164,6 +200,7 @@ def create_server() -> Server:
     @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
     def opened(params: types.DidOpenTextDocumentParams) -> None:
         server.take_buffer(params.text_document.uri)
+        server.look_around()
 
     @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
     def changed(params: types.DidChangeTextDocumentParams) -> None:
@@ -172,12 +209,13 @@ def create_server() -> Server:
     @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
     def saved(params: types.DidSaveTextDocumentParams) -> None:
         server.take_buffer(params.text_document.uri)
+        server.look_around()
 
     @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
     def closed(params: types.DidCloseTextDocumentParams) -> None:
         server.forget(params.text_document.uri)
 
-    @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(["quickfix", FIX_ALL]))
+    @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(["quickfix", REWRITE, FIX_ALL]))
     def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
         return server.actions(params)
 

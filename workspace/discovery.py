@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from .gitignore import IgnoreFile
@@ -37,13 +37,15 @@ def discover(paths: Iterable[str], settings: Settings) -> tuple[list[str], dict[
         if not os.path.lexists(given):
             failures[os.path.abspath(given)] = "no such file or folder"
         elif os.path.isdir(path):
-            files.update(_walk(path, settings, failures))
+            files.update(walk(path, settings, failures))
         elif not settings.excludes(path):
             files.add(path)
     return sorted(files), failures
 
 
-def _walk(top: str, settings: Settings, failures: dict[str, str]) -> Iterable[str]:
+def walk(
+    top: str, settings: Settings, failures: dict[str, str], enters: Callable[[str], bool] = bool
+) -> Iterable[str]:
     pending = [(top, _inherited_ignores(top))]
     while pending:
         folder, ignores = pending.pop()
@@ -59,7 +61,9 @@ def _walk(top: str, settings: Settings, failures: dict[str, str]) -> Iterable[st
         # No link is followed: one leads out of the tree, or to something that the walk reaches anyway.
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):
-                passed_over = _is_tool_folder(entry) or settings.excludes(entry.path)
+                passed_over = (
+                    not enters(entry.path) or _is_tool_folder(entry) or settings.excludes(entry.path)
+                )
                 if not (passed_over or _is_ignored(entry.path + os.sep, ignores)):
                     pending.append((entry.path, ignores))
             elif _is_source(entry) and not (

@@ -14,9 +14,10 @@ from . import runs
 from .errors import Refusal
 from .loading import Workspace
 from .paths import project_root
-from .reports import Report
+from .reports import Diagnostic, Report
 from .settings import Settings, load_settings
 from .sources import SourceFile, decode, read_source
+from .surroundings import Surroundings
 
 
 class OpenFile:
@@ -25,6 +26,7 @@ class OpenFile:
     def __init__(self, path: str, buffers: dict[str, str]) -> None:
         self.path = path
         self._buffers = buffers
+        self.surroundings = Surroundings(path, self._current, self._state)
         self.clear()
 
     def clear(self) -> None:
@@ -34,6 +36,7 @@ class OpenFile:
         # The last text that parsed.
         self._parsed: Source | None = None
         self._findings: list[Finding] = []
+        self.surroundings.reset(None)
         self._repairs: dict[int | None, str | None] = {}
         # Every other file that the analysis asked for, found or not, with its state at the time.
         self._imports: dict[str, object] = {}
@@ -49,6 +52,7 @@ class OpenFile:
             return False
         self.report, self._findings, self._repairs = Report(), [], {}
         self._text, self._workspace.settings = text, settings
+        self.surroundings.reset(None)
         if settings.excludes(self.path):
             return True
         try:
@@ -64,6 +68,8 @@ class OpenFile:
             self._parsed = parsed
         self.report, self._findings = runs.find(self._workspace, self._project)
         self.report.findings = [finding.seen_from(self.path) for finding in self.report.findings]
+        if not self.report.skipped:
+            self.surroundings.reset((source, settings), self._findings)
         return True
 
     def repaired_text(self, index: int | None = None) -> str | None:
@@ -74,9 +80,18 @@ class OpenFile:
             self._repairs[index] = change.after.decode() if change else None
         return self._repairs.get(index)
 
-    def repair_summary(self, index: int) -> str:
-        finding = self._findings[index]
-        return next(repair.summary for repair in finding.repairs if repair.safe == (finding.fix == "safe"))
+    @property
+    def findings(self) -> list[Diagnostic]:
+        """Those of the report, and then those that show only from a file that imports this one."""
+        return self.report.findings + self.surroundings.diagnostics
+
+    def quick_fix(self, index: int) -> tuple[str, str] | None:
+        """The summary of the repair of `findings[index]`, and the buffer after it."""
+        if index >= len(self._findings):
+            return self.surroundings.quick_fix(index - len(self._findings))
+        finding, text = self._findings[index], self.repaired_text(index)
+        summary = next(repair.summary for repair in finding.repairs if repair.safe == (finding.fix == "safe"))
+        return (summary, text) if text else None
 
     def _forget_changed_imports(self) -> None:
         for path, known in list(self._imports.items()):
@@ -92,6 +107,9 @@ class OpenFile:
 
     def _read(self, path: str) -> SourceFile:
         self._imports[path] = self._state(path)
+        return self._current(path)
+
+    def _current(self, path: str) -> SourceFile:
         return decode(path, self._buffers[path]) if path in self._buffers else read_source(path)
 
     def _state(self, path: str) -> object:

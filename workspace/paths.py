@@ -23,6 +23,10 @@ def is_package(folder: str) -> bool:
     return os.path.isfile(os.path.join(folder, "__init__.py"))
 
 
+def is_project(folder: str) -> bool:
+    return any(os.path.exists(os.path.join(folder, marker)) for marker in _ROOT_MARKERS)
+
+
 def display_path(path: str, start: str = os.curdir) -> str:
     """Relative to `start`, with forward slashes."""
     try:
@@ -43,7 +47,7 @@ def common_folder(paths: Iterable[str]) -> str:
 def project_root(folder: str) -> str:
     """The folder below which the imports of files in `folder` are looked for."""
     for candidate in folders_upward(folder):
-        if any(os.path.exists(os.path.join(candidate, marker)) for marker in _ROOT_MARKERS):
+        if is_project(candidate):
             return candidate
     top = next((candidate for candidate in folders_upward(folder) if not is_package(candidate)), folder)
     working = os.getcwd()

@@ -40,6 +40,7 @@ class RecordEvidence:
                 "no-forward": self.is_no_forward,
                 "needless": self.is_needless,
                 "fails": self.fails,
+                "no-other-type": self._is_something_else,
             }[claim.kind]
             self._known[claim] = check(claim)
         return self._known[claim]

@@ -66,7 +66,7 @@ qall!
 
 def test_ci(folder):
     lay_out({"net.py": BROKEN})
-    annotate, scan = (run("sh", "-c", line, text=True) for line in code_blocks(PAGE, "sh")[0].splitlines())
+    annotate, scan = (run("sh", "-c", line, text=True) for line in code_blocks(PAGE, "sh")[-1].splitlines())
     assert (annotate.returncode, scan.returncode) == (1, 1)
     assert annotate.stdout.startswith("::error file=net.py,line=4,")
     (result,) = json.loads(Path("inplacefix.sarif").read_text())["runs"][0]["results"]

@@ -43,6 +43,12 @@ class Buffer:
             await asyncio.sleep(0.01)
         raise TimeoutError("no diagnostics came")
 
+    async def next_diagnostics(self):
+        """The first that are not empty."""
+        while not self.client.diagnostics.get(self.uri):
+            await self.diagnostics_after(lambda params: None, None)
+        return list(self.client.diagnostics[self.uri])
+
     def opening(self, text):
         self.text = text
         return types.DidOpenTextDocumentParams(types.TextDocumentItem(self.uri, "python", 0, text))
@@ -68,10 +74,10 @@ class Buffer:
         params = types.DidCloseTextDocumentParams(self.identifier)
         return await self.diagnostics_after(self.client.text_document_did_close, params)
 
-    async def actions(self, line, only=None):
+    async def actions(self, line, only=None, trigger=None):
         at = types.Position(line, 0)
         params = types.CodeActionParams(
-            self.identifier, types.Range(at, at), types.CodeActionContext([], only)
+            self.identifier, types.Range(at, at), types.CodeActionContext([], only, trigger)
         )
         return list(await self.client.text_document_code_action_async(params))
 
@@ -165,6 +171,35 @@ async def test_a_write_in_an_imported_file_shows_at_the_save_in_this_one(client,
     (found,) = await Buffer(client, "client.py").open(WRITER_CLIENT)
     assert found.range.start.line == 3 and found.message.startswith("In writer.py, line 2: ")
     assert found.related_information[0].location.uri == (folder / "writer.py").as_uri()
+
+
+@with_client
+async def test_a_fault_that_shows_only_from_an_importer_comes_moves_and_goes(client, folder):
+    lay_out({"writer.py": WRITER, "client.py": WRITER_CLIENT})
+    buffer = Buffer(client, "writer.py")
+    await buffer.open(WRITER)
+    (found,) = await buffer.next_diagnostics()
+    assert (found.code, found.range.start.line) == ("augmented-assignment", 1)
+    assert {one.location.uri for one in found.related_information} == {(folder / "client.py").as_uri()}
+    await buffer.change("\n" + WRITER)
+    assert [found.range.start.line for found in await buffer.next_diagnostics()] == [2]
+    (action,) = await buffer.actions(2)
+    assert action.is_preferred and buffer.edited_by(action) == "\n" + WRITER.replace("y += x", "y = y + x")
+    assert await buffer.change(buffer.edited_by(action)) == []
+
+
+@with_client
+async def test_a_line_without_a_finding_is_rewritten_on_request(client, cli):
+    text = "import torch\r\ndef f(y, done):\r\n    y[done] = 0\r\n    return y\r\n"
+    buffer = Buffer(client, "asked.py")
+    assert await buffer.open(text) == []
+    actions = await buffer.actions(2, ["refactor"], types.CodeActionTriggerKind.Invoked)
+    for action, rule in zip(actions, ["masked-write", "indexed-write"], strict=True):
+        assert action.kind == "refactor.rewrite" and "other code may rely on the write" in action.title
+        by_command = cli("apply", "-", "--line", "asked.py:3", "--select", rule, stdin=text.encode())
+        assert buffer.edited_by(action) == by_command.text != text
+    assert await buffer.actions(2, trigger=types.CodeActionTriggerKind.Automatic) == []
+    assert await buffer.actions(2, ["quickfix"]) == await buffer.actions(3) == []
 
 
 @with_client

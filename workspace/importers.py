@@ -1,0 +1,65 @@
+"""The files of a project that import a given one, directly or through others."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
+
+from ..analysis.memory import Memory
+from ..analysis.project import Project
+from ..analysis.scripts import imported_files
+from .discovery import walk
+from .errors import Refusal
+from .loading import Workspace
+from .paths import folders_upward, is_below, is_project, project_root
+from .settings import Settings
+from .sources import SourceFile, read_source
+
+MOST_IMPORTERS = 30
+MOST_FILES = 5000
+
+
+def with_importers(
+    source: SourceFile,
+    settings: Settings,
+    memory: Memory,
+    read: Callable[[str], SourceFile] = read_source,
+    text_of: Callable[[str], str] = lambda path: read_source(path).text,
+) -> Workspace:
+    """A workspace of the file and its nearest importers. Only the file's own changes should be written."""
+    workspace = Workspace(project_root(os.path.dirname(source.path)), settings, read)
+    workspace.memory = memory
+    workspace.sources[source.path] = source
+    texts = {source.path: source.text}
+    for path in _files_around(source.path, workspace.root, settings):
+        with suppress(Refusal):
+            texts.setdefault(path, text_of(path))
+    project = Project(workspace.root, texts, memory=memory)
+    for path in islice(_importers(project, texts, source.path), MOST_IMPORTERS):
+        workspace.add(path)
+    return workspace
+
+
+def _files_around(path: str, root: str, settings: Settings) -> list[str]:
+    if is_project(root):
+        return sorted(islice(walk(root, settings, {}), MOST_FILES))
+    # The root is then only a guess, and may be a whole home folder.
+    folders = [folder for folder in folders_upward(os.path.dirname(path)) if is_below(folder, root)]
+    return sorted(islice(walk(root, settings, {}, folders.__contains__), MOST_FILES))
+
+
+def _importers(project: Project, texts: dict[str, str], start: str) -> Iterator[str]:
+    """Nearest first."""
+    reached = [start]
+    for target in reached:
+        folder, file = os.path.split(target)
+        is_package = file == "__init__.py"
+        name = os.path.basename(folder) if is_package else file.removesuffix(".py")
+        for path, text in texts.items():
+            # A relative import need not name the package.
+            may_import = name in text or (is_package and is_below(path, folder))
+            if may_import and path not in reached and target in imported_files(project, path):
+                reached.append(path)
+                yield path
