@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import ast
 import re
+import symtable
 import sys
 import warnings
 from collections.abc import Mapping
 
 from ..analysis import unread
+from ..analysis.project import PARSE_ERRORS
 from .limits import find_deep_nesting
-from .magics import Masks, foreign_magic
+from .magics import Masks, foreign_magic, has_bare_magic
 from .margins import without_margins
 from .sources import Script, UnreadCell
 
@@ -36,7 +38,11 @@ def read_cells(cells: Mapping[int, list[str]], masks: Masks) -> tuple[dict[int, 
                 codes[number] = [unread.stand_in("\n".join(lines))]
             continue
         python_cells += 1
-        codes[number] = masks.mask("".join(line + "\n" for line in lines))
+        text = "\n".join(lines) + "\n"
+        if not has_bare_magic(text) and _is_plain_python(text):
+            codes[number] = lines
+            continue
+        codes[number] = masks.mask(text)
         if failure := _parse_failure("\n".join(codes[number]) + "\n"):
             broken.append(
                 UnreadCell(number, min(failure[0], len(lines)), f"The cell does not parse: {failure[1]}.")
@@ -64,10 +70,27 @@ def _passed_over(magic: str) -> tuple[str, bool]:
     return f"The code under `{name}` is not read, since it is not known how that magic runs it.", True
 
 
+def _is_plain_python(text: str) -> bool:
+    """Most cells are. A symbol table is the quickest way to have Python parse them."""
+    if _may_crash_the_parser(text):
+        return False
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            symtable.symtable(text, "", "exec")
+    except PARSE_ERRORS:
+        return False
+    return True
+
+
+def _may_crash_the_parser(text: str) -> bool:
+    """That of Python 3.10 has no guard against long chains."""
+    return sys.version_info < (3, 11) and bool(find_deep_nesting(text))
+
+
 def _parse_failure(text: str) -> tuple[int, str] | None:
     """The line and the cause. What is nested too deeply is left for the limits to refuse."""
-    # Python 3.10's parser has no guard against long chains.
-    if sys.version_info < (3, 11) and find_deep_nesting(text):
+    if _may_crash_the_parser(text):
         return None
     try:
         with warnings.catch_warnings():

@@ -15,13 +15,14 @@ _PYTHON_CELL_MAGICS = frozenset({"capture", "debug", "prun", "time", "timeit"})
 _CELL_MAGIC = re.compile(r"%%(\w*)(?![\w?])")
 _TIMED = re.compile(r"(?P<indent>[ \t]*)(?P<prefix>%time[ \t]+)(?P<code>[A-Za-z_].*)")
 _ASSIGNED = re.compile(r"(?<![-+*/%&|^@:<>])=[ \t]*(?=!|%[ \t]*[^\W\d])")
-_MAGIC = re.compile(
-    r"""(?x)[ \t]*(?:
-        [%!?,;/]
-      | (?:cat|cd|conda|cp|env|ll|load_ext|ls|matplotlib|mkdir|mv|pip|pwd|pylab|rm|run)
+# A magic without its `%` may also be valid Python, as `ls -l` is.
+_BARE = re.compile(
+    r"""(?xm)^[ \t]*
+        (?:cat|cd|conda|cp|env|ll|load_ext|ls|matplotlib|mkdir|mv|pip|pwd|pylab|rm|run)
         [ \t]+(?!(?:if|in|is|and|or|not)\b)(?:[\w~"'$]|[-./]\S|[./]$)(?<![-/]=)
-    )"""
+    """
 )
+_ESCAPED = re.compile(r"[ \t]*[%!?,;/]")
 # These take Python. Any other magic sees only the variables that are spliced into its text.
 _TAKES_CODE = re.compile(r"[,;/]|%(?:time|timeit|prun|debug|store|memit|lprun|mprun)\b")
 _SPLICED = re.compile(r"\{[^}]*\}|\$\w+")
@@ -36,6 +37,10 @@ def foreign_magic(lines: list[str]) -> str | None:
         if magic[1] not in _PYTHON_CELL_MAGICS:
             return line
     return None
+
+
+def has_bare_magic(text: str) -> bool:
+    return bool(_BARE.search(text))
 
 
 class Masks:
@@ -96,7 +101,7 @@ class Masks:
 def _statement(text: str, position: int, line: str) -> tuple[int | None, int]:
     """Where the magic starts in the statement that begins with `line`, if it has one, and where it ends."""
     first = position + len(indentation(line))
-    if _MAGIC.match(line):
+    if _ESCAPED.match(line) or _BARE.match(line):
         return first, _end_of_magic(text, first)
     depth, may_assign, last = 0, True, ""
     for kind, token in scan(text, position):
