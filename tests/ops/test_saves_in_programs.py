@@ -52,6 +52,8 @@ def findings(cli, program, **files):
         ("BatchNorm1d(3)", "x", "layer.running_mean", True),
         ("BatchNorm1d(3).eval()", "x", "layer.running_var", True),
         ("BatchNorm1d(3, affine=False)", "x", "layer.running_var", True),
+        ("Sequential(nn.BatchNorm1d(3))", "x", "list(layer.buffers())[0]", True),
+        ("BatchNorm1d(3)", "x + layer.running_var.sum()", "layer.running_var", True),
         ("BatchNorm1d(3)", "x", "layer.bias", False),
         ("InstanceNorm1d(4, track_running_stats=True)", "x", "layer.running_mean", False),
         ("LayerNorm(3)", "x", "layer.bias", True),

@@ -8,6 +8,7 @@ from ...engine.machine import Machine
 from ...record.graph import Handle, NetworkCall, tensors_in
 from ...record.values import NONE, Args, Const, Instance, Value, constant, options_of
 from . import (
+    statistics,
     tensor_members,
     tensorhood,
     tensors,
@@ -39,20 +40,6 @@ def initialise(m: Machine, instance: Instance, row: Layer, args: Args, site: ast
                 "other" if "dtype" in settings and tensors.named_dtype(settings["dtype"]) == "other" else None
             )
             instance.slots[name] = [(0, weight)]
-    # A loss keeps the very tensors that it is given. Statistics are the layer's own.
-    for name in row.buffers if row.statistics else ():
-        instance.slots[name] = [(0, _new_statistic(m) if _tracks(instance) else NONE)]
-        instance.slots["<buffer>", name] = []
-
-
-def _new_statistic(m: Machine) -> Handle:
-    statistic = m.fresh(None, False)
-    statistic.tensor.torch_on = (0,)
-    return statistic
-
-
-def _tracks(norm: Instance) -> bool:
-    return bool(_setting(norm, "track_running_stats", not norm.native.startswith("InstanceNorm")))
 
 
 def _setting(module: Instance, name: str, default: object) -> object:
@@ -73,7 +60,8 @@ def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST)
     for name in row.weights:
         bound[name] = m.merge(m.live(module.slots.get(name, [(0, NONE)])))
     for name in row.buffers:
-        bound[name] = m.merge(m.live(module.slots.get(name, [(0, NONE)])))
+        if name in module.slots:
+            bound[name] = m.merge(m.live(module.slots[name]))
     if row.weights and isinstance(site, ast.Call) and not module.cls:
         m.record.network_calls.append(NetworkCall(module, site, m.run, m.time))
     training_mode = _setting(module, "training", True) is not False
@@ -81,7 +69,7 @@ def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST)
         default = 0.5 if "p" in row.init else 0.1 if "Transformer" in module.native else 0
         rate = _setting(module, "p" if "p" in row.init else "dropout", 1 if "lower" in row.init else default)
         op = op._replace(draws=training_mode and rate != 0)
-    if row.statistics and training_mode and _tracks(module):
+    if row.statistics and training_mode and statistics.are_tracked(module):
         m.effect("statistics", module)
     if _setting(module, "max_norm", None) is not None:
         for guard, weight in m.tensors_in(bound["weight"]):
@@ -89,7 +77,9 @@ def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST)
     if row.inplace and (flag := m.load(module, "inplace")):
         return tensor_members.flagged(m, op, row.inplace, bound, flag, site, module.flag_argument)
     result = tensors.apply(m, op, bound, site)
-    if module.native in FUSED_CELLS:
+    if row.statistics:
+        statistics.note_forward(m, module, result)
+    elif module.native in FUSED_CELLS:
         for _, output in tensors_in(result):
             if (node := output.tensor.node) and all(edge.node.leaf for edge in node.edges):
                 node.saves = [save._replace(on_every_device=save.what != "weights") for save in node.saves]

@@ -30,7 +30,7 @@ from ...record.values import (
 )
 from ...record.weights import contents, related_weights
 from .. import unseen
-from . import distributions, hooks, layers, stages, tensor_members, tensorhood, tensors, training
+from . import distributions, hooks, layers, stages, statistics, tensor_members, tensorhood, tensors, training
 from .ops import table
 from .parts import parts_of
 
@@ -145,6 +145,9 @@ def attribute(m: Machine, instance: Instance, name: str) -> Value | None:
         return instance.content if isinstance(instance.content, Dict) else attributes.slots_as_dict(instance)
     if isinstance(instance.content, Dict) and name in instance.content.slots:
         return m.load(instance.content, name)
+    if name in statistics.NAMES:
+        statistics.make(m, instance)
+        return m.load(instance, name)
     if FUSED_WEIGHTS.search(instance.native) and name.startswith(("weight_", "bias_", "in_proj_")):
         return m.load(instance, "weight")
     return None
@@ -306,6 +309,8 @@ def _leaves(m: Machine, module: Instance) -> list[Tensor]:
 def _listing(m: Machine, module: Instance, name: str) -> Value:
     kind = name.removeprefix("named_")
     found: list[Value]
+    for part in list(parts_of(m, module)) if kind == "buffers" else ():
+        statistics.make(m, part)
     if kind == "children":
         found = [
             child for child in contents(module, m.path) if isinstance(child, Instance) and child.is_module
