@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from .gitignore import IgnoreFile
@@ -37,13 +37,15 @@ def discover(paths: Iterable[str], settings: Settings) -> tuple[list[str], dict[
         if not os.path.lexists(given):
             failures[os.path.abspath(given)] = "no such file or folder"
         elif os.path.isdir(path):
-            files.update(_walk(path, settings, failures))
+            files.update(walk(path, settings, failures))
         elif not settings.excludes(path):
             files.add(path)
     return sorted(files), failures
 
 
-def _walk(top: str, settings: Settings, failures: dict[str, str]) -> Iterable[str]:
+def walk(
+    top: str, settings: Settings, failures: dict[str, str], enters: Callable[[str], bool] = bool
+) -> Iterable[str]:
     pending = [(top, _inherited_ignores(top))]
     while pending:
         folder, ignores = pending.pop()
@@ -53,11 +55,15 @@ def _walk(top: str, settings: Settings, failures: dict[str, str]) -> Iterable[st
         except OSError as error:
             failures[folder] = f"cannot be read: {error.strerror}"
             continue
+        if any(entry.name == ".git" for entry in entries):
+            ignores = _excludes(folder)  # The patterns of one repository do not reach into another.
         ignores += _read_ignores(folder)
         # No link is followed: one leads out of the tree, or to something that the walk reaches anyway.
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):
-                passed_over = _is_tool_folder(entry) or settings.excludes(entry.path)
+                passed_over = (
+                    not enters(entry.path) or _is_tool_folder(entry) or settings.excludes(entry.path)
+                )
                 if not (passed_over or _is_ignored(entry.path + os.sep, ignores)):
                     pending.append((entry.path, ignores))
             elif _is_source(entry) and not (
@@ -85,18 +91,22 @@ def _inherited_ignores(top: str) -> Ignores:
     for folder in folders_upward(top):
         above.append(folder)
         if os.path.exists(os.path.join(folder, ".git")):
-            for parent in reversed(above[1:]):
-                found = _read_ignores(parent)
-                if not _is_ignored(top + os.sep, found):
+            for found in (_excludes(folder), *map(_read_ignores, reversed(above[1:]))):
+                if folder != top and not _is_ignored(top + os.sep, found):
                     ignores += found
             break
     return ignores
 
 
-def _read_ignores(folder: str) -> Ignores:
-    path = os.path.join(folder, ".gitignore")
-    if os.path.isfile(path):
-        with suppress(OSError), open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+def _excludes(repository: str) -> Ignores:
+    return _read_ignores(repository, os.path.join(".git", "info", "exclude"))
+
+
+def _read_ignores(folder: str, name: str = ".gitignore") -> Ignores:
+    path = os.path.join(folder, name)
+    # Git follows no link to a .gitignore.
+    if os.path.isfile(path) and not (name == ".gitignore" and os.path.islink(path)):
+        with suppress(OSError), open(path, "rb") as file:
             return (IgnoreFile(folder, file.read()),)
     return ()
 

@@ -8,16 +8,16 @@ from ...engine.machine import Machine
 from ...record.graph import Handle, NetworkCall, tensors_in
 from ...record.values import NONE, Args, Const, Instance, Value, constant, options_of
 from . import (
+    statistics,
     tensor_members,
     tensorhood,
     tensors,
     writes,
 )
-from .ops.schema import Layer, Op, Saved
+from .ops.schema import Layer
 
 # On the CPU these save no weights unless an input needs a gradient.
 FUSED_CELLS = {"GRUCell", "LSTMCell"}
-CLASS_WEIGHTS = ("weight", "pos_weight")
 
 
 def initialise(m: Machine, instance: Instance, row: Layer, args: Args, site: ast.AST) -> None:
@@ -48,13 +48,6 @@ def _setting(module: Instance, name: str, default: object) -> object:
     return constant(options[-1][1], "?") if options else default
 
 
-def _with_class_weights(m: Machine, loss: Instance, op: Op, bound: tensors.Bound) -> Op:
-    """A loss keeps the very tensors that it was made with, and saves them."""
-    held = {name: value for name in CLASS_WEIGHTS if (value := m.load(loss, name))}
-    bound.update(held)
-    return op._replace(saves=(*op.saves, *map(Saved, held)), constants=(*op.constants, *held))
-
-
 def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST) -> Value:
     op = row.forward
     bound = tensors.bind(op, args)
@@ -66,8 +59,9 @@ def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST)
                 value.tensor.dtype = None  # It must be that of the weights.
     for name in row.weights:
         bound[name] = m.merge(m.live(module.slots.get(name, [(0, NONE)])))
-    if "weight" in row.init:
-        op = _with_class_weights(m, module, op, bound)
+    for name in row.buffers:
+        if name in module.slots:
+            bound[name] = m.merge(m.live(module.slots[name]))
     if row.weights and isinstance(site, ast.Call) and not module.cls:
         m.record.network_calls.append(NetworkCall(module, site, m.run, m.time))
     training_mode = _setting(module, "training", True) is not False
@@ -75,8 +69,7 @@ def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST)
         default = 0.5 if "p" in row.init else 0.1 if "Transformer" in module.native else 0
         rate = _setting(module, "p" if "p" in row.init else "dropout", 1 if "lower" in row.init else default)
         op = op._replace(draws=training_mode and rate != 0)
-    tracks = _setting(module, "track_running_stats", not module.native.startswith("InstanceNorm"))
-    if row.statistics and training_mode and tracks:
+    if row.statistics and training_mode and statistics.are_tracked(module):
         m.effect("statistics", module)
     if _setting(module, "max_norm", None) is not None:
         for guard, weight in m.tensors_in(bound["weight"]):
@@ -84,7 +77,9 @@ def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST)
     if row.inplace and (flag := m.load(module, "inplace")):
         return tensor_members.flagged(m, op, row.inplace, bound, flag, site, module.flag_argument)
     result = tensors.apply(m, op, bound, site)
-    if module.native in FUSED_CELLS:
+    if row.statistics:
+        statistics.note_forward(m, module, result)
+    elif module.native in FUSED_CELLS:
         for _, output in tensors_in(result):
             if (node := output.tensor.node) and all(edge.node.leaf for edge in node.edges):
                 node.saves = [save._replace(on_every_device=save.what != "weights") for save in node.saves]
