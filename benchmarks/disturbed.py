@@ -10,6 +10,7 @@ result. The exit status is 1 if any is wrong or crashes. The results do not depe
 from __future__ import annotations
 
 import argparse
+import logging
 import multiprocessing
 import sys
 from collections import Counter
@@ -50,6 +51,7 @@ def main() -> int:
         "--dump", type=Path, metavar="DIR", help="write each wrong, crashed or undecided case, with its diff"
     )
     options = parser.parse_args()
+    logging.disable(logging.INFO)  # Lightning prints a page for each fixture that it trains.
     names = list(dict.fromkeys(options.only or DISTURBANCES))
     tally: Counter[tuple[str, str]] = Counter()
     failed = False
