@@ -60,6 +60,8 @@ class Record:
     # The hooks that were put on modules, and the tensors as forward hooks were handed them.
     hooks: list[Instance] = field(default_factory=list)
     watched: set[Handle] = field(default_factory=set)
+    # The results of ops such as `reshape` and `to`, which are taken for views although they can copy.
+    maybe_views: set[Handle] = field(default_factory=set)
     gaps: list[Gap] = field(default_factory=list)
     # The gap of each decision, in the order of their bits in a path.
     tests: list[Gap] = field(default_factory=list)

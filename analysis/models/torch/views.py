@@ -60,18 +60,12 @@ def of(m: Machine, op: Op, source: Value, bound: tensors.Bound, site: ast.AST) -
     may_be_view = is_scattered and op.name == "reshape" and _may_stay_view(source, op, bound)
     reordered = is_scattered and op.name in COPIES_IF_REORDERED and not may_be_view
     if op.result == "maybe-view" and (converts or reordered or op.draws):
-        m.read(source)
-        node = (
-            tensors.record(m, op, {"input": [(0, source)]}, site)
-            if wanted in (None, "float", "other")
-            else None
-        )
-        copy = m.fresh(node, (node.needs_grad or None) if node else False, alias_of=source)
-        copy.tensor.dtype = wanted or source.tensor.dtype
-        tensorhood.derive(m, copy.tensor, [source.tensor])
+        copy = perhaps_copied(m, op, source, site, wanted)
         copy.rank = source.rank if op.rank == "same" else tensors.rank_of(op, bound, {}) or copy.tensor
         return copy
     view = m.handle(source.tensor, source)
+    if op.result == "maybe-view":
+        m.record.maybe_views.add(view)
     if op.rank != "same":
         view.rank = tensors.rank_of(op, bound, {}) or object()
     if op.name in REORDERS_AXES:
@@ -90,6 +84,17 @@ def of(m: Machine, op: Op, source: Value, bound: tensors.Bound, site: ast.AST) -
         pieces.entries.append((0, part := refusals.protected(m, view, "piece")))
         part.piece = (pieces, position)
     return pieces
+
+
+def perhaps_copied(m: Machine, op: Op, source: Handle, site: ast.AST, dtype: str | None = None) -> Handle:
+    """A write to either of the two spoils no save of the other, but its readers may see it."""
+    m.read(source)
+    is_tracked = dtype in (None, "float", "other")
+    node = tensors.record(m, op, {"input": [(0, source)]}, site) if is_tracked else None
+    copy = m.fresh(node, (node.needs_grad or None) if node else False, alias_of=source)
+    copy.tensor.dtype = dtype or source.tensor.dtype
+    tensorhood.derive(m, copy.tensor, [source.tensor])
+    return copy
 
 
 def _may_stay_view(source: Handle, op: Op, bound: tensors.Bound) -> bool:
