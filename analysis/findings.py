@@ -12,7 +12,7 @@ ClaimKind = Literal[
     "tensor", "unread", "dtype", "gradient", "no-forward", "needless", "fails", "no-other-type"
 ]
 ClaimPlace = Literal["expression", "variable", "write", "flag", "backward"]
-Role = Literal["saved", "written", "backward"]
+Role = Literal["saved", "written", "backward", "used"]
 
 
 @dataclass(frozen=True, order=True)

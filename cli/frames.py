@@ -9,7 +9,12 @@ from ..workspace.paths import display_path
 from ..workspace.reports import Diagnostic, Location
 from .streams import Styled, printable
 
-ROLE_LABELS = {"saved": "saved here", "written": "overwritten here", "backward": "needed by this backward"}
+ROLE_LABELS = {
+    "saved": "saved here",
+    "written": "overwritten here",
+    "backward": "needed by this backward",
+    "used": "used here afterwards",
+}
 _SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 _PATCH_STYLES = (("--- ", "bold"), ("+++ ", "bold"), ("@@", "cyan"), ("-", "red"), ("+", "green"))
 MESSAGE_WIDTH = 100

@@ -14,6 +14,10 @@ def page_path(rule: str) -> str:
     return os.path.join(_FOLDER, rule.replace("-", "_"), "page.md")
 
 
+def has_watch(rule: str) -> bool:
+    return os.path.isfile(os.path.join(_FOLDER, rule.replace("-", "_"), "watch.py"))
+
+
 RULES = tuple(
     sorted(name.replace("_", "-") for name in os.listdir(_FOLDER) if os.path.isfile(page_path(name)))
 )

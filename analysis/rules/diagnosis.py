@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import importlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 
 from ..findings import Finding, Place
 from ..record import wording
@@ -15,6 +17,7 @@ from ..record.passes import leading_to
 from ..record.record import Record
 from ..record.study import Study
 from ..record.values import in_forward
+from . import RULES, has_watch
 
 LOSS_OP = re.compile(r"[lL]oss|cross_entropy|kl_div|log_prob")
 
@@ -27,6 +30,7 @@ class Diagnosis:
         reported = list(self._writes_to_report(notes))
         retains = any(backward.retains for backward in study.passes.real)
         trains = any((study.stale, study.shared, record.discards, record.replicas, retains))
+        trains = trains or any(watch(study) for watch in _watches())
         if reported or trains:
             from ..safety.evidence import RecordEvidence
 
@@ -85,6 +89,12 @@ class Diagnosis:
     def _is_in_loss(self, fault: Fault) -> bool:
         nodes = self.study.passes.nodes(fault.backward)
         return any(LOSS_OP.search(node.op) for node in leading_to(nodes, {fault.node}) if not node.unseen)
+
+
+@cache
+def _watches() -> list[Callable[[Study], object]]:
+    folders = (rule.replace("-", "_") for rule in RULES if has_watch(rule))
+    return [importlib.import_module(f".{folder}.watch", __package__).watch for folder in folders]
 
 
 def _is_in_graph(write: Write) -> bool:

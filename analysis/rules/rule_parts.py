@@ -58,7 +58,9 @@ class Rule:
     # Takes the place of the usual order of proposals for the writes that it names. Gives advice too.
     plan: Callable[[Planner], tuple[Iterable[Proposal], str]] | None = None
     causes: tuple[Cause, ...] = ()
-    # Findings of its own, once the causes have been asked.
+    # Findings of its own, once the causes have been asked. This runs only if the record shows a fault of
+    # training, or if `watch(study)` in some rule's `watch.py` gives something true. That file is loaded for
+    # every run, so it imports only the record.
     find: Callable[[Study, Evidence], Iterable[Finding]] = lambda study, evidence: ()
 
 

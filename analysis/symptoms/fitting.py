@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..findings import Fit
+from ..findings import Finding, Fit
 from ..record.faults import Fault, Freed
 from ..record.graph import Backward, Node, Write
 from ..record.history import between
@@ -82,6 +82,17 @@ def fit_of_refused(clues: Clues, write: Write) -> Fit | None:
     if votes[:1] != [(clues.failing[-1], True)]:
         return None
     return Fit(SAME_BACKWARD + 1, (f"the call at {clues.name(clues.failing[-1])}", *kind), True)
+
+
+def fit_of_use(clues: Clues, finding: Finding) -> Fit | None:
+    """Torch raises where a view is used after the write, and the finding names that place."""
+    used = next((related.place for related in finding.related if related.role == "used"), None)
+    if not (used and clues.message.is_late and clues.message.kind == "split"):
+        return None
+    for source, statement, _ in clues.failing[-1:]:
+        if source.path == used.path and statement.lineno <= used.line <= (statement.end_lineno or 0):
+            return Fit(SAME_STATEMENT + 1, (f"the statement at {clues.name(clues.failing[-1])}",), True)
+    return Fit(1, ("the kind of tensor",))
 
 
 def _backward(clues: Clues, backward: Backward) -> Iterator[Sign]:

@@ -12,7 +12,7 @@ from ..record.study import Study
 from ..symptom import Symptom
 from .candidates import candidates_in
 from .clues import Clues
-from .fitting import fit_of, fit_of_broadcast, fit_of_refused, fit_of_shared
+from .fitting import fit_of, fit_of_broadcast, fit_of_refused, fit_of_shared, fit_of_use
 
 
 def weigh(
@@ -23,7 +23,9 @@ def weigh(
     fits: dict[tuple[Place | None, Place | None], Fit] = {}
     for key, fit in _fits(study, clues) if findings else ():
         fits[key] = max(fit, fits.get(key, fit))
-    weighed = [replace(finding, fit=fits.get(_key(finding))) for finding in findings]
+    weighed = [
+        replace(finding, fit=fits.get(_key(finding)) or fit_of_use(clues, finding)) for finding in findings
+    ]
     return [finding for finding in weighed if _stands(finding, is_steered)], candidates_in(study, clues)
 
 

@@ -45,7 +45,7 @@ _OF_KIND: dict[Kind, Meaning] = {
     "split": Meaning(
         "The code writes in place to an output of `split`, `chunk` or `unbind`, which a `for` over a tensor "
         "also makes, or to the tensor that they came from. Compute a new tensor, or clone the piece first.",
-        WRITES[:3],
+        (*WRITES[:3], "stale-piece"),
     ),
     "hook": Meaning(
         "A layer has a full backward hook, and the code writes in place to its input or its output. The "

@@ -1,0 +1,59 @@
+"""A piece of a split that is used after the whole tensor was written."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from ...findings import Finding
+from ...record import wording
+from ...record.study import Study
+from ...safety import gate
+from ...safety.obligations import Evidence, Proposal, Unmet
+from ..rule_parts import Rule
+from ..writes.write_site import clone_expression
+from .watch import LateUse, watch
+
+ADVICE = "Split after the write if the pieces should see it, and split a clone if they should not."
+UNCLEAR = Unmet("the pieces may have been meant to see the write; if so, split after it")
+
+
+def _find(study: Study, evidence: Evidence) -> Iterator[Finding]:
+    first: dict[tuple[object, object], LateUse] = {}
+    for use in watch(study):
+        first.setdefault((wording.write_place(use.write), use.split.run.node), use)
+    for use in first.values():
+        yield _finding(study, evidence, use)
+
+
+def _finding(study: Study, evidence: Evidence, use: LateUse) -> Finding:
+    split, write, _, user = use
+    here = wording.write_place(write)
+    used = wording.related("used", user.run, user.site)
+    story = (
+        f"{wording.quote(write.run, write.run.node if write.kind == 'indexed' else write.site)} overwrites a "
+        f"tensor that was split at {wording.line(study.record, wording.place(split.run), here)}, so autograd "
+        f"refuses the piece that {wording.line(study.record, used.place, here)} uses afterwards."
+    )
+    related = (wording.related("written", write.run, write.site), used)
+    repairs = gate.judge(_proposals(use), evidence).repairs
+    writer = write.run.frame.source.fingerprint(wording.located(write.run, write.site))
+    key = f"{wording.scope_name(split.run)} splits before {writer}"
+    return Finding(here, RULE.name, "error", story, related, repairs, ADVICE, frozenset({key}))
+
+
+def _proposals(use: LateUse) -> Iterator[Proposal]:
+    split = use.split
+    whole = next((handle for handle in split.lineage() if handle.site), None)
+    # A write through a piece would no longer reach the whole.
+    is_written_through = any(split in write.handle.lineage() for write in split.tensor.storage.memory.writes)
+    site = whole.site if whole and whole.run is split.run and not is_written_through else None
+    if isinstance(site, ast.expr):
+        source = split.run.frame.source
+        summary = f"split a clone of `{source.code(site)}`, so that the pieces keep their old values."
+        # No reader can be asked: what the pieces were meant to hold is the very thing in doubt.
+        owed = UNCLEAR, source.claim("tensor", "expression", site)
+        yield Proposal(summary, clone_expression(source, site).edits, owed)
+
+
+RULE: Rule = Rule("stale-piece", 80, find=_find)
