@@ -261,7 +261,8 @@ def _expression(held: list[Value], name: str, item: str) -> str | None:
     if not sequences:
         if all(handle.tensor.array_like for handle in handles):
             return f"{name}.detach()"
-        parts_detached = f"tuple({item}.detach() for {item} in {name})"
+        # A state from out of sight may be a named tuple, whose fields are read later.
+        parts_detached = f'getattr({name}, "_make", type({name}))({item}.detach() for {item} in {name})'
         return f"{parts_detached} if isinstance({name}, (tuple, list)) else {name}.detach()"
     inner = _expression([v for sequence in sequences for _, v in sequence.entries], item, item + "_item")
     if inner is None or any(handle.tensor.array_like for handle in handles):
