@@ -81,6 +81,11 @@ class TracedFault:
         return self.kind not in ("overwritten", "silent")
 
     @property
+    def is_stale_view(self) -> bool:
+        """torch raised at a use of the view, so `written` holds that use and not the write."""
+        return self.kind == "view" and "its base has been modified" in self.message
+
+    @property
     def on_weights(self) -> bool:
         if self.kind != "overwritten" or self.keyword == "max_norm":
             return False

@@ -34,6 +34,8 @@ def corresponds(finding: Finding, fault: TracedFault, lines: Lines = own_lines) 
         return on("saved", fault.saved)
     if fault.kind == "freed":
         return finding.training_rank is not None and on("backward", fault.backward)
+    if fault.is_stale_view:
+        return on("used", fault.written)
     if fault.kind == "unseen-write":
         return on("backward", fault.backward) and (not fault.saved or on("saved", fault.saved))
     if fault.on_weights and finding.training_rank is not None:
@@ -52,6 +54,9 @@ def merge(narrator: Narrator, faults: Sequence[TracedFault], static: Sequence[Fi
             for known in matches
             if (known.place.path, known.place.line) == (seen.place.path, seen.place.line)
         ]
+        if matches and one.faults[0].is_stale_view:  # Only reading knows the write.
+            merged.update({(known.place, known.rule): known for known in matches})
+            continue
         causes = [
             known
             for known in matches

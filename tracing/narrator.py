@@ -90,6 +90,8 @@ class Narrator:
         fault = faults[0]
         if fault.kind in ("silent", "leaf"):
             return f"{fault.kind}-write"
+        if fault.is_stale_view:
+            return "stale-piece"
         if fault.kind == "freed":
             return (
                 "step-before-backward" if fault.stepped and fault.freed != fault.backward else "stored-graph"
@@ -143,6 +145,8 @@ class Narrator:
             return (
                 f"{saved} saved {_tensor(fault)} for this backward, and a write that was not seen changed it."
             )
+        if fault.is_stale_view:
+            return f"A view is used {at(fault.written)} after a write to its base: {_gist(fault.message)}"
         how = "the augmented assignment" if self._is_augmented(fault) else _write(fault)
         write = f"{how} {at(fault.written)}{self._inside(fault.written, True)}"
         if fault.kind == "leaf":

@@ -251,6 +251,17 @@ def test_a_write_to_a_piece_of_a_split_is_a_finding():
     assert (finding.rule, code_at(finding.place)) == ("augmented-assignment", "left += 1")
 
 
+def test_a_piece_that_is_used_after_a_write_to_its_base_is_not_called_a_write():
+    whole = torch.ones(4, requires_grad=True) * 2
+    with pytest.raises(RuntimeError, match="its base has been modified"), trace() as traced:
+        left, _ = whole.chunk(2)
+        whole += 1
+        left.exp()
+    (finding,) = traced.findings
+    assert (finding.rule, code_at(finding.place)) == ("stale-piece", "left.exp()")
+    assert finding.story.startswith("A view is used")
+
+
 def test_a_write_behind_a_backward_hook_is_laid_to_the_hook():
     layer = nn.Linear(3, 3)
     layer.register_full_backward_hook(lambda *_: None)
