@@ -65,6 +65,7 @@ class _Stages:
         self._total = 0
         # Of the runs that were made only to ask about a repair.
         self.crashes: dict[str, str] = {}
+        self.legacy: list[Finding] = []
 
     def run(self) -> None:
         project = self._project
@@ -77,6 +78,17 @@ class _Stages:
         self._perform([Task("rest", path, self._lines(path), (), path in scripts) for path in paths])
         if project.symptom:
             self._follow(project.symptom)
+        if project.migration:
+            from .legacy_stages import LegacyStages
+
+            legacy = LegacyStages(project, self.done, self._perform_more)
+            legacy.run()
+            self.legacy = legacy.findings()
+            self.crashes |= legacy.crashes
+
+    def _perform_more(self, tasks: list[Task]) -> None:
+        self._total += len(tasks)
+        self._perform(tasks)
 
     def _follow(self, symptom: Symptom) -> None:
         from .symptoms.starts import steered_starts
@@ -145,6 +157,8 @@ def _merge(project: Project, stages: _Stages, notes: bool) -> Analysis:
         if result.crash:
             analysis.crashes[task.path] = result.crash
         for entry, outcome in result.outcomes.items():
+            if entry.is_legacy:
+                continue
             analysis.flows.update((entry, *flow) for flow in outcome.flows)
             analysis.candidates += outcome.candidates
             outcomes[entry] = outcome
@@ -158,9 +172,11 @@ def _merge(project: Project, stages: _Stages, notes: bool) -> Analysis:
     if any(finding.repairs for finding in ours):
         idle = {Entry(task.path): result.may_run for task, result in stages.done if result.may_run}
         ours = confirmed_everywhere(project, ours, outcomes, idle, stages.ask)
-        analysis.crashes |= stages.crashes
+    analysis.crashes |= stages.crashes
     analysis.needless = [finding for finding in ours if finding.rule == "needless-retain-graph"]
     analysis.findings = [finding for finding in ours if notes or finding.severity != "note"]
+    if stages.legacy:
+        analysis.findings = sorted([*analysis.findings, *stages.legacy], key=lambda finding: finding.place)
     faulty = {finding.place for finding in ours if finding.severity != "note"}
     analysis.note_count = sum(place.path in project.texts for place in note_places - faulty)
     analysis.unexamined = _one_for_each_place(u for u in unexamined if u.place.path in project.texts)

@@ -146,6 +146,17 @@ class Enclose(Edit):
     context: str
 
 
+@dataclass(eq=False, repr=False)
+class Reword(Edit):
+    """The expression, keyword argument or simple statement at the span gives way to `parts`.
+
+    A part is new text, or the span of an expression inside, which is kept with the other edits made to it.
+    The text must bring its own brackets.
+    """
+
+    parts: tuple[str | Span, ...]
+
+
 class ImportTorch(Edit):
     """`import torch` goes among the file's first imports. The span is not used."""
 

@@ -30,6 +30,8 @@ class Entry(NamedTuple):
     trains: bool = True
     # It follows the frames of a traceback through calls that reading cannot follow.
     is_steered: bool = False
+    # Only `migrate` runs it, to get to the sites of the legacy rules.
+    is_legacy: bool = False
 
 
 class Routine(NamedTuple):

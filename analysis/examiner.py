@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from . import entries, garbage
 from .claim_sites import Site, claims_of, code_at, code_run_by
 from .entries import Entry, Start
-from .findings import Candidate, Claim, Finding, Place
+from .findings import Candidate, Claim, Finding, Place, Sighting
 from .memory import Question
 from .project import PARSE_ERRORS, Project
 from .scripts import Script, as_script
@@ -41,7 +41,7 @@ class Query(NamedTuple):
 class Task(NamedTuple):
     """The entries of one kind in one file."""
 
-    stage: Literal["script", "training", "rest", "steered"]
+    stage: Literal["script", "training", "rest", "steered", "legacy script", "legacy rest"]
     path: str
     # The lines of this file's functions that earlier stages have dealt with.
     covered: frozenset[int] = frozenset()
@@ -67,6 +67,9 @@ class Outcome(NamedTuple):
     # For a traceback: lines to look at, and whether its frames told the run anything.
     candidates: tuple[Candidate, ...] = ()
     was_steered: bool = False
+    # For `migrate`: what it saw at the sites of the legacy rules, and the functions that it did not finish.
+    sightings: tuple[Sighting, ...] = ()
+    unfinished: frozenset[Site] = frozenset()
 
 
 class Result(NamedTuple):
@@ -148,6 +151,12 @@ class Examiner:
             if line in task.covered and not outcomes[steered].was_steered:
                 del outcomes[steered]  # Another entry has seen the same, with the real arguments.
             return ()
+        if task.stage in ("legacy script", "legacy rest"):
+            for names, line in task.trainers:
+                if (path, line) not in covered:
+                    examine(entry := Entry(path, names, is_legacy=True))
+                    covered.update(outcomes[entry].reached - outcomes[entry].unfinished)
+            return ()
         script = Script(False)
         if task.stage != "training" and not task.was_tried_as_script:
             script = project.remembered(("script", path), Script, lambda: as_script(project, path))
@@ -159,6 +168,8 @@ class Examiner:
         return script.may_run
 
     def _run(self, entry: Entry) -> Outcome:
+        if entry.is_legacy:
+            return self._run_for_legacy_rules(entry)
         # The engine is loaded only once a file gives it something to do.
         from .record.unexamined import unexamined
         from .rules.diagnosis import Diagnosis
@@ -179,6 +190,7 @@ class Examiner:
                 from .symptoms.weighing import weigh
 
                 findings, candidates = weigh(study, findings, self.project.symptom, entry.is_steered)
+            seen = self._sightings(study)
         for claim in claims_of(findings):
             self._claims.setdefault(code_at(self.project, claim), set()).add(claim)
         if not cut_short:
@@ -197,7 +209,27 @@ class Examiner:
             frozenset((*stretch,) for stretch in _summarised(record)),
             candidates,
             "steered" in record.traits,
+            seen,
+            frozenset(record.unfinished if self.project.migration else ()),
         )
+
+    def _run_for_legacy_rules(self, entry: Entry) -> Outcome:
+        """No other rule is asked, so that `migrate` finds the same in-place faults as `apply`."""
+        from .record.study import Study
+
+        record = self._record(entry, False)[0]
+        seen, nothing = self._sightings(Study(record)), frozenset[Any]()
+        reached, unfinished = frozenset(record.entered), frozenset(record.unfinished)
+        return Outcome(
+            (), nothing, nothing, (), reached, nothing, nothing, nothing, (), False, seen, unfinished
+        )
+
+    def _sightings(self, study: Study) -> tuple[Sighting, ...]:
+        if not self.project.migration:
+            return ()
+        from .rules.legacy.sightings import sightings
+
+        return tuple(sightings(study))
 
     def _record(
         self, entry: Entry, quick: bool, watched: Collection[tuple[str, int]] = ()

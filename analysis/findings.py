@@ -111,3 +111,14 @@ class Finding:
             return f"{self.story} {self.advice}".strip()
         best = next((repair for repair in self.repairs if repair.safe), self.repairs[0])
         return f"{self.story} {'Fix' if best.safe else 'Unsafe fix'}: {best.summary}"
+
+
+class Sighting(NamedTuple):
+    """What the text, or one run, says about a site of a legacy rule."""
+
+    rule: str
+    place: Place
+    verdict: Literal["legacy", "fine", "unknown", "unreached"]
+    finding: Finding | None = None
+    # Why a repair would harm this run, or why the run cannot tell.
+    reason: str = ""

@@ -30,6 +30,19 @@ def torch_before(project: Project, release: tuple[int, int], path: str) -> str |
     return None
 
 
+def lowest_torch(project: Project, folder: str) -> tuple[tuple[int, int], str] | None:
+    """The release that is pinned or is the least allowed, with its file, from the nearest folder."""
+    while len(folder) >= len(project.root):
+        for file in project.requirement_files(folder):
+            for first, rest in TORCH.findall(COMMENT.sub("", project.text(file) or "")):
+                for operator, major, minor, _ in BOUND.findall(first.rstrip("\"'") + rest):
+                    if not operator.startswith(("<", "!")):
+                        return (int(major), int(minor)), file
+        if folder == (folder := os.path.dirname(folder)):
+            break
+    return None
+
+
 def _is_before(bounds: str, release: tuple[int, int]) -> bool:
     for operator, major, minor, patch in BOUND.findall(bounds):
         version = int(major), int(minor)

@@ -10,6 +10,7 @@ from hashlib import blake2b
 from typing import Any, TypeVar
 
 from .memory import Memory, Question, Remembered
+from .migration import Migration
 from .modules import ModuleFinder
 from .source import Source
 from .symptom import Symptom
@@ -70,6 +71,8 @@ class Project:
         self.memory = memory or Memory()
         # What a traceback says. A memory serves only one, and the project after an edit inherits it.
         self.symptom: Symptom | None = None
+        # Set for `migrate`, which turns the legacy rules on. It too is inherited.
+        self.migration: Migration | None = None
         self._name_line = name_line
         self._given = dict(texts)
         # Set before any analysis, where a traceback shows a torch whose DDP overwrites saved buffers.
@@ -90,7 +93,7 @@ class Project:
         project = Project(self.root, {**self._given, **changed}, self.read, self._name_line, self.memory)
         project.shows_old_ddp = self.shows_old_ddp
         project._parsed, project._digests, project._needed = self._parsed, self._digests, self._needed
-        project.symptom = self.symptom
+        project.symptom, project.migration = self.symptom, self.migration
         return project
 
     def text(self, path: str) -> str | None:
@@ -153,7 +156,8 @@ class Project:
 
     def remembered(self, key: Hashable, annotation: Any, compute: Callable[[], Value]) -> Value:
         """What `compute` gives, which may depend only on `key` and on what it asks of this project."""
-        known = self.memory.find(name := repr(key), annotation, self._answer)
+        name = repr((key, self.migration[0]) if self.migration else key)
+        known = self.memory.find(name, annotation, self._answer)
         if known is None:
             with self.watching() as questions:
                 value = compute()

@@ -58,6 +58,15 @@ def as_script(project: Project, path: str) -> Script:
     return Script(True) if reach is None else Script(False, tuple(sorted(reach)))
 
 
+def acts(project: Project, path: str) -> bool:
+    """Whether its top level does more than define and register things."""
+    in_package = _is_in_package(project, path)
+    work = (
+        statement for statement in project.parse(path).tree.body if not isinstance(statement, DECLARATIONS)
+    )
+    return any(_acts(statement, in_package) for statement in work)
+
+
 def _outermost_package(project: Project, path: str) -> str | None:
     package = None
     while _is_in_package(project, path) and os.path.dirname(path) != path:

@@ -59,7 +59,7 @@ class Source:
 
     def _span(self, node: ast.AST) -> Span:
         assert (
-            isinstance(node, ast.stmt | ast.expr | ast.arg)
+            isinstance(node, ast.stmt | ast.expr | ast.arg | ast.keyword)
             and node.end_lineno
             and node.end_col_offset is not None
         )

@@ -10,6 +10,7 @@ from .apply import ApplyCommand, apply
 from .check import check
 from .explain import explain
 from .formats import version
+from .migrate import migrate
 from .serve import server
 from .trace import TraceCommand, trace
 
@@ -18,6 +19,7 @@ app = typer.Typer(
 )
 app.command(cls=ApplyCommand)(apply)
 app.command()(check)
+app.command(cls=ApplyCommand)(migrate)
 app.command(cls=TraceCommand)(trace)
 app.command()(explain)
 app.command()(server)

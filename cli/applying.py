@@ -27,6 +27,7 @@ def run_apply(
     override: Callable[[Settings], Settings],
     verbose: bool = False,
     interactive: bool = False,
+    output_format: Format = Format.text,
 ) -> int:
     with guarded(inputs.subject):
         buffer = sys.stdin.buffer.read() if inputs.from_stdin else b""
@@ -49,7 +50,8 @@ def run_apply(
             print_patch(report.changes.values())
         elif not inputs.from_stdin:
             runs.write_changes(report)
-        print_findings(report, Format.text, sys.stderr)
+        is_taken = diff or inputs.from_stdin or output_format is Format.text
+        print_findings(report, output_format, sys.stderr if is_taken else sys.stdout)
         print_repairs(report)
         print_unmatched(report, sys.stderr)
         print_failures(report)

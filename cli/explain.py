@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..analysis.rules import RULES, page_path
+from ..analysis.rules import EVERY_RULE, page_path
 from ..workspace.errors import SettingsError
 from ..workspace.settings import suggest
 from .answers import paragraph, pointer
@@ -26,8 +26,8 @@ LINE_STYLES = {"#": "bold", "+": "green", "-": "red", "```": "dim"}
 
 
 def page(rule: str) -> str:
-    if rule not in RULES:
-        raise SettingsError(f"unknown rule `{rule}`; {suggest(rule, RULES)}")
+    if rule not in EVERY_RULE:
+        raise SettingsError(f"unknown rule `{rule}`; {suggest(rule, EVERY_RULE)}")
     return Path(page_path(rule)).read_text(encoding="utf-8")
 
 
@@ -37,8 +37,8 @@ def summary(rule: str) -> str:
 
 
 def _listing() -> Styled:
-    width = max(map(len, RULES)) + 2
-    for rule in RULES:
+    width = max(map(len, EVERY_RULE)) + 2
+    for rule in EVERY_RULE:
         yield rule.ljust(width), "bold"
         yield summary(rule) + "\n", ""
 
@@ -63,7 +63,7 @@ def explain(
         subject = " ".join(words or ())
         if not words:
             write_styled(_listing(), sys.stdout)
-        elif subject not in RULES and (meaning := _meaning(subject)):
+        elif subject not in EVERY_RULE and (meaning := _meaning(subject)):
             write_text(
                 f"{paragraph(meaning.text)}\n{paragraph(f'{pointer(meaning.rules)} {FIND_IT}')}", sys.stdout
             )

@@ -45,7 +45,7 @@ def plain_command(arguments: list[str]) -> int | None:
 
 
 def main() -> None:
-    if sys.argv[1:2] in (["check"], ["apply"]):
+    if sys.argv[1:2] in (["check"], ["apply"], ["migrate"]):
         garbage.own_process()
     try:
         if (status := plain_command(sys.argv[1:])) is not None:

@@ -89,6 +89,9 @@ def print_apply_summary(report: Report, *, written: bool, unsafe: bool, verbose:
 
 def _remarks(report: Report, verbose: bool) -> list[str]:
     remarks = summary_of(report)
+    if report.migration and report.migration.reason:
+        (major, minor), reason = report.migration[:2]
+        remarks.append(f"Took the code to be for torch {major}.{minor}, as {reason}.")
     if report.hidden_notes:
         remarks.append(f"{_count(report.hidden_notes, 'harmless note')} not shown (--all).")
     if failed := len(report.skipped.keys() | report.crashes.keys()):

@@ -17,6 +17,7 @@ class Layer(IntEnum):
 
     ARGUMENTS = auto()
     EXPRESSION = auto()
+    AROUND = auto()
     DETACH = auto()
     CLONE = auto()
     STATEMENT = auto()

@@ -18,7 +18,7 @@ Node = TypeVar("Node", bound=ast.stmt | ast.expr)
 Located = ast.stmt | ast.expr | ast.pattern | ast.excepthandler
 Position = tuple[int, int]
 
-_CODE = (ast.stmt, ast.expr)
+Code = ast.stmt | ast.expr | ast.keyword
 _LINE_END = re.compile(r"(?:[ \t\f;]|\\\n)*(#[^\n]*)?\n")
 _INDENT = re.compile(r"(?:[ \t]*\f)*([ \t]*)")
 CELL_MARKER = re.compile(r"^[ \t]*#(?: ?%%|.*inplacefix[: ]cell)", re.MULTILINE)
@@ -51,16 +51,16 @@ class SourceText:
         self._line_starts = [0, *accumulate(len(line) + 1 for line in self.lines)]
         self._original = original or self
         self.parents: dict[ast.AST, ast.AST] = {}
-        self._nodes: list[ast.stmt | ast.expr] = []
+        self._nodes: list[Code] = []
         pending: list[ast.AST] = [self.tree]
         for node in pending:
             for child in children(node):
                 self.parents[child] = node
                 pending.append(child)
-                if isinstance(child, _CODE):
+                if isinstance(child, Code):
                     self._nodes.append(child)
         self._last_lines = {node.end_lineno for node in self._nodes}
-        self._starting_at: dict[Position, list[ast.stmt | ast.expr]] = {}
+        self._starting_at: dict[Position, list[Code]] = {}
         self._end_of: dict[ast.AST, tuple[int | None, int | None]] = {}
         for old, new in zip(self._original._nodes, self._nodes, strict=True):
             self._starting_at.setdefault((old.lineno, old.col_offset), []).append(new)
@@ -74,6 +74,14 @@ class SourceText:
         raise EditError(
             f"line {span.line}, column {span.column + 1} holds no {kind.__name__} node of that extent"
         )
+
+    def find_any(self, span: Span) -> Code:
+        """An expression comes before the statement that consists of it."""
+        start, end = self._positions(span)
+        nodes = [node for node in self._starting_at.get(start, ()) if self._end_of[node] == end]
+        if not nodes:
+            raise EditError(f"line {span.line}, column {span.column + 1} holds no node of that extent")
+        return nodes[-1]
 
     def find_neighbours(self, span: Span) -> list[ast.stmt]:
         """The statements of one block that the span covers."""
@@ -100,7 +108,7 @@ class SourceText:
     def _offset(self, line: int, byte_column: int) -> int:
         return self._line_starts[line - 1] + len(self.lines[line - 1].encode()[:byte_column].decode())
 
-    def extent(self, node: ast.stmt | ast.expr) -> Extent:
+    def extent(self, node: Code) -> Extent:
         assert node.end_lineno is not None and node.end_col_offset is not None
         start = self._offset(node.lineno, node.col_offset)
         if decorators := getattr(node, "decorator_list", None):

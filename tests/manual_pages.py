@@ -9,9 +9,10 @@ import shutil
 import tempfile
 
 from fixture_cases import FIXTURES, read_case
-from inplacefix.analysis.rules import RULES, page_path
+from inplacefix.analysis.rules import EVERY_RULE, LEGACY_RULES, RULES, page_path
 from inplacefix.cli.app import app
 from inplacefix.cli.explain import page, summary
+from legacy_cases import LEGACY_FIXTURES, read_legacy_case
 from sample_programs import CHECKOUT
 from typer.testing import CliRunner
 
@@ -23,11 +24,22 @@ a whole program that the tests run: with its `-` lines before the repair, with i
 | Rule | Finds |
 |---|---|
 """
+LEGACY_HEAD = """
+Only `inplacefix migrate` uses the legacy rules.
+
+| Legacy rule | Finds |
+|---|---|
+"""
 
 
 def rule_page(rule):
     """The page, with the rule's `manual` fixture as its example."""
-    case = read_case(FIXTURES / rule / "manual")
+    if rule in LEGACY_RULES:
+        case = read_legacy_case(LEGACY_FIXTURES / rule / "manual")
+    else:
+        case = read_case(FIXTURES / rule / "manual")
+    if not case.after:
+        return page(rule)
     before, after = (program["main.py"].splitlines(keepends=True) for program in (case.before, case.after))
     example = "".join(list(difflib.unified_diff(before, after, n=len(before)))[3:])
     example = re.sub(r"^ $", "", example, flags=re.M)
@@ -36,8 +48,11 @@ def rule_page(rule):
 
 
 def rules_reference():
-    table = "".join(f"| [`{rule}`](#{rule}) | {summary(rule)} |\n" for rule in RULES)
-    return RULES_HEAD + table + "".join("\n" + re.sub(r"(?m)^#", "##", rule_page(rule)) for rule in RULES)
+    def table(rules):
+        return "".join(f"| [`{rule}`](#{rule}) | {summary(rule)} |\n" for rule in rules)
+
+    pages = "".join("\n" + re.sub(r"(?m)^#", "##", rule_page(rule)) for rule in EVERY_RULE)
+    return RULES_HEAD + table(RULES) + LEGACY_HEAD + table(LEGACY_RULES) + pages
 
 
 @contextlib.contextmanager
@@ -66,7 +81,7 @@ def migration_guide():
 
 
 if __name__ == "__main__":
-    pages = {page_path(rule): rule_page(rule) for rule in RULES}
+    pages = {page_path(rule): rule_page(rule) for rule in EVERY_RULE}
     pages |= {"docs/rules.md": rules_reference(), "docs/migrating.md": migration_guide()}
     for name, text in pages.items():
         (CHECKOUT / name).write_text(text, encoding="utf-8")

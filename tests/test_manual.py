@@ -5,13 +5,16 @@ import re
 import pytest
 from fixture_cases import INPLACE_ERROR, read_program
 from fixture_runs import run_program
-from inplacefix.analysis.rules import RULES
+from inplacefix.analysis.rules import EVERY_RULE, LEGACY_RULES, RULES
+from inplacefix.analysis.rules.legacy.parts import legacy_rules
 from inplacefix.analysis.rules.rule_parts import all_rules
 from manual_pages import migration_guide, rule_page, rules_reference
 from sample_programs import CHECKOUT, code_blocks, lay_out
 
 OUT_OF_DATE = "out of date: run `python tests/manual_pages.py` and review the change"
 SECTIONS = ["What happens", "Why torch objects", "Before and after", "When the fix is safe"]
+LEGACY_SECTIONS = ["What changed", "Before and after", "When the fix is safe"]
+NOTICE_SECTIONS = ["What changed", "What to do"]
 FIVE_REWRITES = (
     "augmented-assignment",
     "indexed-write",
@@ -22,19 +25,20 @@ FIVE_REWRITES = (
 GUIDE = (CHECKOUT / "docs" / "migrating.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", EVERY_RULE)
 def test_explain_prints_a_page_whose_example_is_a_fixture(cli, rule):
     ran = cli("explain", rule)
     assert (ran.status, ran.errors) == (0, "")
     assert ran.text == rule_page(rule), OUT_OF_DATE
-    assert re.findall(r"(?m)^#+ (.*)", ran.text) == [rule, *SECTIONS]
+    sections = SECTIONS if rule in RULES else LEGACY_SECTIONS if "```diff" in ran.text else NOTICE_SECTIONS
+    assert re.findall(r"(?m)^#+ (.*)", ran.text) == [rule, *sections]
 
 
 def test_explain_without_a_rule_lists_them(cli):
     ran = cli("explain")
     rows = [line.split(maxsplit=1) for line in ran.text.splitlines()]
     assert ran.status == 0
-    assert [rule for rule, _ in rows] == list(RULES)
+    assert [rule for rule, _ in rows] == list(EVERY_RULE)
     assert all(summary.endswith(".") for _, summary in rows)
 
 
@@ -56,6 +60,7 @@ def test_an_unknown_rule_is_refused_with_the_nearest(cli, given, hint):
 def test_the_reference_is_made_of_the_pages():
     assert (CHECKOUT / "docs" / "rules.md").read_text(encoding="utf-8") == rules_reference(), OUT_OF_DATE
     assert {rule.name for rule in all_rules()} == set(RULES)
+    assert [rule.name for rule in legacy_rules()] == list(LEGACY_RULES)
 
 
 def test_the_example_raises_before_apply_and_learns_after(cli, folder):

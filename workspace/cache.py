@@ -38,7 +38,8 @@ def cached(workspace: Workspace, given: Sequence[str]) -> Iterator[None]:
     if folder is None or (tool := _tool_digest()) is None:
         yield
         return
-    subject = ascii((sys.version, workspace.root, sorted(given), workspace.settings.notes))
+    settings = workspace.settings
+    subject = ascii((sys.version, workspace.root, sorted(given), settings.notes, settings.migrate))
     path = os.path.join(folder, blake2b(subject.encode(), digest_size=16).hexdigest() + ".results")
     seal = blake2b(tool + subject.encode(), digest_size=32).digest()
     workspace.memory = memory = _read(path, seal) or Memory()

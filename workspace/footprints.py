@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ..analysis.edits import Edit, ImportTorch, Relocate
 from ..analysis.findings import Finding, Repair
 from ..analysis.project import Project
+from ..analysis.rules import LEGACY_RULES
 from ..analysis.source import Definition, Source
 
 Plan = tuple[Finding, Repair]
@@ -42,6 +43,11 @@ def independent(project: Project, plans: Iterable[Plan]) -> list[Plan]:
 
 def _footprint(project: Project, finding: Finding, made: Repair) -> Footprint:
     """The repair of a write owns its lines and its saves. That of a training loop owns whole functions."""
+    if finding.rule in LEGACY_RULES:
+        # Edits of one line nest, so only those of the very same code wait for one another.
+        return Footprint(
+            {(edit.path, edit.span) for edit in made.edits if not isinstance(edit, ImportTorch)}, set()
+        )
     edited = {(edit.path, line) for edit in made.edits for line in _lines(edit)}
     if finding.training_rank is None:
         saves = {related.place for related in finding.related if related.role == "saved"}

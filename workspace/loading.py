@@ -48,6 +48,10 @@ class Workspace:
     def project(self) -> Project:
         texts = {path: source.text for path, source in self.sources.items()}
         project = Project(self.root, texts, self._read, self._name_line, self.memory)
+        if self.settings.migrate:
+            from ..analysis.era import migration_of
+
+            project.migration = migration_of(project, self.settings.from_torch)
         if self.error:
             from .tracebacks.locating import symptom_of
 

@@ -10,6 +10,7 @@ from ..analysis.analyse import Analysis, analyse
 from ..analysis.edits import Edit
 from ..analysis.findings import Finding, Repair
 from ..analysis.project import Project
+from ..analysis.rules import LEGACY_RULES
 from .credits import Kept, credit, line_of
 from .footprints import Plan, independent
 
@@ -126,6 +127,8 @@ class _Loop:
         for allowed in [True, False] if unsafe else [True]:
             best = ((f, next((r for r in self._untried(f) if r.safe == allowed), None)) for f in findings)
             if plans := [(finding, made) for finding, made in best if made]:
+                # A program gets to its backward only once its legacy code is repaired.
+                plans = [plan for plan in plans if plan[0].rule in LEGACY_RULES] or plans
                 if self.tried_alone and (
                     alone := [p for p in plans if self._identity(p[0]) in self.tried_alone]
                 ):
@@ -177,6 +180,11 @@ class _Loop:
     def _does_no_harm(self, plans: list[Plan], analysis: Analysis) -> bool:
         """No fault is new, and the same weights learn."""
         added = _faults(analysis.findings) - _faults(self.analysis.findings)
+        if plans[0][0].rule in LEGACY_RULES:
+            # The program now gets further, where more legacy code may show. A flow is named by its text.
+            learning = {flow[:2] for flow in self.analysis.flows} <= {flow[:2] for flow in analysis.flows}
+            keeps = learning or not all(made.keeps_losses for _, made in plans)
+            return keeps and all(fault.split()[0] in ("note", *LEGACY_RULES) for fault in added)
         if not all(fault.startswith("note ") for fault in added):
             return False
         old, new = self.analysis.flows, analysis.flows

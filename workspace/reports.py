@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from ..analysis.findings import Role, Severity
+from ..analysis.migration import Migration
 
 
 class Location(NamedTuple):
@@ -101,6 +102,7 @@ class Report:
     changes: dict[str, Change] = field(default_factory=dict)
     unexamined: list[Unexamined] = field(default_factory=list)
     traceback: Answer | None = None
+    migration: Migration | None = None
 
     def linked_paths(self, path: str) -> set[str]:
         """The files that must change together with `path`, since repairs span them."""

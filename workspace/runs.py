@@ -91,6 +91,7 @@ def admits(workspace: Workspace, finding: Finding, project: Project, too_deep: d
 def report_outcome(workspace: Workspace, outcome: Outcome) -> Report:
     """Carry the repair loop's texts into the files' bytes. A file that fails stays as it is."""
     report = _start_report(workspace, outcome.left)
+    report.migration = outcome.project.migration
     for finding, repair in outcome.repaired:
         paths = frozenset(edit.path for edit in repair.edits)
         report.repaired.append(Repaired(workspace.locate(finding.place), finding.rule, repair.summary, paths))

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from ..analysis.rules import RULES
+from ..analysis.rules import EVERY_RULE
 from .errors import SettingsError
 from .paths import display_path, folders_upward
 
 _STRINGS = "a list of strings"
+_TEXT = "a string"
 _SWITCH = "true or false"
 _COUNT = "a whole number from 1"
 # Each worker needs memory of its own.
@@ -26,6 +28,7 @@ _KEYS = {
     "unsafe-fixes": _SWITCH,
     "jobs": _COUNT,
     "cache": _SWITCH,
+    "from-torch": _TEXT,
 }
 
 
@@ -50,7 +53,7 @@ class Exclusion(NamedTuple):
 
 @dataclass(frozen=True)
 class Settings:
-    select: frozenset[str] = frozenset(RULES)
+    select: frozenset[str] = frozenset(EVERY_RULE)
     ignore: frozenset[str] = frozenset()
     exclude: tuple[Exclusion, ...] = ()
     notes: bool = False
@@ -59,6 +62,9 @@ class Settings:
     jobs: int | None = None
     # Whether a command keeps results on disk.
     cache: bool = True
+    # Whether the legacy rules are on, and the torch that the user says the code was written for.
+    migrate: bool = False
+    from_torch: tuple[int, int] | None = None
 
     @property
     def workers(self) -> int:
@@ -115,13 +121,19 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"did you mean `{nearest[0]}`?" if nearest else f"the choices are {', '.join(names)}"
 
 
+def release(version: str, origin: str) -> tuple[int, int]:
+    if not (numbers := re.fullmatch(r"(\d{1,3})\.(\d{1,3})(?:\.\w+)*(?:\+\w+)?", version.strip())):
+        raise SettingsError(f"{origin}: `{version}` is not a version such as 1.4")
+    return int(numbers[1]), int(numbers[2])
+
+
 def _rules(values: Iterable[str], origin: str) -> frozenset[str]:
     names = [name.strip() for value in values for name in value.split(",") if name.strip()]
     if not names:
         raise SettingsError(f"{origin}: no rule is named")
     for name in names:
-        if name not in RULES:
-            raise SettingsError(f"{origin}: unknown rule `{name}`; {suggest(name, RULES)}")
+        if name not in EVERY_RULE:
+            raise SettingsError(f"{origin}: unknown rule `{name}`; {suggest(name, EVERY_RULE)}")
     return frozenset(names)
 
 
@@ -156,17 +168,20 @@ def _from_table(table: Any, path: str) -> Settings:
         if _kind(value) != _KEYS[key]:
             raise SettingsError(f"{origin}: `{key}` must be {_KEYS[key]}")
     return Settings(
-        select=_rules(table.get("select", RULES), f"{origin} select"),
+        select=_rules(table.get("select", EVERY_RULE), f"{origin} select"),
         ignore=_rules(table["ignore"], f"{origin} ignore") if table.get("ignore") else frozenset(),
         exclude=tuple(Exclusion(os.path.dirname(path), glob) for glob in table.get("exclude", ())),
         notes=table.get("all", False),
         unsafe=table.get("unsafe-fixes", False),
         jobs=table.get("jobs"),
         cache=table.get("cache", True),
+        from_torch=release(table["from-torch"], f"{origin} from-torch") if "from-torch" in table else None,
     )
 
 
 def _kind(value: object) -> str | None:
+    if isinstance(value, str):
+        return _TEXT
     if isinstance(value, bool):
         return _SWITCH
     if isinstance(value, int) and value > 0:

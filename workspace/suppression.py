@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from ..analysis.rules import RULES
+from ..analysis.rules import EVERY_RULE
 from .tokens import scan
 
 _COMMENT = r"#\s*inplacefix:\s*ignore(?:\s*\[([^\]]*)\]|(?![\w-]|\s*\[))"
@@ -25,7 +25,7 @@ def _silenced_rules(text: str) -> dict[int, set[str]]:
     for kind, match in scan(text + "\n"):
         if kind == "comment":
             for comment in re.finditer(_COMMENT, match[0]):
-                rules.update(RULES if comment[1] is None else re.split(r"[\s,]+", comment[1]))
+                rules.update(EVERY_RULE if comment[1] is None else re.split(r"[\s,]+", comment[1]))
         elif kind == "newline":
             next_line = first_line + text.count("\n", start, match.start()) + 1
             if rules:

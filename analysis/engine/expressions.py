@@ -8,6 +8,7 @@ from typing import Any
 
 from ..record import paths
 from ..record.graph import Handle, Site
+from ..record.record import Seen
 from ..record.values import (
     NONE,
     Args,
@@ -51,10 +52,13 @@ def evaluate(m: Machine, node: ast.expr) -> Value:
         handler = HANDLERS.get(type(node))
         value = handler(m, node) if handler else m.unknown()
     if type(value) is Handle:
-        return m.handle(value.tensor, value, node)
-    if type(value) is Choice:
-        return at_site(m, value, node)
-    m.record.not_tensors.add(node)
+        value = m.handle(value.tensor, value, node)
+    elif type(value) is Choice:
+        value = at_site(m, value, node)
+    else:
+        m.record.not_tensors.add(node)
+    if m.keeps_values:
+        m.record.values.setdefault(node, []).append(Seen(value, m.run, m.time, m.path))
     return value
 
 

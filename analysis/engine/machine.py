@@ -68,6 +68,7 @@ class Machine:
         self.project = record.project
         self.outside = outside
         self.budget: float = budget
+        self.keeps_values = self.project.migration is not None
         # See allowance.py.
         self.quick = False
         self.cut_short: set[Value] = set()

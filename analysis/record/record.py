@@ -11,7 +11,7 @@ from ..source import Source
 from . import paths
 from .gaps import Gap
 from .graph import Access, Backward, Discard, Effect, Handle, NetworkCall, Step, Tensor, Write
-from .values import Const, Instance, Run
+from .values import Const, Instance, Run, Value
 
 Trait = Literal["uses-devices", "keeps-zero-gradients", "replays-forward", "steered"]
 
@@ -26,6 +26,15 @@ class Replica(NamedTuple):
     path: int
     # A framework wraps it, and only if several processes are started.
     by_framework: bool
+
+
+class Seen(NamedTuple):
+    """What an expression gave, one time."""
+
+    value: Value
+    run: Run
+    time: int
+    path: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +74,8 @@ class Record:
     tests: list[Gap] = field(default_factory=list)
     # Where a write or a detach names a variable, as if it had set that variable anew.
     rebindings: list[Access] = field(default_factory=list)
+    # Only under `migrate`: what each expression gave, each time.
+    values: dict[ast.AST, list[Seen]] = field(default_factory=dict)
     # Expressions that were at some time no tensor, and `+=` statements that extended a container.
     not_tensors: set[ast.AST] = field(default_factory=set)
     # Augmented assignments that at some time had a target of which nothing is known.

@@ -1,6 +1,7 @@
 """One folder a rule: `rule.py` finds it and proposes repairs, and `page.md` is its page of the manual.
 
 `writes/` and `graphs/` hold what the rules for tensors, and those for training loops, have in common.
+`legacy/` holds the rules of `migrate`, again one folder each.
 """
 
 from __future__ import annotations
@@ -8,12 +9,20 @@ from __future__ import annotations
 import os
 
 _FOLDER = os.path.dirname(__file__)
+_LEGACY_FOLDER = os.path.join(_FOLDER, "legacy")
+
+
+def _rules_in(folder: str) -> tuple[str, ...]:
+    names = (name for name in os.listdir(folder) if os.path.isfile(os.path.join(folder, name, "page.md")))
+    return tuple(sorted(name.replace("_", "-") for name in names))
+
+
+RULES = _rules_in(_FOLDER)
+LEGACY_RULES = _rules_in(_LEGACY_FOLDER)
+EVERY_RULE = (*RULES, *LEGACY_RULES)
 
 
 def page_path(rule: str) -> str:
-    return os.path.join(_FOLDER, rule.replace("-", "_"), "page.md")
-
-
-RULES = tuple(
-    sorted(name.replace("_", "-") for name in os.listdir(_FOLDER) if os.path.isfile(page_path(name)))
-)
+    return os.path.join(
+        _LEGACY_FOLDER if rule in LEGACY_RULES else _FOLDER, rule.replace("-", "_"), "page.md"
+    )

@@ -18,6 +18,7 @@ from ..edits import (
     ReassignDetach,
     Rebind,
     Relocate,
+    Reword,
     Where,
 )
 from ..findings import Claim, Repair
@@ -32,6 +33,7 @@ OWED: dict[type[Edit], set[str]] = {
     Detach: {"tensor", "gradient", "settings"},
     ReassignDetach: {"gradient"},
     Relocate: {"settings"},
+    Reword: {"legacy"},
 }
 MOST_SAFE = 4
 MOST_UNSAFE = 2
@@ -77,6 +79,13 @@ def reconsider(repair: Repair, objections: Mapping[Claim, Objection]) -> Repair 
     if objection and not repair.safe:
         return replace(repair, awaits_run=False)
     return _held_back(repair, objection) if objection else repair
+
+
+def doubted(repair: Repair, objection: Objection) -> Repair | None:
+    """With what another run of the same legacy code objects to."""
+    if objection.is_seen:
+        return None
+    return _held_back(repair, objection) if repair.safe else repair
 
 
 def borne_out(repair: Repair) -> Repair:

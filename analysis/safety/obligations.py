@@ -38,6 +38,13 @@ class Evidence(Protocol):
     def objection(self, claim: Claim) -> Objection | None: ...
 
 
+class NoRun:
+    """The evidence of the text alone, which meets no claim."""
+
+    def objection(self, claim: Claim) -> Objection:
+        return Objection("no run shows what the value is")
+
+
 @dataclass(eq=False, repr=False)
 class Unmet(Obligation):
     """What the rule itself knows to be a guess at intent, or a cost."""

@@ -1,0 +1,53 @@
+"""Works out which torch a project was written for, from its pins and from the API that it uses."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from .migration import LAST_OLD_TORCH, Migration, Release
+from .pins import lowest_torch
+from .project import Project
+
+# The first release that had each, newest first. Nothing that `migrate` itself writes may be listed.
+NEWER_API: tuple[tuple[Release, str], ...] = (
+    ((2, 0), r"torch\.compile\b|torch\.func\b|torch\.set_default_device|F\.scaled_dot_product_attention"),
+    ((2, 0), r"torch\.amp\.|import lightning\b|from lightning\b|torch\.distributed\.fsdp"),
+    ((1, 12), r"\bforeach ?= ?(?:True|False)|backends\.mps"),
+    ((1, 10), r"torch\.autocast|torch\.concat\(|\blabel_smoothing ?= ?0"),
+    ((1, 9), r"\binference_mode\b|\btake_along_dim\(|nn\.HuberLoss|(?:F|functional)\.huber_loss|nn\.Mish\b"),
+    ((1, 8), r"torch\.(?:linalg|special|fx)\.|torch\.nan_to_num|nn\.Lazy\w+|torch\.[hv]stack\("),
+    ((1, 7), r"set_to_none ?= ?True|torch\.(?:maximum|minimum|amax|amin|clip)\(|nn\.SiLU|F\.silu\("),
+    ((1, 6), r"cuda\.amp\b|optim\.swa_utils"),
+)
+# Only code from before torch 0.4 has a reason for these.
+OLDER_API = re.compile(r"\bVariable\(|\bvolatile ?=")
+GYMNASIUM = re.compile(r"^[ \t]*(?:import|from) gymnasium\b", re.M)
+# Gymnasium came out in October 2022.
+TORCH_OF_GYMNASIUM: Release = (1, 13)
+COMMENT = re.compile(r"(?m)(?:^|\s)#.*")
+
+
+def migration_of(project: Project, from_torch: Release | None = None) -> Migration:
+    if from_torch:
+        return Migration(from_torch, "--from-torch says")
+    texts = dict(sorted(project.texts.items()))
+    signs = []
+    for folder in dict.fromkeys(map(os.path.dirname, texts)):
+        if pinned := lowest_torch(project, folder):
+            signs.append(Migration(pinned[0], f"{os.path.basename(pinned[1])} says"))
+    newer = _newest_api(texts)
+    if not (signs or newer or any(map(OLDER_API.search, texts.values()))):
+        users = (path for path, text in texts.items() if "gymnasium" in text and GYMNASIUM.search(text))
+        if user := next(users, None):
+            return Migration(TORCH_OF_GYMNASIUM, f"the use of gymnasium in {os.path.basename(user)} suggests")
+    return max([*signs, *filter(None, [newer])], default=Migration(LAST_OLD_TORCH))
+
+
+def _newest_api(texts: dict[str, str]) -> Migration | None:
+    users = {path: text for path, text in texts.items() if "torch" in text or "lightning" in text}
+    for release, pattern in NEWER_API:
+        for path, text in users.items():
+            if re.search(pattern, text) and (found := re.search(pattern, COMMENT.sub("", text))):
+                return Migration(release, f"`{found[0].rstrip('(.')}` in {os.path.basename(path)} shows")
+    return None

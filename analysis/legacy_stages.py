@@ -1,0 +1,150 @@
+"""The part of an analysis that only `migrate` has: more entries, and one verdict on each legacy site."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from .claim_sites import Site
+from .entries import Entry, Start, routines
+from .examiner import Outcome, Result, Task
+from .findings import Finding, Place, Sighting
+from .project import PARSE_ERRORS, Project
+from .rules.legacy import sightings
+from .safety import gate
+from .safety.obligations import Objection
+from .scripts import acts, imports_text
+
+SCRIPT: Start = ((), 0)
+
+
+class Reading(NamedTuple):
+    """What the text of one file shows."""
+
+    sightings: tuple[Sighting, ...] = ()
+    # The functions that hold a site, and whether any site lies outside them.
+    holders: tuple[Start, ...] = ()
+    has_site_at_top: bool = False
+
+
+class LegacyStages:
+    def __init__(
+        self, project: Project, done: list[tuple[Task, Result]], perform: Callable[[list[Task]], None]
+    ) -> None:
+        self._project, self._done, self._perform = project, done, perform
+        self._readings: dict[str, Reading] = {}
+        self.crashes: dict[str, str] = {}
+
+    def run(self) -> None:
+        """Scripts come first, since they give a function its real arguments."""
+        project = self._project
+        for path in sorted(project.texts):
+            try:
+                self._readings[path] = project.remembered(
+                    ("legacy", path), Reading, partial(self._read, path)
+                )
+            except Exception:
+                self.crashes[path] = traceback.format_exc()
+        with_sites = {
+            project.texts[p] for p, one in self._readings.items() if one.holders or one.has_site_at_top
+        }
+        if not with_sites:
+            return
+        ran = {entry.path for entry, _ in self._outcomes() if not entry.names}
+        scripts = [
+            path
+            for path, reading in self._readings.items()
+            if path not in ran and (reading.has_site_at_top or self._leads_to(path, with_sites))
+        ]
+        self._perform([Task("legacy script", path, trainers=(SCRIPT,)) for path in scripts])
+        finished: dict[str, set[int]] = {}
+        for _, outcome in self._outcomes():
+            for path, line in outcome.reached - outcome.unfinished:
+                finished.setdefault(path, set()).add(line)
+        self._perform(
+            [
+                Task("legacy rest", path, frozenset(finished.get(path, ())), reading.holders)
+                for path, reading in self._readings.items()
+                if reading.holders
+            ]
+        )
+
+    def _leads_to(self, path: str, with_sites: set[str]) -> bool:
+        project = self._project
+        if not imports_text(project, path, with_sites.__contains__):
+            return False
+        return project.remembered(
+            ("acts", path), bool, lambda: bool(project.source(path)) and acts(project, path)
+        )
+
+    def _read(self, path: str) -> Reading:
+        project = self._project
+        if not sightings.rules_for(project, project.texts[path]):
+            return Reading()
+        try:
+            source = project.parse(path)
+        except PARSE_ERRORS:
+            return Reading()
+        lines = {site.lineno for _, site in sightings.sites_in(project, source)}
+        holders = []
+        for routine in routines(source) if lines else ():
+            if own := {
+                line for line in lines if routine.node.lineno <= line <= (routine.node.end_lineno or 0)
+            }:
+                holders.append(routine.start)
+                lines -= own
+        return Reading(tuple(sightings.read(project, source)), tuple(holders), bool(lines))
+
+    def _outcomes(self) -> Iterator[tuple[Entry, Outcome]]:
+        return (pair for _, result in self._done for pair in result.outcomes.items())
+
+    def findings(self) -> list[Finding]:
+        by_site: dict[tuple[Place, str], list[Sighting]] = {}
+        for reading in self._readings.values():
+            for one in reading.sightings:
+                by_site.setdefault((one.place, one.rule), []).append(one)
+        callers: dict[Site, int] = {}
+        for _, outcome in self._outcomes():
+            for site in outcome.reached - outcome.unfinished:
+                callers[site] = callers.get(site, 0) + 1
+        for entry, outcome in self._outcomes():
+            for one in outcome.sightings:
+                is_about_stand_ins = one.verdict == "unknown" and self._has_real_caller(entry, callers)
+                if (one.place, one.rule) in by_site and not is_about_stand_ins:
+                    by_site[one.place, one.rule].append(one)
+        return [finding for seen in by_site.values() if (finding := merged(self._project, seen))]
+
+    def _has_real_caller(self, entry: Entry, callers: dict[Site, int]) -> bool:
+        """An entry's arguments are made up, so it cannot cast doubt on a run that gave the real ones."""
+        holders = self._readings.get(entry.path, Reading()).holders
+        return any(names == entry.names and callers.get((entry.path, line), 0) > 1 for names, line in holders)
+
+
+def merged(project: Project, seen: list[Sighting]) -> Finding | None:
+    """A repair stands only as far as every run that got to the site bears it."""
+    runs = [one for one in seen if one.verdict != "unreached"] or seen
+    found = [one.finding for one in runs if one.finding and one.verdict == "legacy"]
+    objections = [Objection(one.reason, one.verdict == "fine") for one in runs if one.reason]
+    if not found:
+        if any(one.verdict == "fine" for one in runs):
+            return None
+        found = [one.finding for one in runs if one.finding]
+    if not found:
+        return None
+    # The run that is least sure of its repair speaks for all.
+    best = min(found, key=lambda finding: (None, "unsafe", "safe").index(finding.fix))
+    repairs = best.repairs
+    if repairs and any(repairs[0].edits not in [repair.edits for repair in other.repairs] for other in found):
+        objections.append(Objection("its callers need different repairs", is_seen=True))
+    if any(edit.path not in project.texts for repair in repairs for edit in repair.edits):
+        objections.append(Objection("it is in a file that was not given", is_seen=True))
+    advice = best.advice
+    for objection in objections:
+        if repairs and objection.is_seen:
+            advice = f"Not repaired, since {objection.reason}. {advice}".strip()
+        repairs = tuple(filter(None, (gate.doubted(repair, objection) for repair in repairs)))
+    is_error = any(finding.severity == "error" for finding in found)
+    return replace(best, repairs=repairs, advice=advice, severity="error" if is_error else best.severity)

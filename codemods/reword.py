@@ -1,0 +1,31 @@
+"""Old API gives way to new text, around the expressions that are kept."""
+
+from __future__ import annotations
+
+import ast
+
+from ..analysis.edits import Reword
+from .draft import Draft, Layer
+from .errors import EditError
+from .fragments import comments_in
+
+
+def plan(edit: Reword, draft: Draft) -> None:
+    source = draft.source
+    extent = source.extent(source.find_any(edit.span))
+    parts = [
+        part if isinstance(part, str) else source.extent(source.find(part, ast.expr)) for part in edit.parts
+    ]
+
+    def rewrite(old: str) -> str:
+        pieces = (
+            part if isinstance(part, str) else old if part == extent else draft.read(part, Layer.SURROUND)
+            for part in parts
+        )
+        new = "".join(pieces)
+        if len(comments_in(new)) < len(comments_in(old)):
+            raise EditError(f"rewording line {edit.span.line} would lose a comment")
+        return new
+
+    # An edit that keeps the whole expression goes around whatever else is done to it.
+    draft.rewrite(extent, Layer.AROUND if extent in parts else Layer.EXPRESSION, rewrite)
