@@ -48,6 +48,10 @@ def run_entry(
     budget += BUDGET_PER_LINE * sum((node.end_lineno or 0) - node.lineno + 1 for node in own)
     m = Machine(Record(project, entry.trains, is_open=bool(entry.names)), source, budget, outside)
     m.quick, m.watched = quick, watched
+    if project.migration:
+        from .facts.observing import FactObserver
+
+        m.observer = FactObserver(m.record.facts)
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, RECURSION_LIMIT))
     try:

@@ -157,6 +157,13 @@ class Reword(Edit):
     parts: tuple[str | Span, ...]
 
 
+@dataclass(eq=False, repr=False)
+class AppendCall(Edit):
+    """The expression at the span gets `.method()`."""
+
+    method: str
+
+
 class ImportTorch(Edit):
     """`import torch` goes among the file's first imports. The span is not used."""
 

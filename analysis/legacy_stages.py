@@ -25,7 +25,7 @@ class Reading(NamedTuple):
     """What the text of one file shows."""
 
     sightings: tuple[Sighting, ...] = ()
-    # The functions that hold a site, and whether any site lies outside them.
+    # The functions that hold a site, and whether the file's top level is worth a run.
     holders: tuple[Start, ...] = ()
     has_site_at_top: bool = False
 
@@ -88,7 +88,8 @@ class LegacyStages:
             source = project.parse(path)
         except PARSE_ERRORS:
             return Reading()
-        lines = {site.lineno for _, site in sightings.sites_in(project, source)}
+        sites = sightings.sites_in(project, source)
+        lines = {site.lineno for rule, site in sites if rule.seeks(source, site)}
         holders = []
         for routine in routines(source) if lines else ():
             if own := {
@@ -96,7 +97,8 @@ class LegacyStages:
             }:
                 holders.append(routine.start)
                 lines -= own
-        return Reading(tuple(sightings.read(project, source)), tuple(holders), bool(lines))
+        at_top = bool(lines) or (bool(sites) and acts(project, path))
+        return Reading(tuple(sightings.read(project, source)), tuple(holders), at_top)
 
     def _outcomes(self) -> Iterator[tuple[Entry, Outcome]]:
         return (pair for _, result in self._done for pair in result.outcomes.items())

@@ -10,6 +10,7 @@ import libcst as cst
 from ..analysis import edits as kinds
 from ..analysis.edits import Edit
 from . import (
+    append_call,
     clone_at_save,
     clone_before_write,
     detach,
@@ -34,6 +35,7 @@ from .source import SourceText, parse
 __all__ = ["EditError", "apply_edits"]
 
 _WITHIN_A_STATEMENT: dict[type[Edit], Callable[[Any, Draft], None]] = {
+    kinds.AppendCall: append_call.plan,
     kinds.CloneAtSave: clone_at_save.plan,
     kinds.CloneBeforeWrite: clone_before_write.plan,
     kinds.Detach: detach.plan,

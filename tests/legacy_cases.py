@@ -56,8 +56,9 @@ def read_legacy_cases():
 def printed_by(program, argv=()):
     """Runs it in this process, in a folder of its own."""
     from fixture_runs import installed
+    from torch import serialization
 
-    home = os.getcwd()
+    home, allowed = os.getcwd(), serialization.get_safe_globals()
     with installed(program, argv) as main, contextlib.redirect_stdout(io.StringIO()) as output:
         os.chdir(os.path.dirname(main))
         try:
@@ -66,6 +67,8 @@ def printed_by(program, argv=()):
                 runpy.run_path(main, run_name="__main__")
         finally:
             os.chdir(home)
+            serialization.clear_safe_globals()
+            serialization.add_safe_globals(allowed)
     return output.getvalue()
 
 

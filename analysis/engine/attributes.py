@@ -35,7 +35,8 @@ def get(m: Machine, owner: Value, name: str, site: ast.AST) -> Value:
     if isinstance(owner, Instance):
         return _of_instance(m, owner, name, site)
     if isinstance(owner, External | Handle):
-        return m.outside.attribute(m, owner, name, site)
+        value = m.outside.attribute(m, owner, name, site)
+        return m.observer.got(m, owner, name, value, site) if m.observer else value
     if isinstance(owner, Choice):
         present = Choice([option for option in owner.options if constant(option[1], "?") is not None])
         return m.fork(present, lambda option: get(m, option, name, site))
@@ -63,7 +64,8 @@ def get(m: Machine, owner: Value, name: str, site: ast.AST) -> Value:
         return Method(owner, name)
     if isinstance(owner, Plain):
         shaped = owner.kind == "array" and name not in ("shape", "size", "ndim", "item")
-        return owner.derived.setdefault(name, Plain("array" if shaped else "other"))
+        value = owner.derived.setdefault(name, Plain("array" if shaped else "other"))
+        return m.observer.got(m, owner, name, value, site) if m.observer else value
     return m.unknown(name)
 
 
@@ -148,6 +150,8 @@ def assign(m: Machine, owner: Value, name: str, value: Value, site: ast.AST) -> 
         m.outside.assigned(m, owner, name, value)
     elif isinstance(owner, Handle):
         m.outside.set_attribute(m, owner, name, value, site)
+        if m.observer:
+            m.observer.put(m, owner, name, value, site)
     elif isinstance(owner, Dict):
         containers.set_key(m, owner, Const(name), value, site)
     elif isinstance(owner, Class) and owner.body:

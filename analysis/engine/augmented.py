@@ -27,8 +27,12 @@ def execute(m: Machine, node: ast.AugAssign) -> None:
             m.outside.update_item(m, node, owner, index)
             return
         current = subscripts.get(m, owner, index, target)
+        if m.observer:
+            current = m.observer.operated(m, "Index", [owner, index], current, target, m.time)
     operand = expressions.evaluate(m, node.value)
-    result = m.fork(current, lambda old: _combine(m, node, old, operand))
+    start, result = m.time, m.fork(current, lambda old: _combine(m, node, old, operand))
+    if m.observer:
+        result = m.observer.operated(m, f"{type(node.op).__name__}=", [current, operand], result, node, start)
     if isinstance(target, ast.Name):
         statements.assign(m, target, result)
     elif isinstance(target, ast.Attribute):

@@ -68,7 +68,7 @@ def _spread_keywords(m: Machine, mapping: Value, args: Args) -> Value:
 
 def call(m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
     if type(callee) is External:
-        return m.outside.call(m, callee, args, site)
+        return (m.observer or m.outside).call(m, callee, args, site)
     if m.quick and isinstance(callee, Function | Class) and m.outside.may_cut_short(m, callee, args):
         result = allowance.attempt(m, callee, lambda: call(m, callee, args, site))
         return result or m.outside.call_unfollowed(m, callee, args, site)
@@ -93,7 +93,7 @@ def call(m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
         return m.fork(callables, lambda option: call(m, option, args, site))
     if isinstance(callee, Context):
         return args.first()
-    return m.outside.call(m, callee, args, site)
+    return (m.observer or m.outside).call(m, callee, args, site)
 
 
 def invoke(m: Machine, function: Function, args: Args, site: ast.AST) -> Value:
@@ -107,6 +107,9 @@ def invoke(m: Machine, function: Function, args: Args, site: ast.AST) -> Value:
     if m.frame.importing:
         return _follow(m, function, args, site)
     follow = partial(work.call, m, function, args, site, partial(_follow, m, function, args, site))
+    if m.observer and m.record.trains:
+        spare = partial(store.call, m, function, args, site, follow)
+        return m.observer.invoked(m, function, args, follow, spare)
     return store.call(m, function, args, site, follow) if m.record.trains else follow()
 
 

@@ -201,10 +201,31 @@ def _on_objects(m: Machine, op: type[ast.AST], left: Value, right: Value, site: 
     return Plain() if isinstance(left, Const) else m.unknown()
 
 
+def _binary(m: Machine, node: ast.BinOp) -> Value:
+    left, right, start = evaluate(m, node.left), evaluate(m, node.right), m.time
+    value = binary(m, type(node.op), left, right, node)
+    if m.observer:
+        return m.observer.operated(m, type(node.op).__name__, [left, right], value, node, start)
+    return value
+
+
+def _subscript(m: Machine, node: ast.Subscript) -> Value:
+    owner, index, start = evaluate(m, node.value), evaluate(m, node.slice), m.time
+    value = subscripts.get(m, owner, index, node)
+    return m.observer.operated(m, "Index", [owner, index], value, node, start) if m.observer else value
+
+
 def _unary(m: Machine, node: ast.UnaryOp) -> Value:
-    operand = evaluate(m, node.operand)
+    operand, start = evaluate(m, node.operand), m.time
     if isinstance(node.op, ast.Not):
         return scalars.as_value(scalars.truth(m, operand), negate=True)
+    value = _signed(m, node, operand)
+    if m.observer:
+        return m.observer.operated(m, type(node.op).__name__, [operand], value, node, start)
+    return value
+
+
+def _signed(m: Machine, node: ast.UnaryOp, operand: Value) -> Value:
     if any(isinstance(option, Handle) for _, option in options_of(operand)):
         return m.outside.operate(m, type(node.op).__name__, [operand], node)
     if isinstance(operand, Const) and is_number(operand) and type(node.op) in scalars.FOLD:
@@ -214,6 +235,13 @@ def _unary(m: Machine, node: ast.UnaryOp) -> Value:
 
 def _compare(m: Machine, node: ast.Compare) -> Value:
     operands = [evaluate(m, side) for side in (node.left, *node.comparators)]
+    if not m.observer or len(operands) > 2:
+        return _compared(m, node, operands)
+    start, value = m.time, _compared(m, node, [*operands])
+    return m.observer.operated(m, type(node.ops[0]).__name__, operands, value, node, start)
+
+
+def _compared(m: Machine, node: ast.Compare, operands: list[Value]) -> Value:
     elementwise = not isinstance(node.ops[0], ast.Is | ast.IsNot | ast.In | ast.NotIn)
     if elementwise and not any(isinstance(side, Const) and not is_number(side) for side in operands):
         handles = [
@@ -302,10 +330,8 @@ def _slice(m: Machine, node: ast.Slice) -> Value:
 
 HANDLERS: dict[type[ast.AST], Callable[[Machine, Any], Value]] = {
     ast.Constant: _constant,
-    ast.Subscript: lambda m, node: subscripts.get(m, evaluate(m, node.value), evaluate(m, node.slice), node),
-    ast.BinOp: lambda m, node: binary(
-        m, type(node.op), evaluate(m, node.left), evaluate(m, node.right), node
-    ),
+    ast.Subscript: _subscript,
+    ast.BinOp: _binary,
     ast.UnaryOp: _unary,
     ast.Compare: _compare,
     ast.BoolOp: _boolean,

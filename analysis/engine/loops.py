@@ -65,12 +65,17 @@ def collect(m: Machine, value: Value, longest: int = MOST_ROUNDS) -> tuple[Optio
     if isinstance(value, Instance):
         return _instance_items(m, value)
     if isinstance(value, Handle):
-        return [(0, m.outside.row(m, value, position)) for position in range(2)], True
+        return [(0, _row(m, value, m.outside.row(m, value, position))) for position in range(2)], True
     if isinstance(text := constant(value), str) and len(text) <= 2 * longest:
         return [(0, Const(character)) for character in text], False
     if isinstance(value, Const):
         return ([] if value.value is None else [(0, Plain()), (0, Plain())]), value.value is not None
-    return [(0, Plain(value.kind) if isinstance(value, Plain) else m.unknown()) for _ in range(2)], True
+    rows = (_row(m, value, Plain(value.kind)) if isinstance(value, Plain) else m.unknown() for _ in range(2))
+    return [(0, row) for row in rows], True
+
+
+def _row(m: Machine, owner: Value, item: Value) -> Value:
+    return m.observer.row(m, owner, item) if m.observer else item
 
 
 def _numbers(span: Range, longest: int) -> tuple[Options, bool]:
@@ -113,9 +118,11 @@ def unpack(m: Machine, value: Value, count: int, star: int | None = None) -> lis
         m.path = outer
         return [m.merge([(guard, parts[n]) for guard, parts in columns]) for n in range(count)]
     if isinstance(value, Handle):
-        return [m.outside.row(m, value, position, unpacking=True) for position in range(count)]
+        return [_row(m, value, m.outside.row(m, value, at, unpacking=True)) for at in range(count)]
     if isinstance(value, Plain | Const):
-        return [Plain(value.kind if isinstance(value, Plain) else "other") for _ in range(count)]
+        return [
+            _row(m, value, Plain(value.kind if isinstance(value, Plain) else "other")) for _ in range(count)
+        ]
     sequence = value if isinstance(value, Seq) else containers.copy_of(m, value)
     if sequence.kind == "pieces":
         return [m.outside.row(m, sequence, position) for position in range(count)]

@@ -45,6 +45,7 @@ from ..record.values import (
     Value,
 )
 from ..source import Source
+from .observer import Observer
 from .outside import Outside
 
 MOST_OPTIONS = 14
@@ -69,6 +70,7 @@ class Machine:
         self.outside = outside
         self.budget: float = budget
         self.keeps_values = self.project.migration is not None
+        self.observer: Observer | None = None
         # See allowance.py.
         self.quick = False
         self.cut_short: set[Value] = set()

@@ -83,7 +83,8 @@ def _assignment(m: Machine, node: ast.Assign | ast.AnnAssign) -> None:
     for target in targets:
         counts = isinstance(node.value, ast.BinOp) and is_number(value) and loops.outlasts_rounds(m, target)
         if counts and ast.unparse(target) in ast.unparse(node.value):
-            value = Plain("number")  # A count after a few sampled rounds says nothing of the real one.
+            vague = Plain("number")  # A count after a few sampled rounds says nothing of the real one.
+            value = m.observer.blurred(m, value, vague) if m.observer else vague
         assign(m, target, value)
 
 

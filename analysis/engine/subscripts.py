@@ -56,7 +56,10 @@ def get(m: Machine, owner: Value, index: Value, site: ast.AST) -> Value:
 
 def assign(m: Machine, target: ast.Subscript, value: Value) -> None:
     owner = expressions.evaluate(m, target.value)
-    put(m, owner, expressions.evaluate(m, target.slice), value, target)
+    index, start = expressions.evaluate(m, target.slice), m.time
+    put(m, owner, index, value, target)
+    if m.observer:
+        m.observer.operated(m, "Index=", [owner, index, value], NONE, target, start)
 
 
 def put(m: Machine, container: Value, index: Value, value: Value, target: ast.Subscript) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ..project import Project
 from ..source import Source
@@ -12,6 +12,9 @@ from . import paths
 from .gaps import Gap
 from .graph import Access, Backward, Discard, Effect, Handle, NetworkCall, Step, Tensor, Write
 from .values import Const, Instance, Run, Value
+
+if TYPE_CHECKING:
+    from .facts import Facts, Sight
 
 Trait = Literal["uses-devices", "keeps-zero-gradients", "replays-forward", "steered"]
 
@@ -76,6 +79,9 @@ class Record:
     rebindings: list[Access] = field(default_factory=list)
     # Only under `migrate`: what each expression gave, each time.
     values: dict[ast.AST, list[Seen]] = field(default_factory=dict)
+    # Only under `migrate`: each operation, with the dtypes and ranks of its operands.
+    sights: list[Sight] = field(default_factory=list)
+    facts: dict[Value, Facts] = field(default_factory=dict)
     # Expressions that were at some time no tensor, and `+=` statements that extended a container.
     not_tensors: set[ast.AST] = field(default_factory=set)
     # Augmented assignments that at some time had a target of which nothing is known.

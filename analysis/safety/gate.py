@@ -8,6 +8,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from ..edits import (
+    AppendCall,
     CloneAtSave,
     CloneBeforeWrite,
     Detach,
@@ -34,6 +35,7 @@ OWED: dict[type[Edit], set[str]] = {
     ReassignDetach: {"gradient"},
     Relocate: {"settings"},
     Reword: {"legacy"},
+    AppendCall: {"legacy"},
 }
 MOST_SAFE = 4
 MOST_UNSAFE = 2

@@ -50,6 +50,8 @@ class LegacyRule:
     read: Callable[[Project, Source], Iterable[Finding]] = lambda project, source: ()
     # The expressions that only a run can judge. Entries are added until each has been reached, if any can.
     sites: Callable[[Source], Iterable[ast.expr]] = lambda source: ()
+    # False for a site that is too common, and too seldom at fault, to make its function an entry.
+    seeks: Callable[[Source, ast.expr], bool] = lambda source, site: True
     # Asked once for each run that evaluated the site. `study.record.values` has what each expression gave.
     look: Callable[[Study, Source, ast.expr], Answer] = lambda study, source, site: Fine()
     # For a site that no run evaluated, as in a handler or under a constant test.

@@ -1,0 +1,142 @@
+"""What a run has established about values: their library, dtype, rank and layout. Only `migrate` asks."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from ..source import Source
+from .graph import Handle, Tensor
+from .values import Args, Run, Value, options_of
+
+# A scalar is numpy's, and a number is Python's. Settings are what a parser of arguments gives.
+Kind = Literal["", "tensor", "array", "scalar", "number", "list", "shape", "settings", "parser", "none"]
+# As the old libraries had it, but that a comparison gives "bool". "float" is Python's, or of either width.
+Dtype = Literal["", "bool", "uint8", "int", "float", "float32", "float64", "other"]
+# A reordered view has had its axes permuted. A new tensor has "kept" that order, where it once did not.
+Layout = Literal["", "reordered", "kept"]
+
+FLOATS = ("float", "float32", "float64")
+INTEGERS = ("uint8", "int")
+
+
+class Volatile(NamedTuple):
+    """A statement's marking of a tensor as volatile."""
+
+    run: Run
+    # The expression after `volatile=`: the literal that a caller wrote there, or else the last on its way.
+    flag: ast.AST | None
+    # False where a setting decides.
+    certain: bool
+
+
+class Fact(NamedTuple):
+    """An empty or None field is not known."""
+
+    kind: Kind = ""
+    dtype: Dtype = ""
+    # Of a shape, its length. Of a list, the rank of the array that it would make.
+    rank: int | None = None
+    # Its rank is at least one.
+    has_axes: bool = False
+    layout: Layout = ""
+    # The permutation of its axes, where that is known.
+    order: tuple[int, ...] = ()
+    is_view: bool = False
+    # It holds only zeros and ones.
+    is_flags: bool = False
+    # It counts the true items of a mask.
+    is_count: bool = False
+    # A list holds arrays or tensors at some depth, or may.
+    holds_arrays: bool = False
+    # A list holds items of different ranks.
+    is_ragged: bool = False
+    # The expressions that gave it its dtype, among those whose meaning has changed.
+    origins: frozenset[ast.AST] = frozenset()
+    volatile: frozenset[Volatile] = frozenset()
+    # It is this tensor's `.grad`, or shares its memory.
+    gradient_of: Tensor | None = None
+
+    def of_rank(self, rank: int | None, has_axes: bool = False) -> Fact:
+        rank = rank if rank is None or rank >= 0 else None
+        return self._replace(rank=rank, has_axes=has_axes if rank is None else rank > 0)
+
+    def anew(self) -> Fact:
+        """The same values in memory of their own, laid out in order."""
+        return self._replace(layout="", order=(), is_view=False, gradient_of=None)
+
+
+UNKNOWN = Fact()
+# What a value is, on each of the paths that lead to it.
+Facts = tuple[Fact, ...]
+
+
+def joined(facts: Iterable[Fact]) -> Fact:
+    """What holds of them all. Origins and volatile marks are those of any."""
+    first, *others = facts
+    for other in others:
+        pairs = zip(first, other, UNKNOWN, strict=True)
+        fields: list[Any] = [one if one == two else default for one, two, default in pairs]
+        first = Fact(*fields)._replace(
+            holds_arrays=first.holds_arrays or other.holds_arrays,
+            origins=first.origins | other.origins,
+            volatile=first.volatile | other.volatile,
+        )
+    return first
+
+
+def bearer(facts: Container[Value], handle: Handle) -> Handle:
+    """The handle on which its facts are noted. One with a site is its parent, as an expression yields it."""
+    while handle not in facts and handle.site and handle.parent and handle.parent.tensor is handle.tensor:
+        handle = handle.parent
+    return handle
+
+
+def noted(facts: Mapping[Value, Facts], value: Value) -> Iterator[Fact]:
+    """What was last known of it."""
+    for _, option in options_of(value):
+        yield from facts.get(bearer(facts, option) if isinstance(option, Handle) else option, (UNKNOWN,))
+
+
+@dataclass(eq=False, slots=True)
+class Sight:
+    """One operation of a library or of Python, with what its operands were."""
+
+    # "operator", "method", "attribute", "layer", "unseen", or a module such as "torch" or "numpy.random".
+    owner: str
+    # An operator goes by its ast class, with `=` after it in an augmented assignment; also "Index", "Index=".
+    name: str
+    site: ast.AST
+    run: Run
+    path: int
+    # The times at which it began and ended.
+    start: int
+    time: int
+    # A method's receiver comes first.
+    args: Args
+    operands: list[Facts]
+    keywords: dict[str, Facts]
+    callee: Value | None
+    value: Value
+    result: Facts
+
+    @property
+    def source(self) -> Source:
+        return self.run.frame.source
+
+    def operand(self, position: int, keyword: str = "") -> Facts:
+        if position < len(self.operands):
+            return self.operands[position]
+        return self.keywords.get(keyword, (UNKNOWN,))
+
+
+def verdict(
+    facts: Iterable[Fact], holds: Callable[[Fact], bool | None]
+) -> Literal["always", "never", "unknown", "unless unknown", "at times"]:
+    """How often a test holds. It answers None for a value of which too little is known."""
+    answers = {holds(fact) for fact in facts}
+    if True not in answers:
+        return "unknown" if None in answers else "never"
+    return "at times" if False in answers else "unless unknown" if None in answers else "always"
