@@ -53,6 +53,16 @@ def analyse(
             return _merge(project, stages, notes)
 
 
+def analyse_text(project: Project) -> Analysis:
+    """The legacy findings that need no entry. `migrate` repairs them first, to spare a full analysis."""
+    from .legacy_stages import LegacyStages
+
+    with garbage.paused():
+        stages = LegacyStages(project, [], lambda tasks: None)
+        stages.read()
+        return Analysis(sorted(stages.findings(), key=lambda finding: finding.place), crashes=stages.crashes)
+
+
 class _Stages:
     """Scripts, then training code, then the rest. What one stage has run is no entry of a later one."""
 
@@ -82,6 +92,7 @@ class _Stages:
             from .legacy_stages import LegacyStages
 
             legacy = LegacyStages(project, self.done, self._perform_more)
+            legacy.read()
             legacy.run()
             self.legacy = legacy.findings()
             self.crashes |= legacy.crashes

@@ -164,6 +164,31 @@ class AppendCall(Edit):
     method: str
 
 
+@dataclass(eq=False, repr=False)
+class Respell(Edit):
+    """In the text of the node at the span, the first match of a regular expression is replaced."""
+
+    pattern: str
+    replacement: str
+
+
+@dataclass(eq=False, repr=False)
+class Hoist(Edit):
+    """The expression at the span gives way to `code`.
+
+    It is first assigned to `targets` before the statement at `anchor`, and the statements `then` follow that.
+    """
+
+    anchor: Span
+    targets: str
+    then: tuple[str, ...]
+    code: str
+
+
+class Remove(Edit):
+    """The simple statement at the span goes. Its block must hold another."""
+
+
 class ImportTorch(Edit):
     """`import torch` goes among the file's first imports. The span is not used."""
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 
+from .gym_names import imports_gym, imports_gymnasium
 from .migration import LAST_OLD_TORCH, Migration, Release
-from .pins import lowest_torch
+from .pins import lowest_release
 from .project import Project
 
 # The first release that had each, newest first. Nothing that `migrate` itself writes may be listed.
@@ -22,7 +23,6 @@ NEWER_API: tuple[tuple[Release, str], ...] = (
 )
 # Only code from before torch 0.4 has a reason for these.
 OLDER_API = re.compile(r"\bVariable\(|\bvolatile ?=")
-GYMNASIUM = re.compile(r"^[ \t]*(?:import|from) gymnasium\b", re.M)
 # Gymnasium came out in October 2022.
 TORCH_OF_GYMNASIUM: Release = (1, 13)
 COMMENT = re.compile(r"(?m)(?:^|\s)#.*")
@@ -34,11 +34,11 @@ def migration_of(project: Project, from_torch: Release | None = None) -> Migrati
     texts = dict(sorted(project.texts.items()))
     signs = []
     for folder in dict.fromkeys(map(os.path.dirname, texts)):
-        if pinned := lowest_torch(project, folder):
+        if pinned := lowest_release(project, "torch", folder):
             signs.append(Migration(pinned[0], f"{os.path.basename(pinned[1])} says"))
     newer = _newest_api(texts)
-    if not (signs or newer or any(map(OLDER_API.search, texts.values()))):
-        users = (path for path, text in texts.items() if "gymnasium" in text and GYMNASIUM.search(text))
+    if not (signs or newer or any(OLDER_API.search(text) or imports_gym(text) for text in texts.values())):
+        users = (path for path, text in texts.items() if imports_gymnasium(text))
         if user := next(users, None):
             return Migration(TORCH_OF_GYMNASIUM, f"the use of gymnasium in {os.path.basename(user)} suggests")
     return max([*signs, *filter(None, [newer])], default=Migration(LAST_OLD_TORCH))

@@ -12,8 +12,10 @@ from .claim_sites import Site
 from .entries import Entry, Start, routines
 from .examiner import Outcome, Result, Task
 from .findings import Finding, Place, Sighting
+from .gym_names import imports_gym
 from .project import PARSE_ERRORS, Project
 from .rules.legacy import sightings
+from .rules.legacy.parts import legacy_rules
 from .safety import gate
 from .safety.obligations import Objection
 from .scripts import acts, imports_text
@@ -36,10 +38,11 @@ class LegacyStages:
     ) -> None:
         self._project, self._done, self._perform = project, done, perform
         self._readings: dict[str, Reading] = {}
+        self._of_project: list[Finding] = []
+        self._has_run = False
         self.crashes: dict[str, str] = {}
 
-    def run(self) -> None:
-        """Scripts come first, since they give a function its real arguments."""
+    def read(self) -> None:
         project = self._project
         for path in sorted(project.texts):
             try:
@@ -48,6 +51,19 @@ class LegacyStages:
                 )
             except Exception:
                 self.crashes[path] = traceback.format_exc()
+        self._of_project = [one for rule in legacy_rules() for one in rule.whole(project)]
+        if user := next((path for path in self._readings if imports_gym(project.texts[path])), None):
+            from .survey.running import surveys
+
+            try:
+                seen = surveys(project)
+                self._of_project += [one for rule in legacy_rules() for one in rule.surveyed(project, seen)]
+            except Exception:
+                self.crashes[user] = traceback.format_exc()
+
+    def run(self) -> None:
+        """Scripts come first, since they give a function its real arguments."""
+        project, self._has_run = self._project, True
         with_sites = {
             project.texts[p] for p, one in self._readings.items() if one.holders or one.has_site_at_top
         }
@@ -107,7 +123,8 @@ class LegacyStages:
         by_site: dict[tuple[Place, str], list[Sighting]] = {}
         for reading in self._readings.values():
             for one in reading.sightings:
-                by_site.setdefault((one.place, one.rule), []).append(one)
+                if self._has_run or one.verdict == "legacy":
+                    by_site.setdefault((one.place, one.rule), []).append(one)
         callers: dict[Site, int] = {}
         for _, outcome in self._outcomes():
             for site in outcome.reached - outcome.unfinished:
@@ -117,7 +134,8 @@ class LegacyStages:
                 is_about_stand_ins = one.verdict == "unknown" and self._has_real_caller(entry, callers)
                 if (one.place, one.rule) in by_site and not is_about_stand_ins:
                     by_site[one.place, one.rule].append(one)
-        return [finding for seen in by_site.values() if (finding := merged(self._project, seen))]
+        found = [finding for seen in by_site.values() if (finding := merged(self._project, seen))]
+        return [*self._of_project, *found]
 
     def _has_real_caller(self, entry: Entry, callers: dict[Site, int]) -> bool:
         """An entry's arguments are made up, so it cannot cast doubt on a run that gave the real ones."""

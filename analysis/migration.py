@@ -13,3 +13,8 @@ class Migration(NamedTuple):
     torch: Release = LAST_OLD_TORCH
     # Where that comes from, as a clause; empty for the default.
     reason: str = ""
+    # Whether it imported gym before any repair, and gymnasium beside it.
+    had_gym: bool = False
+    had_gymnasium: bool = False
+    # The project's files that were not given and may use an environment, each with the words of its imports.
+    bystanders: tuple[tuple[str, tuple[str, ...]], ...] = ()

@@ -1,18 +1,23 @@
-"""Which release of torch a project's own files ask for."""
+"""Which releases a project's own files ask for."""
 
 from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 
 from .project import Project
 
-# As pip, conda and Poetry write it: the name, then one or more bounds.
-TORCH = re.compile(
-    r"""(?:^|["'])[ \t-]*(?:\w+::)?(?:py)?torch(?:\[\w*\])? *(= *["']|[=<>~!])([^\n#;"']*)""", re.M
-)
 BOUND = re.compile(r"([=<>~^!]*) *(\d+)\.(\d+)(\.\d+)?")
 COMMENT = re.compile(r"#.*")
+
+
+def requirement(package: str) -> re.Pattern[str]:
+    """As pip, conda and Poetry write it: the name, then one or more bounds."""
+    name = "(?:py)?torch" if package == "torch" else package
+    return re.compile(
+        rf"""(?:^|["'])[ \t-]*(?:\w+::)?{name}(?:\[[\w,-]*\])? *(= *["']|[=<>~!])([^\n#;"']*)""", re.M
+    )
 
 
 def torch_before(project: Project, release: tuple[int, int], path: str) -> str | None:
@@ -21,26 +26,39 @@ def torch_before(project: Project, release: tuple[int, int], path: str) -> str |
     while len(folder) > len(project.root):
         folder = os.path.dirname(folder)
         answers = {
-            file: _is_before(first.strip("= \"'") + rest if first[-1] in "\"'" else first + rest, release)
+            file: _is_before(_bounds(first, rest), release)
             for file in project.requirement_files(folder)
-            for first, rest in TORCH.findall(COMMENT.sub("", project.text(file) or ""))
+            for first, rest in requirement("torch").findall(COMMENT.sub("", project.text(file) or ""))
         }
         if answers:
             return next((file for file, is_before in answers.items() if is_before), None)
     return None
 
 
-def lowest_torch(project: Project, folder: str) -> tuple[tuple[int, int], str] | None:
+def lowest_release(project: Project, package: str, folder: str) -> tuple[tuple[int, int], str] | None:
     """The release that is pinned or is the least allowed, with its file, from the nearest folder."""
+    for file in files_above(project, folder):
+        for first, rest in requirement(package).findall(COMMENT.sub("", project.text(file) or "")):
+            for operator, major, minor, _ in BOUND.findall(first.rstrip("\"'") + rest):
+                if not operator.startswith(("<", "!")):
+                    return (int(major), int(minor)), file
+    return None
+
+
+def files_above(project: Project, folder: str) -> Iterator[str]:
+    """The files of requirements in the folder and in those above it, the nearest first."""
     while len(folder) >= len(project.root):
-        for file in project.requirement_files(folder):
-            for first, rest in TORCH.findall(COMMENT.sub("", project.text(file) or "")):
-                for operator, major, minor, _ in BOUND.findall(first.rstrip("\"'") + rest):
-                    if not operator.startswith(("<", "!")):
-                        return (int(major), int(minor)), file
+        yield from project.requirement_files(folder)
         if folder == (folder := os.path.dirname(folder)):
             break
-    return None
+
+
+def allows_only_before(line: str, package: str, release: tuple[int, int]) -> bool:
+    return any(_is_before(_bounds(*found), release) for found in requirement(package).findall(line))
+
+
+def _bounds(first: str, rest: str) -> str:
+    return first.strip("= \"'") + rest if first[-1] in "\"'" else first + rest
 
 
 def _is_before(bounds: str, release: tuple[int, int]) -> bool:

@@ -156,7 +156,7 @@ class Project:
 
     def remembered(self, key: Hashable, annotation: Any, compute: Callable[[], Value]) -> Value:
         """What `compute` gives, which may depend only on `key` and on what it asks of this project."""
-        name = repr((key, self.migration[0]) if self.migration else key)
+        name = repr((key, self.migration.torch, self.migration.had_gym) if self.migration else key)
         known = self.memory.find(name, annotation, self._answer)
         if known is None:
             with self.watching() as questions:

@@ -104,13 +104,13 @@ def imports_text(project: Project, path: str, is_wanted: Callable[[str], bool]) 
         importer = pending.pop()
         if is_wanted(project.text(importer) or ""):
             return True
-        fresh = [file for file in _imported_files(project, importer) if file not in seen]
+        fresh = [file for file in imported_files(project, importer) if file not in seen]
         seen.update(fresh)
         pending += fresh
     return False
 
 
-def _imported_files(project: Project, importer: str) -> list[str]:
+def imported_files(project: Project, importer: str) -> list[str]:
     def search() -> list[str]:
         found = set()
         for dots, module, rest in IMPORT.findall(project.text(importer) or ""):

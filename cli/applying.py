@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from typing import TextIO
 
 from ..workspace import runs
 from ..workspace.cache import cached
@@ -51,14 +52,21 @@ def run_apply(
         elif not inputs.from_stdin:
             runs.write_changes(report)
         is_taken = diff or inputs.from_stdin or output_format is Format.text
-        print_findings(report, output_format, sys.stderr if is_taken else sys.stdout)
-        print_repairs(report)
-        print_unmatched(report, sys.stderr)
-        print_failures(report)
-        if verbose:
-            print_unexamined(report)
-        print_apply_summary(report, written=not diff, unsafe=settings.unsafe, verbose=verbose)
+        print_outcome(report, settings, output_format, sys.stderr if is_taken else sys.stdout, diff, verbose)
     return exit_status(report, repairing=True)
+
+
+def print_outcome(
+    report: Report, settings: Settings, output_format: Format, stream: TextIO, diff: bool, verbose: bool
+) -> None:
+    """The findings that are left go to `stream`."""
+    print_findings(report, output_format, stream)
+    print_repairs(report)
+    print_unmatched(report, sys.stderr)
+    print_failures(report)
+    if verbose:
+        print_unexamined(report)
+    print_apply_summary(report, written=not diff, unsafe=settings.unsafe, verbose=verbose)
 
 
 def _find_repairs(workspace: Workspace, interactive: bool) -> Report:

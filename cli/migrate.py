@@ -3,15 +3,29 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from enum import Enum
 from typing import Annotated
 
 import typer
 
+from ..workspace.errors import SettingsError
 from ..workspace.settings import Settings, release
 from . import options
 from .applying import run_apply
 from .formats import Format
+from .guard import guarded
 from .inputs import Inputs
+
+TABLES = ("text", "markdown", "json")
+
+
+class MigrationFormat(str, Enum):
+    text = "text"
+    concise = "concise"
+    json = "json"
+    sarif = "sarif"
+    github = "github"
+    markdown = "markdown"
 
 
 def migrate(
@@ -22,7 +36,13 @@ def migrate(
         str | None,
         typer.Option("--from-torch", metavar="VERSION", help="The torch that the code was written for."),
     ] = None,
-    output_format: options.OutputFormat = Format.text,
+    batch: Annotated[
+        bool | None,
+        typer.Option("--batch/--no-batch", help="Take each folder in PATH as a project of its own."),
+    ] = None,
+    output_format: Annotated[
+        MigrationFormat, typer.Option("--format", help="How to print what is left, or the table of a batch.")
+    ] = MigrationFormat.text,
     select: options.Select = None,
     ignore: options.Ignore = None,
     exclude: options.Exclude = None,
@@ -39,6 +59,16 @@ def migrate(
             select=select, ignore=ignore, exclude=exclude, unsafe=unsafe, jobs=jobs, cache=cache
         )
 
-    raise typer.Exit(
-        run_apply(Inputs(paths, stdin_filename), diff, override, verbose, output_format=output_format)
-    )
+    from .batch import holds_repositories, run_batch
+
+    inputs, name = Inputs(paths, stdin_filename), output_format.value
+    with guarded(inputs.subject):
+        if batch or (batch is None and all(map(holds_repositories, inputs.paths))):
+            if name not in TABLES:
+                raise SettingsError(f"a folder of repositories takes --format {', '.join(TABLES)}")
+            status = run_batch(inputs.paths, diff, override, verbose, name)
+        elif name == "markdown":
+            raise SettingsError("--format markdown goes with a folder of repositories (--batch)")
+        else:
+            status = run_apply(inputs, diff, override, verbose, output_format=Format(name))
+    raise typer.Exit(status)

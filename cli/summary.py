@@ -68,6 +68,7 @@ def print_check_summary(report: Report, *, verbose: bool = False) -> None:
     if fixes["unsafe"]:
         parts.append(f"{fixes['unsafe']} can be repaired only with --unsafe-fixes.")
     say(" ".join(parts + _remarks(report, verbose)), "bold")
+    _print_legacy_signs(report)
 
 
 def print_apply_summary(report: Report, *, written: bool, unsafe: bool, verbose: bool = False) -> None:
@@ -85,6 +86,12 @@ def print_apply_summary(report: Report, *, written: bool, unsafe: bool, verbose:
         shifted = not written and any(finding.location.path in report.changes for finding in report.findings)
         parts.append(f"Left {_by_severity(report.findings)}{', at their lines after the patch' * shifted}.")
     say(" ".join(parts + _remarks(report, verbose)), "bold")
+    _print_legacy_signs(report)
+
+
+def _print_legacy_signs(report: Report) -> None:
+    if report.legacy_signs:
+        say(f"This code is for older libraries ({', '.join(report.legacy_signs)}); see `inplacefix migrate`.")
 
 
 def _remarks(report: Report, verbose: bool) -> list[str]:

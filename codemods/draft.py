@@ -16,6 +16,7 @@ class Layer(IntEnum):
     """The order of rewrites that cover the same text."""
 
     ARGUMENTS = auto()
+    SPELLING = auto()
     EXPRESSION = auto()
     AROUND = auto()
     DETACH = auto()

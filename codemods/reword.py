@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ast
-
 from ..analysis.edits import Reword
 from .draft import Draft, Layer
 from .errors import EditError
@@ -13,9 +11,7 @@ from .fragments import comments_in
 def plan(edit: Reword, draft: Draft) -> None:
     source = draft.source
     extent = source.extent(source.find_any(edit.span))
-    parts = [
-        part if isinstance(part, str) else source.extent(source.find(part, ast.expr)) for part in edit.parts
-    ]
+    parts = [part if isinstance(part, str) else source.extent(source.find_any(part)) for part in edit.parts]
 
     def rewrite(old: str) -> str:
         pieces = (

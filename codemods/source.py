@@ -18,7 +18,7 @@ Node = TypeVar("Node", bound=ast.stmt | ast.expr)
 Located = ast.stmt | ast.expr | ast.pattern | ast.excepthandler
 Position = tuple[int, int]
 
-Code = ast.stmt | ast.expr | ast.keyword
+Code = ast.stmt | ast.expr | ast.keyword | ast.arg
 _LINE_END = re.compile(r"(?:[ \t\f;]|\\\n)*(#[^\n]*)?\n")
 _INDENT = re.compile(r"(?:[ \t]*\f)*([ \t]*)")
 CELL_MARKER = re.compile(r"^[ \t]*#(?: ?%%|.*inplacefix[: ]cell)", re.MULTILINE)

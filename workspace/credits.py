@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from ..analysis.findings import Finding, Repair
 from ..analysis.project import Project
 from .footprints import Plan
+from .lines import changed_blocks, split_lines
 
 
 class Kept(NamedTuple):
@@ -19,7 +22,10 @@ class Kept(NamedTuple):
 
 def line_of(project: Project, finding: Finding) -> str:
     """The same after edits elsewhere have moved the finding."""
-    return project.parse(finding.place.path).lines[finding.place.line - 1].replace(".detach()", "")
+    path = finding.place.path
+    # A pin stands in a file that is not Python.
+    lines = project.parse(path).lines if finding.faults else (project.text(path) or "").split("\n")
+    return lines[finding.place.line - 1].replace(".detach()", "")
 
 
 def credit(project: Project, first: list[Finding], left: list[Finding], kept: list[Kept]) -> list[Plan]:
@@ -52,6 +58,27 @@ def credit(project: Project, first: list[Finding], left: list[Finding], kept: li
         (finding, replace(repairs[0], summary=" Also ".join(dict.fromkeys(r.summary for r in repairs))))
         for finding, repairs in credits
     ]
+
+
+def traced_back(plan: Plan, given: Mapping[str, str], edited: Mapping[str, str]) -> Plan:
+    """A repair that was found in the `edited` texts, with the lines that it had in the `given` ones."""
+    finding, made = plan
+    place = finding.place
+    if place.path not in edited:
+        return plan
+    blocks = list(changed_blocks(split_lines(given[place.path]), split_lines(edited[place.path])))
+
+    def earlier(line: int) -> int:
+        gone, come = next(
+            (block for block in reversed(blocks) if block[1].start < line), (range(0), range(0))
+        )
+        if line > come.stop:
+            return line - come.stop + gone.stop
+        return max(1, min(gone.start + line - come.start, gone.stop))
+
+    summary = re.sub(r"(?<=\bline )\d+\b(?! of)", lambda number: str(earlier(int(number[0]))), made.summary)
+    place = replace(place, line=earlier(place.line), end_line=earlier(place.end_line))
+    return replace(finding, place=place), replace(made, summary=summary)
 
 
 def _gone(first: list[Finding], left: list[Finding]) -> list[Finding]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from ..analysis.findings import Finding, Place
 from ..analysis.memory import Memory
 from ..analysis.project import REQUIREMENTS, Project
+from ..analysis.rules import LEGACY_RULES
 from .discovery import discover
 from .errors import Refusal
 from .paths import common_folder, is_below, project_root
@@ -49,9 +50,9 @@ class Workspace:
         texts = {path: source.text for path, source in self.sources.items()}
         project = Project(self.root, texts, self._read, self._name_line, self.memory)
         if self.settings.migrate:
-            from ..analysis.era import migration_of
+            from .migrating import migration_for
 
-            project.migration = migration_of(project, self.settings.from_torch)
+            project.migration = migration_for(self, project)
         if self.error:
             from .tracebacks.locating import symptom_of
 
@@ -79,7 +80,10 @@ class Workspace:
         path, rule = finding.place.path, finding.rule
         if not self.settings.enables(rule) or self.settings.excludes(path):
             return False
-        return not is_suppressed(project.text(path) or "", finding.place.line, rule)
+        lines = {(path, finding.place.line)}
+        if rule in LEGACY_RULES:  # One finding may edit many places, and a comment at any holds back all.
+            lines.update((edit.path, edit.span.line) for repair in finding.repairs for edit in repair.edits)
+        return not any(is_suppressed(project.text(file) or "", line, rule) for file, line in lines)
 
     def describe(self, finding: Finding, edited: Mapping[str, SourceFile] | None = None) -> Diagnostic:
         """`edited` holds the files whose lines the finding counts after an edit."""

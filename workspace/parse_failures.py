@@ -54,7 +54,7 @@ def explain_parse_failure(source: SourceFile, error: Exception) -> str:
         return f"{where} has `except A, b:`, which is Python 2 (write `as`), or else needs Python 3.14"
     for what, pattern in _PYTHON_2:
         if re.search(pattern, line):
-            return f"Python 2 code ({what} at {where}); convert it to Python 3 first"
+            return f"Python 2 code ({what} at {where}); convert it to Python 3 first, as with `futurize -w`"
     for version, what, pattern in _NEWER_SYNTAX:
         if version > sys.version_info[:2] and re.search(pattern, line):
             return f"{where} has {what}; run inplacefix with Python {version[0]}.{version[1]} or newer"

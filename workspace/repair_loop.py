@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
-from ..analysis.analyse import Analysis, analyse
+from ..analysis.analyse import Analysis, analyse, analyse_text
 from ..analysis.edits import Edit
 from ..analysis.findings import Finding, Repair
 from ..analysis.project import Project
 from ..analysis.rules import LEGACY_RULES
-from .credits import Kept, credit, line_of
+from .credits import Kept, credit, line_of, traced_back
 from .footprints import Plan, independent
 
 MOST_ROUNDS = 200
@@ -54,7 +55,22 @@ def repair(
     progress: Callable[[int, int], None] | None = None,
 ) -> Outcome:
     """Repair the `wanted` findings, or `only` one. `approve` is asked repair by repair. Writes no file."""
-    loop = _Loop(project, analyse(project, notes=notes, jobs=jobs, progress=progress), wanted, notes, jobs)
+    again = partial(analyse, notes=notes, jobs=jobs)
+    if not project.migration or approve or only:
+        loop = _Loop(project, again(project, progress=progress), wanted, again)
+        return _repair(loop, unsafe, approve, only)
+    early = _repair(_Loop(project, analyse_text(project), wanted, analyse_text), unsafe)
+    late = _repair(_Loop(early.project, again(early.project, progress=progress), wanted, again), unsafe)
+    if not early.changed:
+        return late
+    back = [traced_back(plan, project.texts, early.changed) for plan in late.repaired]
+    return replace(late, changed=early.changed | late.changed, repaired=early.repaired + back)
+
+
+def _repair(
+    loop: _Loop, unsafe: bool, approve: Callable[[Preview], bool] | None = None, only: Finding | None = None
+) -> Outcome:
+    project = loop.project
     first, needless = loop.open_findings(), loop.analysis.needless
     for _ in range(MOST_ROUNDS):
         findings = [
@@ -87,11 +103,10 @@ class _Loop:
         project: Project,
         analysis: Analysis,
         wanted: Callable[[Finding, Project], bool],
-        notes: bool,
-        jobs: int,
+        analyse: Callable[[Project], Analysis],
     ) -> None:
         self.project, self.analysis = project, analysis
-        self.wanted, self.notes, self.jobs = wanted, notes, jobs
+        self.wanted, self.analyse = wanted, analyse
         self.kept: list[Kept] = []
         self.failed: set[tuple[object, ...]] = set()
         self.tried_alone: set[tuple[object, ...]] = set()
@@ -174,7 +189,7 @@ class _Loop:
         return None if texts is None else self._analysed(project.with_texts(texts))
 
     def _analysed(self, project: Project) -> tuple[Project, Analysis] | None:
-        analysis = analyse(project, notes=self.notes, jobs=self.jobs)
+        analysis = self.analyse(project)
         return None if analysis.crashes.keys() - self.analysis.crashes.keys() else (project, analysis)
 
     def _does_no_harm(self, plans: list[Plan], analysis: Analysis) -> bool:

@@ -103,6 +103,8 @@ class Report:
     unexamined: list[Unexamined] = field(default_factory=list)
     traceback: Answer | None = None
     migration: Migration | None = None
+    # Outside `migrate`: what shows the code to be for the old libraries.
+    legacy_signs: list[str] = field(default_factory=list)
 
     def linked_paths(self, path: str) -> set[str]:
         """The files that must change together with `path`, since repairs span them."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..analysis.analyse import Analysis, analyse
 from ..analysis.findings import Finding
+from ..analysis.legacy_signs import legacy_signs
 from ..analysis.project import Project
 from .errors import Refusal, WriteRefusal
 from .loading import Workspace
@@ -95,6 +96,10 @@ def report_outcome(workspace: Workspace, outcome: Outcome) -> Report:
     for finding, repair in outcome.repaired:
         paths = frozenset(edit.path for edit in repair.edits)
         report.repaired.append(Repaired(workspace.locate(finding.place), finding.rule, repair.summary, paths))
+    if report.migration:
+        from .migrating import tell_old_step_order
+
+        tell_old_step_order(report)
     edited: dict[str, SourceFile] = {}
     failures = {path: "internal error" for path in outcome.changed if path in report.crashes}
     for path, text in sorted(outcome.changed.items()):
@@ -142,8 +147,10 @@ def _unexamined(
 
 
 def _start_report(workspace: Workspace, analysis: Analysis) -> Report:
-    hidden_notes = 0 if workspace.settings.notes else analysis.note_count
+    hidden_notes = 0 if workspace.settings.notes or workspace.settings.migrate else analysis.note_count
     report = Report(len(workspace.sources), hidden_notes=hidden_notes, skipped=dict(workspace.skipped))
+    if not workspace.settings.migrate:
+        report.legacy_signs = legacy_signs(source.text for source in workspace.sources.values())
     for path, error in analysis.unparsable.items():
         if path in workspace.sources:
             from .parse_failures import explain_parse_failure

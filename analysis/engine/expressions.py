@@ -281,8 +281,13 @@ def _boolean(m: Machine, node: ast.BoolOp) -> Value:
     return m.merge(results)
 
 
+def test(m: Machine, node: ast.expr) -> scalars.Truth:
+    answer = scalars.truth(m, evaluate(m, node))
+    return m.explorer(node, answer) if m.explorer and isinstance(answer, bool) else answer
+
+
 def _conditional(m: Machine, node: ast.IfExp) -> Value:
-    answer = scalars.truth(m, evaluate(m, node.test))
+    answer = test(m, node.test)
     if isinstance(answer, bool):
         return evaluate(m, node.body if answer else node.orelse)
     outer = m.path

@@ -277,6 +277,8 @@ def _counters(item: Value) -> list[Counter]:
 
 def _is_routine(m: Machine, start: int) -> bool:
     """The function has run often, and this round neither wrote nor trained: another would add nothing."""
+    if m.explorer:
+        return True
     often = m.frame.function is not None and m.times_called.get(m.frame.function.node, 0) > OFTEN
     return often and not any(
         events and events[-1].time > start for events in (m.record.writes, m.record.backwards)

@@ -71,6 +71,8 @@ class Machine:
         self.budget: float = budget
         self.keeps_values = self.project.migration is not None
         self.observer: Observer | None = None
+        # Set for a survey, which wants every branch once. It may open a test whose answer is known.
+        self.explorer: Callable[[ast.expr, bool], bool | int] | None = None
         # See allowance.py.
         self.quick = False
         self.cut_short: set[Value] = set()

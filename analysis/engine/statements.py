@@ -100,7 +100,7 @@ def _expression(m: Machine, node: ast.Expr) -> None:
 
 
 def _if(m: Machine, node: ast.If) -> bool:
-    answer = scalars.truth(m, expressions.evaluate(m, node.test))
+    answer = expressions.test(m, node.test)
     if not isinstance(answer, bool):
         if isinstance(node.body[-1], ast.Raise):
             unfollowed.skip(m, "branch", node.body)
@@ -204,6 +204,10 @@ def _try(m: Machine, node: ast.Try) -> bool:
         )
         return execute(m, node.finalbody) and alive
     outer = m.path
+    for handler in node.handlers if m.explorer else ():
+        m.path = outer | m.decide()
+        execute(m, handler.body)
+        m.path = outer
     exits = len(m.frame.exits) + len(m.breaks) + len(m.continues)
     alive = execute(m, node.body) and execute(m, node.orelse)
     raised = not alive and exits == len(m.frame.exits) + len(m.breaks) + len(m.continues)
@@ -245,7 +249,7 @@ def _delete(m: Machine, node: ast.Delete) -> None:
 
 
 def _assert(m: Machine, node: ast.Assert) -> bool:
-    if m.record.writes:
+    if m.record.writes or m.explorer:
         m.read(expressions.evaluate(m, node.test))
     return not (isinstance(node.test, ast.Constant) and not node.test.value)
 

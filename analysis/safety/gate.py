@@ -14,11 +14,14 @@ from ..edits import (
     Detach,
     Edit,
     FlagOff,
+    Hoist,
     Insert,
     OutOfPlace,
     ReassignDetach,
     Rebind,
     Relocate,
+    Remove,
+    Respell,
     Reword,
     Where,
 )
@@ -34,8 +37,7 @@ OWED: dict[type[Edit], set[str]] = {
     Detach: {"tensor", "gradient", "settings"},
     ReassignDetach: {"gradient"},
     Relocate: {"settings"},
-    Reword: {"legacy"},
-    AppendCall: {"legacy"},
+    **{edit: {"legacy"} for edit in (AppendCall, Reword, Respell, Hoist, Remove)},
 }
 MOST_SAFE = 4
 MOST_UNSAFE = 2

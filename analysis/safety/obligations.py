@@ -56,6 +56,17 @@ class Unmet(Obligation):
         return Objection(self.reason)
 
 
+@dataclass(eq=False, repr=False)
+class Harmful(Obligation):
+    """What the rule itself has seen the edits to break."""
+
+    kind = "intent"
+    reason: str
+
+    def objection(self) -> Objection:
+        return Objection(self.reason, is_seen=True)
+
+
 class Proposal(NamedTuple):
     summary: str
     edits: tuple[Edit, ...]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import importlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import ClassVar, NamedTuple
@@ -12,6 +12,7 @@ from typing import ClassVar, NamedTuple
 from ...findings import Finding, Severity
 from ...migration import Release
 from ...project import Project
+from ...record.contacts import Survey
 from ...record.study import Study
 from ...safety import gate
 from ...safety.obligations import Evidence, NoRun, Objection, Obligation, Proposal
@@ -48,6 +49,10 @@ class LegacyRule:
     is_silent: bool = False
     # What the text alone shows.
     read: Callable[[Project, Source], Iterable[Finding]] = lambda project, source: ()
+    # What is said once for the whole project.
+    whole: Callable[[Project], Iterable[Finding]] = lambda project: ()
+    # What a survey of the whole project's environments shows. It is asked only where gym is imported.
+    surveyed: Callable[[Project, Mapping[str, Survey]], Iterable[Finding]] = lambda project, surveys: ()
     # The expressions that only a run can judge. Entries are added until each has been reached, if any can.
     sites: Callable[[Source], Iterable[ast.expr]] = lambda source: ()
     # False for a site that is too common, and too seldom at fault, to make its function an entry.

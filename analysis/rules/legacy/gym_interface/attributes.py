@@ -1,0 +1,83 @@
+"""Wrappers no longer hand on every attribute, and `render` takes no arguments."""
+
+from __future__ import annotations
+
+import ast
+
+from .... import gym_names
+from ....findings import Place
+from ....record.contacts import Contact
+from .plan import Plan
+from .receivers import Receivers
+
+TOPIC = "attributes behind wrappers"
+RENDERING = "rendering"
+# Gone altogether; `gym-removed` reports them.
+REMOVED = ("reward_range", "monitor")
+
+
+def convert_attribute(plan: Plan, receivers: Receivers, node: ast.Attribute) -> None:
+    seen = receivers.seen(plan.source, node)
+    wrapped = [contact for contact in seen if len(contact.layers) > 1]
+    name = node.attr
+    if not wrapped or name.startswith("__") or name in REMOVED:
+        return
+    if name == "env":
+        # `make` put at most one wrapper around an environment, and now puts three.
+        are_made = [contact.layers[0].kind == "made" and len(contact.layers) == 2 for contact in seen]
+        if all(are_made) and isinstance(node.ctx, ast.Load):
+            plan.respell(TOPIC, node, "env$", "unwrapped")
+        elif any(are_made):
+            plan.object("doubt", node, "takes `.env` of what `make` gave, which is now another wrapper")
+        return
+    if isinstance(node.ctx, ast.Load) or isinstance(plan.source.parent(node), ast.AugAssign):
+        hidden = [contact for contact in wrapped if contact.holder and name not in gym_names.WRAPPER_API]
+    else:
+        hidden = [one for one in wrapped if one.layers[0].was_bare and name not in gym_names.WRAPPER_API]
+    if not hidden:
+        return
+    if others := [contact.layers[0] for contact in seen if contact.layers[0].kind == "plain"]:
+        plan.object(
+            "harm", node, f"takes `{name}` of a wrapped environment and of a `{others[0].name}` alike"
+        )
+    elif all(contact.holder == len(contact.layers) - 1 or contact.layers[0].was_bare for contact in seen):
+        plan.respell(TOPIC, node, rf"{name}$", f"unwrapped.{name}")
+    elif isinstance(node.ctx, ast.Load):
+        # Inside an f-string, the quotes must differ from those around it.
+        strings = [outer for outer in plan.source.ancestors(node) if isinstance(outer, ast.JoinedStr)]
+        quote = '"' if strings and plan.source.code(strings[-1]).endswith("'") else "'"
+        plan.respell(TOPIC, node, rf"{name}$", f"get_wrapper_attr({quote}{name}{quote})")
+    else:
+        plan.object("doubt", node, f"changes `{name}` through a wrapper")
+
+
+def convert_render(plan: Plan, receivers: Receivers, call: ast.Call, contacts: list[Contact]) -> list[Place]:
+    """Gives the calls of `make` whose environments must now be told to draw into arrays."""
+    assert isinstance(call.func, ast.Attribute)
+    owners = [
+        next((at for at, layer in enumerate(contact.layers) if _draws_itself(receivers, layer.place)), None)
+        for contact in contacts
+    ]
+    if all(owner == 0 for owner in owners) or not (call.args or call.keywords):
+        return []
+    if all(owner == len(contact.layers) - 1 for owner, contact in zip(owners, contacts, strict=True)):
+        plan.respell(RENDERING, call.func, "render$", "unwrapped.render")
+        return []
+    given = {keyword.arg: keyword.value for keyword in call.keywords}
+    mode, statement = next(iter(call.args), given.get("mode")), plan.source.parent(call)
+    if getattr(given.get("close"), "value", None) is True and isinstance(statement, ast.Expr):
+        plan.remove(RENDERING, statement)
+        return []
+    plan.reword(RENDERING, call, call.func, "()")
+    wanted = getattr(mode, "value", None) if mode else "human"
+    makes = [layer.place for contact in contacts for layer in contact.layers if layer.kind == "made"]
+    if wanted == "rgb_array" and makes and all(makes) and all(owner is None for owner in owners):
+        return list(filter(None, makes))
+    if wanted != "human" and not isinstance(statement, ast.Expr | ast.Return):
+        plan.object("doubt", call, "needs a picture, whose `render_mode` must now be given to `make`")
+    return []
+
+
+def _draws_itself(receivers: Receivers, place: Place | None) -> bool:
+    own = receivers.classes.at(place)
+    return bool(own and own.method("render"))

@@ -1,0 +1,28 @@
+"""A call moves to a statement of its own, so that its results can be taken apart."""
+
+from __future__ import annotations
+
+import ast
+
+from ..analysis.edits import Hoist
+from .draft import Layer
+from .layout import Layout
+from .reindent import reindent
+
+
+def plan(edit: Hoist, layout: Layout) -> None:
+    source, draft = layout.source, layout.draft
+    anchor, extent = source.find(edit.anchor, ast.stmt), source.extent(source.find(edit.span, ast.expr))
+    indent = source.indent(anchor)
+
+    def lines() -> str:
+        code = draft.read(extent, Layer.SPELLING)
+        try:
+            ast.parse(code)
+        except SyntaxError:
+            code = f"({code})"  # It ran over lines within brackets that stay behind.
+        rest = reindent("".join(f"{line}\n" for line in edit.then), "", indent, source.indent_unit(anchor))
+        return f"{indent}{edit.targets} = {code}\n{rest}"
+
+    draft.rewrite(extent, Layer.EXPRESSION, lambda old: edit.code)
+    layout.add(anchor, lines, after=False, below_comments=True)
