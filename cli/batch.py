@@ -1,4 +1,4 @@
-"""`inplacefix migrate` on a folder of repositories: each is a project of its own, and a table ends the run."""
+"""`inplacefix migrate` on a folder of repositories. Each is a project of its own."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ..workspace.cache import cached
 from ..workspace.errors import SettingsError
 from ..workspace.loading import load_paths
 from ..workspace.paths import display_path
-from ..workspace.reports import Report
+from ..workspace.reports import Change, Report
 from ..workspace.settings import Settings, load_settings
 from .applying import print_outcome
 from .diffs import print_patch
@@ -66,7 +66,7 @@ def run_batch(
     folders: list[str], diff: bool, override: Callable[[Settings], Settings], verbose: bool, table: str
 ) -> int:
     override(Settings())  # A mistaken option is told once.
-    rows, changes = [], []
+    rows, changes = list[Row](), list[Change]()
     for repository in (one for folder in folders for one in subfolders(folder)):
         name = display_path(repository)
         say(f"{name}:", "bold")

@@ -61,7 +61,8 @@ class OwnClass:
     def has_gym_interface(self) -> bool:
         """A subclass that gives other results than gym's is home-made in all but name."""
         step = self.method("step")
-        if not self.gym_bases or PLURAL_NAME.search(self.node.name) or self._defined("step_wait"):
+        is_named_so = step and self.method("reset") and PLURAL_NAME.search(self.node.name)
+        if not self.gym_bases or is_named_so or self._defined("step_wait"):
             return False
         results = (node.value for node in own_nodes(step) if isinstance(node, ast.Return)) if step else ()
         return all(

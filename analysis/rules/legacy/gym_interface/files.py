@@ -112,12 +112,24 @@ class FilePlanner:
                 name = name[1:]
             if own.has_gym_interface and name in ("step", "reset"):
                 self._method(own, method, name)
-        for name in ("step", "reset") if own.has_gym_interface else ():
-            mixins = (
-                self._receivers.classes.of(*one) for one in own.lineage if own.method(name) in one[1].body
+        for base in (self._receivers.classes.of(*one) for one in own.lineage[1:]):
+            defined = [
+                one for one in base.node.body if getattr(one, "name", "").lstrip("_") in ("step", "reset")
+            ]
+            is_taken = base.gym_bases or any(
+                one in (own.method("step"), own.method("reset")) for one in defined
             )
-            if any(not mixin.gym_bases for mixin in mixins):
-                self.plan.object("harm", own.node, f"takes `{name}` from a class that is not gym's")
+            if (
+                base.has_gym_interface != own.has_gym_interface
+                and is_taken
+                and any(map(_gives_result, defined))
+            ):
+                reason = (
+                    f"takes `step` or `reset` from `{base.node.name}`, and only one of the two is like gym's"
+                )
+                self.plan.object("harm", own.node, reason)
+        if own.is_wrapper and not own.has_gym_interface and not (own.method("reset") and own.method("step")):
+            self.plan.object("harm", own.node, "gives results of its own kind beside those of gym's wrapper")
 
     def _method(self, own: OwnClass, method: ast.FunctionDef, name: str) -> None:
         source, inside = self._source, set(own_nodes(method))
@@ -132,3 +144,7 @@ class FilePlanner:
         gone = steps.convert_returns(self.plan, method, self._handed_on, done)
         if done and all(read in gone for read in source.reads(method, done)):
             self._without_done.update(others)
+
+
+def _gives_result(method: ast.stmt) -> bool:
+    return any(isinstance(node, ast.Return) and node.value for node in own_nodes(method))

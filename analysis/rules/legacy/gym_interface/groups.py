@@ -40,8 +40,10 @@ class Grouping:
     def __init__(self, project: Project, surveys: Mapping[str, Survey]) -> None:
         self._project, self._surveys = project, surveys
         self._sources = list(filter(None, map(project.source, sorted(project.texts))))
-        self._receivers = Receivers(surveys, Classes(project, self._sources))
+        self._receivers = Receivers(surveys, Classes(project, self._sources), self._sources)
         self._plans = self._planned()
+        # A file of each group that uses both interfaces, and is left as it is.
+        self.mixed: list[Plan] = []
         # For each file, those that a program which starts there may run.
         self._reach = {path: _imported_by(project, path) for path in project.texts}
         for path, survey in surveys.items():
@@ -77,12 +79,16 @@ class Grouping:
         loose = {path for path in involved & plans.keys() if self._takes_only_spaces(plans[path])}
         links = [files & (involved - loose) for files in self._reach.values()]
         # So do an environment that was lost from sight and the calls that are taken to get it.
-        takers = {path for path, plan in plans.items() if plan.has_inferred}
+        moved = self._around(
+            {path for path in plans if gym_names.imports_gymnasium(self._text(path))} - loose
+        )
+        takers = {path for path, plan in plans.items() if plan.has_inferred} - moved
         losers = {one.place.path for one in self._incidents if one.kind == "lost"}
         links += [files & (involved - loose) | takers for files in self._reach.values() if files & losers]
         cores = _joined(links)
         sets = [core | self._around(core) & loose for core in cores]
         sets += [{path} for path in sorted(loose.difference(*sets))]
+        self.mixed = [plan for files in sets if (plan := self._old_beside_modern(files))]
         judged = [
             (files, self._objections(files, files - loose or files)) for files in sets if self._is_old(files)
         ]
@@ -122,10 +128,18 @@ class Grouping:
         plans = [self._plans[path] for path in files & self._plans.keys()]
         if not any(names.IMPORTS in plan.topics for plan in plans) or any(map(self._is_modern, plans)):
             return False
+        if any(plan.takes_info for plan in plans) and not any(plan.is_old for plan in plans):
+            return False
         if any(plan.topics - {names.IMPORTS, names.IDS} for plan in plans):
             return True
         has_moved = not self._project.migration or self._project.migration.had_gymnasium
         return not (has_moved or any(plan.is_modern for plan in self._plans.values()))
+
+    def _old_beside_modern(self, files: set[str]) -> Plan | None:
+        plans = [self._plans[path] for path in sorted(files & self._plans.keys())]
+        if not (any(plan.is_old for plan in plans) and any(map(self._is_modern, plans))):
+            return None
+        return next((plan for plan in plans if names.IMPORTS in plan.topics), None)
 
     def _is_modern(self, plan: Plan) -> bool:
         source = plan.source

@@ -20,6 +20,9 @@ class Plan:
     topics: set[str] = field(default_factory=set)
     # The file already uses the interface of gym 0.26 and gymnasium.
     is_modern: bool = False
+    # It unpacks or returns four results of a step; it unpacks two of a reset, as either interface may.
+    is_old: bool = False
+    takes_info: bool = False
     # Some call was taken to be gym's only because nothing else in the project could be meant.
     has_inferred: bool = False
 

@@ -19,8 +19,8 @@ ANY_OF_GYM = (Layer("made"), Layer("builtin"))
 
 
 class Receivers:
-    def __init__(self, surveys: Mapping[str, Survey], classes: Classes) -> None:
-        self.classes = classes
+    def __init__(self, surveys: Mapping[str, Survey], classes: Classes, sources: list[Source]) -> None:
+        self.classes, self._sources = classes, sources
         self._contacts: dict[Place, dict[Contact, None]] = {}
         for survey in surveys.values():
             for contact in survey.contacts:
@@ -56,10 +56,12 @@ class Receivers:
                 plan.object(
                     "harm", node, f"calls {code} on a `{outer.name}` too, which keeps the old interface"
                 )
-        if gyms and is_edited and is_lost and self._home_made:
+        for inner in {layer for contact in gyms for layer in contact.layers if not self.is_gyms(layer)}:
             plan.object(
-                "doubt", node, f"calls {code} on something else too, which may be a `{self._home_made}`"
+                "harm", node, f"calls {code} on a wrapped `{inner.name}`, whose results are not gym's"
             )
+        if gyms and is_edited and is_lost and self._other_kind:
+            plan.object("doubt", node, f"calls {code} on something else too, which may be {self._other_kind}")
         return gyms
 
     def _inferred(self, plan: Plan, node: ast.Attribute, is_lost: bool) -> list[Contact]:
@@ -70,20 +72,29 @@ class Receivers:
         )
         if not (is_stepped or NAMED_LIKE_ENVIRONMENT.search(source.code(node.value).rpartition(".")[2])):
             return []
-        if self._home_made:
+        if self._other_kind:
             if not (is_lost or self._has_lost):
                 self.unreached.append((source, node))
                 return []
             reason = (
-                f"calls `{source.code(node)}` on something that may be a `{self._home_made}` as well as gym's"
+                f"calls `{source.code(node)}` on something that may be {self._other_kind} as well as gym's"
             )
             plan.object("doubt", node, reason)
         plan.has_inferred = True
         return [Contact(source.place(node), ANY_OF_GYM, 1)]
 
     @cached_property
-    def _home_made(self) -> str:
-        return next((own.node.name for own in self.classes.every if own.is_home_made), "")
+    def _other_kind(self) -> str:
+        """Another kind of environment that the project has, as a noun phrase."""
+        if own := next((own for own in self.classes.every if own.is_home_made), None):
+            return f"a `{own.node.name}`"
+        steps = (
+            self.seen(source, node)
+            for source in self._sources
+            for node in (gym_names.nodes_of(source) if ".step(" in source.text else ())
+            if isinstance(node, ast.Attribute) and node.attr == "step" and unpacked_count(source, node) == 4
+        )
+        return "another package's" * any(one.layers[0].kind == "foreign" for seen in steps for one in seen)
 
     def _siblings(self, source: Source, node: ast.Attribute) -> list[ast.Attribute]:
         """The uses of the interface on the same variable, or on the same attribute of `self`."""

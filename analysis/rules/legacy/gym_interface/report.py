@@ -18,11 +18,15 @@ NAME = "gym-interface"
 MOST_TOLD = 3
 STORY = "gym has given way to gymnasium, whose `reset` and `step` give other results."
 ADVICE = "An environment and its callers change together, so none of them was changed."
+MIXED = "This program uses both the old interface of gym and the new one, so it was left as it is."
 UNREACHED = "Nothing in sight calls this code, so it is not known whether this environment is gym's."
 
 
 def findings(project: Project, surveys: Mapping[str, Survey]) -> Iterator[Finding]:
-    groups = Grouping(project, surveys).groups()
+    grouping = Grouping(project, surveys)
+    groups = grouping.groups()
+    for source in (plan.source for plan in grouping.mixed):
+        yield finding_at(NAME, source, names.gym_imports(source)[0], MIXED, severity="warning")
     yield from (_finding(project, group) for group in groups)
     for source, node in dict.fromkeys(one for group in groups for one in group.unreached):
         advice = "If it is, `step` now gives five values and `reset` two."

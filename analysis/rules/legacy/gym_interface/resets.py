@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 
 from ....record.contacts import Contact
 from ....source import Source
@@ -17,6 +18,8 @@ def convert_call(plan: Plan, call: ast.Call) -> None:
     source = plan.source
     user = source.parent(call)
     target = user.targets[0] if isinstance(user, ast.Assign) and len(user.targets) == 1 else None
+    if len(parts := getattr(target, "elts", ())) == 2:
+        plan.takes_info |= bool(re.fullmatch(r"_|\w*infos?_?", source.code(parts[1])))
     scope = source.scope_of(call)
     # In a class body or a comprehension's scope, and where `_` means something, it must not be set.
     is_free = not isinstance(scope, ast.ClassDef) and not source.reads(scope, "_")

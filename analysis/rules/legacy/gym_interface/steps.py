@@ -61,6 +61,7 @@ def convert_call(plan: Plan, call: ast.Call, keeps_flag: bool, needs_done: bool 
 
     if found := unpacking(source, call):
         statement, (_, _, done, last) = found
+        plan.is_old |= not isinstance(last, ast.Starred)
         flagged = [] if isinstance(last, ast.Starred) or _is_unread(source, last) else flag(source.code(last))
         if _is_unread(source, done) and not flagged:
             plan.reword(TOPIC, done, done, f", {source.code(done)}")
@@ -71,10 +72,14 @@ def convert_call(plan: Plan, call: ast.Call, keeps_flag: bool, needs_done: bool 
         _check_single(plan, done)
     elif isinstance(user, ast.Subscript) and ast.unparse(user.slice) == "3" and not keeps_flag:
         plan.reword(TOPIC, user.slice, "4")
+    elif isinstance(user, ast.Subscript) and ast.unparse(user.slice) in ("2", "-2"):
+        plan.reword(TOPIC, user, "any(", call, "[2:4])")
     elif (anchor := _first_in_statement(source, call)) is not None:
         is_whole = isinstance(user, ast.Return | ast.Assign)
         plan.hoist(TOPIC, anchor, call, new, flag(info), old if is_whole else f"({old})")
     else:
+        # These names have a scope of their own.
+        new, old = "obs, reward, terminated, truncated, info", "obs, reward, terminated or truncated, info"
         if keeps_flag:
             plan.object("doubt", call, f"steps inside an expression, where `{TIME_LIMIT_KEY}` cannot be set")
         if isinstance(user, ast.ListComp | ast.GeneratorExp) and user.elt is call:
@@ -149,6 +154,7 @@ def convert_returns(
             plan.is_modern = True
         elif isinstance(result, ast.Tuple) and len(result.elts) == 4:
             flag, info = result.elts[2:]
+            plan.is_old = True
             if done and getattr(flag, "id", None) == done:
                 plan.reword(TOPIC, flag, f"{terminated}, {truncated}")
                 gone.append(flag)
