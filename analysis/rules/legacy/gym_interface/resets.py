@@ -18,7 +18,7 @@ def convert_call(plan: Plan, call: ast.Call) -> None:
     source = plan.source
     user = source.parent(call)
     target = user.targets[0] if isinstance(user, ast.Assign) and len(user.targets) == 1 else None
-    if len(parts := getattr(target, "elts", ())) == 2:
+    if isinstance(target, ast.Tuple) and len(parts := target.elts) == 2:
         plan.takes_info |= bool(re.fullmatch(r"_|\w*infos?_?", source.code(parts[1])))
     scope = source.scope_of(call)
     # In a class body or a comprehension's scope, and where `_` means something, it must not be set.
