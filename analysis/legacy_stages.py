@@ -105,7 +105,7 @@ class LegacyStages:
         except PARSE_ERRORS:
             return Reading()
         sites = sightings.sites_in(project, source)
-        lines = {site.lineno for rule, site in sites if rule.seeks(source, site)}
+        lines = {site.lineno for rule, site in sites if project.observed or rule.seeks(source, site)}
         holders = []
         for routine in routines(source) if lines else ():
             if own := {

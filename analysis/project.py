@@ -7,13 +7,16 @@ import re
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from hashlib import blake2b
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .memory import Memory, Question, Remembered
 from .migration import Migration
 from .modules import ModuleFinder
 from .source import Source
 from .symptom import Symptom
+
+if TYPE_CHECKING:
+    from .observed import Observed
 
 PARSE_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
 EVERY_FILE: Question = ("every file",)
@@ -73,6 +76,8 @@ class Project:
         self.symptom: Symptom | None = None
         # Set for `migrate`, which turns the legacy rules on. It too is inherited.
         self.migration: Migration | None = None
+        # What a real run has shown, under `trace --legacy`. As for a traceback, a memory serves only one.
+        self.observed: Observed | None = None
         self._name_line = name_line
         self._given = dict(texts)
         # Set before any analysis, where a traceback shows a torch whose DDP overwrites saved buffers.
@@ -94,6 +99,7 @@ class Project:
         project.shows_old_ddp = self.shows_old_ddp
         project._parsed, project._digests, project._needed = self._parsed, self._digests, self._needed
         project.symptom, project.migration = self.symptom, self.migration
+        project.observed = self.observed
         return project
 
     def text(self, path: str) -> str | None:

@@ -11,6 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from ..workspace import runs
+from ..workspace.errors import SettingsError
 from ..workspace.paths import display_path, project_root
 from ..workspace.settings import load_settings
 from . import options
@@ -48,6 +49,9 @@ def trace(
     diff: Annotated[
         bool, typer.Option("--diff", help="As --fix, but print one patch and leave the source as it is.")
     ] = False,
+    legacy: Annotated[
+        bool, typer.Option("--legacy", help="With --fix or --diff: also migrate, and run until it trains.")
+    ] = False,
     contain: Annotated[
         bool, typer.Option("--contain", help="Discard the program's writes to files, as --fix and --diff do.")
     ] = False,
@@ -78,11 +82,18 @@ def trace(
             find_python(python), command[0], tuple(command[1:]), as_module, max_backwards or None
         )
         settings = load_settings(home_of(program)).overridden(unsafe=unsafe)
+        if legacy and not fix:
+            raise SettingsError("--legacy needs --fix or --diff")
         if fix or contain:
             containment = Containment(project_root(home_of(program)))
             program = replace(program, containment=containment)
             say(containment.notice(), "yellow")
-        result = trace_program(program, settings, fix=fix, tell=lambda news: say(news, "dim"))
+        if legacy:
+            from ..tracing.legacy import trace_legacy
+
+            result = trace_legacy(program, settings, tell=lambda news: say(news, "dim"))
+        else:
+            result = trace_program(program, settings, fix=fix, tell=lambda news: say(news, "dim"))
         report = result.report
         if diff:
             print_patch(report.changes.values())
@@ -92,7 +103,7 @@ def trace(
         print_failures(report)
         _print_files(result.run)
         _print_run(result.run, program.python)
-        if fix and (result.run.errors or report.repaired or result.rolled_back):
+        if fix and (legacy or result.run.errors or report.repaired or result.rolled_back):
             _print_mending(result)
             print_apply_summary(report, written=not diff, unsafe=settings.unsafe)
         else:

@@ -105,6 +105,10 @@ class Recording:
     opened: dict[str, tuple[int, ...]] = field(default_factory=dict)
     # What containment stopped the program from doing.
     refused: list[str] = field(default_factory=list)
+    # Where an error that ended it was raised, in any of its workers.
+    raised: Stack = ()
+    # What each watched expression gave, by its number.
+    values: list[tuple[int, dict[str, Any]]] = field(default_factory=list)
     # Gathered only as evidence for repairs.
     measured: Measurements = field(default_factory=Measurements)
 
@@ -131,6 +135,10 @@ def read_events(events: Iterable[Mapping[str, Any]]) -> Recording:
                 run.opened.setdefault(event["path"], tuple(event["was"]))
             case "refused" if event["what"] not in run.refused:
                 run.refused.append(event["what"])
+            case "value":
+                run.values.append((event["number"], event["fact"]))
+            case "raised":
+                run.raised += tuple(StackFrame(*frame) for frame in event["stack"])
             case "count":
                 run.backwards = event["backwards"]
             case "stopping":

@@ -52,7 +52,7 @@ def home_of(program: Program) -> str:
     return os.path.dirname(os.path.realpath(program.target))
 
 
-def _with_cells(program: Program, tell: Callable[[str], None]) -> Program:
+def with_cells(program: Program, tell: Callable[[str], None]) -> Program:
     if program.as_module or not is_notebook(program.target):
         return program
     path = os.path.realpath(program.target)
@@ -69,7 +69,7 @@ def trace_program(
     program: Program, settings: Settings, *, fix: bool, tell: Callable[[str], None]
 ) -> TraceReport:
     """`tell` hears of each further run of the program."""
-    program = _with_cells(program, tell)
+    program = with_cells(program, tell)
     started = time.monotonic()
     run = run_program(program, evidence=fix)
     run.files += program.texts
@@ -114,13 +114,9 @@ def load_participants(
     return workspace, origins
 
 
-def _report(
-    workspace: Workspace,
-    origins: Origins,
-    project: Project,
-    run: Recording,
-    repaired: Sequence[tuple[Finding, Repair]] = (),
-) -> Report:
+def traced_findings(
+    workspace: Workspace, origins: Origins, project: Project, run: Recording
+) -> list[Finding]:
     def read(path: str) -> str | None:
         source = workspace.source(path)
         return project.texts.get(path) or (source.text if source else None)
@@ -128,6 +124,16 @@ def _report(
     # The run's own findings stand even if a file is beyond the static analysis.
     static = analyse(project).findings if run.errors else []
     findings = merge(Narrator(Files(read, project.name_line), origins), run.faults, static)
-    left = Analysis([finding for finding in findings if workspace.wants(finding, project)])
+    return [finding for finding in findings if workspace.wants(finding, project)]
+
+
+def _report(
+    workspace: Workspace,
+    origins: Origins,
+    project: Project,
+    run: Recording,
+    repaired: Sequence[tuple[Finding, Repair]] = (),
+) -> Report:
+    left = Analysis(traced_findings(workspace, origins, project, run))
     changed = {path: text for path, text in project.texts.items() if text != workspace.sources[path].text}
     return runs.report_outcome(workspace, Outcome(project, left, changed, list(repaired)))

@@ -58,6 +58,8 @@ def evaluate(m: Machine, node: ast.expr) -> Value:
     else:
         m.record.not_tensors.add(node)
     if m.keeps_values:
+        if m.observer and m.project.observed:
+            m.observer.evaluated(m, node, value)
         m.record.values.setdefault(node, []).append(Seen(value, m.run, m.time, m.path))
     return value
 

@@ -33,6 +33,9 @@ class Observer(Protocol):
     ) -> Value:
         """An operator by its ast class, with `=` after it where it is augmented, or "Index" and "Index="."""
 
+    def evaluated(self, m: Machine, node: ast.expr, value: Value) -> None:
+        """Any expression, where a real run has shown what some of them give."""
+
     def got(self, m: Machine, owner: Value, name: str, result: Value, site: ast.AST) -> Value: ...
 
     def put(self, m: Machine, owner: Value, name: str, value: Value, site: ast.AST) -> None: ...

@@ -8,7 +8,8 @@ from itertools import product
 
 from ..engine.machine import Machine
 from ..models.torch.ops import table
-from ..record.facts import UNKNOWN, Fact, Facts, Sight, Volatile, bearer, joined
+from ..observed import key_of
+from ..record.facts import UNKNOWN, Fact, Facts, Sight, Volatile, bearer, joined, refined
 from ..record.graph import Handle, Tensor
 from ..record.values import (
     Args,
@@ -248,6 +249,15 @@ class FactObserver:
     def _is_known(self, m: Machine, value: Value) -> bool:
         """An unknown object has given back what the program stored in it."""
         return isinstance(value, Handle) and value.site is not None and self.facts(m, value) != (UNKNOWN,)
+
+    def evaluated(self, m: Machine, node: ast.expr, value: Value) -> None:
+        observed = m.project.observed
+        seen = observed.facts.get(key_of(m.frame.source, node), ()) if observed else ()
+        for _, option in m.live(options_of(value)) if seen else ():
+            if not isinstance(option, Const | External | Method):
+                self._facts[option] = _few(
+                    fact for own in self.facts(m, option) for fact in refined(own, seen)
+                )
 
     def row(self, m: Machine, owner: Value, result: Value) -> Value:
         facts = (arithmetic.row(f)._replace(volatile=f.volatile) for f in self.facts(m, owner))

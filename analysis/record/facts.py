@@ -87,6 +87,25 @@ def joined(facts: Iterable[Fact]) -> Fact:
     return first
 
 
+def refined(known: Fact, seen: Facts) -> Facts:
+    """With what a real run has shown at the same place, unless that must have been another caller's value."""
+
+    def fits(fact: Fact) -> bool:
+        is_alike = known.dtype in ("", fact.dtype) or {known.dtype, fact.dtype} <= {*FLOATS}
+        return (
+            known.kind in ("", fact.kind)
+            and known.rank in (None, fact.rank)
+            and (is_alike or bool(known.origins))
+        )
+
+    kept = {
+        name: getattr(known, name) for name in ("is_flags", "is_count", "origins", "volatile", "gradient_of")
+    }
+    # A changed expression keeps the dtype that it once had.
+    kept |= {"dtype": known.dtype} if known.origins and known.dtype else {}
+    return tuple(fact._replace(**kept) for fact in seen if fits(fact)) or (known,)
+
+
 def bearer(facts: Container[Value], handle: Handle) -> Handle:
     """The handle on which its facts are noted. One with a site is its parent, as an expression yields it."""
     while handle not in facts and handle.site and handle.parent and handle.parent.tensor is handle.tensor:

@@ -13,7 +13,7 @@ from importlib.machinery import SourceFileLoader
 from types import ModuleType
 from typing import Any
 
-from . import cells, imports
+from . import cells, imports, legacy_values
 from .children import Children
 from .files import Contained, Overwrites
 from .layer import real
@@ -67,6 +67,7 @@ class Program:
         if "path" in self._settings:
             Children(self._settings["path"], contained).install()
         imports.overlay(self._settings["overlay"])
+        legacy_values.install(self._settings["overlay"], self._worker.emit)
         self._worker.install()
 
     def run(self) -> None:

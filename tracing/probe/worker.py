@@ -240,6 +240,7 @@ class Worker:
         else:
             # `mp.spawn` turns a worker's error into an exit.
             ending, detail = "crashed", _in_one_line(error if self._is_first() else cause or error)
+            self.emit({"event": "raised", "stack": stacks.describe(stacks.of_error(cause or error))})
         self.emit({"event": "end", "ending": ending, "detail": detail, "files": _imported_files()})
 
 

@@ -7,8 +7,10 @@ import re
 from collections.abc import Iterator
 
 from ....edits import AppendCall, Reword
-from ....record.facts import Fact, noted, verdict
+from ....record.facts import Fact, Sight, joined, noted, verdict
+from ....record.graph import Handle
 from ....record.study import Study
+from ....record.values import Choice, Plain
 from ....safety.obligations import Proposal
 from ....source import Source
 from .. import values
@@ -45,22 +47,26 @@ def _has_axes(fact: Fact) -> bool | None:
     return False if fact.kind else None
 
 
-def _fills_one_item(study: Study, target: ast.expr) -> bool:
-    sights = values.sights_at(study, target)
-    return bool(sights) and all(
-        owner.kind == "array"
-        and owner.dtype not in ("", "other")
-        and owner.rank == len(sight.operands[3:])
-        and all(part.kind in ("number", "scalar") for facts in sight.operands[3:] for part in facts)
-        for sight in sights
-        for owner in sight.operand(0)
-    )
+def _fills_one_item(sight: Sight) -> bool | None:
+    """For an assignment by index. None where the array or the index is not known."""
+    owner, parts = joined(sight.operand(0)), [joined(facts) for facts in sight.operands[3:]]
+    if not isinstance(sight.args.first(), Handle | Plain | Choice) or owner.kind not in ("", "array"):
+        return False
+    if owner.dtype == "other" or any(part.kind == "none" or part.has_axes for part in parts):
+        return False
+    if owner.rank is None or any(part.rank is None for part in parts):
+        return None
+    return owner.rank == len(parts)
 
 
 def _look(study: Study, source: Source, site: ast.expr) -> Answer:
     user = source.parent(site)
-    if isinstance(user, ast.Assign) and not _fills_one_item(study, user.targets[0]):
-        return Fine("other callers may set a whole row here")
+    if isinstance(user, ast.Assign):
+        answers = set(map(_fills_one_item, values.sights_at(study, user.targets[0])))
+        if False in answers:
+            return Fine("other callers set more than one number here")
+        if answers != {True}:
+            return Unknown("other callers may set a whole row here")
     facts = [fact for seen in study.record.values[site] for fact in noted(study.record.facts, seen.value)]
     # Arrays, numpy's scalars and tensors all have `item`.
     has_item = all(fact.kind in ("array", "scalar", "tensor") for fact in facts)

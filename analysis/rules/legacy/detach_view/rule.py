@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 
 from ....edits import Insert, Reword
 from ....record.facts import Sight
-from ....record.graph import Handle
+from ....record.graph import ITEMS, Access, Handle
 from ....record.study import Study
-from ....record.values import Frame, Value, options_of
+from ....record.values import NONE, Holder, Value, options_of
 from ....safety.obligations import Proposal
 from ....source import Source, dotted, walk
 from .. import values
@@ -44,13 +45,29 @@ def _readers(study: Study, sight: Sight, name: str | None) -> Iterator[bool]:
                     name and first.site and dotted(first.site) == name
                 )
     for store in study.record.stores:
-        is_kept = not isinstance(store.holder, Frame) and not (store.site and dotted(store.site) == name)
         if (
-            is_kept
+            store.key == ITEMS
             and store.time < sight.time
             and any(_mentions(h)[-1] in made for h in _handles(store.value))
         ):
-            yield False
+            yield from (False for _ in _later_reads(study, store.holder, sight.time))
+    if study.record.is_open and any(not h.tensor.array_like or h.tensor.label for h in made):
+        yield False  # It comes from a caller out of sight.
+
+
+def _later_reads(study: Study, container: Holder, since: int) -> list[Access]:
+    """Those before it is emptied."""
+    record = study.record
+    changes = (store for store in record.stores if store.holder is container and store.time > since)
+    emptying = next(
+        (store.run for store in changes if store.value is NONE and _empties(store.run.node)), None
+    )
+    end = emptying.start if emptying else record.end
+    return [load for load in record.loads if load.holder is container and since < load.time < end]
+
+
+def _empties(statement: ast.AST) -> bool:
+    return bool(re.fullmatch(r"del .*\[:\]|.*\.clear\(\)|.*\[:\] = \[\]", ast.unparse(statement)))
 
 
 def _look(study: Study, source: Source, site: ast.expr) -> Answer:

@@ -63,16 +63,17 @@ def _works_in_float64(study: Study) -> bool:
 def _look(study: Study, source: Source, site: ast.expr) -> Answer:
     facts = [fact for s in values.sights_at(study, site) if s.owner == "torch" for fact in s.operand(0)]
     refuser = next((sight for sight, _ in values.uses_of(study, site) if _refuses_float64(sight)), None)
-    if refuser is None or _works_in_float64(study) or not (named := torch_name(source, site)):
+    observed = study.record.project.observed
+    is_float64 = any(site in fact.origins for sight in values.sights_at(study, site) for fact in sight.result)
+    is_refused = refuser is not None or bool(is_float64 and observed and observed.mixed_widths)
+    if not is_refused or _works_in_float64(study) or not (named := torch_name(source, site)):
         return Fine(HARM if any(_was_float32(fact) is False for fact in facts) else "")
 
     def found(doubt: str) -> Finding:
         edit = SetKeyword(source.path, source.span(site), "dtype", f"{named[0]}.float32")
         proposal = Proposal("ask for float32, which it was.", (edit, *named[1]), (Shown(doubt),))
-        story = (
-            "This tensor is made of numpy scalars, so it is now float64, which "
-            f"{study.code_at(refuser.run, refuser.site)} refuses."
-        )
+        where = study.code_at(refuser.run, refuser.site) if refuser else "an operation of the run"
+        story = f"This tensor is made of numpy scalars, so it is now float64, which {where} refuses."
         return finding_at(NAME, source, site, story, [proposal])
 
     return values.judged(facts, _was_float32, found, HARM, "what it is made of is not known on every path")

@@ -106,8 +106,8 @@ def _look(study: Study, source: Source, site: ast.expr) -> Answer:
     uses = values.uses_of(study, division)
     if not raises and uses and all(_rounds(sight) for sight, _ in uses):
         return Fine()
-    # Whoever divides a count of hits or the bytes of an image wants the fraction, and now gets it.
-    is_ratio = any(fact.is_count or fact.dtype == "uint8" for fact in left)
+    # Whoever divides a total or the bytes of an image wants the fraction, and now gets it.
+    is_ratio = any(fact.is_count or fact.rank == 0 or fact.dtype == "uint8" for fact in left)
     needs = [sight for sight, position in uses if _needs_whole(sight, position)]
     if is_ratio or not is_whole:
         needs = [sight for sight in needs if sight.name not in ("float", "double")]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from functools import cached_property
 from heapq import heappop, heappush
 from itertools import pairwise
 
 from ....record.facts import Sight
 from ....record.graph import Backward, Node, Step, Tensor, identity, tensors_in
 from ....record.study import Study
-from ....record.values import Choice, Instance, constant
+from ....record.values import Choice, Frame, Instance, constant
 from ....record.weights import held_weights, related_weights
 from ....source import Source, walk
 from ..values import called_name
@@ -127,6 +128,15 @@ class Reliance:
         """A backward in between reaches no weights at all, so its graph was not followed."""
         return any(clear.time < b.time < time and not reached for b, reached in self._backwards.items())
 
+    @cached_property
+    def _settings(self) -> int:
+        """The outcomes of tests on an entry's arguments, which are made up anew for each call."""
+        record, outcomes = self._study.record, 0
+        for store in record.stores if record.is_open else ():
+            if isinstance(store.holder, Frame) and store.holder.depth == 1 and store.site is None:
+                outcomes |= 3 * getattr(getattr(store.value, "tensor", store.value), "outcome", 0)
+        return outcomes
+
     def _keeps_moving(self, optimizer: Instance) -> bool:
         names = (
             {n.rpartition(".")[2] for n in optimizer.cls.foreign} if optimizer.cls else {optimizer.made_as}
@@ -188,7 +198,7 @@ class Reliance:
             if clear is None or leaf.owner or leaf.switches or self._is_in_the_dark(clear, step.time):
                 continue
             between = (r for b, r in self._backwards.items() if clear.time < b.time < step.time)
-            needs = {reached[leaf] & ~step.path for reached in between if leaf in reached}
+            needs = {reached[leaf] & ~(step.path | self._settings) for reached in between if leaf in reached}
             index = picked.get(leaf)
             rounds.append(
                 (clear, step, (getattr(index, "tensor", index), 0 if 0 in needs else frozenset(needs)))

@@ -1,0 +1,35 @@
+"""What a real run has shown of the values at the sites of the legacy rules."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from .source import Source
+
+# A file, a function, a line's text, and an expression's start in that text and its extent.
+Key = tuple[str, str, str, int, int, int]
+
+
+class Observed(NamedTuple):
+    # Each is a `Fact` of `record/facts.py`.
+    facts: Mapping[Key, tuple[Any, ...]]
+    # The run ended where an operation was given both float64 and float32.
+    mixed_widths: bool = False
+
+
+def key_of(source: Source, node: ast.expr) -> Key:
+    """It outlasts the edits of other lines, and no edit of its own."""
+    span, line = source.span(node), source.lines[node.lineno - 1]
+    indent, scope = len(line) - len(line.lstrip()), source.scope_of(node)
+    function = ".".join(getattr(outer, "name", "") for outer in (scope, *source.ancestors(scope)))
+    lines = span.end_line - span.line
+    return (
+        source.path,
+        function.strip("."),
+        line.strip(),
+        span.column - indent,
+        lines,
+        0 if lines else span.end_column - indent,
+    )
