@@ -40,7 +40,7 @@ def convert_attribute(plan: Plan, receivers: Receivers, node: ast.Attribute) -> 
         plan.object(
             "harm", node, f"takes `{name}` of a wrapped environment and of a `{others[0].name}` alike"
         )
-    elif all(contact.holder == len(contact.layers) - 1 or contact.layers[0].was_bare for contact in seen):
+    elif all(_is_innermost(receivers, contact) for contact in seen):
         plan.respell(TOPIC, node, rf"{name}$", f"unwrapped.{name}")
     elif isinstance(node.ctx, ast.Load):
         # Inside an f-string, the quotes must differ from those around it.
@@ -49,6 +49,17 @@ def convert_attribute(plan: Plan, receivers: Receivers, node: ast.Attribute) -> 
         plan.respell(TOPIC, node, rf"{name}$", f"get_wrapper_attr({quote}{name}{quote})")
     else:
         plan.object("doubt", node, f"changes `{name}` through a wrapper")
+
+
+def _is_innermost(receivers: Receivers, contact: Contact) -> bool:
+    """Whether no wrapper can be the one that has the attribute, not even one that is out of sight."""
+    *wrappers, _ = contact.layers
+    for layer in wrappers:
+        own = receivers.classes.at(layer.place) if layer.kind == "class" else None
+        is_concrete = own and any(base.startswith("gym.wrappers.") for base in own.gym_bases)
+        if is_concrete or (layer.kind != "class" and not layer.place and layer.name != "TimeLimit"):
+            return False
+    return contact.holder == len(wrappers) or contact.layers[0].was_bare
 
 
 def convert_render(plan: Plan, receivers: Receivers, call: ast.Call, contacts: list[Contact]) -> list[Place]:

@@ -16,16 +16,17 @@ from ....project import Project
 from ....record.contacts import Incident, Survey
 from ....scripts import imported_files
 from ....source import Source
-from . import names
+from . import names, steps
 from .classes import Classes
 from .files import FilePlanner
 from .plan import Plan
 from .receivers import Receivers
-from .steps import TIME_LIMIT_KEY
 
 # It brought the interface that gymnasium has.
 NEW_GYM = (0, 26)
 NAMES_ENVIRONMENT = re.compile(r"\b(?:make|register|wrappers|envs|vector|\w*Env|\w*Wrapper)\b")
+READS_FLAG = re.compile(re.escape(steps.TIME_LIMIT_KEY) + r"""["'](?!\] *=(?!=))""")
+IMPORTS_BY_NAME = re.compile(r"import_module|__import__|\bexec\(|load_source|spec_from_file_location")
 TESTS_SPACE = re.compile(r"\b(?:isinstance|type)\(.*\b(?:spaces|Box|Discrete)\b")
 
 
@@ -44,6 +45,7 @@ class Grouping:
         self._plans = self._planned()
         # A file of each group that uses both interfaces, and is left as it is.
         self.mixed: list[Plan] = []
+        self._strays: list[str] = []
         # For each file, those that a program which starts there may run.
         self._reach = {path: _imported_by(project, path) for path in project.texts}
         for path, survey in surveys.items():
@@ -52,7 +54,7 @@ class Grouping:
 
     def _planned(self) -> dict[str, Plan]:
         project, sources = self._project, self._sources
-        keeps_flag = any(TIME_LIMIT_KEY in source.text for source in sources)
+        keeps_flag = any(READS_FLAG.search(source.text) for source in sources)
         known = names.Known.of(sources)
         plans, pictured = {source.path: Plan(source) for source in sources}, set[Place]()
         for source in sources:
@@ -89,6 +91,7 @@ class Grouping:
         sets = [core | self._around(core) & loose for core in cores]
         sets += [{path} for path in sorted(loose.difference(*sets))]
         self.mixed = [plan for files in sets if (plan := self._old_beside_modern(files))]
+        self._strays = self._dynamic_callers(cores)
         judged = [
             (files, self._objections(files, files - loose or files)) for files in sets if self._is_old(files)
         ]
@@ -159,10 +162,37 @@ class Grouping:
         found = {one for one in self._incidents if one.kind != "lost" and one.place.path in around}
         found.update(*(plan.incidents for plan in plans), self._out_of_reach(core, around))
         changed = [plan for plan in plans if plan.topics - {names.IMPORTS, names.IDS, names.OTHER}]
-        if changed and not any(one.is_program and one.files & core for one in self._surveys.values()):
+        is_program = any(one.is_program and one.files & core for one in self._surveys.values())
+        found.update(self._unseen_partners(plans, around, is_program))
+        if changed and not is_program:
             reason = "is used by no program in sight, so its callers may keep the old interface"
             found.add(Incident("doubt", whole_file(changed[0].source.path), reason))
         return sorted(found, key=lambda one: (one.place, one.reason))
+
+    def _dynamic_callers(self, cores: list[set[str]]) -> list[str]:
+        """The files that step an environment and import no gym, in programs that import modules by name."""
+        steppers = {source.path for source, _ in self._receivers.unreached}
+        steppers |= {path for path, plan in self._plans.items() if plan.has_inferred and plan.is_old}
+        users = {path for path, plan in self._plans.items() if names.IMPORTS in plan.topics}
+        steppers = steppers.difference(*(core for core in cores if core & users))
+        return [
+            path
+            for path in sorted(steppers)
+            if any(IMPORTS_BY_NAME.search(self._text(other)) for other in self._around({path}))
+        ]
+
+    def _unseen_partners(self, plans: list[Plan], around: set[str], is_program: bool) -> Iterator[Incident]:
+        """Signs that an environment is stepped, or is made, by code that stays with gym."""
+        for path in self._strays[:1]:
+            yield Incident("doubt", whole_file(path), "steps an environment that it may import by name")
+        if not any(plan.is_old or steps.TOPIC in plan.topics for plan in plans):
+            lost = (one for one in self._incidents if one.kind == "lost" and one.place.path in around)
+            yield from (one._replace(kind="doubt") for one in lost)
+        if not is_program or around & self._receivers.foreign_steppers:
+            for path in (plan.source.path for plan in plans if TESTS_SPACE.search(plan.source.text)):
+                yield Incident(
+                    "doubt", whole_file(path), "tests the class of a space, which may still be gym's"
+                )
 
     def _out_of_reach(self, core: set[str], around: set[str]) -> Iterator[Incident]:
         """Code that cannot be edited here, and that may share an environment with these files."""

@@ -88,13 +88,18 @@ class Receivers:
         """Another kind of environment that the project has, as a noun phrase."""
         if own := next((own for own in self.classes.every if own.is_home_made), None):
             return f"a `{own.node.name}`"
-        steps = (
-            self.seen(source, node)
+        return "another package's" * bool(self.foreign_steppers)
+
+    @cached_property
+    def foreign_steppers(self) -> set[str]:
+        """The files that step an environment of another package."""
+        return {
+            source.path
             for source in self._sources
             for node in (gym_names.nodes_of(source) if ".step(" in source.text else ())
             if isinstance(node, ast.Attribute) and node.attr == "step" and unpacked_count(source, node) == 4
-        )
-        return "another package's" * any(one.layers[0].kind == "foreign" for seen in steps for one in seen)
+            if any(contact.layers[0].kind == "foreign" for contact in self.seen(source, node))
+        }
 
     def _siblings(self, source: Source, node: ast.Attribute) -> list[ast.Attribute]:
         """The uses of the interface on the same variable, or on the same attribute of `self`."""

@@ -21,19 +21,12 @@ def convert_call(plan: Plan, call: ast.Call) -> None:
     if isinstance(target, ast.Tuple) and len(parts := target.elts) == 2:
         plan.takes_info |= bool(re.fullmatch(r"_|\w*infos?_?", source.code(parts[1])))
     scope = source.scope_of(call)
-    # In a class body or a comprehension's scope, and where `_` means something, it must not be set.
+    # In a class body, and where `_` means something, it must not be set.
     is_free = not isinstance(scope, ast.ClassDef) and not source.reads(scope, "_")
-    if isinstance(target, ast.Name | ast.Attribute) and is_free and not _is_imported(source, "_"):
+    if isinstance(target, ast.Name | ast.Attribute) and is_free:
         plan.reword(TOPIC, target, target, ", _")
     else:
         plan.reword(TOPIC, call, call, "[0]")
-
-
-def _is_imported(source: Source, name: str) -> bool:
-    return any(
-        not isinstance(one, ast.Assign | ast.For | ast.While | ast.If)
-        for one in source.bindings(source.tree).get(name, ())
-    )
 
 
 def convert_definition(plan: Plan, own: OwnClass, reset: ast.FunctionDef, inner: list[ast.Call]) -> None:
