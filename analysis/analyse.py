@@ -54,12 +54,13 @@ def analyse(
 
 
 def analyse_text(project: Project) -> Analysis:
-    """The legacy findings that need no entry. `migrate` repairs them first, to spare a full analysis."""
+    """The legacy findings that need no entry. Those about the project as a whole are made only here."""
     from .legacy_stages import LegacyStages
 
     with garbage.paused():
         stages = LegacyStages(project, [], lambda tasks: None)
         stages.read()
+        stages.read_whole()
         return Analysis(sorted(stages.findings(), key=lambda finding: finding.place), crashes=stages.crashes)
 
 

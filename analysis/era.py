@@ -11,15 +11,17 @@ from .pins import lowest_release
 from .project import Project
 
 # The first release that had each, newest first. Nothing that `migrate` itself writes may be listed.
-NEWER_API: tuple[tuple[Release, str], ...] = (
-    ((2, 0), r"torch\.compile\b|torch\.func\b|torch\.set_default_device|F\.scaled_dot_product_attention"),
-    ((2, 0), r"torch\.amp\.|import lightning\b|from lightning\b|torch\.distributed\.fsdp"),
-    ((1, 12), r"\bforeach ?= ?(?:True|False)|backends\.mps"),
-    ((1, 10), r"torch\.autocast|torch\.concat\(|\blabel_smoothing ?= ?0"),
-    ((1, 9), r"\binference_mode\b|\btake_along_dim\(|nn\.HuberLoss|(?:F|functional)\.huber_loss|nn\.Mish\b"),
-    ((1, 8), r"torch\.(?:linalg|special|fx)\.|torch\.nan_to_num|nn\.Lazy\w+|torch\.[hv]stack\("),
-    ((1, 7), r"set_to_none ?= ?True|torch\.(?:maximum|minimum|amax|amin|clip)\(|nn\.SiLU|F\.silu\("),
-    ((1, 6), r"cuda\.amp\b|optim\.swa_utils"),
+NEWER_API: tuple[tuple[Release, tuple[str, ...]], ...] = (
+    ((2, 0), ("torch.compile", "torch.func.", "torch.set_default_device", "F.scaled_dot_product_attention")),
+    ((2, 0), ("torch.amp.", "import lightning", "from lightning", "torch.distributed.fsdp")),
+    ((1, 12), ("foreach=True", "foreach=False", "backends.mps")),
+    ((1, 10), ("torch.autocast", "torch.concat(", "label_smoothing=0")),
+    ((1, 9), ("inference_mode(", "take_along_dim(", "nn.HuberLoss", "F.huber_loss", "nn.Mish")),
+    ((1, 9), ("functional.huber_loss", "torch.special.")),
+    ((1, 8), ("torch.linalg.", "torch.fx.", "torch.nan_to_num", "nn.Lazy", "torch.hstack(", "torch.vstack(")),
+    ((1, 7), ("set_to_none=True", "torch.maximum(", "torch.minimum(", "torch.amax(", "torch.amin(")),
+    ((1, 7), ("torch.clip(", "nn.SiLU", "F.silu(")),
+    ((1, 6), ("cuda.amp", "optim.swa_utils")),
 )
 # Only code from before torch 0.4 has a reason for these.
 OLDER_API = re.compile(r"\bVariable\(|\bvolatile ?=")
@@ -46,8 +48,8 @@ def migration_of(project: Project, from_torch: Release | None = None) -> Migrati
 
 def _newest_api(texts: dict[str, str]) -> Migration | None:
     users = {path: text for path, text in texts.items() if "torch" in text or "lightning" in text}
-    for release, pattern in NEWER_API:
+    for release, signs in NEWER_API:
         for path, text in users.items():
-            if re.search(pattern, text) and (found := re.search(pattern, COMMENT.sub("", text))):
-                return Migration(release, f"`{found[0].rstrip('(.')}` in {os.path.basename(path)} shows")
+            if sign := next((sign for sign in signs if sign in text and sign in COMMENT.sub("", text)), None):
+                return Migration(release, f"`{sign.rstrip('(.')}` in {os.path.basename(path)} shows")
     return None

@@ -48,6 +48,11 @@ def imports_gymnasium(text: str) -> bool:
     return "gymnasium" in text and bool(IMPORTS_GYMNASIUM.search(text))
 
 
+def is_for_gym(text: str) -> bool:
+    """A file that imports both libraries is meant to serve both."""
+    return imports_gym(text) and not imports_gymnasium(text)
+
+
 def is_wrapper_class(qualified: str) -> bool:
     name = qualified.rpartition(".")[2]
     is_class = qualified.startswith("gym.") and name[:1].isupper() and name != "LazyFrames"

@@ -12,7 +12,7 @@ from .claim_sites import Site
 from .entries import Entry, Start, routines
 from .examiner import Outcome, Result, Task
 from .findings import Finding, Place, Sighting
-from .gym_names import imports_gym
+from .gym_names import is_for_gym
 from .project import PARSE_ERRORS, Project
 from .rules.legacy import sightings
 from .rules.legacy.parts import legacy_rules
@@ -51,8 +51,11 @@ class LegacyStages:
                 )
             except Exception:
                 self.crashes[path] = traceback.format_exc()
+
+    def read_whole(self) -> None:
+        project = self._project
         self._of_project = [one for rule in legacy_rules() for one in rule.whole(project)]
-        if user := next((path for path in self._readings if imports_gym(project.texts[path])), None):
+        if user := next((path for path, text in sorted(project.texts.items()) if is_for_gym(text)), None):
             from .survey.running import surveys
 
             try:

@@ -6,7 +6,7 @@ import re
 from typing import TYPE_CHECKING
 
 from ..analysis.era import migration_of
-from ..analysis.gym_names import USES_INTERFACE, imports_gym, imports_gymnasium
+from ..analysis.gym_names import USES_INTERFACE, imports_gym, imports_gymnasium, is_for_gym
 from ..analysis.migration import LAST_OLD_TORCH, Migration
 from ..analysis.project import Project
 from ..analysis.scripts import IMPORT
@@ -25,6 +25,9 @@ def migration_for(workspace: Workspace, project: Project) -> Migration:
     migration = migration_of(project, workspace.settings.from_torch)
     if not any(map(imports_gym, project.texts.values())):
         return migration
+    had_gymnasium = any(map(imports_gymnasium, project.texts.values()))
+    if not any(map(is_for_gym, project.texts.values())):
+        return migration._replace(had_gym=True, had_gymnasium=had_gymnasium)
     paths = (
         path for path in discover([workspace.root], workspace.settings)[0] if path not in workspace.sources
     )
@@ -38,7 +41,6 @@ def migration_for(workspace: Workspace, project: Project) -> Migration:
         )
         for source in others
     )
-    had_gymnasium = any(map(imports_gymnasium, project.texts.values()))
     return migration._replace(had_gym=True, had_gymnasium=had_gymnasium, bystanders=bystanders)
 
 

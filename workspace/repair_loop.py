@@ -59,8 +59,16 @@ def repair(
     if not project.migration or approve or only:
         loop = _Loop(project, again(project, progress=progress), wanted, again)
         return _repair(loop, unsafe, approve, only)
-    early = _repair(_Loop(project, analyse_text(project), wanted, analyse_text), unsafe)
+    # What needs no entry is repaired first, which spares a full analysis.
+    first = _Loop(project, analyse_text(project), wanted, analyse_text)
+    early = _repair(first, unsafe)
     late = _repair(_Loop(early.project, again(early.project, progress=progress), wanted, again), unsafe)
+    if late.changed and early.left.findings:
+        first.project, first.analysis = late.project, analyse_text(late.project)
+    told = {(finding.place, finding.rule) for finding in late.left.findings}
+    rest = [first.as_left(one) for one in first.open_findings() if (one.place, one.rule) not in told]
+    late.left.findings = sorted([*late.left.findings, *rest], key=lambda finding: finding.place)
+    late.left.crashes |= first.analysis.crashes
     if not early.changed:
         return late
     back = [traced_back(plan, project.texts, early.changed) for plan in late.repaired]

@@ -100,6 +100,8 @@ def invoke(m: Machine, function: Function, args: Args, site: ast.AST) -> Value:
     if function.wrapper and function.inner:
         function.inner.owner = function.owner
         return call(m, function.wrapper, args, site)
+    if m.spares and m.spares(function, args):
+        return m.unknown()
     if m.frame.depth > MOST_DEPTH or _is_recursion(m, function, args):
         result = m.outside.call_unfollowed(m, function, args, site)
         m.record.gaps[-1].for_want_of_work = m.frame.depth > MOST_DEPTH or function.name == "__init__"

@@ -73,6 +73,8 @@ class Machine:
         self.observer: Observer | None = None
         # Set for a survey, which wants every branch once. It may open a test whose answer is known.
         self.explorer: Callable[[ast.expr, bool], bool | int] | None = None
+        # Likewise: whether a call of the project's own code can be left out.
+        self.spares: Callable[[Function, Args], bool] | None = None
         # See allowance.py.
         self.quick = False
         self.cut_short: set[Value] = set()

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ast
+import re
 import sys
 from collections.abc import Iterator
 from typing import Any
 
 from .. import driver, gym_names
-from ..engine import calls, loops
+from ..engine import calls, loops, mentions
 from ..engine.machine import Machine
 from ..models import dispatch
 from ..record.graph import Handle
@@ -16,6 +17,7 @@ from ..record.values import (
     NONE,
     Args,
     Choice,
+    Class,
     Dict,
     External,
     Function,
@@ -33,6 +35,8 @@ HARMLESS = sys.stdlib_module_names | {"torch", "numpy", "cloudpickle", "dill", "
 # Methods of pools that call their first argument with the others.
 RUN_ONE = ("apply", "apply_async", "spawn")
 RUN_EACH = ("map", "imap", "imap_unordered", "map_async", "starmap")
+NUMBERS = re.compile(r"\b(?:nn|torch|np|F)\.\w")
+RUNS_OTHERS = re.compile(r"Process|Thread|Pool|(?i:worker|make|game|task|runner|rollout|sampler)")
 
 
 class Surveyor:
@@ -44,6 +48,16 @@ class Surveyor:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(dispatch, name)
+
+    def spares(self, function: Function, args: Args) -> bool:
+        """A method that mentions no environment, of an object that neither holds nor is handed one."""
+        if not (function.owner and isinstance(receiver := args.first(), Instance) and receiver.cls):
+            return False
+        if is_environment(receiver) or not _is_about_numbers(receiver.cls):
+            return False
+        return not any(map(_may_lead_on, _parts(args.all()[1:]))) and not any(
+            _may_lead_on(value) for options in receiver.slots.values() for _, value in options
+        )
 
     def is_never_local(self, package: str) -> bool:
         return package == "gym" or dispatch.is_never_local(package)
@@ -145,6 +159,26 @@ class Surveyor:
             and wanted[:1] != "_"
         ):
             self.gym.note(m, "doubt", site, f"looks for `{wanted}` on a wrapper, which no longer hands it on")
+
+
+def _is_about_numbers(cls: Class) -> bool:
+    """Its text uses torch or numpy, and has nothing of an environment or a worker."""
+    texts = []
+    for one in (cls, *cls.ancestors):
+        if one.body and one.node:
+            source = one.body.source
+            if ("about numbers", one.node) not in source.memo:
+                text = mentions.text_of(source, one.node)
+                is_near = gym_names.MAY_USE_ENVIRONMENT.search(text) or RUNS_OTHERS.search(text)
+                source.memo["about numbers", one.node] = None if is_near else bool(NUMBERS.search(text))
+            texts.append(source.memo["about numbers", one.node])
+    return None not in texts and any(texts)
+
+
+def _may_lead_on(value: Value) -> bool:
+    if isinstance(value, Instance):
+        return is_environment(value) or bool(value.cls and not _is_about_numbers(value.cls))
+    return isinstance(value, Function | Partial | Class)
 
 
 def _parts(values: list[Value], depth: int = 2) -> Iterator[Value]:

@@ -32,8 +32,6 @@ def surveys(project: Project) -> dict[str, Survey]:
     """By the file at which each began."""
     users = [path for path in sorted(project.texts) if gym_names.imports_gym(project.texts[path])]
     found: dict[str, Survey] = {}
-    if not users:
-        return found
     registrars = tuple(path for path in users if "register" in project.texts[path])
     sources = list(filter(None, map(project.source, sorted(project.texts))))
     entered: set[tuple[str, int]] = set()
@@ -47,11 +45,11 @@ def surveys(project: Project) -> dict[str, Survey]:
     for source in sources:
         has_top_use = any(_is_of_interest(source, s) for s in source.tree.body if isinstance(s, ast.Assign))
         if (has_top_use or acts(project, source.path)) and imports_text(
-            project, source.path, gym_names.imports_gym
+            project, source.path, gym_names.is_for_gym
         ):
             survey(source, as_script=True)
     for source in sources:
-        wanted = (one.node for one in routines(source) if _is_of_interest(source, one.node))
+        wanted = (one.node for one in routines(source) if _uses_interface(source, one.node))
         if source.path not in found and any((source.path, node.lineno) not in entered for node in wanted):
             survey(source, as_script=False)
     return found
@@ -59,6 +57,15 @@ def surveys(project: Project) -> dict[str, Survey]:
 
 def _is_of_interest(source: Source, node: ast.stmt | ast.expr) -> bool:
     return bool(gym_names.MAY_USE_ENVIRONMENT.search(mentions.text_of(source, node)))
+
+
+def _uses_interface(source: Source, node: ast.stmt) -> bool:
+    """Whether a function that no script has reached is worth a run of its own."""
+    text = mentions.text_of(source, node)
+    is_for_gym = gym_names.is_for_gym(source.text)
+    if gym_names.imports_gymnasium(source.text):
+        return False
+    return bool((gym_names.MAY_USE_ENVIRONMENT if is_for_gym else gym_names.USES_INTERFACE).search(text))
 
 
 class _Run:
@@ -71,6 +78,7 @@ class _Run:
         record = Record(project, trains=False, is_open=False)
         self._m = Machine(record, source, SCRIPT_BUDGET, cast(Outside, self._outside))
         self._m.keeps_values, self._m.explorer = True, self._explore
+        self._m.spares = self._outside.spares
         self._settings: dict[tuple[str, object], int] = {}
         self._made_up_since = 0
 

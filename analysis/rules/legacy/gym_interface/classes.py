@@ -16,6 +16,9 @@ from ....source import SCOPES, Source, children
 
 # An environment of several agents or copies has a `done` for each.
 PLURAL_NAME = re.compile(r"Vec(?:tor|Env|[A-Z]|$)|Parallel|Batch")
+MAY_DEFINE = re.compile(
+    r"def _?(?:step|reset|seed|render|close|action|observation|reward|reverse_action)\b|gym"
+)
 MAKES_ARRAY = re.compile(r"array|stack|zeros|ones|full|list|dict|tensor", re.I)
 
 
@@ -118,7 +121,7 @@ class Classes:
         self.every = [
             self.of(source, node)
             for source in sources
-            for node in gym_names.nodes_of(source)
+            for node in (gym_names.nodes_of(source) if MAY_DEFINE.search(source.text) else ())
             if isinstance(node, ast.ClassDef)
         ]
 

@@ -45,11 +45,12 @@ class FilePlanner:
         plan, receivers, name = self.plan, self._receivers, node.attr
         if name in OLD_HOOKS and self._is_renamed(node):
             plan.respell(HOOKS, node, rf"{name}$", name := name[1:])
-        call = self._source.parent(node)
         if name not in gym_names.CALLED_BY_USERS:
-            if name == node.attr:
+            if name == node.attr and receivers.has_line(self._source, node.lineno):
                 attributes.convert_attribute(plan, receivers, node)
-        elif not (isinstance(call, ast.Call) and call.func is node):
+            return
+        call = self._source.parent(node)
+        if not (isinstance(call, ast.Call) and call.func is node):
             seen = receivers.seen(self._source, node) if name in ("step", "reset") else []
             if any(receivers.is_gyms(contact.layers[0]) for contact in seen):
                 plan.object("doubt", node, f"uses an environment's `{name}` without calling it there")

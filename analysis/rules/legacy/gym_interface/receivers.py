@@ -25,6 +25,7 @@ class Receivers:
         for survey in surveys.values():
             for contact in survey.contacts:
                 self._contacts.setdefault(contact.place, {})[contact] = None
+        self._lines = {(place.path, place.line) for place in self._contacts}
         self._has_lost = any(one.kind == "lost" for survey in surveys.values() for one in survey.incidents)
         self._mentions: dict[Source, dict[tuple[ast.AST, str], list[ast.Attribute]]] = {}
         # Calls that nothing in sight reaches, and that may be a home-made environment's.
@@ -33,6 +34,9 @@ class Receivers:
     def is_gyms(self, layer: Layer) -> bool:
         own = self.classes.at(layer.place) if layer.kind == "class" else None
         return own.has_gym_interface or not own.gym_bases if own else layer.kind in OF_GYM
+
+    def has_line(self, source: Source, line: int) -> bool:
+        return (source.path, line) in self._lines
 
     def seen(self, source: Source, node: ast.Attribute) -> list[Contact]:
         return list(self._contacts.get(source.place(node), ()))
