@@ -95,7 +95,11 @@ class Watch:
             source, node = self._watched[number]
             is_failing = (source.path, node.lineno) in failing
             maker = getattr(getattr(source.parent(node), "func", None), "attr", "")
-            if run.ending in ("finished", "limit") or is_failing or (mixed_widths and maker.endswith("tensor")):
+            if (
+                run.ending in ("finished", "limit")
+                or is_failing
+                or (mixed_widths and maker.endswith("tensor"))
+            ):
                 fact = _fact(fields, is_failing and WRONG_STRIDES in run.detail)
                 facts.setdefault(key_of(source, node), {})[fact] = None
         return Observed({key: tuple(seen) for key, seen in facts.items()}, mixed_widths)

@@ -43,6 +43,12 @@ def _uses(study: Study, loads: list[Sight]) -> set[str]:
     return uses | {"()" for callee in called if isinstance(callee, Handle) and callee.tensor in loaded}
 
 
+def _is_network(uses: set[str]) -> bool:
+    """Code that also takes it for a dict is ready for either."""
+    is_dict = any(use.startswith("[") or use in ("get", "keys", "items") for use in uses)
+    return bool(uses & {*METHODS_OF_NETWORKS, "()"}) and not is_dict
+
+
 def _saved(study: Study, loads: list[Sight], uses: set[str]) -> list[Value]:
     """What this run saves under the same path or, for want of that, in a form that suits the uses."""
     saves = [s for s in study.record.sights if (s.owner, s.name) == ("torch", "save") and s.args.get(1, "f")]
@@ -51,7 +57,7 @@ def _saved(study: Study, loads: list[Sight], uses: set[str]) -> list[Value]:
     objects = [option for save in same or saves for _, option in options_of(save.args.first())]
     if same:
         return objects
-    if uses & {*METHODS_OF_NETWORKS, "()"}:
+    if _is_network(uses):
         return [one for one in objects if isinstance(one, Instance)]
     return [one for one in objects if isinstance(one, Dict) and uses & {f"[{key!r}]" for key in one.slots}]
 
@@ -67,8 +73,7 @@ def _look(study: Study, source: Source, site: ast.expr) -> Answer:
     contents = Contents(study, source, site, named[0] if named else "torch")
     for saved in _saved(study, loads, uses):
         contents.add(saved)
-    is_network = bool(uses & {*METHODS_OF_NETWORKS, "()"})
-    if not (contents.kinds or is_network):
+    if not (contents.kinds or _is_network(uses)):
         return Fine()
     proposals = []
     if named and contents.names and contents.is_complete:

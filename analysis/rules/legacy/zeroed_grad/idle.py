@@ -1,0 +1,188 @@
+"""Finds the weights that get a gradient in some updates only, which an optimizer once moved in all."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from heapq import heappop, heappush
+from itertools import permutations
+from typing import NamedTuple
+
+from ....record import paths
+from ....record.graph import Backward, Node, Step, Tensor, identity
+from ....record.history import between
+from ....record.study import Study
+from ....record.values import Instance, constant, options_of
+from ....record.weights import held_weights
+
+# A gradient of zero moves the weights or the running averages of these.
+KEEP_MOVING = {"Adam", "AdamW", "Adamax", "NAdam", "RAdam", "RMSprop", "Adadelta", "ASGD"}
+MOVE_WITH = {"SGD": "momentum", "Adagrad": "lr_decay"}
+CHOICE_OF_NONE = (1, 7)
+# The engine cannot tell a setting from data. A test like these is seen to change from update to update.
+VARIES = re.compile(r"%|rand|uniform|bernoulli|len\(|\.(?:item|any|sum)\(")
+
+Reached = Mapping[Tensor, int]
+
+
+class Update(NamedTuple):
+    step: Step
+    clear: Step
+    # The end of the optimizer's last step.
+    start: int
+    backwards: dict[Backward, Reached]
+
+
+def reached_by(backward: Backward) -> dict[Tensor, int]:
+    """The weights that get a gradient, each with the outcomes that all the ways to it depend on."""
+    conditions: dict[Node, int] = {}
+    pending: list[tuple[int, int, Node]] = []
+
+    def arrive(node: Node, condition: int) -> None:
+        if node not in conditions:
+            heappush(pending, (-node.time, id(node), node))
+        conditions[node] = conditions.get(node, -1) & (condition | (0 if node.leaf else node.path))
+
+    for root in backward.roots:
+        arrive(root.node, root.guard | backward.path)
+    while pending:
+        node = heappop(pending)[2]
+        for edge in node.edges:
+            arrive(edge.node, conditions[node] | edge.guard)
+    return {node.leaf: condition for node, condition in conditions.items() if node.leaf}
+
+
+def _keeps_moving(study: Study, optimizer: Instance) -> bool:
+    names = (
+        {name.rpartition(".")[2] for name in optimizer.cls.foreign} if optimizer.cls else {optimizer.made_as}
+    )
+    made = (sight for sight in study.record.sights if sight.value is optimizer and sight.name in MOVE_WITH)
+    settings = (
+        one for s in made for one in (s.args.get(2, MOVE_WITH[s.name]), s.args.get(None, "weight_decay"))
+    )
+    return bool(names & KEEP_MOVING) or any(setting and constant(setting, True) for setting in settings)
+
+
+def _updates(
+    study: Study, steps: list[Step], backwards: Mapping[Backward, Reached]
+) -> dict[frozenset[Tensor], list[Update]]:
+    """By the weights that are cleared together."""
+    found: dict[frozenset[Tensor], list[Update]] = {}
+    for start, step in zip([0, *(step.time for step in steps)], steps, strict=False):
+        for clear in between(study.record.steps, start, step.time):
+            if clear.clears and (cleared := frozenset(clear.leaves) & frozenset(step.leaves)):
+                own = {b: reached for b, reached in backwards.items() if clear.time < b.time < step.time}
+                own = {b: reached for b, reached in own.items() if study.record.possible(b.path | step.path)}
+                # A backward that reaches no weights at all was not followed.
+                if own and all(own.values()) and study.record.possible(clear.path | step.path):
+                    found.setdefault(cleared, []).append(Update(step, clear, start, own))
+    return found
+
+
+def _weights(update: Update) -> set[Tensor]:
+    own = {leaf for leaf in update.clear.leaves if not (leaf.owner or leaf.switches)} & set(
+        update.step.leaves
+    )
+    return own.intersection(leaf for reached in update.backwards.values() for leaf in reached)
+
+
+def _parts(update: Update) -> set[object]:
+    """The layers that one statement makes count as one, since the engine may skip the later ones."""
+    made = (leaf.node.run for leaf in _weights(update) if leaf.node)
+    return {(run.frame, run.node) for run in made}
+
+
+def _by_another_loss(updates: list[Update]) -> list[Update]:
+    """One optimizer steps on several losses, and one of them never reaches some of its weights."""
+    by_loss: dict[frozenset[ast.AST], set[object]] = {}
+    losses = [frozenset(_site_of(backward) for backward in update.backwards) for update in updates]
+    for loss, update in zip(losses, updates, strict=True):
+        by_loss.setdefault(loss, set()).update(_parts(update))
+    every = set().union(*by_loss.values())
+    return [update for loss, update in zip(losses, updates, strict=True) if every - by_loss[loss]]
+
+
+def _site_of(backward: Backward) -> ast.AST:
+    """A helper may run every backward, so a loss goes by the operation that made it."""
+    return next((edge.node.site for edge in backward.roots if edge.node.site), backward.site)
+
+
+def _by_an_index(study: Study, updates: list[Update]) -> list[Update]:
+    """Each update picks one of several networks."""
+    picks: dict[ast.AST, set[object]] = {}
+    for update in updates:
+        sights = [
+            s for s in between(study.record.sights, update.start, update.step.time) if s.name == "Index"
+        ]
+        indices = {(sight.site, identity(sight.args.positional[1])): sight for sight in sights}
+        counts, own = Counter(site for site, _ in indices), _weights(update)
+        for (site, index), sight in indices.items():
+            networks = (
+                one for _, one in options_of(sight.value) if isinstance(one, Instance) and one.is_module
+            )
+            if counts[site] == 1 and any(
+                held.tensor in own for one in networks for held in held_weights(one)
+            ):
+                picks.setdefault(site, set()).add(index)
+    return updates if any(len(indices) > 1 for indices in picks.values()) else []
+
+
+def _by_a_test(study: Study, updates: list[Update]) -> list[Update]:
+    """Some weights are reached only on one side of a test that each update makes anew."""
+    for update in updates:
+        for leaf in _weights(update):
+            needed = paths.common(reached[leaf] for reached in update.backwards.values() if leaf in reached)
+            for outcome in paths.outcomes(needed & ~update.step.path, paths.MOST_SPLITS):
+                test = study.record.test_of(outcome)
+                text = test.run.frame.source.code(getattr(test.run.node, "test", test.run.node))
+                runs = (run for run in study.record.runs if update.start < run.start < update.step.time)
+                is_new = 0 < update.start < test.time and VARIES.search(text)
+                # One that is made many times in an update is about a layer's position.
+                if is_new and sum(run.node is test.run.node for run in runs) == 1:
+                    return updates
+    return []
+
+
+def _by_a_known_test(study: Study, updates: list[Update]) -> list[Update]:
+    """A statement of the training code is skipped in one update, which then reaches fewer weights."""
+    for one, other in permutations(updates[:4], 2):
+        if _parts(one) > _parts(other):
+            ran, also = (
+                {run.node for run in study.record.runs if u.start < run.start < u.step.time}
+                for u in (one, other)
+            )
+            skipped = (
+                gap
+                for gap in between(study.record.gaps, other.start, other.step.time)
+                if gap.kind == "branch"
+            )
+            frames = {run.frame for run in other.step.run.stack()}
+            if any(one in ran - also for gap in skipped if gap.run.frame in frames for one in gap.block):
+                return updates
+    return []
+
+
+def idle_weights(study: Study, backwards: Mapping[Backward, Reached]) -> Iterator[tuple[Step, str]]:
+    record, migration = study.record, study.record.project.migration
+    # Newer API gives only the earliest release, and current code counts on idle weights being skipped.
+    is_recent = migration and migration.torch >= CHOICE_OF_NONE and "--from-torch" not in migration.reason
+    if is_recent or any(sight.name == "grad=" for sight in record.sights):
+        return
+    steps: dict[Instance, list[Step]] = {}
+    for step in record.steps:
+        if not step.clears and isinstance(step.owner, Instance):
+            steps.setdefault(step.owner, []).append(step)
+    for optimizer, own in steps.items():
+        for updates in _updates(study, own, backwards).values() if _keeps_moving(study, optimizer) else ():
+            idle = _by_another_loss(updates) or _by_an_index(study, updates)
+            for update in idle or _by_a_test(study, updates) or _by_a_known_test(study, updates):
+                where = study.code_at(update.step.run, update.step.site)
+                yield (
+                    update.clear,
+                    (
+                        f"Some weights get a gradient in some updates only. {where} once kept moving "
+                        "them in the others, and now skips them."
+                    ),
+                )
