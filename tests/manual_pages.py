@@ -38,7 +38,7 @@ def rule_page(rule):
         case = read_legacy_case(LEGACY_FIXTURES / rule / "manual")
     else:
         case = read_case(FIXTURES / rule / "manual")
-    if not case.after:
+    if "```diff" not in page(rule):
         return page(rule)
     before, after = (program["main.py"].splitlines(keepends=True) for program in (case.before, case.after))
     example = "".join(list(difflib.unified_diff(before, after, n=len(before)))[3:])
