@@ -23,12 +23,14 @@ def widest(dtypes: Iterable[Dtype]) -> Dtype:
     found = set(dtypes)
     if "" in found:
         return "float64" if "float64" in found else "float" if found & set(FLOATS) else ""
-    return max(found, key=WIDTHS.index, default="")
+    widest = max(found, key=WIDTHS.index, default="")
+    # numpy widens float32 to hold an integer or a Python float, and torch does not.
+    return "float" if widest == "float32" and found & {"int", "float"} else widest
 
 
 def inherit(result: Fact, operands: Sequence[Fact]) -> Fact:
-    origins = (fact.origins for fact in operands if fact.origins and fact.dtype == result.dtype)
-    return result._replace(origins=result.origins.union(*origins))
+    origins = [fact.origins for fact in operands if fact.origins and fact.dtype == result.dtype]
+    return result._replace(origins=result.origins.union(*origins)) if origins else result
 
 
 def broadcast(kind: Kind, operands: Sequence[Fact]) -> Fact:
@@ -87,7 +89,7 @@ def binary(name: str, left: Fact, right: Fact, site: ast.AST) -> Fact:
 
 
 def unary(name: str, operand: Fact, site: ast.AST) -> Fact:
-    if operand.kind not in NUMERIC:
+    if operand.kind not in NUMERIC or (operand.kind, operand.dtype) == ("number", "bool"):
         return UNKNOWN
     result = broadcast(operand.kind, [operand])._replace(dtype=operand.dtype, origins=operand.origins)
     if name != "Invert":
@@ -115,7 +117,7 @@ def item(owner: Fact, parts: Sequence[Fact]) -> Fact:
     change = parts.count(NOTHING) - sum(map(is_position, parts))
     rank = None if owner.rank is None else owner.rank + change
     result = owner.of_rank(rank, SLICE in parts or NOTHING in parts)
-    if result.kind == "array" and rank == 0:
+    if result.kind == "array" and rank == 0 and ELLIPSIS not in parts:
         return result.anew()._replace(kind="scalar")
     return result._replace(is_view=True, order=owner.order if not change else ())
 

@@ -39,6 +39,11 @@ MOST_ITEMS = 12
 CHANGE_RANK = {"squeeze_", "unsqueeze_", "resize_", "resize_as_", "set_", "t_", "transpose_"}
 GRADIENT = ("grad", "_grad")
 NUMBER = Fact("number", rank=0)
+# By whether it is whole, and whether it is a zero or a one.
+NUMBERS = {
+    (is_whole, is_flag): (INTEGER if is_whole else FLOAT)._replace(is_flags=is_flag)
+    for is_whole, is_flag in product((False, True), repeat=2)
+}
 # The functions of these modules hand on the values that they are given, but for those that compute.
 CONTAINERS = ("builtins", "itertools", "collections", "functools", "random", "typing")
 COMPUTES = {
@@ -50,7 +55,10 @@ ONLY_OF_TENSORS = {"long", "byte", "unsqueeze", "permute", "numpy", "detach", "g
 
 
 def _few(facts: Iterable[Fact]) -> Facts:
-    found = tuple(dict.fromkeys(facts))
+    found = tuple(facts)
+    if len(found) == 1:
+        return found
+    found = tuple(dict.fromkeys(found))
     return found if 0 < len(found) <= MOST_ALTERNATIVES else (joined(found or [UNKNOWN]),)
 
 
@@ -58,7 +66,7 @@ def _of_constant(value: object) -> Fact:
     if isinstance(value, bool):
         return Fact("number", "bool", 0, is_flags=True)
     if isinstance(value, int | float):
-        return (INTEGER if isinstance(value, int) else FLOAT)._replace(is_flags=value in (0, 1))
+        return NUMBERS[isinstance(value, int), value in (0, 1)]
     return arithmetic.NOTHING if value is None else arithmetic.ELLIPSIS if value is ... else UNKNOWN
 
 
@@ -193,12 +201,13 @@ class FactObserver:
         operands = [self.facts(m, operand) for operand in args.positional]
         keywords = {name: self.facts(m, operand) for name, operand in args.keywords.items()}
         if work_out:
-            given = (fact for facts in (*operands, *keywords.values()) for fact in facts)
-            marks = frozenset().union(*(fact.volatile for fact in given))
-            result = _few(
-                fact._replace(volatile=fact.volatile | marks) if fact.kind in ("", "tensor") else fact
-                for fact in work_out(operands or [*keywords.values()] or [(UNKNOWN,)])
-            )
+            given = [*operands, *keywords.values()]
+            result = _few(work_out(given or [(UNKNOWN,)]))
+            if marked := [fact.volatile for facts in given for fact in facts if fact.volatile]:
+                result = _few(
+                    fact._replace(volatile=fact.volatile.union(*marked)) if fact.kind in ("", "tensor") else fact
+                    for fact in result
+                )
             self._note(value, result)
         owner, name, callee = called
         if not m.frame.source.is_framework:

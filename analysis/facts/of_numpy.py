@@ -10,11 +10,11 @@ from .operation import DTYPES, Operation, dtype_named
 
 GIVE_FLOATS = {
     "sqrt", "exp", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "tanh", "arcsin", "arccos", "arctan",
-    "arctan2", "floor", "ceil", "hypot", "deg2rad", "rad2deg",
+    "arctan2", "hypot", "deg2rad", "rad2deg",
 }  # fmt: skip
-ELEMENTWISE = {"abs", "absolute", "square", "sign", "maximum", "minimum", "clip", "power", "multiply", "add"}
+ELEMENTWISE = {"abs", "square", "sign", "maximum", "minimum", "clip", "power", "multiply", "floor", "ceil"}
 REDUCTIONS = {"sum", "mean", "std", "var", "max", "min", "amax", "amin", "prod", "argmax", "argmin", "median"}
-SAME = {"copy", "round", "roll", "flip", "sort", "ascontiguousarray"}
+SAME = {"copy", "round", "roll", "flip", "sort"}
 # Each with the number of parameters that come before `size`.
 DRAWS = {
     "normal": 2, "uniform": 2, "gumbel": 2, "beta": 2, "exponential": 1, "random": 0, "random_sample": 0,
@@ -35,6 +35,8 @@ def _as_array(data: Fact) -> Fact:
     dtype: Dtype = "float64" if data.dtype == "float" and is_python else data.dtype
     if data.kind == "array":
         return data
+    if data.kind == "shape":
+        return Fact("array", "int").of_rank(1) if data.has_axes else ARRAY
     return Fact("array", dtype, is_flags=data.is_flags).of_rank(data.rank, data.has_axes)
 
 
@@ -52,7 +54,7 @@ def draw(op: Operation) -> Fact:
     if size := op.given(DRAWS[name], "size"):
         return op.shaped(Fact("array", dtype), [size])
     if name == "choice":
-        return Fact("scalar", dtype, 0)
+        return INTEGER if op.first.kind == "number" else Fact("scalar", dtype, 0)
     given = [op.fact_of(value) for value in op.args.all()]
     if all(fact.rank == 0 for fact in given):
         return INTEGER if dtype == "int" else FLOAT
@@ -111,14 +113,16 @@ def _reshaped(op: Operation, data: Fact) -> Fact | None:
 def call(op: Operation, is_method: bool) -> Fact:
     name, data = op.name, _as_array(op.first)
     if found := (None if is_method else _made(op)) or _reshaped(op, data):
-        return found
+        return found if op.first.kind != "scalar" or found.has_axes or not is_method else UNKNOWN
     if name == "astype":
         return op.first._replace(dtype=op.dtype("", 1))
     if name in ("item", "asscalar"):
         return Fact("number", "float" if data.dtype in FLOATS else data.dtype, 0, is_flags=data.is_flags)
     if name == "tolist" and data.has_axes:
         return Fact("list", "float" if data.dtype in FLOATS else data.dtype).of_rank(data.rank, True)
-    if name in SAME:
+    if op.first.kind not in ("array", "scalar", "number", "list") and name in (*SAME, "argsort", "cumsum"):
+        return UNKNOWN  # These hand a tensor back as a tensor.
+    if name in SAME and data.dtype != "bool":
         return _settled(data.anew())
     if name in ("argsort", "cumsum"):
         return Fact("array", "int" if name == "argsort" else data.dtype, has_axes=True)
@@ -129,6 +133,7 @@ def call(op: Operation, is_method: bool) -> Fact:
         elif name in ("mean", "std", "var", "median", "norm") and dtype and dtype not in FLOATS:
             dtype = "float64"
         axis = op.given(2 if name == "norm" else 1, "axis")
+        axis = None if data.rank == 0 else axis
         return _settled(op.reduced(Fact("array", dtype), axis, op.given(None, "keepdims")))
     if name == "dot":
         return _settled(arithmetic.binary("MatMult", data, _as_array(op.fact(1)), op.site))
@@ -138,8 +143,11 @@ def call(op: Operation, is_method: bool) -> Fact:
         dtype = arithmetic.widest(fact.dtype for fact in operands if fact.kind != "number")
         if all(fact.kind == "number" for fact in operands):
             dtype = _as_array(arithmetic.listed(operands)).dtype or ("float64" if name in GIVE_FLOATS else "")
-        if name in GIVE_FLOATS and dtype == "int":
+        has_float = any(fact.dtype in FLOATS for fact in operands)
+        if dtype == "int" and (has_float or name in GIVE_FLOATS):
             dtype = "float64"
+        elif dtype in ("bool", "uint8") and (has_float or name not in ("maximum", "minimum", "clip", "abs")):
+            dtype = ""
         # Some of these hand a tensor back as a tensor.
         is_numpys = all(fact.kind in ("array", "scalar", "number", "list") for fact in operands)
         return result._replace(dtype=dtype) if is_numpys else UNKNOWN

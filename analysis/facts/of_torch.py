@@ -72,6 +72,8 @@ def _from_data(op: Operation, dtype: Dtype) -> Fact:
 def _made(op: Operation) -> Fact | None:
     name, data = op.name, op.first
     if name.endswith("Tensor") and name in DTYPES:
+        if data.kind == "tensor":
+            return data
         if data.kind == "number" or len(op.args.positional) > 1 or data.kind == "shape":
             return op.shaped(Fact("tensor", DTYPES[name]), op.args.positional)
         return _from_data(op, DTYPES[name])._replace(has_axes=data.kind != "array" or data.has_axes)
@@ -164,8 +166,11 @@ def _reduced(op: Operation) -> Fact:
         return arithmetic.binary("Mult", first, op.fact(1), op.site)
     if name in ("max", "min") and op.given(1) and op.fact(1).kind != "number":
         return TENSOR
-    counts = name == "sum" and first.dtype in ("bool", "uint8")
-    dtype = "int" if counts or name.startswith("arg") else "bool" if name in ("any", "all") else first.dtype
+    dtype = first.dtype
+    if name.startswith("arg") or (name in ("sum", "prod") and dtype in ("bool", "uint8")):
+        dtype = "int"
+    elif name in ("any", "all") and dtype != "uint8":
+        dtype = "bool" if dtype else ""
     result = Fact("tensor", op.dtype(dtype), is_count=first.is_count or (name == "sum" and first.is_flags))
     # `std` and `var` take a flag in either place.
     axis = op.given(2 if name == "norm" else 1, "dim", "axis")
@@ -183,6 +188,9 @@ def _loss(op: Operation, settings: dict[str, object]) -> Fact:
 def _by_table(op: Operation, row: Op) -> Fact:
     first, name = op.first, row.name.lower()
     dtype: Dtype = first.dtype if op.name in KEEPS_DTYPE or first.dtype in FLOATS else ""
+    if op.name in ("clamp", "clip", "cumsum") and dtype not in FLOATS:
+        dtype = "int" if dtype and not any(fact.dtype in ("", *FLOATS) for fact in op.facts()) else ""
+        dtype = "uint8" if dtype and first.dtype == "uint8" and op.name != "cumsum" else dtype
     if row.dtype in ("bool", "int"):
         dtype = "bool" if row.dtype == "bool" else "int"
     result = Fact("tensor", dtype, is_flags=dtype == "bool", is_view=row.result in ("view", "pieces"))

@@ -61,7 +61,8 @@ class Fact(NamedTuple):
 
     def of_rank(self, rank: int | None, has_axes: bool = False) -> Fact:
         rank = rank if rank is None or rank >= 0 else None
-        return self._replace(rank=rank, has_axes=has_axes if rank is None else rank > 0)
+        # `_replace` takes three times as long.
+        return Fact(self.kind, self.dtype, rank, has_axes if rank is None else rank > 0, *self[4:])
 
     def anew(self) -> Fact:
         """The same values in memory of their own, laid out in order."""

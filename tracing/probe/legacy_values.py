@@ -63,18 +63,23 @@ def _of_list(value: Any) -> dict[str, Any]:
     }
 
 
+def describe(value: Any, opens_lists: bool) -> dict[str, Any]:
+    """The fields of a `Fact`; none for a value of any other type."""
+    try:
+        return _of_list(value) if opens_lists and isinstance(value, (list, tuple)) else _of_one(value) or {}
+    except Exception:  # A subclass may refuse any of these questions.
+        return {}
+
+
 def install(texts: dict[str, str], emit: Callable[[dict[str, Any]], None]) -> None:
     told: set[tuple[Any, ...]] = set()
 
     def watch(number: int, opens_lists: bool, value: Any) -> Any:
-        try:
-            fact = _of_list(value) if opens_lists and isinstance(value, (list, tuple)) else _of_one(value)
-        except Exception:  # A subclass may refuse any of these questions.
-            fact = None
-        key = (number, *(fact or {}).values())
+        fact = describe(value, opens_lists)
+        key = (number, *fact.values())
         if key not in told:
             told.add(key)
-            emit({"event": "value", "number": number, "fact": fact or {}})
+            emit({"event": "value", "number": number, "fact": fact})
         return value
 
     if any(WATCH in text for text in texts.values()):
