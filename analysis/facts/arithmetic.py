@@ -23,7 +23,7 @@ def widest(dtypes: Iterable[Dtype]) -> Dtype:
     found = set(dtypes)
     if "" in found:
         return "float64" if "float64" in found else "float" if found & set(FLOATS) else ""
-    widest = max(found, key=WIDTHS.index, default="")
+    widest: Dtype = max(found, key=WIDTHS.index, default="")
     # numpy widens float32 to hold an integer or a Python float, and torch does not.
     return "float" if widest == "float32" and found & {"int", "float"} else widest
 
@@ -49,7 +49,7 @@ def _dtype(kind: Kind, operands: Sequence[Fact]) -> Dtype:
         return widest(fact.dtype for fact in operands)
     numbers = ("number", "scalar") if kind == "tensor" else ("number",)
     strong = [fact for fact in operands if fact.kind not in numbers]
-    if kind == "tensor" and any(fact.has_axes for fact in strong):
+    if kind == "tensor" and any(fact.has_axes and fact.kind == kind for fact in strong):
         strong = [fact for fact in strong if fact.rank != 0]
     dtype = widest(fact.dtype for fact in strong)
     weak = widest(fact.dtype for fact in operands if fact not in strong) if strong != operands else dtype

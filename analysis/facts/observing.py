@@ -205,7 +205,9 @@ class FactObserver:
             result = _few(work_out(given or [(UNKNOWN,)]))
             if marked := [fact.volatile for facts in given for fact in facts if fact.volatile]:
                 result = _few(
-                    fact._replace(volatile=fact.volatile.union(*marked)) if fact.kind in ("", "tensor") else fact
+                    fact._replace(volatile=fact.volatile.union(*marked))
+                    if fact.kind in ("", "tensor")
+                    else fact
                     for fact in result
                 )
             self._note(value, result)

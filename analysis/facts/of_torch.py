@@ -93,14 +93,14 @@ def _made(op: Operation) -> Fact | None:
         return like._replace(is_flags=name in ("zeros_like", "ones_like"), origins=frozenset())
     if name == "arange":
         bounds = arithmetic.widest(fact.dtype for fact in op.facts())
-        return Fact("tensor", op.dtype("float32" if bounds in FLOATS else bounds)).of_rank(1)
+        return Fact("tensor", op.dtype("float32" if bounds in FLOATS else bounds), is_count=True).of_rank(1)
     if name in ("linspace", "randperm", "eye"):
         return Fact("tensor", op.dtype("int" if name == "randperm" else "float32")).of_rank(
             1 + (name == "eye")
         )
     if name == "randint":
         size = op.given(None, "size") or op.args.positional[-1]
-        return op.shaped(Fact("tensor", op.dtype("int")), [size])
+        return op.shaped(Fact("tensor", op.dtype("int"), is_count=True), [size])
     if name in ("Variable", "Parameter"):
         return data._replace(kind="tensor", is_view=False)
     if name in ("cat", "stack"):

@@ -47,7 +47,7 @@ class Fact(NamedTuple):
     is_view: bool = False
     # It holds only zeros and ones.
     is_flags: bool = False
-    # It counts the true items of a mask.
+    # It counts the true items of a mask, or counts up as `arange` does, which gave floats until torch 0.4.1.
     is_count: bool = False
     # A list holds arrays or tensors at some depth, or may.
     holds_arrays: bool = False

@@ -90,13 +90,6 @@ def is_index(sight: Sight, position: int) -> bool:
     return sight.name in ("Index", "Index=") and position > 0 and (sight.name, position) != ("Index=", 2)
 
 
-def is_shown_to_be_old(study: Study) -> bool:
-    """As against being taken to be old, for want of any sign."""
-    migration = study.record.project.migration
-    has_reason = bool(migration and migration.reason)
-    return has_reason or any(OLD_STYLE.search(source.text) for source in study.record.sources)
-
-
 def may_predate(study: Study, release: Release) -> bool:
     """Code that gives no sign of its age may be for any old torch."""
     migration = study.record.project.migration

@@ -55,8 +55,10 @@ def _inverted(study: Study, source: Source, site: ast.UnaryOp) -> Answer:
 
     def found(doubt: str) -> Finding:
         uses = values.uses_of(study, site)
-        as_mask = any(values.is_index(*use) or use[0].name in (*TAKE_MASKS, "float", "Mult") for use in uses)
-        is_mask = as_mask or all(fact.is_flags for fact in facts) or values.is_shown_to_be_old(study)
+        as_mask = any(
+            values.is_index(*use) or use[0].name in (*TAKE_MASKS, "float", "Mult", "sum") for use in uses
+        )
+        is_mask = as_mask or all(fact.is_flags for fact in facts)
         doubt = doubt or ("" if is_mask else "it may hold bits or pixels, and not zeros and ones")
         proposal = Proposal("invert it as a bool tensor.", (_as_bool(source, site.operand),), (Shown(doubt),))
         story = (

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from ....edits import Edit, Reword, SetKeyword, Span
 from ....findings import Finding
+from ....pins import torch_before
 from ....record.facts import FLOATS, INTEGERS, Sight
 from ....record.study import Study
 from ....safety.obligations import Proposal
@@ -28,6 +29,7 @@ TAKE_POSITIONS = {
 # Their first argument must be whole, or would have no need of them if it were not.
 TAKE_WHOLE = {"Embedding", "embedding", "one_hot", "bincount", "Eq", "eq", "Mod", "fmod", "float", "double"}
 ROUND_ANYWAY = {"long", "int", "trunc", "floor"}
+TRUE_DIVISION = (1, 6)
 HARM = "other callers divide fractions here"
 IS_INTEGER = values.tensor_of(*INTEGERS)
 
@@ -65,18 +67,26 @@ def _edits(source: Source, division: ast.AugAssign | ast.expr) -> tuple[Edit, ..
     return Reword(source.path, span, (*start, right, f", rounding_mode={mode})")), *imports
 
 
-def _has_remainder(source: Source, division: ast.AST) -> bool:
+def _has_remainder(study: Study, source: Source, division: ast.AST) -> bool:
     """The same operands stand in a `%`, or the quotient is multiplied by its divisor again."""
     if not isinstance(division, ast.BinOp):
         return False
     left, right, scope = ast.dump(division.left), ast.dump(division.right), source.scope_of(division)
+    products = {sight.site for sight, _ in values.uses_of(study, division) if sight.name == "Mult"}
     return any(
-        ast.dump(other.right) == right
-        and (ast.dump(other.left) == left if isinstance(other.op, ast.Mod) else other.left is division)
-        and source.scope_of(other) is scope
+        right in (ast.dump(other.left), ast.dump(other.right))
+        if other in products
+        else (ast.dump(other.left), ast.dump(other.right), source.scope_of(other)) == (left, right, scope)
         for other in values.nodes_of(source, ast.BinOp)
-        if isinstance(other.op, ast.Mod | ast.Mult)
+        if other in products or isinstance(other.op, ast.Mod)
     )
+
+
+def _is_known_to_round(study: Study, source: Source) -> bool:
+    """`Variable` is no sign of that, since people still write it, and nor is a lower bound in a pin."""
+    project = study.record.project
+    is_stated = bool(project.migration and "--from-torch" in project.migration.reason)
+    return is_stated or bool(torch_before(project, TRUE_DIVISION, source.path))
 
 
 def _needs_whole(sight: Sight, position: int) -> bool:
@@ -106,15 +116,13 @@ def _look(study: Study, source: Source, site: ast.expr) -> Answer:
     uses = values.uses_of(study, division)
     if not raises and uses and all(_rounds(sight) for sight, _ in uses):
         return Fine()
-    # Whoever divides a total or the bytes of an image wants the fraction, and now gets it.
-    is_ratio = any(fact.is_count or fact.rank == 0 or fact.dtype == "uint8" for fact in left)
-    needs = [sight for sight, position in uses if _needs_whole(sight, position)]
-    if is_ratio or not is_whole:
-        needs = [sight for sight in needs if sight.name not in ("float", "double")]
-    is_meant = raises or bool(needs) or _has_remainder(source, division)
-    if not is_meant and (is_ratio or not is_whole):
+    # Whoever divides a count, a total or the bytes of an image wants the fraction, and now gets it.
+    is_ratio = not is_whole or any(fact.is_count or fact.rank == 0 or fact.dtype == "uint8" for fact in left)
+    needs = {sight.name for sight, position in uses if _needs_whole(sight, position)}
+    is_meant = raises or bool(needs - {"float", "double"}) or _has_remainder(study, source, division)
+    if is_ratio and not is_meant and not (needs and is_whole and all(f.dtype == "int" for f in left)):
         return Fine("other callers want the fraction")
-    is_meant = is_meant or values.is_shown_to_be_old(study)
+    is_meant = is_meant or (not is_ratio and (bool(needs) or _is_known_to_round(study, source)))
 
     def found(doubt: str) -> Finding:
         doubt = doubt or ("" if is_meant else "nothing shows that the rounding was meant")
@@ -131,7 +139,7 @@ def _look(study: Study, source: Source, site: ast.expr) -> Answer:
 RULE = LegacyRule(
     NAME,
     clues=("torch",),
-    changed_in=(1, 6),
+    changed_in=TRUE_DIVISION,
     is_silent=True,
     sites=_sites,
     seeks=values.is_near(MAKES_INTEGERS),

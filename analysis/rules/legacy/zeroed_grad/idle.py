@@ -89,9 +89,18 @@ def _weights(update: Update) -> set[Tensor]:
 
 
 def _parts(update: Update) -> set[object]:
-    """The layers that one statement makes count as one, since the engine may skip the later ones."""
-    made = (leaf.node.run for leaf in _weights(update) if leaf.node)
-    return {(run.frame, run.node) for run in made}
+    """The layers that one loop makes count as one, since the engine may skip the later ones."""
+
+    def part(leaf: Tensor) -> object:
+        for run in reversed(leaf.node.run.stack() if leaf.node else []):
+            is_simple = isinstance(run.node, ast.Assign | ast.Expr | ast.Return)
+            in_a_list = is_simple and " for " in run.frame.source.code(run.node)
+            # A loop over runs or seeds, around the whole training, makes no layers of its own.
+            if (in_a_list or isinstance(run.node, ast.For)) and run.end < update.step.time:
+                return run.frame, run.node
+        return leaf
+
+    return set(map(part, _weights(update)))
 
 
 def _by_another_loss(updates: list[Update]) -> list[Update]:
