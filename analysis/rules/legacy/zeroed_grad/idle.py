@@ -119,23 +119,24 @@ def _site_of(backward: Backward) -> ast.AST:
 
 
 def _by_an_index(study: Study, updates: list[Update]) -> list[Update]:
-    """Each update picks one of several networks."""
-    picks: dict[ast.AST, set[object]] = {}
+    """Each update picks one of several networks that this optimizer holds."""
+    picks: dict[ast.AST, set[tuple[object, Instance]]] = {}
     for update in updates:
-        sights = [
+        sights = (
             s for s in between(study.record.sights, update.start, update.step.time) if s.name == "Index"
-        ]
+        )
         indices = {(sight.site, identity(sight.args.positional[1])): sight for sight in sights}
         counts, own = Counter(site for site, _ in indices), _weights(update)
         for (site, index), sight in indices.items():
-            networks = (
-                one for _, one in options_of(sight.value) if isinstance(one, Instance) and one.is_module
-            )
-            if counts[site] == 1 and any(
-                held.tensor in own for one in networks for held in held_weights(one)
-            ):
-                picks.setdefault(site, set()).add(index)
-    return updates if any(len(indices) > 1 for indices in picks.values()) else []
+            for _, one in options_of(sight.value) if counts[site] == 1 else ():
+                if (
+                    isinstance(one, Instance)
+                    and one.is_module
+                    and any(h.tensor in own for h in held_weights(one))
+                ):
+                    picks.setdefault(site, set()).add((index, one))
+    differ = (all(len(set(side)) > 1 for side in zip(*picked, strict=True)) for picked in picks.values())
+    return updates if any(differ) else []
 
 
 def _by_a_test(study: Study, updates: list[Update]) -> list[Update]:
