@@ -2,34 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
-
-import libcst as cst
+import importlib
+from collections.abc import Sequence
 
 from ..analysis import edits as kinds
 from ..analysis.edits import Edit
-from . import (
-    append_call,
-    clone_at_save,
-    clone_before_write,
-    detach,
-    enclose,
-    flag_off,
-    hoist,
-    import_torch,
-    insert,
-    out_of_place,
-    reassign_detach,
-    rebind,
-    relocate,
-    remove,
-    respell,
-    reword,
-    set_keyword,
-    substitute,
-    where,
-)
 from .draft import Draft
 from .errors import EditError
 from .layout import Layout
@@ -37,28 +14,29 @@ from .source import SourceText, parse
 
 __all__ = ["EditError", "apply_edits"]
 
-_WITHIN_A_STATEMENT: dict[type[Edit], Callable[[Any, Draft], None]] = {
-    kinds.AppendCall: append_call.plan,
-    kinds.CloneAtSave: clone_at_save.plan,
-    kinds.CloneBeforeWrite: clone_before_write.plan,
-    kinds.Detach: detach.plan,
-    kinds.FlagOff: flag_off.plan,
-    kinds.OutOfPlace: out_of_place.plan,
-    kinds.Rebind: rebind.plan,
-    kinds.Respell: respell.plan,
-    kinds.Reword: reword.plan,
-    kinds.SetKeyword: set_keyword.plan,
-    kinds.Substitute: substitute.plan,
-    kinds.Where: where.plan,
+# The module whose `plan` makes each edit. Loading libcst takes longer than most repairs, and not all need it.
+_WITHIN_A_STATEMENT: dict[type[Edit], str] = {
+    kinds.AppendCall: "append_call",
+    kinds.CloneAtSave: "clone_at_save",
+    kinds.CloneBeforeWrite: "clone_before_write",
+    kinds.Detach: "detach",
+    kinds.FlagOff: "flag_off",
+    kinds.OutOfPlace: "out_of_place",
+    kinds.Rebind: "rebind",
+    kinds.Respell: "respell",
+    kinds.Reword: "reword",
+    kinds.SetKeyword: "set_keyword",
+    kinds.Substitute: "substitute",
+    kinds.Where: "where",
 }
-_AMONG_STATEMENTS: dict[type[Edit], Callable[[Any, Layout], None]] = {
-    kinds.Enclose: enclose.plan,
-    kinds.Hoist: hoist.plan,
-    kinds.Remove: remove.plan,
-    kinds.ImportTorch: import_torch.plan,
-    kinds.Insert: insert.plan,
-    kinds.ReassignDetach: reassign_detach.plan,
-    kinds.Relocate: relocate.plan,
+_AMONG_STATEMENTS: dict[type[Edit], str] = {
+    kinds.Enclose: "enclose",
+    kinds.Hoist: "hoist",
+    kinds.Remove: "remove",
+    kinds.ImportTorch: "import_torch",
+    kinds.Insert: "insert",
+    kinds.ReassignDetach: "reassign_detach",
+    kinds.Relocate: "relocate",
 }
 
 
@@ -77,10 +55,14 @@ def apply_edits(text: str, edits: Sequence[Edit]) -> str:
             layout = _plan(source.unfolded(layout.draft.crowded), unique)
         layout.finish()
         result = layout.draft.result()
-    except (cst.ParserSyntaxError, cst.CSTValidationError) as error:
-        raise EditError(f"the edit does not give valid code: {str(error).splitlines()[0]}") from error
     except RecursionError as error:
         raise EditError("the code is nested too deeply to rewrite") from error
+    except Exception as error:
+        import libcst as cst
+
+        if not isinstance(error, cst.ParserSyntaxError | cst.CSTValidationError):
+            raise
+        raise EditError(f"the edit does not give valid code: {str(error).splitlines()[0]}") from error
     parse(result, "the result")
     return result if terminated else result.removesuffix("\n")
 
@@ -88,8 +70,7 @@ def apply_edits(text: str, edits: Sequence[Edit]) -> str:
 def _plan(source: SourceText, edits: Sequence[Edit]) -> Layout:
     layout = Layout(Draft(source))
     for edit in edits:
-        if type(edit) in _WITHIN_A_STATEMENT:
-            _WITHIN_A_STATEMENT[type(edit)](edit, layout.draft)
-        else:
-            _AMONG_STATEMENTS[type(edit)](edit, layout)
+        inner = _WITHIN_A_STATEMENT.get(type(edit))
+        module = importlib.import_module(f".{inner or _AMONG_STATEMENTS[type(edit)]}", __package__)
+        module.plan(edit, layout.draft if inner else layout)
     return layout

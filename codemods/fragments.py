@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import ast
-import io
-import tokenize
 from typing import TypeVar
 
 import libcst as cst
@@ -27,14 +25,6 @@ class ShallowTransformer(cst.CSTTransformer):
 
 def code_of(node: cst.CSTNode) -> str:
     return _EMPTY.code_for_node(node)
-
-
-def comments_in(code: str) -> list[str]:
-    if "#" not in code:
-        return []
-    # Within brackets, indentation does not matter to the tokenizer.
-    tokens = tokenize.generate_tokens(io.StringIO(f"({code}\n)").readline)
-    return [token.string for token in tokens if token.type == tokenize.COMMENT]
 
 
 def parse_module(code: str) -> cst.Module:

@@ -6,8 +6,8 @@ import ast
 
 from ..analysis.edits import Hoist
 from .draft import Layer
+from .insert import indented
 from .layout import Layout
-from .reindent import reindent
 
 
 def plan(edit: Hoist, layout: Layout) -> None:
@@ -21,8 +21,7 @@ def plan(edit: Hoist, layout: Layout) -> None:
             ast.parse(code)
         except SyntaxError:
             code = f"({code})"  # It ran over lines within brackets that stay behind.
-        rest = reindent("".join(f"{line}\n" for line in edit.then), "", indent, source.indent_unit(anchor))
-        return f"{indent}{edit.targets} = {code}\n{rest}"
+        return f"{indent}{edit.targets} = {code}\n{indented(edit.then, source, anchor)}"
 
     draft.rewrite(extent, Layer.EXPRESSION, lambda old: edit.code)
     layout.add(anchor, lines, after=False, below_comments=True)

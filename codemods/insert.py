@@ -3,15 +3,29 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Sequence
 
 from ..analysis.edits import Insert
+from .errors import EditError
 from .layout import Layout
-from .reindent import reindent
+from .source import SourceText
+
+
+def indented(statements: Sequence[str], source: SourceText, anchor: ast.stmt) -> str:
+    """As whole lines at the depth of the anchor."""
+    lines, indent = [statement.rstrip("\n") + "\n" for statement in statements], source.indent(anchor)
+    if all(line.count("\n") == 1 for line in lines):
+        try:
+            ast.parse("".join(lines))
+        except SyntaxError as error:
+            raise EditError(f"the edit does not give valid code: {error.msg}") from error
+        return "".join(indent + line for line in lines)
+    from .reindent import reindent
+
+    return reindent("".join(lines), "", indent, source.indent_unit(anchor))
 
 
 def plan(edit: Insert, layout: Layout) -> None:
-    source = layout.source
-    anchor = source.find(edit.span, ast.stmt)
-    code = "".join(statement.rstrip("\n") + "\n" for statement in edit.statements)
-    lines = reindent(code, "", source.indent(anchor), source.indent_unit(anchor))
+    anchor = layout.source.find(edit.span, ast.stmt)
+    lines = indented(edit.statements, layout.source, anchor)
     layout.add(anchor, lambda: lines, after=edit.after)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..analysis.edits import Reword
 from .draft import Draft, Layer
 from .errors import EditError
-from .fragments import comments_in
+from .source import comments_in
 
 
 def plan(edit: Reword, draft: Draft) -> None:

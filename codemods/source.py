@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import io
 import re
+import tokenize
 import warnings
 from bisect import bisect_left
 from collections.abc import Iterable
@@ -39,6 +41,14 @@ def parse(text: str, what: str) -> ast.Module:
             return ast.parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise EditError(f"{what} does not parse: {error}") from error
+
+
+def comments_in(code: str) -> list[str]:
+    if "#" not in code:
+        return []
+    # Within brackets, indentation does not matter to the tokenizer.
+    tokens = tokenize.generate_tokens(io.StringIO(f"({code}\n)").readline)
+    return [token.string for token in tokens if token.type == tokenize.COMMENT]
 
 
 class SourceText:

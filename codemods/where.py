@@ -14,11 +14,11 @@ from .fragments import (
     assign,
     call_method,
     code_of,
-    comments_in,
     line_of,
     parse_expression,
     rewrite_statement,
 )
+from .source import comments_in
 
 
 def _is_zero(fill: cst.BaseExpression) -> bool:

@@ -14,6 +14,7 @@ from ..record.values import (
     Choice,
     Context,
     Generator,
+    Instance,
     Plain,
     Run,
     Value,
@@ -188,7 +189,8 @@ def _with(m: Machine, node: ast.With | ast.AsyncWith, position: int = 0) -> bool
 
     if not results:
         entered = send("__enter__", Args())
-        inside(m.unknown() if entered is NONE else entered)
+        is_itself = m.explorer and isinstance(manager, Instance) and manager.native  # As an environment is.
+        inside(entered if entered is not NONE else manager if is_itself else m.unknown())
     send("__exit__", Args([NONE, NONE, NONE]))
     m.modes = modes
     if gap:

@@ -106,6 +106,8 @@ class Surveyor:
         if isinstance(callee, Method):
             return dispatch.call(m, callee, args, site)
         if any(map(is_environment, _parts(args.all()))):
+            if name in ("numpy.array", "numpy.asarray"):
+                return args.first()
             self.gym.note(m, "lost", site, "hands an environment to a call that could not be followed")
         return m.unknown()
 

@@ -10,10 +10,11 @@ from typing import TypeVar
 
 from ...edits import Span
 from ...findings import Finding
+from ...gym_names import nodes_of as every_node
 from ...migration import Release
 from ...record.facts import Fact, Sight, verdict
 from ...record.study import Study
-from ...source import Definition, Source, walk
+from ...source import Definition, Source
 from .parts import Answer, Fine, Unknown
 
 Node = TypeVar("Node", bound=ast.AST)
@@ -25,7 +26,7 @@ OLD_STYLE = re.compile(r"\bVariable\(|\.data\[0\]")
 def nodes_of(source: Source, kind: type[Node]) -> list[Node]:
     if "nodes by kind" not in source.memo:
         by_kind: dict[type[ast.AST], list[ast.AST]] = source.memo.setdefault("nodes by kind", {})
-        for node in walk(source.tree):
+        for node in every_node(source):
             by_kind.setdefault(type(node), []).append(node)
     found: list[Node] = source.memo["nodes by kind"].get(kind, [])
     return found

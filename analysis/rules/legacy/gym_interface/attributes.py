@@ -7,6 +7,7 @@ import ast
 from .... import gym_names
 from ....findings import Place
 from ....record.contacts import Contact
+from ..values import quoted
 from .plan import Plan
 from .receivers import Receivers
 
@@ -43,12 +44,22 @@ def convert_attribute(plan: Plan, receivers: Receivers, node: ast.Attribute) -> 
     elif all(_is_innermost(receivers, contact) for contact in seen):
         plan.respell(TOPIC, node, rf"{name}$", f"unwrapped.{name}")
     elif isinstance(node.ctx, ast.Load):
-        # Inside an f-string, the quotes must differ from those around it.
-        strings = [outer for outer in plan.source.ancestors(node) if isinstance(outer, ast.JoinedStr)]
-        quote = '"' if strings and plan.source.code(strings[-1]).endswith("'") else "'"
-        plan.respell(TOPIC, node, rf"{name}$", f"get_wrapper_attr({quote}{name}{quote})")
+        _ask_the_wrappers(plan, node)
     else:
         plan.object("doubt", node, f"changes `{name}` through a wrapper")
+
+
+def convert_unseen(plan: Plan, node: ast.Attribute) -> None:
+    """For an environment whose wrappers are not known."""
+    is_kept = (
+        node.attr in (*gym_names.WRAPPER_API, *REMOVED, "seed", "get_wrapper_attr") or node.attr[0] == "_"
+    )
+    if isinstance(node.ctx, ast.Load) and not is_kept:
+        _ask_the_wrappers(plan, node)
+
+
+def _ask_the_wrappers(plan: Plan, node: ast.Attribute) -> None:
+    plan.respell(TOPIC, node, rf"{node.attr}$", f"get_wrapper_attr({quoted(plan.source, node, node.attr)})")
 
 
 def _is_innermost(receivers: Receivers, contact: Contact) -> bool:

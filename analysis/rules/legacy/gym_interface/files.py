@@ -31,6 +31,9 @@ class FilePlanner:
         for node in gym_names.nodes_of(source):
             if isinstance(node, ast.Attribute):
                 self._attribute(node)
+        for node in gym_names.nodes_of(source) if self.plan.has_inferred else ():
+            if isinstance(node, ast.Attribute) and receivers.is_inferred(source, node):
+                attributes.convert_unseen(self.plan, node)
         for own in receivers.classes.every:
             if own.source is source and own.gym_bases:
                 self._subclass(own)

@@ -28,6 +28,7 @@ class Receivers:
         self._lines = {(place.path, place.line) for place in self._contacts}
         self._has_lost = any(one.kind == "lost" for survey in surveys.values() for one in survey.incidents)
         self._mentions: dict[Source, dict[tuple[ast.AST, str], list[ast.Attribute]]] = {}
+        self._inferred_keys: set[tuple[ast.AST, str]] = set()
         # Calls that nothing in sight reaches, and that may be a home-made environment's.
         self.unreached: list[tuple[Source, ast.Attribute]] = []
 
@@ -75,9 +76,18 @@ class Receivers:
             unpacked_count(source, one) == 4 for one in self._siblings(source, node) if one.attr == "step"
         )
         if not (is_stepped or NAMED_LIKE_ENVIRONMENT.search(source.code(node.value).rpartition(".")[2])):
-            return []
+            # Little else has a `reset` whose result is used.
+            given = getattr(source.parent(node), "args", ())
+            if node.attr != "reset" or given or not (is_lost or self._has_lost):
+                return []
+            plan.object(
+                "doubt", node, f"calls `{source.code(node)}` on something that may not be an environment"
+            )
+        else:
+            self._inferred_keys.add(self._key(source, node))
         if self._other_kind:
             if not (is_lost or self._has_lost):
+                self._inferred_keys.discard(self._key(source, node))
                 self.unreached.append((source, node))
                 return []
             reason = (
@@ -105,20 +115,23 @@ class Receivers:
             if any(contact.layers[0].kind == "foreign" for contact in self.seen(source, node))
         }
 
+    def is_inferred(self, source: Source, node: ast.Attribute) -> bool:
+        """Whether it is taken from something that a call has been inferred to be gym's."""
+        return not self.seen(source, node) and self._key(source, node) in self._inferred_keys
+
+    def _key(self, source: Source, node: ast.Attribute) -> tuple[ast.AST, str]:
+        text = source.code(node.value)
+        own = self.classes.around(source, node) if text.startswith("self") else None
+        return own.node if own else source.scope_of(node), text
+
     def _siblings(self, source: Source, node: ast.Attribute) -> list[ast.Attribute]:
         """The uses of the interface on the same variable, or on the same attribute of `self`."""
-
-        def key(one: ast.Attribute) -> tuple[ast.AST, str]:
-            text = source.code(one.value)
-            own = self.classes.around(source, one) if text.startswith("self") else None
-            return own.node if own else source.scope_of(one), text
-
         if source not in self._mentions:
             self._mentions[source] = {}
             for one in gym_names.nodes_of(source):
                 if isinstance(one, ast.Attribute) and one.attr.lstrip("_") in gym_names.CALLED_BY_USERS:
-                    self._mentions[source].setdefault(key(one), []).append(one)
-        return self._mentions[source].get(key(node), [])
+                    self._mentions[source].setdefault(self._key(source, one), []).append(one)
+        return self._mentions[source].get(self._key(source, node), [])
 
 
 def _known(contacts: Iterable[Contact]) -> list[Contact]:

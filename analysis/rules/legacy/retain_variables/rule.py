@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterator
 
 from ....edits import Reword
 from ....findings import Finding
 from ....project import Project
 from ....safety.obligations import Proposal
-from ....source import Source, walk
+from ....source import Source
 from ..parts import LegacyRule, Shown, finding_at
+from ..values import calls_of
 
 NAME = "retain-variables"
 OLD = "retain_variables"
 
 
 def _read(project: Project, source: Source) -> Iterator[Finding]:
-    for call in walk(source.tree):
-        if not (isinstance(call, ast.Call) and getattr(call.func, "attr", "") == "backward"):
-            continue
+    for call in calls_of(source, "backward"):
         for keyword in (keyword for keyword in call.keywords if keyword.arg == OLD):
             texts = project.texts.values()
             if any(
