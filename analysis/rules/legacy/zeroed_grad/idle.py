@@ -71,13 +71,21 @@ def _updates(
     """By the weights that are cleared together."""
     found: dict[frozenset[Tensor], list[Update]] = {}
     for start, step in zip([0, *(step.time for step in steps)], steps, strict=False):
-        for clear in between(study.record.steps, start, step.time):
-            if clear.clears and (cleared := frozenset(clear.leaves) & frozenset(step.leaves)):
-                own = {b: reached for b, reached in backwards.items() if clear.time < b.time < step.time}
-                own = {b: reached for b, reached in own.items() if study.record.possible(b.path | step.path)}
-                # A backward that reaches no weights at all was not followed.
-                if own and all(own.values()) and study.record.possible(clear.path | step.path):
-                    found.setdefault(cleared, []).append(Update(step, clear, start, own))
+        is_possible = study.record.possible
+        clears = (one for one in between(study.record.steps, start, step.time) if one.clears)
+        last = {
+            frozenset(one.leaves) & frozenset(step.leaves): one
+            for one in clears
+            if is_possible(one.path | step.path)
+        }
+        for cleared, clear in last.items():
+            since = (
+                b for b in backwards if clear.time < b.time < step.time and is_possible(b.path | step.path)
+            )
+            own = {backward: backwards[backward] for backward in since}
+            # A backward that reaches no weights at all was not followed.
+            if cleared and own and all(own.values()):
+                found.setdefault(cleared, []).append(Update(step, clear, start, own))
     return found
 
 
