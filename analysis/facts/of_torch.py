@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import ast
+import re
+
 from ..models.torch import tensor_members
 from ..models.torch.ops import table
 from ..models.torch.ops.schema import Op
@@ -51,6 +54,7 @@ KEEPS_LAYOUT = (
 KEEPS_LAYOUT_TOO = ("leaky_relu", "leakyrelu", "prelu", "dropout", "softplus")
 KEEPS_CHANNELS_LAST = ("conv2d", "convtranspose2d", "batchnorm2d", "batch_norm", "pool2d")
 CHANNELS_LAST = (0, 3, 1, 2)
+DEVICE = re.compile(r"(?i)dev|cuda|cpu|gpu")
 DRAWS = ("sample", "rsample")
 
 
@@ -209,6 +213,13 @@ def _by_table(op: Operation, row: Op) -> Fact:
     return arithmetic.inherit(result, [first])
 
 
+def _names_a_device(call: ast.AST) -> bool:
+    """A device is hardly ever in sight. Whatever else `to` is given leaves the dtype unknown."""
+    if not isinstance(call, ast.Call) or any(keyword.arg in ("dtype", None) for keyword in call.keywords):
+        return False
+    return all(DEVICE.search(ast.unparse(given)) and "type" not in ast.unparse(given) for given in call.args)
+
+
 def call(op: Operation, qualified: str) -> Fact:
     """`qualified` is as in the op table: "torch.relu", or "Tensor.relu" for a method."""
     name, first = op.name, op.first
@@ -224,8 +235,7 @@ def call(op: Operation, qualified: str) -> Fact:
         others = op.args.all()[1:]
         named = [dtype_named(other) for other in others]
         like = [fact.dtype for fact in map(op.fact_of, others) if fact.kind == "tensor"]
-        # What `to` is given, if no dtype or tensor is in sight, is a device.
-        is_move = name == "to" and not any(named) and not like and "dtype" not in op.args.keywords
+        is_move = name == "to" and _names_a_device(op.site)
         return tensor if is_move else converted(tensor, next(filter(None, named + like), ""))
     if name in OPERATORS and len(op.args.positional) == 2:
         result = arithmetic.binary(OPERATORS[name], tensor if is_method else first, op.fact(1), op.site)

@@ -26,6 +26,8 @@ rng = np.random.RandomState(0)
 """
 OPERANDS = ["x", "v", "s", "n", "u", "b", "a", "w", "k", "z", "2", "1.5", "True"]
 TENSOR_METHODS = """
+to(x.dtype) to(n.dtype) to(x.device) to(x.device,x.dtype) to(device="cpu")
+type(x.dtype) new_ones(2,dtype=x.dtype)
 sum() sum(0) sum(dim=-1,keepdim=True) sum((0,)) mean() mean(0) std() std(0) std(False) var(0,True,True)
 norm() norm(2,0) max() max(0)[0] max(0)[1] min(0,True)[0] max(v) argmax() argmax(0) any() all() prod()
 median() topk(1)[1] sort()[0] cumsum(0) float() double() long() byte() bool() type(torch.LongTensor)
