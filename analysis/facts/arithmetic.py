@@ -73,7 +73,7 @@ def binary(name: str, left: Fact, right: Fact, site: ast.AST) -> Fact:
         return result._replace(dtype="bool", is_flags=True)
     if name == "MatMult":
         rank = left.rank + right.rank - 2 if left.rank in (1, 2) and right.rank in (1, 2) else None
-        return inherit(Fact(kind, dtype).of_rank(rank), operands)
+        return inherit(Fact(kind, "" if dtype == "bool" else dtype).of_rank(rank), operands)
     if name == "Div" and kind != "tensor" and dtype not in FLOATS:
         dtype = "float" if kind == "number" or not dtype else "float64"
     flags = all(fact.is_flags for fact in operands)
