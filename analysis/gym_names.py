@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterator
 
 from .source import Source, dotted, walk
 
@@ -40,12 +41,20 @@ WRAPPER_API = {
 OF_TIME_LIMIT = ("_max_episode_steps", "_elapsed_steps")
 
 
+def _lines_with(word: str, text: str) -> Iterator[str]:
+    """Many times faster than a pattern that must try every position."""
+    end = 0
+    while (found := text.find(word, end)) >= 0:
+        end = text.find("\n", found) % (len(text) + 1)
+        yield text[text.rfind("\n", 0, found) + 1 : end]
+
+
 def imports_gym(text: str) -> bool:
-    return "gym" in text and bool(IMPORTS_GYM.search(text))
+    return any(map(IMPORTS_GYM.search, _lines_with("gym", text)))
 
 
 def imports_gymnasium(text: str) -> bool:
-    return "gymnasium" in text and bool(IMPORTS_GYMNASIUM.search(text))
+    return any(map(IMPORTS_GYMNASIUM.search, _lines_with("gymnasium", text)))
 
 
 def is_for_gym(text: str) -> bool:

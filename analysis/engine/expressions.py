@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ..record import paths
@@ -38,6 +39,8 @@ OPERATOR_NAMES: dict[type[ast.AST], str] = {
     ast.Div: "truediv",
     ast.MatMult: "matmul",
 }
+# A named tuple's own constructor takes twice as long.
+_seen: Callable[[tuple[object, ...]], Seen] = partial(tuple.__new__, Seen)
 
 
 def evaluate(m: Machine, node: ast.expr) -> Value:
@@ -60,7 +63,7 @@ def evaluate(m: Machine, node: ast.expr) -> Value:
     if m.keeps_values:
         if m.observer and m.project.observed:
             m.observer.evaluated(m, node, value)
-        m.record.values.setdefault(node, []).append(Seen(value, m.run, m.time, m.path))
+        m.record.values.setdefault(node, []).append(_seen((value, m.run, m.time, m.path)))
     return value
 
 

@@ -23,6 +23,7 @@ GENERATOR_METHODS = {
     "rand": "random",
     "randn": "standard_normal",
 }
+MAY_BE_RENAMED = re.compile(r"timestep_limit|logger|np_random")
 OWN_GENERATOR = re.compile(r"np_random *=.*(?:RandomState|\.random\b)")
 # Gymnasium's logger lacks these constants.
 LEVELS = {"DEBUG": "10", "INFO": "20", "DISABLED": "50"}
@@ -139,7 +140,7 @@ def convert_others(plan: Plan, known: Known) -> None:
                 plan.respell(OTHER, keyword, "^timestep_limit", "max_episode_steps")
         if str(getattr(point := given.get("entry_point"), "value", "")).startswith("gym.") and point:
             plan.respell(OTHER, point, r"gym\.", "gymnasium.")
-    for node in gym_names.nodes_of(source):
+    for node in gym_names.nodes_of(source) if MAY_BE_RENAMED.search(source.text) else ():
         if (
             isinstance(node, ast.Attribute)
             and node.attr == "timestep_limit"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 
 from .... import gym_names
@@ -22,6 +23,7 @@ UNTIL_LATELY = (
     "logger.",
     "wrappers.monitoring",
 )
+VERSIONED = re.compile(r"-v[04]")
 
 
 def _names(source: Source, node: ast.AST) -> list[str]:
@@ -36,7 +38,8 @@ def _read(project: Project, source: Source) -> Iterator[Finding]:
     assert project.migration
     is_moving = project.migration.had_gym and not project.migration.had_gymnasium
     told = set()
-    for node in gym_names.nodes_of(source):
+    last_words = (old.rpartition(".")[2] for old in (*REMOVED, "reward_range"))
+    for node in gym_names.nodes_of(source) if any(word in source.text for word in last_words) else ():
         for name in (name for name in _names(source, node) if name.startswith("gymnasium.")):
             gone = next((old for old in REMOVED if f"{name}.".startswith(f"gymnasium.{old}.")), None)
             if not gone or gone in told or (gone.startswith(UNTIL_LATELY) and not is_moving):
@@ -61,11 +64,15 @@ def _atari(project: Project) -> Iterator[Finding]:
     ):
         return
     for source in filter(
-        None, (project.source(path) for path in sorted(texts) if ATARI_ID.search(texts[path]))
+        None, (project.source(path) for path in sorted(texts) if VERSIONED.search(texts[path]))
     ):
         for node in gym_names.nodes_of(source):
-            if isinstance(node, ast.Constant) and ATARI_ID.fullmatch(str(node.value)):
-                story = f"Gymnasium does not bring Atari games such as `{node.value!s}` along."
+            if (
+                isinstance(node, ast.Constant)
+                and isinstance(node.value, str)
+                and ATARI_ID.fullmatch(node.value)
+            ):
+                story = f"Gymnasium does not bring Atari games such as `{node.value}` along."
                 advice = "Install ale-py, add `import ale_py`, and check that your version of it has this id."
                 yield finding_at(NAME, source, node, story, advice=advice, severity="warning")
                 return
