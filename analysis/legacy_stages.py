@@ -5,8 +5,7 @@ from __future__ import annotations
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from .claim_sites import Site
 from .entries import Entry, Start, routines
@@ -19,17 +18,36 @@ from .rules.legacy.parts import legacy_rules
 from .safety import gate
 from .safety.obligations import Objection
 from .scripts import acts, imports_text
+from .source import Source
 
+Value = TypeVar("Value")
 SCRIPT: Start = ((), 0)
 
 
 class Reading(NamedTuple):
-    """What the text of one file shows."""
+    """The sites of one file, each with what holds if no run gets there."""
 
     sightings: tuple[Sighting, ...] = ()
     # The functions that hold a site, and whether the file's top level is worth a run.
     holders: tuple[Start, ...] = ()
     has_site_at_top: bool = False
+
+
+def _shown(project: Project, source: Source) -> tuple[Finding, ...]:
+    rules = sightings.rules_for(project, source.text)
+    return tuple(finding for rule in rules for finding in rule.read(project, source))
+
+
+def _reading(project: Project, source: Source) -> Reading:
+    sites = sightings.sites_in(project, source)
+    lines = {site.lineno for rule, site in sites if project.observed or rule.seeks(source, site)}
+    holders = []
+    for routine in routines(source) if lines else ():
+        if own := {line for line in lines if routine.node.lineno <= line <= (routine.node.end_lineno or 0)}:
+            holders.append(routine.start)
+            lines -= own
+    at_top = bool(lines) or (bool(sites) and acts(project, source.path))
+    return Reading(tuple(sightings.if_unreached(project, source)), tuple(holders), at_top)
 
 
 class LegacyStages:
@@ -39,18 +57,31 @@ class LegacyStages:
         self._project, self._done, self._perform = project, done, perform
         self._readings: dict[str, Reading] = {}
         self._of_project: list[Finding] = []
-        self._has_run = False
+        self._of_files: list[Finding] = []
         self.crashes: dict[str, str] = {}
 
     def read(self) -> None:
+        """What the text of each file shows without a run."""
+        for path in sorted(self._project.texts):
+            self._of_files += self._about(path, "legacy text", tuple[Finding, ...], _shown, ())
+
+    def _about(
+        self, path: str, key: str, annotation: Any, work: Callable[[Project, Source], Value], default: Value
+    ) -> Value:
         project = self._project
-        for path in sorted(project.texts):
+
+        def compute() -> Value:
             try:
-                self._readings[path] = project.remembered(
-                    ("legacy", path), Reading, partial(self._read, path)
-                )
-            except Exception:
-                self.crashes[path] = traceback.format_exc()
+                source = project.parse(path)
+            except PARSE_ERRORS:
+                return default
+            return work(project, source)
+
+        try:
+            return project.remembered((key, path), annotation, compute)
+        except Exception:
+            self.crashes[path] = traceback.format_exc()
+            return default
 
     def read_whole(self) -> None:
         project = self._project
@@ -66,7 +97,9 @@ class LegacyStages:
 
     def run(self) -> None:
         """Scripts come first, since they give a function its real arguments."""
-        project, self._has_run = self._project, True
+        project = self._project
+        for path in sorted(project.texts):
+            self._readings[path] = self._about(path, "legacy sites", Reading, _reading, Reading())
         with_sites = {
             project.texts[p] for p, one in self._readings.items() if one.holders or one.has_site_at_top
         }
@@ -99,26 +132,6 @@ class LegacyStages:
             ("acts", path), bool, lambda: bool(project.source(path)) and acts(project, path)
         )
 
-    def _read(self, path: str) -> Reading:
-        project = self._project
-        if not sightings.rules_for(project, project.texts[path]):
-            return Reading()
-        try:
-            source = project.parse(path)
-        except PARSE_ERRORS:
-            return Reading()
-        sites = sightings.sites_in(project, source)
-        lines = {site.lineno for rule, site in sites if project.observed or rule.seeks(source, site)}
-        holders = []
-        for routine in routines(source) if lines else ():
-            if own := {
-                line for line in lines if routine.node.lineno <= line <= (routine.node.end_lineno or 0)
-            }:
-                holders.append(routine.start)
-                lines -= own
-        at_top = bool(lines) or (bool(sites) and acts(project, path))
-        return Reading(tuple(sightings.read(project, source)), tuple(holders), at_top)
-
     def _outcomes(self) -> Iterator[tuple[Entry, Outcome]]:
         return (pair for _, result in self._done for pair in result.outcomes.items())
 
@@ -126,8 +139,7 @@ class LegacyStages:
         by_site: dict[tuple[Place, str], list[Sighting]] = {}
         for reading in self._readings.values():
             for one in reading.sightings:
-                if self._has_run or one.verdict == "legacy":
-                    by_site.setdefault((one.place, one.rule), []).append(one)
+                by_site.setdefault((one.place, one.rule), []).append(one)
         callers: dict[Site, int] = {}
         for _, outcome in self._outcomes():
             for site in outcome.reached - outcome.unfinished:
@@ -138,7 +150,7 @@ class LegacyStages:
                 if (one.place, one.rule) in by_site and not is_about_stand_ins:
                     by_site[one.place, one.rule].append(one)
         found = [finding for seen in by_site.values() if (finding := merged(self._project, seen))]
-        return [*self._of_project, *found]
+        return [*self._of_project, *self._of_files, *found]
 
     def _has_real_caller(self, entry: Entry, callers: dict[Site, int]) -> bool:
         """An entry's arguments are made up, so it cannot cast doubt on a run that gave the real ones."""

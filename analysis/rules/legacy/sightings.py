@@ -1,4 +1,4 @@
-"""Asks the legacy rules about a file's text, and about what one run saw at their sites."""
+"""Asks the legacy rules about what one run saw at their sites."""
 
 from __future__ import annotations
 
@@ -28,11 +28,7 @@ def sites_in(project: Project, source: Source) -> list[tuple[LegacyRule, ast.exp
     return sites
 
 
-def read(project: Project, source: Source) -> Iterator[Sighting]:
-    """What the text shows, and what holds for each site if no run gets there."""
-    for rule in rules_for(project, source.text):
-        for finding in rule.read(project, source):
-            yield Sighting(rule.name, finding.place, "legacy", finding)
+def if_unreached(project: Project, source: Source) -> Iterator[Sighting]:
     for rule, site in sites_in(project, source):
         yield Sighting(rule.name, source.place(site), "unreached", rule.unreached(project, source, site))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from ....edits import SetKeyword
+from ....edits import Edit, Respell, SetKeyword
 from ....record.study import Study
 from ....record.values import Instance
 from ....safety.obligations import Proposal
@@ -34,7 +34,9 @@ def _look(study: Study, source: Source, site: ast.expr) -> Answer:
         "def zero_grad" in text for text in study.record.project.texts.values()
     )
     doubt = "the project has a `zero_grad` of its own, which may not take the keyword" if may_be_own else ""
-    edit = SetKeyword(source.path, source.span(site), "set_to_none", "False")
+    edit: Edit = SetKeyword(source.path, source.span(site), "set_to_none", "False")
+    if source.code(site).endswith("zero_grad()") and site.lineno == site.end_lineno:
+        edit = Respell(source.path, source.span(site), r"\)$", "set_to_none=False)")  # Spares loading libcst.
     proposal = Proposal("fill the gradients with zeros, as before.", (edit,), (Shown(doubt),))
     story = f"`zero_grad()` now sets gradients to None. {reliance.reasons[site]}"
     return finding_at(NAME, source, site, story, [proposal])
