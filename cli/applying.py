@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from typing import TextIO
 
 from ..workspace import runs
 from ..workspace.cache import cached
@@ -29,6 +30,7 @@ def run_apply(
     override: Callable[[Settings], Settings],
     verbose: bool = False,
     interactive: bool = False,
+    output_format: Format = Format.text,
 ) -> int:
     with guarded(inputs.subject), ExitStack() as reporting:
         buffer = sys.stdin.buffer.read() if inputs.from_stdin else b""
@@ -51,14 +53,22 @@ def run_apply(
             print_patch(report.changes.values())
         elif not inputs.from_stdin:
             reporting.enter_context(changes_written(report))
-        print_findings(report, Format.text, sys.stderr)
-        print_repairs(report)
-        print_unmatched(report, sys.stderr)
-        print_failures(report)
-        if verbose:
-            print_unexamined(report)
-        print_apply_summary(report, written=not diff, unsafe=settings.unsafe, verbose=verbose)
+        is_taken = diff or inputs.from_stdin or output_format is Format.text
+        print_outcome(report, settings, output_format, sys.stderr if is_taken else sys.stdout, diff, verbose)
     return exit_status(report, repairing=True)
+
+
+def print_outcome(
+    report: Report, settings: Settings, output_format: Format, stream: TextIO, diff: bool, verbose: bool
+) -> None:
+    """The findings that are left go to `stream`."""
+    print_findings(report, output_format, stream)
+    print_repairs(report)
+    print_unmatched(report, sys.stderr)
+    print_failures(report)
+    if verbose:
+        print_unexamined(report)
+    print_apply_summary(report, written=not diff, unsafe=settings.unsafe, verbose=verbose)
 
 
 def _find_repairs(workspace: Workspace, interactive: bool) -> Report:

@@ -16,7 +16,9 @@ class Layer(IntEnum):
     """The order of rewrites that cover the same text."""
 
     ARGUMENTS = auto()
+    SPELLING = auto()
     EXPRESSION = auto()
+    AROUND = auto()
     DETACH = auto()
     CLONE = auto()
     STATEMENT = auto()

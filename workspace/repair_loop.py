@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
-from ..analysis.analyse import Analysis, analyse
+from ..analysis.analyse import Analysis, analyse, analyse_text
 from ..analysis.edits import Edit
 from ..analysis.findings import Finding, Repair
 from ..analysis.project import Project
-from .credits import Kept, credit, line_of
+from ..analysis.rules import LEGACY_RULES
+from .credits import Kept, credit, line_of, traced_back
 from .footprints import Plan, independent
 
 MOST_ROUNDS = 200
@@ -53,7 +55,30 @@ def repair(
     progress: Callable[[int, int], None] | None = None,
 ) -> Outcome:
     """Repair the `wanted` findings, or `only` one. `approve` is asked repair by repair. Writes no file."""
-    loop = _Loop(project, analyse(project, notes=notes, jobs=jobs, progress=progress), wanted, notes, jobs)
+    again = partial(analyse, notes=notes, jobs=jobs)
+    if not project.migration or approve or only:
+        loop = _Loop(project, again(project, progress=progress), wanted, again)
+        return _repair(loop, unsafe, approve, only)
+    # What needs no entry is repaired first, which spares a full analysis.
+    first = _Loop(project, analyse_text(project), wanted, analyse_text)
+    early = _repair(first, unsafe)
+    late = _repair(_Loop(early.project, again(early.project, progress=progress), wanted, again), unsafe)
+    if late.changed and early.left.findings:
+        first.project, first.analysis = late.project, analyse_text(late.project)
+    told = {(finding.place, finding.rule) for finding in late.left.findings}
+    rest = [first.as_left(one) for one in first.open_findings() if (one.place, one.rule) not in told]
+    late.left.findings = sorted([*late.left.findings, *rest], key=lambda finding: finding.place)
+    late.left.crashes |= first.analysis.crashes
+    if not early.changed:
+        return late
+    back = [traced_back(plan, project.texts, early.changed) for plan in late.repaired]
+    return replace(late, changed=early.changed | late.changed, repaired=early.repaired + back)
+
+
+def _repair(
+    loop: _Loop, unsafe: bool, approve: Callable[[Preview], bool] | None = None, only: Finding | None = None
+) -> Outcome:
+    project = loop.project
     first, needless = loop.open_findings(), loop.analysis.needless
     for _ in range(MOST_ROUNDS):
         findings = [
@@ -86,11 +111,10 @@ class _Loop:
         project: Project,
         analysis: Analysis,
         wanted: Callable[[Finding, Project], bool],
-        notes: bool,
-        jobs: int,
+        analyse: Callable[[Project], Analysis],
     ) -> None:
         self.project, self.analysis = project, analysis
-        self.wanted, self.notes, self.jobs = wanted, notes, jobs
+        self.wanted, self.analyse = wanted, analyse
         self.kept: list[Kept] = []
         self.failed: set[tuple[object, ...]] = set()
         self.tried_alone: set[tuple[object, ...]] = set()
@@ -126,6 +150,8 @@ class _Loop:
         for allowed in [True, False] if unsafe else [True]:
             best = ((f, next((r for r in self._untried(f) if r.safe == allowed), None)) for f in findings)
             if plans := [(finding, made) for finding, made in best if made]:
+                # A program gets to its backward only once its legacy code is repaired.
+                plans = [plan for plan in plans if plan[0].rule in LEGACY_RULES] or plans
                 if self.tried_alone and (
                     alone := [p for p in plans if self._identity(p[0]) in self.tried_alone]
                 ):
@@ -171,12 +197,17 @@ class _Loop:
         return None if texts is None else self._analysed(project.with_texts(texts))
 
     def _analysed(self, project: Project) -> tuple[Project, Analysis] | None:
-        analysis = analyse(project, notes=self.notes, jobs=self.jobs)
+        analysis = self.analyse(project)
         return None if analysis.crashes.keys() - self.analysis.crashes.keys() else (project, analysis)
 
     def _does_no_harm(self, plans: list[Plan], analysis: Analysis) -> bool:
         """No fault is new, and the same weights learn."""
         added = _faults(analysis.findings) - _faults(self.analysis.findings)
+        if plans[0][0].rule in LEGACY_RULES:
+            # The program now gets further, where more legacy code may show. A flow is named by its text.
+            learning = {flow[:2] for flow in self.analysis.flows} <= {flow[:2] for flow in analysis.flows}
+            keeps = learning or not all(made.keeps_losses for _, made in plans)
+            return keeps and all(fault.split()[0] in ("note", *LEGACY_RULES) for fault in added)
         if not all(fault.startswith("note ") for fault in added):
             return False
         old, new = self.analysis.flows, analysis.flows

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ..record import paths
 from ..record.graph import Handle, Site
+from ..record.record import Seen
 from ..record.values import (
     NONE,
     Args,
@@ -37,6 +39,8 @@ OPERATOR_NAMES: dict[type[ast.AST], str] = {
     ast.Div: "truediv",
     ast.MatMult: "matmul",
 }
+# A named tuple's own constructor takes twice as long.
+_seen: Callable[[tuple[object, ...]], Seen] = partial(tuple.__new__, Seen)
 
 
 def evaluate(m: Machine, node: ast.expr) -> Value:
@@ -51,10 +55,15 @@ def evaluate(m: Machine, node: ast.expr) -> Value:
         handler = HANDLERS.get(type(node))
         value = handler(m, node) if handler else m.unknown()
     if type(value) is Handle:
-        return m.handle(value.tensor, value, node)
-    if type(value) is Choice:
-        return at_site(m, value, node)
-    m.record.not_tensors.add(node)
+        value = m.handle(value.tensor, value, node)
+    elif type(value) is Choice:
+        value = at_site(m, value, node)
+    else:
+        m.record.not_tensors.add(node)
+    if m.keeps_values:
+        if m.observer and m.project.observed:
+            m.observer.evaluated(m, node, value)
+        m.record.values.setdefault(node, []).append(_seen((value, m.run, m.time, m.path)))
     return value
 
 
@@ -197,10 +206,31 @@ def _on_objects(m: Machine, op: type[ast.AST], left: Value, right: Value, site: 
     return Plain() if isinstance(left, Const) else m.unknown()
 
 
+def _binary(m: Machine, node: ast.BinOp) -> Value:
+    left, right, start = evaluate(m, node.left), evaluate(m, node.right), m.time
+    value = binary(m, type(node.op), left, right, node)
+    if m.observer:
+        return m.observer.operated(m, type(node.op).__name__, [left, right], value, node, start)
+    return value
+
+
+def _subscript(m: Machine, node: ast.Subscript) -> Value:
+    owner, index, start = evaluate(m, node.value), evaluate(m, node.slice), m.time
+    value = subscripts.get(m, owner, index, node)
+    return m.observer.operated(m, "Index", [owner, index], value, node, start) if m.observer else value
+
+
 def _unary(m: Machine, node: ast.UnaryOp) -> Value:
-    operand = evaluate(m, node.operand)
+    operand, start = evaluate(m, node.operand), m.time
     if isinstance(node.op, ast.Not):
         return scalars.as_value(scalars.truth(m, operand), negate=True)
+    value = _signed(m, node, operand)
+    if m.observer:
+        return m.observer.operated(m, type(node.op).__name__, [operand], value, node, start)
+    return value
+
+
+def _signed(m: Machine, node: ast.UnaryOp, operand: Value) -> Value:
     if any(isinstance(option, Handle) for _, option in options_of(operand)):
         return m.outside.operate(m, type(node.op).__name__, [operand], node)
     if isinstance(operand, Const) and is_number(operand) and type(node.op) in scalars.FOLD:
@@ -210,6 +240,13 @@ def _unary(m: Machine, node: ast.UnaryOp) -> Value:
 
 def _compare(m: Machine, node: ast.Compare) -> Value:
     operands = [evaluate(m, side) for side in (node.left, *node.comparators)]
+    if not m.observer or len(operands) > 2:
+        return _compared(m, node, operands)
+    start, value = m.time, _compared(m, node, [*operands])
+    return m.observer.operated(m, type(node.ops[0]).__name__, operands, value, node, start)
+
+
+def _compared(m: Machine, node: ast.Compare, operands: list[Value]) -> Value:
     elementwise = not isinstance(node.ops[0], ast.Is | ast.IsNot | ast.In | ast.NotIn)
     if elementwise and not any(isinstance(side, Const) and not is_number(side) for side in operands):
         handles = [
@@ -249,8 +286,13 @@ def _boolean(m: Machine, node: ast.BoolOp) -> Value:
     return m.merge(results)
 
 
+def test(m: Machine, node: ast.expr) -> scalars.Truth:
+    answer = scalars.truth(m, evaluate(m, node))
+    return m.explorer(node, answer) if m.explorer and isinstance(answer, bool) else answer
+
+
 def _conditional(m: Machine, node: ast.IfExp) -> Value:
-    answer = scalars.truth(m, evaluate(m, node.test))
+    answer = test(m, node.test)
     if isinstance(answer, bool):
         return evaluate(m, node.body if answer else node.orelse)
     outer = m.path
@@ -298,10 +340,8 @@ def _slice(m: Machine, node: ast.Slice) -> Value:
 
 HANDLERS: dict[type[ast.AST], Callable[[Machine, Any], Value]] = {
     ast.Constant: _constant,
-    ast.Subscript: lambda m, node: subscripts.get(m, evaluate(m, node.value), evaluate(m, node.slice), node),
-    ast.BinOp: lambda m, node: binary(
-        m, type(node.op), evaluate(m, node.left), evaluate(m, node.right), node
-    ),
+    ast.Subscript: _subscript,
+    ast.BinOp: _binary,
     ast.UnaryOp: _unary,
     ast.Compare: _compare,
     ast.BoolOp: _boolean,

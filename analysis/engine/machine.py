@@ -45,6 +45,7 @@ from ..record.values import (
     Value,
 )
 from ..source import Source
+from .observer import Observer
 from .outside import Outside
 
 MOST_OPTIONS = 14
@@ -68,6 +69,12 @@ class Machine:
         self.project = record.project
         self.outside = outside
         self.budget: float = budget
+        self.keeps_values = self.project.migration is not None
+        self.observer: Observer | None = None
+        # Set for a survey, which wants every branch once. It may open a test whose answer is known.
+        self.explorer: Callable[[ast.expr, bool], bool | int] | None = None
+        # Likewise: whether a call of the project's own code can be left out.
+        self.spares: Callable[[Function, Args], bool] | None = None
         # See allowance.py.
         self.quick = False
         self.cut_short: set[Value] = set()

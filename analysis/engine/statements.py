@@ -14,6 +14,7 @@ from ..record.values import (
     Choice,
     Context,
     Generator,
+    Instance,
     Plain,
     Run,
     Value,
@@ -83,7 +84,8 @@ def _assignment(m: Machine, node: ast.Assign | ast.AnnAssign) -> None:
     for target in targets:
         counts = isinstance(node.value, ast.BinOp) and is_number(value) and loops.outlasts_rounds(m, target)
         if counts and ast.unparse(target) in ast.unparse(node.value):
-            value = Plain("number")  # A count after a few sampled rounds says nothing of the real one.
+            vague = Plain("number")  # A count after a few sampled rounds says nothing of the real one.
+            value = m.observer.blurred(m, value, vague) if m.observer else vague
         assign(m, target, value)
 
 
@@ -101,7 +103,7 @@ def _expression(m: Machine, node: ast.Expr) -> None:
 
 
 def _if(m: Machine, node: ast.If) -> bool:
-    answer = scalars.truth(m, expressions.evaluate(m, node.test))
+    answer = expressions.test(m, node.test)
     if not isinstance(answer, bool):
         if isinstance(node.body[-1], ast.Raise):
             unfollowed.skip(m, "branch", node.body)
@@ -189,7 +191,8 @@ def _with(m: Machine, node: ast.With | ast.AsyncWith, position: int = 0) -> bool
 
     if not results:
         entered = send("__enter__", Args())
-        inside(m.unknown() if entered is NONE else entered)
+        is_itself = m.explorer and isinstance(manager, Instance) and manager.native  # As an environment is.
+        inside(entered if entered is not NONE else manager if is_itself else m.unknown())
     send("__exit__", Args([NONE, NONE, NONE]))
     m.modes = modes
     if gap:
@@ -205,6 +208,10 @@ def _try(m: Machine, node: ast.Try) -> bool:
         )
         return execute(m, node.finalbody) and alive
     outer = m.path
+    for handler in node.handlers if m.explorer else ():
+        m.path = outer | m.decide()
+        execute(m, handler.body)
+        m.path = outer
     exits = len(m.frame.exits) + len(m.breaks) + len(m.continues)
     alive = execute(m, node.body) and execute(m, node.orelse)
     raised = not alive and exits == len(m.frame.exits) + len(m.breaks) + len(m.continues)
@@ -246,7 +253,7 @@ def _delete(m: Machine, node: ast.Delete) -> None:
 
 
 def _assert(m: Machine, node: ast.Assert) -> bool:
-    if m.record.writes:
+    if m.record.writes or m.explorer:
         m.read(expressions.evaluate(m, node.test))
     return not (isinstance(node.test, ast.Constant) and not node.test.value)
 

@@ -8,16 +8,21 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from ..edits import (
+    AppendCall,
     CloneAtSave,
     CloneBeforeWrite,
     Detach,
     Edit,
     FlagOff,
+    Hoist,
     Insert,
     OutOfPlace,
     ReassignDetach,
     Rebind,
     Relocate,
+    Remove,
+    Respell,
+    Reword,
     Where,
 )
 from ..findings import Claim, Repair
@@ -32,6 +37,7 @@ OWED: dict[type[Edit], set[str]] = {
     Detach: {"tensor", "gradient", "settings"},
     ReassignDetach: {"gradient"},
     Relocate: {"settings"},
+    **{edit: {"legacy"} for edit in (AppendCall, Reword, Respell, Hoist, Remove)},
 }
 MOST_SAFE = 4
 MOST_UNSAFE = 2
@@ -77,6 +83,13 @@ def reconsider(repair: Repair, objections: Mapping[Claim, Objection]) -> Repair 
     if objection and not repair.safe:
         return replace(repair, awaits_run=False)
     return _held_back(repair, objection) if objection else repair
+
+
+def doubted(repair: Repair, objection: Objection) -> Repair | None:
+    """With what another run of the same legacy code objects to."""
+    if objection.is_seen:
+        return None
+    return _held_back(repair, objection) if repair.safe else repair
 
 
 def borne_out(repair: Repair) -> Repair:

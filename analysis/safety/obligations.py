@@ -38,6 +38,13 @@ class Evidence(Protocol):
     def objection(self, claim: Claim) -> Objection | None: ...
 
 
+class NoRun:
+    """The evidence of the text alone, which meets no claim."""
+
+    def objection(self, claim: Claim) -> Objection:
+        return Objection("no run shows what the value is")
+
+
 @dataclass(eq=False, repr=False)
 class Unmet(Obligation):
     """What the rule itself knows to be a guess at intent, or a cost."""
@@ -47,6 +54,17 @@ class Unmet(Obligation):
 
     def objection(self) -> Objection:
         return Objection(self.reason)
+
+
+@dataclass(eq=False, repr=False)
+class Harmful(Obligation):
+    """What the rule itself has seen the edits to break."""
+
+    kind = "intent"
+    reason: str
+
+    def objection(self) -> Objection:
+        return Objection(self.reason, is_seen=True)
 
 
 class Proposal(NamedTuple):

@@ -1,0 +1,20 @@
+"""What `migrate` takes a project to have been written for."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+Release = tuple[int, int]
+LAST_OLD_TORCH: Release = (1, 4)
+
+
+class Migration(NamedTuple):
+    # The code is for this torch or, for want of evidence, an earlier one.
+    torch: Release = LAST_OLD_TORCH
+    # Where that comes from, as a clause; empty for the default.
+    reason: str = ""
+    # Whether it imported gym before any repair, and gymnasium beside it.
+    had_gym: bool = False
+    had_gymnasium: bool = False
+    # The project's files that were not given and may use an environment, each with the words of its imports.
+    bystanders: tuple[tuple[str, tuple[str, ...]], ...] = ()
