@@ -34,11 +34,12 @@ ASKS_WHICH_NUMPY = re.compile(r"hasattr|version|VERSION|NUMPY|_np_|numpy_")
 
 def _is_guarded(source: Source, node: ast.AST) -> bool:
     """The program has thought of it: it tests for the version, or catches the error."""
+    error = "ImportError" if isinstance(node, ast.ImportFrom) else "AttributeError"
     for outer in source.ancestors(node):
         if isinstance(outer, ast.If | ast.IfExp) and ASKS_WHICH_NUMPY.search(source.code(outer.test)):
             return True
         if isinstance(outer, ast.Try) and any(
-            h.type and "AttributeError" in source.code(h.type) for h in outer.handlers
+            h.type and error in source.code(h.type) for h in outer.handlers
         ):
             return True
     return False
@@ -64,7 +65,38 @@ def _replacement(
     return node, (f"{numpy}.{own}" if is_taken else builtin,)
 
 
+def _new_import(statement: ast.ImportFrom) -> str | None:
+    """The same names, bound to the same things."""
+    by_module: dict[str, list[str]] = {}
+    for alias in statement.names:
+        module, name = "numpy", RENAMED.get(alias.name, alias.name)
+        if alias.name in BUILTINS:
+            module, name = "builtins", BUILTINS[alias.name][0]
+        elif name in REMOVED or "." in name:
+            return None
+        bound = alias.asname or alias.name
+        by_module.setdefault(module, []).append(name if name == bound else f"{name} as {bound}")
+    return "; ".join(f"from {module} import {', '.join(names)}" for module, names in by_module.items())
+
+
+def _imports(source: Source) -> Iterator[Finding]:
+    for statement in values.nodes_of(source, ast.ImportFrom):
+        gone = [alias.name for alias in statement.names if alias.name in REMOVED]
+        if (
+            gone
+            and (statement.module, statement.level) == ("numpy", 0)
+            and not _is_guarded(source, statement)
+        ):
+            proposals = []
+            if new := _new_import(statement):
+                edit = Reword(source.path, source.span(statement), (new,))
+                proposals.append(Proposal(f"write `{new}`.", (edit,), (Shown(),)))
+            story = f"numpy no longer has {' or '.join(f'`{name}`' for name in gone)}."
+            yield finding_at(NAME, source, statement, story, proposals, advice="Write what it stood for.")
+
+
 def _read(project: Project, source: Source) -> Iterator[Finding]:
+    yield from _imports(source)
     names = values.imported_as(source, "numpy")
     uses = [
         node
@@ -85,6 +117,5 @@ def _read(project: Project, source: Source) -> Iterator[Finding]:
             yield finding_at(NAME, source, node, story, proposals, advice="Call `.item()` on the array.")
 
 
-RULE = LegacyRule(
-    NAME, clues=tuple(f"{module}.{name}" for module in ("np", "numpy") for name in REMOVED), read=_read
-)
+_USES = (f"{module}.{name}" for module in ("np", "numpy") for name in REMOVED)
+RULE = LegacyRule(NAME, clues=("from numpy import", *_USES), read=_read)
