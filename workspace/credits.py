@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -39,7 +39,13 @@ def credit(project: Project, first: list[Finding], left: list[Finding], kept: li
             earliest.setdefault((fault, None), position)
             earliest.setdefault((fault, one.line), position)
     credits: list[tuple[Finding, list[Repair]]] = []
-    for finding in _gone(first, left):
+    # Until an edit moves it, a finding is known by its place.
+    exact = {(one.finding.place, one.finding.faults, one.line): one.repair for one in reversed(kept)}
+    mended = {(one.finding.faults, one.line) for one in kept}
+    for finding in _gone(first, left, lambda one: (one.faults, line_of(project, one)) in mended):
+        if made := exact.get((finding.place, finding.faults, line_of(project, finding))):
+            credits.append((finding, [made]))
+            continue
         own, related = (
             sorted(earliest[fault, line] for fault in finding.faults if (fault, line) in earliest)
             for line in (line_of(project, finding), None)
@@ -81,14 +87,15 @@ def traced_back(plan: Plan, given: Mapping[str, str], edited: Mapping[str, str])
     return replace(finding, place=place), replace(made, summary=summary)
 
 
-def _gone(first: list[Finding], left: list[Finding]) -> list[Finding]:
+def _gone(first: list[Finding], left: list[Finding], was_mended: Callable[[Finding], bool]) -> list[Finding]:
+    """Findings may share a name. Those that got no repair are then the first to be taken for what is left."""
     still = Counter(finding.faults for finding in left)
     standing = Counter(fault for finding in left for fault in finding.faults)
-    gone = []
-    for finding in reversed(first):
+    gone = set()
+    for position, finding in sorted(reversed(list(enumerate(first))), key=lambda pair: was_mended(pair[1])):
         if still[finding.faults]:
             still[finding.faults] -= 1
             standing.subtract(finding.faults)
         elif len(finding.faults) < 2 or not any(standing[fault] for fault in finding.faults):
-            gone.append(finding)
-    return gone[::-1]
+            gone.add(position)
+    return [first[position] for position in sorted(gone)]

@@ -211,3 +211,10 @@ def test_a_bug_in_one_repository_does_not_stop_the_rest(cli, folder, monkeypatch
     ran = cli("migrate", "--diff")
     assert "a3c: internal error" in ran.errors
     assert re.findall(r"(?m)^\+\+\+ b/(.*)", ran.text) == ["whole/loop.py", "whole/main.py"]
+
+
+def test_each_repair_is_told_at_its_own_place(cli, folder):
+    text = "from numpy import asscalar\nimport numpy as np\nprint(np.int(1), np.Inf)\n"
+    (folder / "main.py").write_text(text)
+    told = [line for line in cli("migrate").errors.splitlines() if ": numpy-alias " in line]
+    assert told == ["main.py:3:7: numpy-alias use `int`.", "main.py:3:18: numpy-alias use `np.inf`."]
