@@ -138,6 +138,8 @@ def _declared_encoding(data: bytes) -> str:
         encoding, _ = tokenize.detect_encoding(iter(lines).__next__)
     except SyntaxError as error:
         raise Refusal(f"declares an {error.msg}") from error
+    except (LookupError, UnicodeError) as error:  # From Python 3.14 on, it also decodes the lines.
+        raise Refusal("declares a codec that is no encoding for source code") from error
     if data.startswith(codecs.BOM_UTF8) and encoding != "utf-8":
         raise Refusal(f"starts with a UTF-8 byte order mark but declares {encoding}")
     return encoding

@@ -6,6 +6,7 @@ import os
 import socket
 import subprocess
 import sys
+import textwrap
 from types import SimpleNamespace
 
 import pytest
@@ -132,7 +133,8 @@ def test_loader_workers_stay_without_the_recorder(tmp_path, monkeypatch):
     text = """
         import torch
         modes = lambda batch: torch._C._len_torch_function_stack()
-        assert list(torch.utils.data.DataLoader([1], num_workers=1, collate_fn=modes)) == [0]
+        options = {"num_workers": 1, "collate_fn": modes, "multiprocessing_context": "fork"}
+        assert list(torch.utils.data.DataLoader([1], **options)) == [0]
     """
     assert traced(tmp_path, monkeypatch, text).ending == "finished"
 
@@ -145,6 +147,16 @@ def test_a_repair_is_proved_in_spawned_workers_and_their_writes_are_contained(tm
     assert "Without the tracer" in result.stderr and "not proved" not in result.stderr.lower()
     assert sorted(os.listdir(tmp_path)) == ["best.pt", "train.py"]
     assert (tmp_path / "best.pt").read_text() == "the best"
+
+
+def test_the_workers_of_a_fork_server_are_traced(tmp_path):
+    started = STARTED.format(kind="mp.get_context('forkserver').Process", target="work", rounds=10**9)
+    write(
+        tmp_path, {"train.py": f"{WORK}if __name__ == '__main__':{textwrap.indent(started + JOINED, '  ')}"}
+    )
+    result = trace(tmp_path, "--contain", "--max-backwards", "3", "train.py")
+    assert "Traced 6 backward passes in 2 workers: 1 error" in result.stderr
+    assert os.listdir(tmp_path) == ["train.py"]
 
 
 def test_a_launchers_workers_run_the_repaired_script(tmp_path):

@@ -87,7 +87,9 @@ class Program:
     def _execute(self) -> None:
         target, arguments = self._settings["target"], self._settings["arguments"]
         main = sys.modules["__main__"] = ModuleType("__main__")
-        vars(main).update(__builtins__=builtins, __annotations__={})
+        vars(main).update(__builtins__=builtins)
+        if sys.version_info < (3, 14):
+            main.__annotations__ = {}
         as_module = self._settings["as_module"]
         if hasattr(sys, "orig_argv"):
             sys.orig_argv[1:] = [*(["-m"] if as_module else []), target, *arguments]
