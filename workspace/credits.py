@@ -92,7 +92,7 @@ def _gone(first: list[Finding], left: list[Finding], was_mended: Callable[[Findi
     still = Counter(finding.faults for finding in left)
     standing = Counter(fault for finding in left for fault in finding.faults)
     gone = set()
-    for position, finding in sorted(reversed(list(enumerate(first))), key=lambda pair: was_mended(pair[1])):
+    for position, finding in sorted(enumerate(first), key=lambda pair: (was_mended(pair[1]), -pair[0])):
         if still[finding.faults]:
             still[finding.faults] -= 1
             standing.subtract(finding.faults)
