@@ -109,6 +109,13 @@ class Project:
     def name_line(self, path: str, line: int) -> str:
         return self._ask("line", path, str(line))
 
+    def shadows(self, package: str, importer: str) -> bool:
+        """Whether Python would take the project's own file for this package, and not the installed one."""
+        found = self.find_module(package, importer) or ""
+        folder = os.path.dirname(found.removesuffix(os.sep + "__init__.py"))
+        is_above = importer.startswith(os.path.join(folder, "")) or os.path.basename(folder) == "src"
+        return found.endswith(".py") and is_above and self.text(os.path.join(folder, "__init__.py")) is None
+
     def has_old_ddp(self) -> bool:
         return bool(self._ask("old ddp"))
 

@@ -104,19 +104,10 @@ def _find(m: Machine, source: Source, name: str, level: int = 0) -> Module | Ext
         path
         and not level
         and m.outside.has_model(name.partition(".")[0])
-        and not _is_on_path(m, source, name)
+        and not m.project.shadows(name.partition(".")[0], source.path)
     ):
         return External(name)
     return Module(path) if path and path != source.path else External(name or "?")
-
-
-def _is_on_path(m: Machine, source: Source, name: str) -> bool:
-    """Whether Python would take the project's own file for this package, and not the installed one."""
-    top = name.partition(".")[0]
-    found = m.project.find_module(top, source.path) or ""
-    folder = os.path.dirname(found.removesuffix(os.sep + "__init__.py"))
-    is_above = source.path.startswith(os.path.join(folder, "")) or os.path.basename(folder) == "src"
-    return found.endswith(".py") and is_above and m.project.text(os.path.join(folder, "__init__.py")) is None
 
 
 def import_modules(m: Machine, statement: ast.Import) -> None:
@@ -149,8 +140,22 @@ def module_member(m: Machine, module: Module, name: str, seen: set[str] | None =
     if not source or module.path.endswith("__init__.py"):
         folder = module.path.removesuffix(os.sep + "__init__.py")
         if path := m.project.module_at(os.path.join(folder, name)):
-            return Module(path)
+            return (source and _namesake(m, source, Module(path), name)) or Module(path)
     return _from_stars(m, source, name, seen or set()) if source else None
+
+
+def _namesake(m: Machine, package: Source, submodule: Module, name: str) -> Value | None:
+    """After `from .name import *`, a `name` within that submodule has taken the submodule's place."""
+    stars = (one for one in package.bindings(package.tree).get(STAR, []) if isinstance(one, ast.ImportFrom))
+    starred = (_find(m, package, one.module or "", one.level) for one in stars)
+    if not any(isinstance(one, Module) and one.path == submodule.path for one in starred):
+        return None
+    source = m.project.source(submodule.path) if submodule.path.endswith(".py") else None
+    if source is None or name.startswith("_"):
+        return None
+    listings = source.bindings(source.tree).get("__all__", [])
+    listed = (getattr(node, "value", None) for listing in listings for node in ast.walk(listing))
+    return own_name(m, module_frame(m, source), name) if not listings or name in listed else None
 
 
 def _from_stars(m: Machine, source: Source, name: str, seen: set[str]) -> Value | None:

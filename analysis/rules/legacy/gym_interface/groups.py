@@ -62,7 +62,7 @@ class Grouping:
                 planner = FilePlanner(source, self._receivers, keeps_flag)
                 plans[source.path] = planner.plan
                 pictured.update(planner.pictured)
-                if not (project.find_module("gym", source.path) or "").endswith(".py"):
+                if not project.shadows("gym", source.path):
                     names.convert_imports(planner.plan)
                 names.convert_others(planner.plan, known)
                 names.check_packages(planner.plan, known)
