@@ -67,12 +67,18 @@ def repair(
         first.project, first.analysis = late.project, analyse_text(late.project)
     told = {(finding.place, finding.rule) for finding in late.left.findings}
     rest = [first.as_left(one) for one in first.open_findings() if (one.place, one.rule) not in told]
+    # A warning without a fix is no longer made once its import has moved, but it still holds.
+    mended = [(one, made) for one, made in early.repaired if one.repairs or one.severity != "warning"]
+    before = {path: project.texts[path] for path in early.changed | late.changed}
+    rest += [
+        traced_back(plan, late.project.texts, before)[0] for plan in early.repaired if plan not in mended
+    ]
     late.left.findings = sorted([*late.left.findings, *rest], key=lambda finding: finding.place)
     late.left.crashes |= first.analysis.crashes
     if not early.changed:
         return late
     back = [traced_back(plan, project.texts, early.changed) for plan in late.repaired]
-    return replace(late, changed=early.changed | late.changed, repaired=early.repaired + back)
+    return replace(late, changed=early.changed | late.changed, repaired=mended + back)
 
 
 def _repair(

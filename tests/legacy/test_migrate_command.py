@@ -218,3 +218,18 @@ def test_each_repair_is_told_at_its_own_place(cli, folder):
     (folder / "main.py").write_text(text)
     told = [line for line in cli("migrate").errors.splitlines() if ": numpy-alias " in line]
     assert told == ["main.py:3:7: numpy-alias use `int`.", "main.py:3:18: numpy-alias use `np.inf`."]
+
+
+def test_a_call_that_could_not_be_judged_is_still_named_after_the_move(cli, folder):
+    (folder / "main.py").write_text(
+        "import gym\n"
+        "class Maze:\n"
+        "    def reset(self): return 0\n"
+        "    def step(self, action): return 0, 0, True, {}\n"
+        "state, reward, done, _ = gym.make('CartPole-v0').step(0)\n"
+        "def unused(player):\n"
+        "    state, reward, done, _ = player.world.step(1)\n"
+    )
+    ran = cli("migrate", "--format", "concise")
+    assert ran.text.startswith("main.py:8:30: gym-interface Nothing in sight calls this code")
+    assert "Repaired 1 finding" in ran.errors
