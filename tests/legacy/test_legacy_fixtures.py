@@ -1,13 +1,22 @@
 """Each fixture is migrated, and must then print on today's libraries what it printed on the old ones."""
 
+import numpy
 import pytest
 from fixture_cases import LEFT_ALONE
 from inplacefix.analysis.rules import LEGACY_RULES
+from inplacefix.analysis.rules.legacy.numpy_alias.rule import REMOVED
 from legacy_cases import is_same_output, printed_by, read_legacy_cases
 from sample_programs import lay_out
 
 CASES = read_legacy_cases()
 every = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+
+
+@pytest.fixture(autouse=True)
+def numpy_as_installed(monkeypatch):
+    """Importing Lightning, as other tests do, puts `np.Inf` back."""
+    for name in REMOVED:
+        monkeypatch.delitem(vars(numpy), name, raising=False)
 
 
 def texts(case, folder):
