@@ -12,6 +12,7 @@ from .findings import Candidate, Claim, Finding, Place
 from .other_callers import confirmed_everywhere, replies_to
 from .project import Project
 from .scripts import looks_like_script
+from .stack_room import with_stack_room
 from .symptom import Symptom
 from .unexamined import Unexamined
 from .workers import Workers
@@ -56,7 +57,7 @@ def analyse(
         examiner = Examiner(project, notes, jobs)
         with Workers(examiner, project.memory, jobs, examiner.prepare_to_fork) as workers:
             stages = _Stages(project, workers, progress)
-            stages.run()
+            with_stack_room(stages.run)
             analysis = _merge(project, stages, notes)
             if asked:
                 analysis.replies = replies_to(

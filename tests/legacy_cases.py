@@ -32,6 +32,7 @@ class LegacyCase:
     says: str = ""
     record: str | bool = "before"
     options: tuple = ()
+    raises_from_numpy: str = "2.0.0"
 
     @property
     def rule(self):

@@ -169,3 +169,22 @@ class Detect(nn.Module):
 """
     assert repair_source(head).findings == ()
     assert repair_source(head.replace("len(x)", "x.size(0)")).findings
+
+
+def test_a_generator_that_is_consumed_later_keeps_the_first_pass():
+    source = """import torch
+from torch import nn
+
+gen, disc = nn.Linear(2, 3), nn.Linear(3, 1)
+g_opt, d_opt = torch.optim.SGD(gen.parameters(), lr=0.1), torch.optim.SGD(disc.parameters(), lr=0.1)
+score = disc(gen(torch.randn(5, 2)))
+score.mean().backward(retain_graph=True)
+logged = (score for once in range(1))
+d_opt.step()
+g_opt.zero_grad()
+(-score).mean().backward()
+g_opt.step()
+print(next(logged))
+"""
+    repaired = repair_source(source).source
+    assert "(-new_score).mean().backward()" in repaired and repaired.count("\nscore = ") == 1

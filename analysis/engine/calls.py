@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable
 from functools import partial
 
+from ..record.graph import Handle
 from ..record.values import (
     NONE,
     Args,
@@ -143,6 +144,8 @@ def _follow(m: Machine, function: Function, args: Args, site: ast.AST) -> Value:
     result = _run(m, frame)
     if gap:
         gap.until = m.tick()
+        # The wrapper may keep a tensor that it is given, or return it.
+        m.gap("outside", site, *(value for value in args.all() if isinstance(value, Handle | Choice)))
     if function.decorators & decorators.CACHES:
         m.gap("cache", site, result)  # The next caller gets the same tensor.
     return result

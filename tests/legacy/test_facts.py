@@ -128,6 +128,8 @@ def test_what_is_established_is_true(group):
     names, wrong, known = {}, {}, []
     exec(HEAD, names)
     for expression in GROUPS[group]:
+        if expression == "w ** z" and names["np"].lib.NumpyVersion(names["np"].__version__) < "2.3.0":
+            continue  # That numpy squares by a short cut, which keeps the base's dtype.
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")

@@ -50,7 +50,9 @@ def test_after_prints_what_the_old_libraries_did(case):
     if case.after or case.rule == LEFT_ALONE:
         printed = printed_by(case.after or case.before)
         assert is_same_output(printed, recorded), printed
-    if case.raises:
+    if numpy.lib.NumpyVersion(numpy.__version__) < case.raises_from_numpy:
+        assert is_same_output(printed_by(case.before), recorded)
+    elif case.raises:
         with pytest.raises(Exception, match=case.raises):
             printed_by(case.before)
     elif case.rule != LEFT_ALONE:

@@ -84,6 +84,10 @@ class FreshNames:
                 and _is_free(reached, store.key)
             ):
                 return True
+        for gap in self.case.study.gaps_of("lazy"):  # It looks its names up only when it is consumed.
+            is_pending = gap.run.frame is store.holder and store.time < gap.time < self.moment
+            if is_pending and gap.site and _mentions(gap.site, store.key):
+                return True
         source, anchor = self.forward.source, self.forward.anchor.node
         later = (
             n
