@@ -177,14 +177,17 @@ from torch import nn
 
 gen, disc = nn.Linear(2, 3), nn.Linear(3, 1)
 g_opt, d_opt = torch.optim.SGD(gen.parameters(), lr=0.1), torch.optim.SGD(disc.parameters(), lr=0.1)
-score = disc(gen(torch.randn(5, 2)))
+fake = gen(torch.randn(5, 2))
+score = disc(fake)
+d_opt.zero_grad()
 score.mean().backward(retain_graph=True)
 logged = (score for once in range(1))
 d_opt.step()
+g_loss = -score.mean()
 g_opt.zero_grad()
-(-score).mean().backward()
+g_loss.backward()
 g_opt.step()
 print(next(logged))
 """
     repaired = repair_source(source).source
-    assert "(-new_score).mean().backward()" in repaired and repaired.count("\nscore = ") == 1
+    assert "g_loss = -new_score.mean()" in repaired and repaired.count("\nscore = ") == 1
