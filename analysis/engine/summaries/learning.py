@@ -35,7 +35,7 @@ def _traces(m: Machine, signature: Signature) -> Hashable:
     memories = (handle.tensor.storage.memory for handle in signature.tensors)
     lasting: list[Sequence[Any]] = [record.backwards, record.steps, record.discards, record.leaves]
     lasting += record.optimizers, record.flags, record.hooks
-    lasting += (uses for memory in memories for uses in (memory.identity_uses, memory.retained))
+    lasting += (uses for each in memories for uses in (each.writes, each.identity_uses, each.retained))
     return tuple(map(len, lasting))
 
 

@@ -281,8 +281,10 @@ def flagged(
     def with_flag(option: Value) -> Value:
         is_on = bool(constant(option))
         is_setting = isinstance(option, Handle) and conventions.SETTINGS.search(option.tensor.label)
-        if not (is_on or is_setting) or (written.draws and not op.draws):
+        if (isinstance(option, Const) and not is_on) or (written.draws and not op.draws):
             return tensors.apply(m, op, dict(bound), site)
+        if not (is_on or is_setting):
+            return writes.perhaps_in_place(m, op, bound, site)
         first = len(m.record.writes)
         result = tensors.apply(m, written, {**bound, "inplace": option}, site, "flag")
         for write in m.record.writes[first:]:

@@ -89,6 +89,24 @@ def mutate(m: Machine, op: Op, bound: tensors.Bound, site: ast.AST, kind: WriteK
     return m.fork(bound.get(name, NONE), write_to)
 
 
+def perhaps_in_place(m: Machine, op: Op, bound: tensors.Bound, site: ast.AST) -> Value:
+    """For a flag of unknown value. Nothing shows a fault, but each repair must also hold if it is on."""
+    name = op.params[0]
+
+    def apply_to(source: Value) -> Value:
+        result = tensors.apply(m, op, {**bound, name: source}, site)
+        if not (isinstance(source, Handle) and isinstance(result, Handle)):
+            return result
+        memory = source.tensor.storage.memory
+        result.parent, result.tensor.storage.memory = source, memory
+        write = Write("flag", result, site, m.run, m.tick(), m.path, source.tensor.grad, False, m.modes.grad)
+        write.certain = False
+        memory.writes.append(write)
+        return result
+
+    return m.fork(bound.get(name, NONE), apply_to)
+
+
 def indexed(m: Machine, owner: Handle, index: Value, value: Value, target: ast.Subscript) -> None:
     if not owner.tensor.array_like:
         plain_value = not any(True for _ in m.tensors_in(value)) and not is_number(value)
