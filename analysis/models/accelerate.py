@@ -7,6 +7,7 @@ import ast
 from ..engine import calls, loops
 from ..engine.machine import Machine
 from ..record.values import NONE, Args, Context, Instance, Method, Plain, Value
+from ..record.weights import optimized_leaves
 from . import reporting, unseen
 from .registry import Library
 from .torch import functions, parallel, training
@@ -101,7 +102,7 @@ def _method(m: Machine, method: Method, args: Args, site: ast.AST) -> Value | No
         unseen.only_reads(m, args)
     if name in ("save_state", "unscale_gradients"):
         for optimizer in m.record.optimizers:
-            for leaf in training.leaves_of(optimizer):
+            for leaf in optimized_leaves(optimizer):
                 m.effect("weights", leaf)
     return NONE
 

@@ -43,6 +43,12 @@ def held_weights(network: Instance | Handle) -> list[Handle]:
     return [handle for handle in handles if handle]
 
 
+def optimized_leaves(optimizer: Instance) -> list[Tensor]:
+    entries = optimizer.content.entries if isinstance(optimizer.content, Seq) else ()
+    given = (value.tensor for _, value in entries if isinstance(value, Handle))
+    return list(dict.fromkeys(leaf for t in given if t.is_leaf for leaf in related_weights(t)))
+
+
 def related_weights(leaf: Tensor) -> Iterator[Tensor]:
     """The weights of an unknown network overlap those of its parts, and of what it is a part of."""
     yield leaf

@@ -13,6 +13,7 @@ from ..record.passes import Severed, leading_to, reach
 from ..record.stale_case import StaleCase
 from ..record.study import Study
 from .obligations import Objection, Obligation
+from .unseen_updates import unseen_updates
 
 
 def objection_to_cutting(study: Study, severed: Severed) -> Objection | None:
@@ -63,6 +64,15 @@ def _unseen_backward(study: Study, severed: Severed) -> Objection | None:
             between(save.handle.tensor.storage.writes, save.time, gap.time) for save in saves
         ):
             return Objection(f"{study.tell(gap)}, and may run a backward through it")
+    return _unseen_training(study, severed)
+
+
+def _unseen_training(study: Study, severed: Severed) -> Objection | None:
+    """A backward out of sight that fails today would run after the cut, and train less in silence."""
+    for root, gap, leaves in unseen_updates(study):
+        cut = filter(severed, (root, *(edge for inner in reach([root]) for edge in inner.edges)))
+        if any(node.leaf in leaves for node in reach(cut)):
+            return Objection(f"{study.tell(gap)}, and may train weights through it")
     return None
 
 

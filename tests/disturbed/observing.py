@@ -96,6 +96,8 @@ def observe(program, argv=(), *, lenient=False, forced=False):
     def read(value):
         if torch.is_tensor(value):
             return Reading(value.detach().clone(), (value.grad_fn, value.output_nr) in first_loss)
+        if callable(value):
+            return Reading(type(value).__name__, False)  # Each run makes functions of its own.
         return Reading(value.copy() if isinstance(value, numpy.ndarray) else value, False)
 
     @contextmanager

@@ -24,7 +24,7 @@ from ...record.values import (
     Value,
     options_of,
 )
-from ...record.weights import related_weights
+from ...record.weights import optimized_leaves, related_weights
 from . import networks, tensor_members, tensors, training
 
 
@@ -49,7 +49,7 @@ def leaves(m: Machine, optimizer: Value) -> list[Tensor]:
     found: list[Tensor] = []
     for _, option in m.live(options_of(optimizer)):
         if isinstance(option, Instance) and option.native == training.OPTIMIZER and option.content:
-            found += training.leaves_of(option)
+            found += optimized_leaves(option)
         else:
             found += training.given_to_maker(m, option)
     return list(dict.fromkeys(found))

@@ -12,7 +12,7 @@ from ...engine.machine import Machine
 from ...record.graph import Backward, Edge, Handle, NetworkCall, Step, Tensor, tensors_in
 from ...record.history import is_compound, time_of
 from ...record.values import NONE, TRUE, Args, Const, Dict, Instance, Plain, Seq, Value, constant, options_of
-from ...record.weights import related_weights
+from ...record.weights import optimized_leaves, related_weights
 from .. import unseen
 from . import networks, tensorhood, tensors, writes
 
@@ -118,14 +118,8 @@ def _add_parameters(m: Machine, optimizer: Instance, given: Value) -> None:
                 _add_parameters(m, optimizer, item)
 
 
-def leaves_of(optimizer: Instance) -> list[Tensor]:
-    assert isinstance(optimizer.content, Seq)
-    given = (value.tensor for _, value in optimizer.content.entries if isinstance(value, Handle))
-    return list(dict.fromkeys(leaf for t in given if t.is_leaf for leaf in related_weights(t)))
-
-
 def optimizer_method(m: Machine, optimizer: Instance, name: str, args: Args, site: ast.AST) -> Value:
-    leaves = leaves_of(optimizer)
+    leaves = optimized_leaves(optimizer)
     if name in ("step", "zero_grad") and not leaves:
         return _by_convention(m, optimizer, name, _receiver_text(m, site), site)
     if name == "step":
@@ -233,7 +227,7 @@ def _receiver_text(m: Machine, site: ast.AST) -> str:
 
 def _named_leaves(m: Machine, text: str) -> list[Tensor]:
     """The weights of the networks that an optimizer is attached to or named after."""
-    owned = {leaf for optimizer in m.record.optimizers for leaf in leaves_of(optimizer)}
+    owned = {leaf for optimizer in m.record.optimizers for leaf in optimized_leaves(optimizer)}
     leaves: dict[Tensor, None] = {}
     for called in m.record.network_calls:
         if isinstance(called.network, Handle):

@@ -1,0 +1,59 @@
+"""The graphs that a call out of sight may train on, each with the weights that it could train."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ..record.gaps import Gap
+from ..record.graph import Backward, Edge, Node, Tensor, tensors_in
+from ..record.study import Study
+from ..record.values import Dict, Instance, Seq, Value, options_of
+from ..record.weights import optimized_leaves
+
+
+class UnseenUpdate(NamedTuple):
+    root: Edge
+    gap: Gap
+    leaves: set[Tensor]
+
+
+def unseen_updates(study: Study) -> list[UnseenUpdate]:
+    if unseen_updates not in study.memo:
+        study.memo[unseen_updates] = list(_find(study))
+    found: list[UnseenUpdate] = study.memo[unseen_updates]
+    return found
+
+
+def _find(study: Study) -> Iterator[UnseenUpdate]:
+    """A call may step the optimizers that it is given, and may feed those that no backward in sight feeds."""
+    held = {optimizer: set(optimized_leaves(optimizer)) for optimizer in study.record.optimizers}
+    fed = {leaf for backward in study.passes.real for leaf in _stepped_on(study, backward)}
+    unfed = {leaf for leaves in held.values() if fed.isdisjoint(leaves) for leaf in leaves}
+    for gap in study.gaps_of("call"):
+        given = [held[value] for value in _objects(gap.values) if value in held]
+        leaves = set().union(*given, () if study.trust.only_computes(gap) else unfed)
+        for _, handle in (found for value in gap.values for found in tensors_in(value)) if leaves else ():
+            node = handle.tensor.node
+            if node and node.edges and not _is_freed(study, node, gap):
+                yield UnseenUpdate(Edge(0, handle, node), gap, leaves)
+
+
+def _stepped_on(study: Study, backward: Backward) -> Iterator[Tensor]:
+    return (leaf for leaves in study.passes.consumers(backward).values() for leaf in leaves)
+
+
+def _objects(values: Sequence[Value], depth: int = 2) -> Iterator[Instance]:
+    """Also those in a list or a dictionary, or in the attributes of an object."""
+    for _, value in (option for each in values for option in options_of(each)):
+        if isinstance(value, Instance):
+            yield value
+        if depth and isinstance(value, Seq):
+            yield from _objects([item for _, item in value.entries], depth - 1)
+        elif depth and isinstance(value, Dict | Instance):
+            yield from _objects([item for items in value.slots.values() for _, item in items], depth - 1)
+
+
+def _is_freed(study: Study, node: Node, gap: Gap) -> bool:
+    runners = study.passes.runners.get(node, ())
+    return any(backward.retains is False and backward.time < gap.time for backward in runners)
