@@ -12,9 +12,12 @@ from __future__ import annotations
 import argparse
 import logging
 import multiprocessing
+import os
 import sys
+import tempfile
 from collections import Counter
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 # First, because scripts in this folder have the names of the packages there.
@@ -38,6 +41,17 @@ def dump(trial: Trial, folder: Path) -> None:
     lay_out({folder / name: text for name, text in files.items()})
 
 
+@contextmanager
+def working_in(folder: str) -> Iterator[None]:
+    """A disturbed setting can make a program write logs."""
+    start = os.getcwd()
+    os.chdir(folder)
+    try:
+        yield
+    finally:
+        os.chdir(start)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -55,7 +69,10 @@ def main() -> int:
     names = list(dict.fromkeys(options.only or DISTURBANCES))
     tally: Counter[tuple[str, str]] = Counter()
     failed = False
+    dumps = options.dump and options.dump.resolve()
     with (
+        tempfile.TemporaryDirectory() as scratch,
+        working_in(scratch),
         switched_off(options.without) if options.without else nullcontext(),
         # Forked, so that the workers inherit the switch.
         multiprocessing.get_context("fork").Pool(options.jobs) if options.jobs > 1 else nullcontext() as pool,
@@ -65,8 +82,8 @@ def main() -> int:
         ):
             tally[trial.disturbance, trial.verdict.name] += 1
             failed |= trial.failed
-            if options.dump and (trial.failed or trial.verdict.name == "undecided"):
-                dump(trial, options.dump / f"{trial.verdict.name}-{trial.disturbance}-{number}")
+            if dumps and (trial.failed or trial.verdict.name == "undecided"):
+                dump(trial, dumps / f"{trial.verdict.name}-{trial.disturbance}-{number}")
     report(tally, names)
     return int(failed)
 
