@@ -146,6 +146,8 @@ def item(m: Machine, owner: Handle, index: Value, site: ast.AST) -> Value:
     tensor, key = owner.tensor, constant(index)
     if isinstance(key, str) and tensor.is_leaf:
         return m.unknown()  # This raises, so no real run gets here.
+    if isinstance(key, str):
+        tensor.not_torch_on += (m.path,)  # No tensor takes such a key.
     if isinstance(key, str) or (not tensor.array_like and not tensor.node and isinstance(index, Const)):
         return unseen.member(m, owner, f"[{key!r}]")
     if not tensor.array_like and type(key) is int:
