@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -21,12 +21,18 @@ if TYPE_CHECKING:
 PARSE_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
 EVERY_FILE: Question = ("every file",)
 REQUIREMENTS = re.compile(r"requirements[\w.-]*\.txt|pyproject\.toml|environment[\w.-]*\.ya?ml")
+HOOKED_LAYER = re.compile(r"\.(\w+)\.register_forward_hook\(")
 
 Value = TypeVar("Value")
 
 
 def digest(text: str) -> str:
     return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()
+
+
+def hooked_in(texts: Iterable[str]) -> set[str]:
+    """The attribute names of the layers that these texts put a forward hook on."""
+    return {name for text in texts if "register_forward_hook" in text for name in HOOKED_LAYER.findall(text)}
 
 
 class _GivenTexts(Mapping[str, str]):
@@ -118,6 +124,9 @@ class Project:
 
     def has_old_ddp(self) -> bool:
         return bool(self._ask("old ddp"))
+
+    def hooked_layers(self) -> set[str]:
+        return set(self._ask("hooked layers").split())
 
     def requirement_files(self, folder: str) -> list[str]:
         names = self._ask("requirements", folder).split()
@@ -224,6 +233,8 @@ class Project:
                 return self._modules.module_at(stem)
             case ("old ddp",):
                 return "yes" * self.shows_old_ddp
+            case ("hooked layers",):
+                return " ".join(sorted(hooked_in(self._given.values())))
             case "requirements", folder:
                 with suppress(OSError):
                     return " ".join(sorted(filter(REQUIREMENTS.fullmatch, os.listdir(folder))))

@@ -20,6 +20,7 @@ from ..record.graph import Access, Handle, Memory, Write
 from ..record.history import between, time_of
 from ..record.study import Study
 from .obligations import Objection
+from .unseen_hooks import unseen_hook
 
 
 class Cut:
@@ -39,6 +40,8 @@ class Cut:
                 if self._could_read(reached, write):
                     yield Objection(f"{self.study.tell(reached.gap)}, and could read the write")
                     return
+        if (hook := unseen_hook(self.study, self.handle)) and any(self.is_below(w.handle) for w in writes):
+            yield hook
 
     def _may_part_them(self, writes: Sequence[Write]) -> bool:
         """Counting tells where all later uses are on one side, so many cuts need not each visit them all."""
