@@ -22,7 +22,7 @@ FILES = {
     "project/runs/old/deep/notes.txt": "notes",
     "project/config.py": "RATE = 1\n",
     "project/bytes.bin": "0123456789",
-    "elsewhere/shared.txt": "shared",
+    "elsewhere/common.txt": "shared",
     "elsewhere/data/a.txt": "a",
     "home/.cache/kept": "kept",
 }
@@ -63,7 +63,7 @@ os.rmdir("runs")
 logging.basicConfig(filename="runs/old/log.txt", level=10); logging.info("more"); logging.shutdown()
 Path("data/a.txt").write_text("through a link")
 Path("alias").write_text("through a link to a file")
-open("data/../shared.txt", "a").write(" and up from one")
+open("data/../common.txt", "a").write(" and up from one")
 with open("bytes.bin", "r+b") as f, mmap.mmap(f.fileno(), 0) as m: m[:2] = b"xx"
 with io.FileIO(away / "data/b.txt", "w") as f: f.write(b"raw")
 os.truncate("bytes.bin", 4); os.chmod("pyproject.toml", 0o600); os.utime("config.py", (5, 5))
@@ -74,7 +74,7 @@ os.symlink("runs/old", "latest"); open("latest/log.txt", "w").write("by a new li
 print([os.path.realpath(p)[len(str(top)) :] for p in ("latest/log.txt", "data/..", "alias", "data/no", "")])
 os.remove("runs/old/log.txt"); os.rename("runs", "runs.bak")
 open("runs.bak/old/deep/notes.txt", "a").write("!"); os.mkdir("runs")
-os.replace("results.csv", away / "shared.txt")
+os.replace("results.csv", away / "common.txt")
 os.rename(away / "data", away / "moved"); os.mkdir(away / "data")
 fd = os.open(away / "moved", os.O_RDONLY); os.rename("a.txt", "c.txt", src_dir_fd=fd, dst_dir_fd=fd)
 os.mkdir("sub", dir_fd=fd); os.unlink("b.txt", dir_fd=fd); print(sorted(os.listdir(fd)))
@@ -121,7 +121,7 @@ torch.jit.load("bytes.bin")
 # Writes as an extension would, unseen by Python.
 FROM_C = """
 import ctypes, os
-for path in (b"best.pt", b"../elsewhere/shared.txt"):
+for path in (b"best.pt", b"../elsewhere/common.txt"):
     print("C", ctypes.CDLL(None).creat(path, 0o644) >= 0, flush=True)
 os.system("echo lost > results.csv; echo lost > ../elsewhere/data/a.txt")
 print("sees", open("results.csv").read())
@@ -133,7 +133,7 @@ def top(tmp_path):
     top = tmp_path / "top"
     write(top, FILES)
     (top / "project/data").symlink_to("../elsewhere/data")
-    (top / "project/alias").symlink_to("../elsewhere/shared.txt")
+    (top / "project/alias").symlink_to("../elsewhere/common.txt")
     (top / "tmp").mkdir()
     database = sqlite3.connect(top / "project/runs.db")
     database.executescript("create table t (x); insert into t values (1);")
