@@ -12,12 +12,10 @@ from __future__ import annotations
 import argparse
 import logging
 import multiprocessing
-import os
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 
 # First, because scripts in this folder have the names of the packages there.
@@ -25,7 +23,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from disturbed.trials import DISTURBANCES, VERDICTS, Trial, trials
 from obligations import CHECKS, switched_off
-from sample_programs import lay_out
+from sample_programs import lay_out, working_in
 
 
 def report(tally: Counter[tuple[str, str]], names: list[str]) -> None:
@@ -39,17 +37,6 @@ def report(tally: Counter[tuple[str, str]], names: list[str]) -> None:
 def dump(trial: Trial, folder: Path) -> None:
     files = trial.variant.runnable(trial.variant.shown) | {"verdict.txt": str(trial)}
     lay_out({folder / name: text for name, text in files.items()})
-
-
-@contextmanager
-def working_in(folder: str) -> Iterator[None]:
-    """A disturbed setting can make a program write logs."""
-    start = os.getcwd()
-    os.chdir(folder)
-    try:
-        yield
-    finally:
-        os.chdir(start)
 
 
 def main() -> int:
@@ -72,7 +59,7 @@ def main() -> int:
     dumps = options.dump and options.dump.resolve()
     with (
         tempfile.TemporaryDirectory() as scratch,
-        working_in(scratch),
+        working_in(scratch),  # A disturbed setting can make a program write logs.
         switched_off(options.without) if options.without else nullcontext(),
         # Forked, so that the workers inherit the switch.
         multiprocessing.get_context("fork").Pool(options.jobs) if options.jobs > 1 else nullcontext() as pool,

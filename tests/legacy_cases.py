@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fixture_cases import read_program
+from sample_programs import working_in
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -59,15 +60,13 @@ def printed_by(program, argv=()):
     from fixture_runs import installed
     from torch import serialization
 
-    home, allowed = os.getcwd(), serialization.get_safe_globals()
+    allowed = serialization.get_safe_globals()
     with installed(program, argv) as main, contextlib.redirect_stdout(io.StringIO()) as output:
-        os.chdir(os.path.dirname(main))
         try:
-            with warnings.catch_warnings():
+            with working_in(os.path.dirname(main)), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 runpy.run_path(main, run_name="__main__")
         finally:
-            os.chdir(home)
             serialization.clear_safe_globals()
             serialization.add_safe_globals(allowed)
     return output.getvalue()

@@ -13,7 +13,7 @@ from inplacefix.analysis.rules import EVERY_RULE, LEGACY_RULES, RULES, page_path
 from inplacefix.cli.app import app
 from inplacefix.cli.explain import page, summary
 from legacy_cases import LEGACY_FIXTURES, read_legacy_case
-from sample_programs import CHECKOUT
+from sample_programs import CHECKOUT, working_in
 from typer.testing import CliRunner
 
 RULES_HEAD = """# Rules
@@ -57,14 +57,10 @@ def rules_reference():
 
 @contextlib.contextmanager
 def beside_a_copy_of_the_examples():
-    home = os.getcwd()
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(CHECKOUT / "examples", os.path.join(folder, "examples"))
-        os.chdir(folder)
-        try:
+        with working_in(folder):
             yield
-        finally:
-            os.chdir(home)
 
 
 def migration_guide():

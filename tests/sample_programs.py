@@ -1,6 +1,8 @@
 """Small programs, and ways to lay them out, for the tests of files and commands."""
 
+import contextlib
 import json
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -50,3 +52,14 @@ def code_blocks(page, language):
 
 def run(*command, **options):
     return subprocess.run(list(map(str, command)), capture_output=True, timeout=300, **options)
+
+
+@contextlib.contextmanager
+def working_in(folder):
+    """`contextlib.chdir`, which Python 3.10 lacks."""
+    home = os.getcwd()
+    os.chdir(folder)
+    try:
+        yield
+    finally:
+        os.chdir(home)
