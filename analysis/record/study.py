@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 import os
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from ..conventions import Convention
 from . import wording
@@ -21,6 +21,8 @@ from .sharing import Shared, shared_graphs
 from .trust import Trust
 from .values import External, Function, Partial, Run
 
+View = TypeVar("View")
+
 
 class Study:
     def __init__(self, record: Record) -> None:
@@ -28,9 +30,16 @@ class Study:
         self.passes = Passes(record)
         self.history = History(record)
         self.trust = Trust(self.passes)
-        # What a rule works out once for the whole run.
+        # What is worked out once for the whole run, by `once` or under a key of its own.
         self.memo: dict[Hashable, Any] = {}
         self._gaps: dict[tuple[GapKind, ...], list[Gap]] = {}
+
+    def once(self, work_out: Callable[[Study], View]) -> View:
+        """A view that only one rule or obligation needs. It is kept under the function, so give no lambda."""
+        if work_out not in self.memo:
+            self.memo[work_out] = work_out(self)
+        view: View = self.memo[work_out]
+        return view
 
     @cached_property
     def exposure(self) -> Exposure:

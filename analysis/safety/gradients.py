@@ -9,7 +9,7 @@ from .. import conventions
 from ..record.gaps import Gap
 from ..record.graph import Backward, Edge, Node, Tensor, identity
 from ..record.history import between
-from ..record.passes import Severed, leading_to, reach
+from ..record.passes import Reach, Severed, leading_to, reach
 from ..record.stale_case import StaleCase
 from ..record.study import Study
 from .obligations import Objection, Obligation
@@ -57,9 +57,8 @@ def _unseen_use(study: Study, backward: Backward, lost: set[Node]) -> Objection 
 
 def _unseen_backward(study: Study, severed: Severed) -> Objection | None:
     """A graph through the cut that is handed to code out of sight while a backward on it would still work."""
-    for root, gap in _handed_over(study):
-        cut = filter(severed, (root, *(edge for inner in reach([root]) for edge in inner.edges)))
-        saves = [save for inner in reach(cut) for save in inner.saves]
+    for root, gap in study.once(_handed_over):
+        saves = [save for inner in _beyond(root, severed) for save in inner.saves]
         if saves and not any(
             between(save.handle.tensor.storage.writes, save.time, gap.time) for save in saves
         ):
@@ -69,26 +68,27 @@ def _unseen_backward(study: Study, severed: Severed) -> Objection | None:
 
 def _unseen_training(study: Study, severed: Severed) -> Objection | None:
     """A backward out of sight that fails today would run after the cut, and train less in silence."""
-    for root, gap, leaves in unseen_updates(study):
-        cut = filter(severed, (root, *(edge for inner in reach([root]) for edge in inner.edges)))
-        if any(node.leaf in leaves for node in reach(cut)):
+    for root, gap, leaves in study.once(unseen_updates):
+        if any(node.leaf in leaves for node in _beyond(root, severed)):
             return Objection(f"{study.tell(gap)}, and may train weights through it")
     return None
 
 
+def _beyond(root: Edge, severed: Severed) -> Reach:
+    """The part of a graph that lies behind the cut."""
+    return reach(filter(severed, (root, *(edge for inner in reach([root]) for edge in inner.edges))))
+
+
 def _handed_over(study: Study) -> list[tuple[Edge, Gap]]:
     """The graphs, other than losses, that calls out of sight could keep."""
-    if _handed_over not in study.memo:
-        losses = {edge.node for backward in study.passes.real for edge in backward.roots}
-        found = (
-            (Edge(0, handle, node), gap)
-            for handle, gap, kept, _ in study.exposure.everything()
-            if kept and gap.kind == "call" and gap.time >= handle.time
-            if (node := handle.tensor.node) and node.edges and node not in losses
-        )
-        study.memo[_handed_over] = list(dict.fromkeys(found))
-    graphs: list[tuple[Edge, Gap]] = study.memo[_handed_over]
-    return graphs
+    losses = {edge.node for backward in study.passes.real for edge in backward.roots}
+    found = (
+        (Edge(0, handle, node), gap)
+        for handle, gap, kept, _ in study.exposure.everything()
+        if kept and gap.kind == "call" and gap.time >= handle.time
+        if (node := handle.tensor.node) and node.edges and node not in losses
+    )
+    return list(dict.fromkeys(found))
 
 
 @dataclass(eq=False, repr=False)

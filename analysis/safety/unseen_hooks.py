@@ -12,18 +12,16 @@ from .obligations import Objection
 
 def unseen_hook(study: Study, cut: Handle) -> Objection | None:
     """For a write below the cut. Such a hook may have kept a layer's output from above the cut."""
-    for handle in cut.lineage():
+    layers = study.once(_unfollowed)
+    for handle in cut.lineage() if layers else ():
         if handle.tensor.storage.memory is not cut.tensor.storage.memory:
             break
         match handle.site:
-            case ast.Call(func=ast.Attribute(attr=layer)) if layer in _unfollowed(study):
+            case ast.Call(func=ast.Attribute(attr=layer)) if layer in layers:
                 return Objection(f"a forward hook on `{layer}` was not followed, and could read the write")
     return None
 
 
 def _unfollowed(study: Study) -> set[str]:
-    if _unfollowed not in study.memo:
-        statements = (hook.run.frame.source.code(hook.run.node) for hook in study.record.hooks)
-        study.memo[_unfollowed] = study.record.project.hooked_layers() - hooked_in(statements)
-    layers: set[str] = study.memo[_unfollowed]
-    return layers
+    statements = (hook.run.frame.source.code(hook.run.node) for hook in study.record.hooks)
+    return study.record.project.hooked_layers() - hooked_in(statements)

@@ -19,24 +19,19 @@ class UnseenUpdate(NamedTuple):
 
 
 def unseen_updates(study: Study) -> list[UnseenUpdate]:
-    if unseen_updates not in study.memo:
-        study.memo[unseen_updates] = list(_find(study))
-    found: list[UnseenUpdate] = study.memo[unseen_updates]
-    return found
-
-
-def _find(study: Study) -> Iterator[UnseenUpdate]:
     """A call may step the optimizers that it is given, and may feed those that no backward in sight feeds."""
     held = {optimizer: set(optimized_leaves(optimizer)) for optimizer in study.record.optimizers}
     fed = {leaf for backward in study.passes.real for leaf in _stepped_on(study, backward)}
     unfed = {leaf for leaves in held.values() if fed.isdisjoint(leaves) for leaf in leaves}
+    updates = []
     for gap in study.gaps_of("call"):
         given = [held[value] for value in _objects(gap.values) if value in held]
         leaves = set().union(*given, () if study.trust.only_computes(gap) else unfed)
         for _, handle in (found for value in gap.values for found in tensors_in(value)) if leaves else ():
             node = handle.tensor.node
             if node and node.edges and not _is_freed(study, node, gap):
-                yield UnseenUpdate(Edge(0, handle, node), gap, leaves)
+                updates.append(UnseenUpdate(Edge(0, handle, node), gap, leaves))
+    return updates
 
 
 def _stepped_on(study: Study, backward: Backward) -> Iterator[Tensor]:

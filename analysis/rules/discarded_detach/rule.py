@@ -33,10 +33,7 @@ def _discards(study: Study) -> list[DiscardedDetach]:
         return []
     from .discards import grouped_discards
 
-    if grouped_discards not in study.memo:
-        study.memo[grouped_discards] = grouped_discards(study)
-    found: list[DiscardedDetach] = study.memo[grouped_discards]
-    return found
+    return study.once(grouped_discards)
 
 
 RULE: Rule = Rule("discarded-detach", 100, causes=(Cause(2, _explain),), find=_find)

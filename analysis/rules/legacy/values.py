@@ -63,12 +63,14 @@ def is_near(pattern: re.Pattern[str]) -> Callable[[Source, ast.expr], bool]:
 
 
 def sights_at(study: Study, site: ast.AST) -> list[Sight]:
-    if "sights" not in study.memo:
-        by_site: dict[ast.AST, list[Sight]] = study.memo.setdefault("sights", {})
-        for sight in study.record.sights:
-            by_site.setdefault(sight.site, []).append(sight)
-    found: list[Sight] = study.memo["sights"].get(site, [])
-    return found
+    return study.once(_sights_by_site).get(site, [])
+
+
+def _sights_by_site(study: Study) -> dict[ast.AST, list[Sight]]:
+    by_site: dict[ast.AST, list[Sight]] = {}
+    for sight in study.record.sights:
+        by_site.setdefault(sight.site, []).append(sight)
+    return by_site
 
 
 def facts_at(study: Study, site: ast.AST, position: int, keyword: str = "") -> list[Fact]:
@@ -77,14 +79,16 @@ def facts_at(study: Study, site: ast.AST, position: int, keyword: str = "") -> l
 
 def uses_of(study: Study, origin: ast.AST) -> list[tuple[Sight, int]]:
     """Each operation on a value that has its dtype from there, and the position; -1 for a keyword."""
-    if "uses" not in study.memo:
-        uses: dict[ast.AST, list[tuple[Sight, int]]] = study.memo.setdefault("uses", {})
-        for sight in study.record.sights:
-            for position, facts in (*enumerate(sight.operands), *((-1, f) for f in sight.keywords.values())):
-                for site in {site for fact in facts for site in fact.origins}:
-                    uses.setdefault(site, []).append((sight, position))
-    found: list[tuple[Sight, int]] = study.memo["uses"].get(origin, [])
-    return found
+    return study.once(_uses_by_origin).get(origin, [])
+
+
+def _uses_by_origin(study: Study) -> dict[ast.AST, list[tuple[Sight, int]]]:
+    uses: dict[ast.AST, list[tuple[Sight, int]]] = {}
+    for sight in study.record.sights:
+        for position, facts in (*enumerate(sight.operands), *((-1, f) for f in sight.keywords.values())):
+            for site in {site for fact in facts for site in fact.origins}:
+                uses.setdefault(site, []).append((sight, position))
+    return uses
 
 
 def is_index(sight: Sight, position: int) -> bool:

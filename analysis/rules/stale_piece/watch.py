@@ -25,10 +25,11 @@ class LateUse(NamedTuple):
 
 
 def watch(study: Study) -> list[LateUse]:
-    if LateUse not in study.memo:
-        study.memo[LateUse] = list(_late_uses(study))
-    found: list[LateUse] = study.memo[LateUse]
-    return found
+    return study.once(_all_late_uses)
+
+
+def _all_late_uses(study: Study) -> list[LateUse]:
+    return list(_late_uses(study))
 
 
 def _late_uses(study: Study) -> Iterator[LateUse]:

@@ -7,7 +7,7 @@ import ast
 from ....edits import Reword
 from ....findings import Finding
 from ....record.facts import Fact
-from ....record.graph import tensors_in
+from ....record.graph import Tensor, tensors_in
 from ....record.study import Study
 from ....record.values import constant
 from ....safety.obligations import Proposal
@@ -53,16 +53,16 @@ def _has_no_axes(fact: Fact) -> bool | None:
     return False if fact.has_axes or fact.kind not in ("", "tensor", "array") else None
 
 
-def _is_a_loss(study: Study, tensor: ast.expr) -> bool:
+def _losses(study: Study) -> set[Tensor]:
     """`backward()` without a gradient takes a tensor of one element only."""
-    if NAME not in study.memo:
-        bare = (s for s in study.record.sights if s.name == "backward" and constant(s.args.get(1)) is None)
-        given = (
-            s.args.first() for s in bare if not s.args.positional[1:] and "gradient" not in s.args.keywords
-        )
-        study.memo[NAME] = {handle.tensor for value in given for _, handle in tensors_in(value, depth=1)}
+    bare = (s for s in study.record.sights if s.name == "backward" and constant(s.args.get(1)) is None)
+    given = (s.args.first() for s in bare if not s.args.positional[1:] and "gradient" not in s.args.keywords)
+    return {handle.tensor for value in given for _, handle in tensors_in(value, depth=1)}
+
+
+def _is_a_loss(study: Study, tensor: ast.expr) -> bool:
     seen = [h for one in study.record.values.get(tensor, ()) for _, h in tensors_in(one.value, depth=1)]
-    return bool(seen) and all(handle.tensor in study.memo[NAME] and not handle.view for handle in seen)
+    return bool(seen) and all(handle.tensor in study.once(_losses) and not handle.view for handle in seen)
 
 
 def _look(study: Study, source: Source, site: ast.expr) -> Answer:

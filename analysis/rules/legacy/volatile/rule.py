@@ -24,10 +24,7 @@ def _sites(source: Source) -> Iterator[ast.expr]:
 def _look(study: Study, source: Source, site: ast.expr) -> Answer:
     from .leaks import Leaks
 
-    if NAME not in study.memo:
-        study.memo[NAME] = Leaks(study)
-    leaks: Leaks = study.memo[NAME]
-    return leaks.finding(NAME, source, site) or Fine()
+    return study.once(Leaks).finding(NAME, source, site) or Fine()
 
 
 RULE = LegacyRule(NAME, clues=(NAME,), is_silent=True, sites=_sites, look=_look)

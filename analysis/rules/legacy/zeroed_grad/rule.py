@@ -24,9 +24,7 @@ def _look(study: Study, source: Source, site: ast.expr) -> Answer:
 
     if site in study.record.call_sites:
         return Fine("the project's own `zero_grad` is called here too, and may not take the keyword")
-    if NAME not in study.memo:
-        study.memo[NAME] = Reliance(study)
-    reliance: Reliance = study.memo[NAME]
+    reliance = study.once(Reliance)
     if site not in reliance.reasons:
         return Fine()
     is_torchs = all(isinstance(clear.owner, Instance) for clear in reliance.clears if clear.site is site)
