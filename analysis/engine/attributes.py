@@ -24,7 +24,7 @@ from ..record.values import (
     Value,
     constant,
 )
-from . import calls, classes, containers, scopes
+from . import calls, classes, containers, dicts, scopes
 from .machine import Machine
 
 PROPERTIES = {"property", "cached_property", "lazy_property"}
@@ -57,7 +57,7 @@ def get(m: Machine, owner: Value, name: str, site: ast.AST) -> Value:
     if isinstance(owner, Seq) and owner.record and (found := classes.member(m, owner.record, name)):
         return _bound(m, found, owner, site)
     if isinstance(owner, Dict) and name not in DICT_METHODS:
-        return containers.get_key(m, owner, Const(name), site)
+        return dicts.get_key(m, owner, Const(name), site)
     if isinstance(owner, Const) and owner.value is None:
         return m.unknown(name)  # A placeholder, which code that has not run here must replace.
     if isinstance(owner, Seq | Dict | Const):
@@ -153,7 +153,7 @@ def assign(m: Machine, owner: Value, name: str, value: Value, site: ast.AST) -> 
         if m.observer:
             m.observer.put(m, owner, name, value, site)
     elif isinstance(owner, Dict):
-        containers.set_key(m, owner, Const(name), value, site)
+        dicts.set_key(m, owner, Const(name), value, site)
     elif isinstance(owner, Class) and owner.body:
         m.store(owner.body, name, value, site)
     elif isinstance(owner, Module) and (source := m.project.source(owner.path)):

@@ -6,7 +6,7 @@ import ast
 
 from ..record.graph import Handle
 from ..record.values import NONE, Args, Const, Dict, Instance, Plain, Seq, Value, is_number, options_of
-from . import attributes, calls, containers, expressions, loops, scopes, statements, subscripts
+from . import attributes, calls, containers, dicts, expressions, loops, scopes, statements, subscripts
 from .machine import Machine
 
 
@@ -58,7 +58,7 @@ def _combine(m: Machine, node: ast.AugAssign, old: Value, operand: Value) -> Val
             containers.extend(m, old, operand, node)
             return old
         if isinstance(old, Dict):
-            containers.update(m, old, Args([operand]))
+            dicts.update(m, old, Args([operand]))
             return old
         if isinstance(old, Instance) and isinstance(old.content, Seq):
             containers.extend(m, old.content, operand, node)

@@ -29,7 +29,18 @@ from ..record.values import (
     constant,
 )
 from ..source import SCOPES, Definition
-from . import allowance, attributes, classes, containers, decorators, expressions, loops, statements, work
+from . import (
+    allowance,
+    attributes,
+    classes,
+    containers,
+    decorators,
+    dicts,
+    expressions,
+    loops,
+    statements,
+    work,
+)
 from .machine import Machine
 from .summaries import store
 
@@ -63,7 +74,7 @@ def _spread_keywords(m: Machine, mapping: Value, args: Args) -> Value:
     if isinstance(mapping, Dict):
         for _, key in containers.entries(m, mapping):
             if isinstance(name := constant(key), str):
-                args.keywords[name] = containers.lookup(m, mapping, key) or NONE
+                args.keywords[name] = dicts.lookup(m, mapping, key) or NONE
     return NONE
 
 
@@ -82,7 +93,7 @@ def call(m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
     if isinstance(callee, Method) and isinstance(callee.receiver, Seq):
         return containers.sequence_method(m, callee.receiver, callee.name, args, site)
     if isinstance(callee, Method) and isinstance(callee.receiver, Dict):
-        return containers.dict_method(m, callee.receiver, callee.name, args, site)
+        return dicts.dict_method(m, callee.receiver, callee.name, args, site)
     if isinstance(callee, Class):
         return classes.instantiate(m, callee, args, site)
     if isinstance(callee, Instance):
@@ -231,7 +242,7 @@ def _bind_parameters(m: Machine, frame: Frame, function: Function, args: Args) -
     if signature.vararg:
         values[signature.vararg.arg] = m.sequence(args.positional[len(names) :], "tuple", args.vague)
     if signature.kwarg:
-        values[signature.kwarg.arg] = containers.new_dict(m, Args([], keywords, args.vague))
+        values[signature.kwarg.arg] = dicts.new_dict(m, Args([], keywords, args.vague))
     for arg in (*signature.posonlyargs, *signature.args, *signature.kwonlyargs):
         values[arg.arg] = expressions.at_site(m, values[arg.arg], arg)
     for name, value in values.items():

@@ -29,7 +29,7 @@ from ..record.values import (
     is_number,
     options_of,
 )
-from . import attributes, calls, containers, loops, scalars, scopes, statements, subscripts
+from . import attributes, calls, containers, dicts, loops, scalars, scopes, statements, subscripts
 from .machine import Machine
 
 OPERATOR_NAMES: dict[type[ast.AST], str] = {
@@ -102,9 +102,9 @@ def _dict(m: Machine, node: ast.Dict) -> Value:
     mapping.may_be_registry = m.frame.importing and not node.keys
     for key, value in zip(node.keys, node.values, strict=True):
         if key is None:
-            containers.update(m, mapping, Args([evaluate(m, value)]))
+            dicts.update(m, mapping, Args([evaluate(m, value)]))
         else:
-            containers.set_key(m, mapping, evaluate(m, key), evaluate(m, value))
+            dicts.set_key(m, mapping, evaluate(m, key), evaluate(m, value))
     return mapping
 
 
@@ -115,7 +115,7 @@ def _comprehension(m: Machine, node: ast.ListComp | ast.SetComp | ast.GeneratorE
         m.budget -= 1
         if isinstance(node, ast.DictComp):
             assert isinstance(result, Dict)
-            containers.set_key(m, result, evaluate(m, node.key), evaluate(m, node.value))
+            dicts.set_key(m, result, evaluate(m, node.key), evaluate(m, node.value))
         else:
             assert isinstance(result, Seq)
             containers.append(m, result, [(0, evaluate(m, node.elt))], None)

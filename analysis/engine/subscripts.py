@@ -19,7 +19,7 @@ from ..record.values import (
     Value,
     constant,
 )
-from . import attributes, calls, containers, expressions, rebinding
+from . import attributes, calls, containers, dicts, expressions, rebinding
 from .machine import Machine
 
 
@@ -34,7 +34,7 @@ def get(m: Machine, owner: Value, index: Value, site: ast.AST) -> Value:
     if isinstance(owner, Seq):
         return m.fork(index, lambda at: containers.item(m, owner, at))
     if isinstance(owner, Dict):
-        return m.fork(index, lambda key: containers.get_key(m, owner, key, site))
+        return m.fork(index, lambda key: dicts.get_key(m, owner, key, site))
     if isinstance(owner, Instance):
         if (method := attributes.special(m, owner, "__getitem__")) is not None:
             return calls.call(m, method, Args([index]), site)
@@ -73,7 +73,7 @@ def put(m: Machine, container: Value, index: Value, value: Value, target: ast.Su
         if isinstance(owner, Seq):
             containers.set_item(m, owner, index, value, target)
         elif isinstance(owner, Dict):
-            m.for_each(index, lambda key: containers.set_key(m, owner, key, value, target))
+            m.for_each(index, lambda key: dicts.set_key(m, owner, key, value, target))
         elif isinstance(owner, Handle):
             m.outside.set_item(m, owner, index, value, target)
         else:
@@ -96,7 +96,7 @@ def delete(m: Machine, target: ast.Subscript) -> None:
         if isinstance(option, Seq):
             containers.remove_at(m, option, index)
         elif isinstance(option, Dict):
-            containers.remove_key(m, option, index)
+            dicts.remove_key(m, option, index)
         return NONE
 
     m.fork(owner, remove)

@@ -27,7 +27,7 @@ from ..record.values import (
 )
 from ..source import dotted
 from . import registry, unseen
-from .torch import functions, relevance, tensor_members, tensors, views, writes
+from .torch import functions, relevance, tensor_members, tensorhood, tensors, views, writes
 
 NUMERIC_CONSTANTS = {"math.pi", "math.e", "math.inf", "numpy.pi", "numpy.inf", "torch.pi", "torch.inf"}
 
@@ -147,7 +147,7 @@ def item(m: Machine, owner: Handle, index: Value, site: ast.AST) -> Value:
     if isinstance(key, str) and tensor.is_leaf:
         return m.unknown()  # This raises, so no real run gets here.
     if isinstance(key, str):
-        tensor.not_torch_on += (m.path,)  # No tensor takes such a key.
+        tensorhood.doubt(m, tensor)
     if isinstance(key, str) or (not tensor.array_like and not tensor.node and isinstance(index, Const)):
         return unseen.member(m, owner, f"[{key!r}]")
     if not tensor.array_like and type(key) is int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from ..engine import calls, containers, mentions
+from ..engine import calls, dicts, mentions
 from ..engine.machine import Machine
 from ..record.graph import Handle
 from ..record.values import (
@@ -136,7 +136,7 @@ def _attribute(m: Machine, instance: Instance, name: str, site: ast.AST) -> Valu
     if name == "trainer":
         return _trainer_of(m, instance)
     if name == "hparams":
-        instance.slots[name] = [(0, containers.new_dict(m, Args(vague=True)))]
+        instance.slots[name] = [(0, dicts.new_dict(m, Args(vague=True)))]
         return m.load(instance, name)
     return Method(instance, name) if name in MODULE_METHODS or HOOK.match(name) else None
 
@@ -221,7 +221,7 @@ def _trainer_method(m: Machine, trainer: Instance, name: str, args: Args, site: 
     elif name == "evaluate":
         _evaluate(m, trainer, module, constant(first, ""), site)
     elif name == "loss_of":
-        return m.fork(first, lambda v: (isinstance(v, Dict) and containers.lookup(m, v, Const("loss"))) or v)
+        return m.fork(first, lambda v: (isinstance(v, Dict) and dicts.lookup(m, v, Const("loss"))) or v)
     elif name == "detached":
         return m.fork(first, lambda v: tensor_members.detach(m, v) if isinstance(v, Handle) else v)
     elif name == "backward":
@@ -380,13 +380,13 @@ def _save_hyperparameters(m: Machine, module: Instance, args: Args) -> None:
     if args.positional and not isinstance(constant(args.first()), str):
         m.put(module, "hparams", args.first())
         return
-    saved = containers.new_dict(m, Args(vague=True))
+    saved = dicts.new_dict(m, Args(vague=True))
     for frame in dict.fromkeys(run.frame for run in reversed(m.run.stack())):
         if frame.receiver is module and frame.function and frame.function.name == "__init__":
             given = {name: m.load(frame, name) for name, _ in calls.parameters(frame.function.node)[1:]}
             rest = frame.function.node.args.kwarg
             spread = [m.load(frame, rest.arg) or NONE] if rest else []
-            containers.update(m, saved, Args(spread, {k: value for k, value in given.items() if value}))
+            dicts.update(m, saved, Args(spread, {k: value for k, value in given.items() if value}))
     m.put(module, "hparams", saved)
 
 

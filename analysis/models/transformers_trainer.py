@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from ..engine import attributes, calls, containers
+from ..engine import attributes, calls, containers, dicts
 from ..engine.machine import Machine
 from ..record.graph import Handle
 from ..record.values import (
@@ -236,7 +236,7 @@ def _batch(m: Machine, model: Value) -> Dict:
     for name in names[:3]:
         # Labels may be lists, so their use must still show that they are torch's.
         items[name].tensor.array_like, items[name].tensor.torch_on = True, () if name == "labels" else (0,)
-    return containers.new_dict(m, Args([], dict(items), vague=True))
+    return dicts.new_dict(m, Args([], dict(items), vague=True))
 
 
 def _loss_of(m: Machine, outputs: Value, site: ast.AST) -> Value:

@@ -44,8 +44,8 @@ def held_weights(network: Instance | Handle) -> list[Handle]:
 
 
 def optimized_leaves(optimizer: Instance) -> list[Tensor]:
-    entries = optimizer.content.entries if isinstance(optimizer.content, Seq) else ()
-    given = (value.tensor for _, value in entries if isinstance(value, Handle))
+    assert isinstance(optimizer.content, Seq)
+    given = (value.tensor for _, value in optimizer.content.entries if isinstance(value, Handle))
     return list(dict.fromkeys(leaf for t in given if t.is_leaf for leaf in related_weights(t)))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from ...engine import containers, expressions, loops, scalars
+from ...engine import containers, dicts, expressions, loops, scalars
 from ...engine.machine import Builtin, Machine
 from ...record.graph import Handle
 from ...record.values import (
@@ -123,7 +123,7 @@ def _named_tuple(m: Machine, args: Args, site: ast.AST) -> Value:
 
 
 def _default_dict(m: Machine, args: Args, site: ast.AST) -> Value:
-    mapping = containers.new_dict(m, args.rest())
+    mapping = dicts.new_dict(m, args.rest())
     mapping.default = args.get(0)
     return mapping
 
@@ -136,7 +136,7 @@ def _namespace(m: Machine, args: Args, site: ast.AST) -> Value:
 
 
 FUNCTIONS: dict[str, Builtin] = {
-    "dict": lambda m, args, site: containers.new_dict(m, args),
+    "dict": lambda m, args, site: dicts.new_dict(m, args),
     "sum": _sum,
     "min": _extreme,
     "max": _extreme,
@@ -154,7 +154,7 @@ FUNCTIONS: dict[str, Builtin] = {
     "collections.namedtuple": _named_tuple,
     "typing.NamedTuple": _named_tuple,
     "typing.cast": lambda m, args, site: args.get(1) or NONE,
-    "collections.OrderedDict": lambda m, args, site: containers.new_dict(m, args),
+    "collections.OrderedDict": lambda m, args, site: dicts.new_dict(m, args),
     "collections.defaultdict": _default_dict,
     "types.SimpleNamespace": _namespace,
     "argparse.Namespace": _namespace,

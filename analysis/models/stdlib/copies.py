@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...engine import containers
+from ...engine import containers, dicts
 from ...engine.machine import Machine
 from ...record.graph import Handle
 from ...record.values import Args, Dict, Instance, Seq, Value, options_of
@@ -14,7 +14,7 @@ def shallow_copy(m: Machine, value: Value) -> Value:
         return containers.copy_of(m, value, value.kind)
     if isinstance(value, Instance):
         m.gap("library", None, value)  # The copy goes on holding what the original lets go of.
-    return containers.new_dict(m, Args([value])) if isinstance(value, Dict) else value
+    return dicts.new_dict(m, Args([value])) if isinstance(value, Dict) else value
 
 
 def duplicate(m: Machine, value: Value, made: dict[object, Value]) -> Value:

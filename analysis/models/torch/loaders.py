@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...engine import containers, loops
+from ...engine import dicts, loops
 from ...engine.machine import Machine
 from ...record.graph import Handle
 from ...record.values import NONE, Dict, Instance, Seq, Value, options_of
@@ -24,7 +24,7 @@ def batches(m: Machine, loader: Instance) -> list[Value]:
 
 
 def _column(m: Machine, sample: Value, key: Value) -> Value:
-    return m.fork(sample, lambda row: (isinstance(row, Dict) and containers.lookup(m, row, key)) or NONE)
+    return m.fork(sample, lambda row: (isinstance(row, Dict) and dicts.lookup(m, row, key)) or NONE)
 
 
 def collated(m: Machine, sample: Value) -> Value:
@@ -39,7 +39,7 @@ def collated(m: Machine, sample: Value) -> Value:
     if isinstance(first, Dict):
         columns = Dict(m.tick())
         for key in first.keys.values():
-            containers.set_key(m, columns, key, collated(m, _column(m, sample, key)))
+            dicts.set_key(m, columns, key, collated(m, _column(m, sample, key)))
         return columns
     if isinstance(first, Handle) and not first.tensor.array_like:
         return unseen.data(m)

@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Hashable, Iterator
 
-from ...engine import attributes, calls, containers, loops
+from ...engine import attributes, calls, containers, dicts, loops
 from ...engine.machine import Machine
 from ...record.graph import Handle, NetworkCall, Tensor, identity
 from ...record.values import (
@@ -95,7 +95,7 @@ def initialise(m: Machine, instance: Instance, args: Args, site: ast.AST) -> Ins
     elif name in LISTS:
         given = args.first()
         if name == "Sequential" and isinstance(given, Dict):
-            instance.content = containers.copy_of(m, containers.dict_method(m, given, "values", Args(), site))
+            instance.content = containers.copy_of(m, dicts.dict_method(m, given, "values", Args(), site))
             instance.slots.update({key: list(options) for key, options in given.slots.items()})
             for position, key in enumerate(given.slots):
                 stages.name(m, instance, key, position)
@@ -107,9 +107,9 @@ def initialise(m: Machine, instance: Instance, args: Args, site: ast.AST) -> Ins
     elif name in WRAPPERS:
         m.put(instance, "module", args.get(0, "module") or NONE)
     elif name in DICTS:
-        instance.content = containers.new_dict(m, args)
+        instance.content = dicts.new_dict(m, args)
     elif isinstance(instance.content, Dict):
-        containers.update(m, instance.content, args)
+        dicts.update(m, instance.content, args)
     elif row := table.layer(name):
         layers.initialise(m, instance, row, args, site)
     elif not instance.is_module or (instance.cls and "?" in instance.cls.foreign):
@@ -154,7 +154,7 @@ def attribute(m: Machine, instance: Instance, name: str) -> Value | None:
 
 
 def groups_of(m: Machine, weights: Value) -> Value:
-    group = containers.new_dict(m, Args([], {"params": weights}, vague=True))
+    group = dicts.new_dict(m, Args([], {"params": weights}, vague=True))
     return m.sequence([group], vague=True)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from itertools import combinations
 
-from ...engine import calls, containers
+from ...engine import calls, dicts
 from ...engine.machine import Machine
 from ...record import paths
 from ...record.graph import Tensor
@@ -31,7 +31,7 @@ from . import networks, tensor_members, tensors, training
 def listed(m: Machine, given: Value, guard: int = 0) -> Options:
     """Of one optimizer or one dict, a list of either, or a list of optimizers and one of schedulers."""
     if isinstance(given, Dict):
-        return listed(m, containers.lookup(m, given, Const("optimizer")) or NONE, guard)
+        return listed(m, dicts.lookup(m, given, Const("optimizer")) or NONE, guard)
     if not isinstance(given, Choice | Seq):
         return [] if isinstance(given, Const) or paths.clashes(guard) else [(guard, given)]
     items = m.live(given.options if isinstance(given, Choice) else given.entries)

@@ -73,7 +73,7 @@ def attribute(m: Machine, handle: Handle, name: str, site: ast.AST) -> Value:
     if op and is_called and (name not in AMBIGUOUS or looks_like_data or name in MOVES or name == "float"):
         return Method(handle, name)
     if tensor.node and not (op or is_called or tensor.torch_on):
-        tensor.not_torch_on += (m.path,)  # A field that tensors lack speaks for a container.
+        tensorhood.doubt(m, tensor)  # A field that tensors lack speaks for a container.
     return unseen.member(m, handle, name)
 
 

@@ -27,6 +27,12 @@ def show(m: Machine, value: Value) -> None:
             tensor.torch_on += (path,)
 
 
+def doubt(m: Machine, tensor: Tensor) -> None:
+    """It is used here as no tensor can be."""
+    if m.path not in tensor.not_torch_on:
+        tensor.not_torch_on += (m.path,)
+
+
 def show_by_method(m: Machine, receiver: Handle, name: str, args: Args) -> None:
     is_shape = name == "view" and (len(args.all()) > 1 or is_number(args.first()))
     by_keyword = "dim" in args.keywords or "keepdim" in args.keywords

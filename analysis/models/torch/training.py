@@ -7,7 +7,7 @@ import re
 from bisect import bisect_left
 
 from ... import conventions
-from ...engine import calls, containers, loops, scalars, statements
+from ...engine import calls, containers, dicts, loops, scalars, statements
 from ...engine.machine import Machine
 from ...record.graph import Backward, Edge, Handle, NetworkCall, Step, Tensor, tensors_in
 from ...record.history import is_compound, time_of
@@ -108,7 +108,7 @@ def _add_parameters(m: Machine, optimizer: Instance, given: Value) -> None:
     assert isinstance(optimizer.content, Seq)
     for guard, option in options_of(given):
         if isinstance(option, Dict):
-            _add_parameters(m, optimizer, containers.lookup(m, option, Const("params")) or NONE)
+            _add_parameters(m, optimizer, dicts.lookup(m, option, Const("params")) or NONE)
         elif isinstance(option, Handle):
             optimizer.content.entries.append((guard, option))
         elif not isinstance(option, Const | Plain):

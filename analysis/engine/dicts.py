@@ -1,0 +1,186 @@
+"""Dicts: their keys, and what a key fetches."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable
+
+from ..record import paths
+from ..record.graph import Handle, identity
+from ..record.values import (
+    NONE,
+    Args,
+    Choice,
+    Class,
+    Const,
+    Counter,
+    Dict,
+    External,
+    Function,
+    Options,
+    Partial,
+    Plain,
+    Seq,
+    Text,
+    Value,
+    constant,
+)
+from . import calls, containers, loops, registries, scalars
+from .machine import MOST_OPTIONS, Machine
+
+MOST_CHOSEN = 8
+
+
+def key_of(m: Machine, key: Value) -> Hashable:
+    containers.note_index(key)
+    if isinstance(key, Const):
+        literal: Hashable = key.value
+        return literal
+    if isinstance(key, Seq) and (parts := containers.exact(m, key)) is not None:
+        return tuple(key_of(m, part) for part in parts)
+    return identity(key)
+
+
+def lookup(m: Machine, mapping: Dict, key: Value) -> Value | None:
+    containers.note_index(key)
+    if isinstance(key, Counter) and key.sample in mapping.slots:
+        key = Const(key.sample)
+    registries.fill(m, mapping, key)
+    own = key_of(m, key)
+    found = m.load(mapping, own)
+    if found is not None and (not mapping.vague or isinstance(key, Const | Seq)):
+        return found
+    if found is None and (chosen := _by_setting(m, mapping, key)):
+        return chosen
+    guards = [guard for guard, _ in m.live(mapping.slots.get(own, []))]
+    # On the paths that have not set it, a key that is not known may be any of the others.
+    unset = paths.without(m.path, paths.common(guards)) if guards else [0]
+    names = mapping.slots if unset and (mapping.vague or not isinstance(key, Const)) else ()
+    alike = [name for name in names if name != own and _may_equal(key, mapping.keys.get(name, key))]
+    for name in alike[-MOST_OPTIONS:] if mapping.vague else ():
+        m.load(mapping, name)
+    others = [
+        (guard | rest, value)
+        for name in alike
+        for guard, value in m.live(mapping.slots[name])
+        for rest in unset
+        if not paths.clashes(guard | rest)
+    ]
+    return m.merge([*others, *m.live(mapping.slots.get(own, []))]) if others else found
+
+
+def _by_setting(m: Machine, table: Dict, key: Value) -> Value | None:
+    """A table of classes or functions is a chain of tests, so one key always chooses the same one."""
+    rows = [(table.keys.get(name), options) for name, options in table.slots.items()]
+    if table.vague or not isinstance(key, Plain | Handle) or not 1 < len(rows) <= MOST_CHOSEN:
+        return None
+    if not all(isinstance(name, Const) and o and all(_is_code(value) for _, value in o) for name, o in rows):
+        return None
+    chosen: Options = []
+    rest = 0
+    for name, options in rows[:-1]:
+        assert name
+        answer = scalars.truth(m, scalars.compare(m, ast.Eq, key, name))
+        if answer is True:
+            return m.merge(m.live(options))
+        if answer is not False:
+            chosen.append((rest | answer, m.merge(m.live(options))))
+            rest |= paths.opposite(answer)
+    return m.merge([*chosen, (rest, m.merge(m.live(rows[-1][1])))])
+
+
+def _is_code(value: Value) -> bool:
+    if isinstance(value, Seq | Choice):
+        parts = value.entries if isinstance(value, Seq) else value.options
+        return bool(parts) and all(_is_code(part) for _, part in parts)
+    return isinstance(value, Function | Class | Partial | External)
+
+
+def _may_equal(one: Value, other: Value) -> bool:
+    if isinstance(one, Const) and isinstance(other, Const):
+        return False
+    starts = [key.start if isinstance(key, Text) else constant(key) for key in (one, other)]
+    if not all(isinstance(start, str) for start in starts):
+        return True
+    return bool(max(starts, key=len).startswith(min(starts, key=len)))
+
+
+def get_key(m: Machine, mapping: Dict, key: Value, site: ast.AST) -> Value:
+    if mapping.default and m.load(mapping, key_of(m, key)) is None:
+        set_key(m, mapping, key, calls.call(m, mapping.default, Args(), site), site)
+    return lookup(m, mapping, key) or m.unknown()
+
+
+def set_key(m: Machine, mapping: Dict, key: Value, value: Value, site: ast.AST | None = None) -> None:
+    name = key_of(m, key)
+    mapping.keys.setdefault(name, key)
+    mapping.vague |= not isinstance(key, Const | Seq)
+    m.store(mapping, name, value, site)
+
+
+def remove_key(m: Machine, mapping: Dict, key: Value) -> None:
+    name = key_of(m, key)
+    if name in mapping.slots:
+        mapping.slots[name] = m.outside_path(mapping.slots[name])
+    m.changed(mapping)
+
+
+def new_dict(m: Machine, args: Args) -> Dict:
+    mapping = Dict(m.tick())
+    mapping.may_be_registry = m.frame.importing and not args.all()
+    update(m, mapping, args)
+    return mapping
+
+
+def update(m: Machine, mapping: Dict, args: Args) -> None:
+    def add(source: Value) -> Value:
+        if isinstance(source, Dict):
+            mapping.vague |= source.vague
+            for _, key in containers.entries(m, source):
+                set_key(m, mapping, key, lookup(m, source, key) or NONE)
+        elif isinstance(source, Seq):
+            mapping.vague |= source.vague
+            for _, pair in containers.entries(m, source):
+                key, value = loops.unpack(m, pair, 2)
+                set_key(m, mapping, key, value)
+        elif source is not NONE:
+            m.gap("shortened", None, source)
+            mapping.vague = True
+        return NONE
+
+    for source in args.positional:
+        m.fork(source, add)
+    for name, value in args.keywords.items():
+        set_key(m, mapping, Const(name), value)
+    mapping.vague |= args.vague
+
+
+def dict_method(m: Machine, mapping: Dict, name: str, args: Args, site: ast.AST) -> Value:
+    if name in ("keys", "values", "items"):
+        rows: Options = []
+        for guard, key in containers.entries(m, mapping):
+            value = lookup(m, mapping, key) or NONE
+            row = {"keys": key, "values": value}.get(name) or m.sequence([key, value], "tuple")
+            rows.append((guard, row))
+        return Seq(m.tick(), "list", rows, mapping.vague)
+    if name in ("get", "pop", "setdefault"):
+        found = lookup(m, mapping, args.first())
+        fallback = args.get(1, "default")
+        if name == "pop":
+            remove_key(m, mapping, args.first())
+        elif name == "setdefault" and m.load(mapping, key_of(m, args.first())) is None:
+            found = fallback or NONE
+            set_key(m, mapping, args.first(), found, site)
+        if found is None and mapping.vague and not isinstance(fallback, Handle):
+            return m.unknown()
+        return found or fallback or NONE
+    if name == "update":
+        update(m, mapping, args)
+    elif name == "clear":
+        containers.clear(m, mapping)
+    elif name == "copy":
+        return new_dict(m, Args([mapping]))
+    else:
+        m.gap("library", site, mapping, *args.all())
+        return m.unknown()
+    return NONE
