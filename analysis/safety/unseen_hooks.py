@@ -23,5 +23,7 @@ def unseen_hook(study: Study, cut: Handle) -> Objection | None:
 
 
 def _unfollowed(study: Study) -> set[str]:
-    statements = (hook.run.frame.source.code(hook.run.node) for hook in study.record.hooks)
+    # A framework's model adds hooks that no statement spells out.
+    runs = (hook.run for hook in study.record.hooks if hasattr(hook.run.node, "lineno"))
+    statements = (run.frame.source.code(run.node) for run in runs)
     return study.record.project.hooked_layers() - hooked_in(statements)
