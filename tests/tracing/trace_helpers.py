@@ -53,6 +53,8 @@ def run_in_fork(program, *, help="trace", evidence=False, overlay=None, quiet=Fa
         if child == 0:
             try:
                 sys.dont_write_bytecode = True
+                # In a fork, torch can crash if two threads begin the first backward together.
+                torch.ones(1, requires_grad=True).backward()
                 Program(settings).run()
             finally:
                 os._exit(0)
