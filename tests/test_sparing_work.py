@@ -327,3 +327,11 @@ def test_no_layer_of_a_long_list_of_settings_is_left_out():
     )
     with from_the_first_statement():
         assert len(record_of(program).leaves) == 2 * 21
+
+
+def test_a_result_too_large_to_copy_is_not_summarised():
+    # Each choice becomes a value of its own in a summary, so it must count when the summary is made.
+    choices = ", ".join(["1 if random.random() else 2"] * 250)
+    program = f"import random\ndef draw():\n    return [{choices}]\n" + "draw()\n" * 4 + CRITIC_THEN_ACTOR
+    with from_the_first_statement():
+        assert [finding.rule for finding in analysed(program).findings] == ["step-before-backward"]

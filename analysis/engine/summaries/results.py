@@ -53,7 +53,7 @@ class Copier:
     def _of_choice(self, value: Choice, guard: int) -> Value:
         options = [option for _, option in value.options]
         if all(isinstance(option, Const | Plain) for option in options):
-            return Plain()  # Each call decides anew.
+            return self.of(Plain())  # Each call decides anew. It counts, as it will in every later copy.
         if len({(type(option), len(getattr(option, "entries", ()))) for option in options}) > 1:
             raise Unfit
         return Choice(self._of_options(value.options, guard))
