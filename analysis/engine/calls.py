@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from ..record.graph import Handle
@@ -104,8 +105,15 @@ def call(m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
         callables = Choice([option for option in callee.options if not isinstance(option[1], Const)])
         return m.fork(callables, lambda option: call(m, option, args, site))
     if isinstance(callee, Context):
-        return args.first()
+        return _under(callee, args.first())
     return (m.observer or m.outside).call(m, callee, args, site)
+
+
+def _under(context: Context, callee: Value) -> Value:
+    """As in `no_grad()(function)`."""
+    if isinstance(callee, Partial):
+        return Partial(_under(context, callee.callee), callee.args)
+    return replace(callee, contexts=(context, *callee.contexts)) if isinstance(callee, Function) else callee
 
 
 def invoke(m: Machine, function: Function, args: Args, site: ast.AST) -> Value:
@@ -182,8 +190,8 @@ def _run(m: Machine, frame: Frame) -> Value:
     node = function.node
     saved = m.frame, m.run, m.path, m.breaks, m.continues
     outer_modes = m.modes
-    context = next(filter(None, map(m.outside.decorator_context, function.decorators)), None)
-    m.modes = context.change(m.modes) if context else m.modes
+    for context in function.contexts:
+        m.modes = context.change(m.modes)
     m.frame, m.breaks, m.continues = frame, [], []
     m.active[node] = m.active.get(node, 0) + 1
     m.times_called[node] = m.times_called.get(node, 0) + 1
@@ -202,7 +210,7 @@ def _run(m: Machine, frame: Frame) -> Value:
     finally:
         m.active[node] -= 1
     m.frame, m.run, m.path, m.breaks, m.continues = saved
-    m.modes = outer_modes if context else m.modes
+    m.modes = outer_modes if function.contexts else m.modes
     return m.merge(frame.exits)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from ..record.values import Args, Class, Function, Value
+from ..record.values import Args, Class, Context, Function, Value
 from ..source import Definition, dotted
 from . import calls, expressions
 from .machine import Machine
@@ -28,7 +28,9 @@ def define(m: Machine, node: Definition) -> Value | None:
     function = Function(node, m.frame, None, names)
     wrapped: Value = function
     for decorator in reversed(node.decorator_list):
-        if _name(decorator) not in MODELLED and not m.outside.decorator_context(_name(decorator)):
+        if context := _context(m, decorator):
+            function.contexts = context, *function.contexts
+        elif _name(decorator) not in MODELLED:
             applied = _apply(m, decorator, wrapped)
             function.has_unseen_decorator |= applied is None
             wrapped = applied or wrapped
@@ -36,6 +38,12 @@ def define(m: Machine, node: Definition) -> Value | None:
         return function
     # It keeps its name, its class and its way of binding; a call goes to the wrapper.
     return Function(node, m.frame, None, names, wrapper=wrapped, inner=function)
+
+
+def _context(m: Machine, decorator: ast.expr) -> Context | None:
+    if _name(decorator) == "autocast":  # Its arguments say what it does.
+        return made if isinstance(made := expressions.evaluate(m, decorator), Context) else None
+    return m.outside.decorator_context(_name(decorator))
 
 
 def _apply(m: Machine, decorator: ast.expr, function: Value) -> Value | None:

@@ -15,6 +15,7 @@ from ..record.values import (
     Context,
     Generator,
     Instance,
+    Modes,
     Plain,
     Run,
     Value,
@@ -160,6 +161,10 @@ def _match(m: Machine, node: ast.Match) -> bool:
     return from_case(0)
 
 
+def _autocast_under(manager: Value, modes: Modes) -> str:
+    return (manager.change(modes) if isinstance(manager, Context) else modes).autocast
+
+
 def _with(m: Machine, node: ast.With | ast.AsyncWith, position: int = 0) -> bool:
     if position == len(node.items):
         return execute(m, node.body)
@@ -182,6 +187,10 @@ def _with(m: Machine, node: ast.With | ast.AsyncWith, position: int = 0) -> bool
     for _, option in options_of(manager):
         if isinstance(option, Context):
             m.modes = option.change(m.modes)
+    if isinstance(manager, Choice) and any(
+        _autocast_under(o, modes) != m.modes.autocast for _, o in manager.options
+    ):
+        m.modes = m.modes._replace(autocast="maybe")
 
     def send(name: str, args: Args) -> Value:
         """A setting may have chosen among several of the project's classes."""

@@ -6,11 +6,11 @@ import ast
 
 from ..engine import calls, loops
 from ..engine.machine import Machine
-from ..record.values import NONE, Args, Context, Instance, Method, Plain, Value
+from ..record.values import NONE, Args, Const, Context, Instance, Method, Plain, Value, constant
 from ..record.weights import optimized_leaves
 from . import reporting, unseen
 from .registry import Library
-from .torch import functions, parallel, training
+from .torch import autocast, parallel, training
 
 PACKAGES = {"accelerate"}
 PASSED_IN = ("Accelerator",)
@@ -56,8 +56,8 @@ def _adopt(instance: Instance, base: str) -> bool:
 def _initialise(m: Machine, accelerator: Instance, args: Args, site: ast.AST) -> bool:
     if accelerator.native != ACCELERATOR:
         return False
-    if parallel.mixes_precision(args.get(2, "mixed_precision")):
-        accelerator.slots[AUTOCASTS] = []
+    state = autocast.of_framework(args.get(2, "mixed_precision"), args.vague and isinstance(site, ast.Call))
+    accelerator.slots[AUTOCASTS] = [(0, Const(state))]
     return True
 
 
@@ -91,7 +91,7 @@ def _method(m: Machine, method: Method, args: Args, site: ast.AST) -> Value | No
         m.put(accelerator, ACCUMULATES, Plain())
         return Context()
     elif name == "autocast":
-        return functions.CONTEXTS["autocast"]
+        return autocast.region(constant(m.load(accelerator, AUTOCASTS)) or "maybe")
     elif name in CONTEXTS:
         return Context()
     elif name in GATHERS:
@@ -113,7 +113,7 @@ def _prepare(m: Machine, accelerator: Instance, value: Value, site: ast.AST) -> 
             parallel.may_be_wrapped(m, one)  # With several processes it is in DDP, which hides attributes.
 
     m.for_each(value, mark)
-    return parallel.prepared(m, value, site, AUTOCASTS in accelerator.slots)
+    return parallel.prepared(m, value, site, constant(m.load(accelerator, AUTOCASTS), ""))
 
 
 LIBRARY = Library(PACKAGES, _call, _adopt, _initialise, _attribute, _method)

@@ -6,10 +6,10 @@ import ast
 
 from ..engine import calls
 from ..engine.machine import Machine
-from ..record.values import NONE, Args, Context, Instance, Method, Plain, Value, constant
+from ..record.values import NONE, Args, Const, Context, Instance, Method, Plain, Value, constant
 from . import lightning, unseen
 from .registry import Library
-from .torch import functions, parallel, training
+from .torch import autocast, parallel, training
 
 PACKAGES = {"lightning", "lightning_fabric"}
 PASSED_IN = ("Fabric",)
@@ -43,8 +43,8 @@ def _adopt(instance: Instance, base: str) -> bool:
 def _initialise(m: Machine, fabric: Instance, args: Args, site: ast.AST) -> bool:
     if fabric.native != FABRIC:
         return False
-    if parallel.mixes_precision(args.keywords.get("precision")):
-        fabric.slots[AUTOCASTS] = []
+    state = autocast.of_framework(args.keywords.get("precision"), args.vague and isinstance(site, ast.Call))
+    fabric.slots[AUTOCASTS] = [(0, Const(state))]
     if callbacks := args.keywords.get("callbacks"):
         m.gap("call", site, callbacks)
     return True
@@ -70,7 +70,7 @@ def _method(m: Machine, method: Method, args: Args, site: ast.AST) -> Value | No
         keywords = {key: value for key, value in args.keywords.items() if key != "function"}
         return calls.call(m, function, Args([fabric, *args.positional[1:]], keywords, args.vague), site)
     elif name == "autocast":
-        return functions.CONTEXTS["autocast"]
+        return autocast.region(constant(m.load(fabric, AUTOCASTS)) or "maybe")
     elif name in CONTEXTS:
         return Context()
     elif name in GATHERS:
@@ -100,8 +100,8 @@ def _set_up(m: Machine, fabric: Instance, name: str, args: Args, site: ast.AST) 
             m.put(module, lightning.OPTIMIZERS, m.sequence(given[1:]))
         if constant(scheduler := args.keywords.get("scheduler", NONE), "?") is not None:
             given = [*given, scheduler]
-    autocasts = AUTOCASTS in fabric.slots
-    return parallel.one_or_all(m, given, lambda one: parallel.prepared(m, one, site, autocasts), args.vague)
+    state = constant(m.load(fabric, AUTOCASTS), "")
+    return parallel.one_or_all(m, given, lambda one: parallel.prepared(m, one, site, state), args.vague)
 
 
 LIBRARY = Library(PACKAGES, _call, _adopt, _initialise, _attribute, _method)

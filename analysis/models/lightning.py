@@ -26,7 +26,7 @@ from ..record.values import (
 from . import reporting, unseen
 from .loops import Loop, batches, own_method, send, takes
 from .registry import Library
-from .torch import networks, optimizers, parallel, tensor_members, training
+from .torch import autocast, networks, optimizers, parallel, tensor_members, training
 
 BACKWARD_CALLS = ("manual_backward",)
 TRAINING_METHODS = ("training_step", "configure_optimizers")
@@ -99,7 +99,8 @@ NUMBERS = {"global_step", "current_epoch", "global_rank", "local_rank", "world_s
 def _call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value | None:
     name = qualified.rpartition(".")[2]
     if name == "Trainer" or qualified.endswith("Trainer.from_argparse_args"):
-        return _new_trainer(m, Args([], args.keywords, args.vague or name != "Trainer"))
+        vague = args.vague or name != "Trainer"
+        return _new_trainer(m, Args([], {"precision": Plain() if vague else NONE, **args.keywords}, vague))
     if name == "seed_everything":
         m.effect("draw")
         return Plain("number")
@@ -263,7 +264,7 @@ def _fit(m: Machine, trainer: Instance, module: Instance, args: Args, site: ast.
         data = send(m, data, "train_dataloader", Args(), site)
     step, outer = own_method(m, module, "training_step"), m.modes
     assert step
-    m.modes = outer._replace(grad=True, autocast=parallel.mixes_precision(m.load(trainer, "precision")))
+    m.modes = outer._replace(grad=True, autocast=autocast.of_framework(m.load(trainer, "precision")))
     LOOP.call(m, "fit", [trainer, module, data], site, step)
     m.modes = outer
 
@@ -367,7 +368,7 @@ def _optimizers(m: Machine, module: Instance, site: ast.AST) -> Seq:
         is_own = own_method(m, module, "configure_optimizers")
         given = send(m, module, "configure_optimizers", Args(), site) if is_own else m.unknown()
         known = Seq(m.tick(), "list", optimizers.listed(m, given))
-        parallel.prepared(m, m.merge(known.entries), site, autocasts=False)
+        parallel.prepared(m, m.merge(known.entries), site)
         if isinstance(given, Handle) or not known.entries:
             known.vague = True
             count = 2 if takes(m, module, "training_step", "optimizer_idx") else 1

@@ -194,9 +194,8 @@ def _train(m: Machine, trainer: Instance, model: Value, own: Function, site: ast
     m.put(trainer, "optimizer", optimizer)
     m.put(trainer, "num_items_in_batch", Plain("number"))
     outer = m.modes
-    m.modes = outer._replace(
-        grad=True, autocast=any(constant(setting(name), True) for name in ("fp16", "bf16"))
-    )
+    may_mix = any(constant(setting(name), True) for name in ("fp16", "bf16"))
+    m.modes = outer._replace(grad=True, autocast="maybe" if may_mix else "")
     LOOP.call(m, "train", [trainer, model], site, own)
     m.modes = outer
 

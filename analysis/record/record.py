@@ -16,7 +16,7 @@ from .values import Const, Instance, Run, Value
 if TYPE_CHECKING:
     from .facts import Facts, Sight
 
-Trait = Literal["uses-devices", "keeps-zero-gradients", "replays-forward", "steered"]
+Trait = Literal["uses-devices", "on-cuda", "keeps-zero-gradients", "replays-forward", "steered"]
 
 
 class Replica(NamedTuple):

@@ -235,6 +235,8 @@ class Function(Value):
     wrapper: Value | None = None
     inner: Function | None = None
     has_unseen_decorator: bool = False
+    # The decorators that change the modes, outermost first.
+    contexts: tuple[Context, ...] = ()
 
     @property
     def name(self) -> str:
@@ -353,11 +355,15 @@ class Generator(Value):
     numbered: bool = False
 
 
+# Off, on for one type of device, on for whichever is in use, or up to a setting.
+Autocast = Literal["", "cpu", "cuda", "any", "maybe"]
+
+
 class Modes(NamedTuple):
     """How autograd records."""
 
     grad: bool = True
-    autocast: bool = False
+    autocast: Autocast = ""
     copies_saves: bool = False
     # Whether torch notices a write to what is saved now.
     checks_saves: bool = True

@@ -79,6 +79,7 @@ def spoiled_tensor(
         saved = f"{saver(node)} at {at} saved {what}" + (" as an input" if save.what == "input" else "")
         saved += "" if save.certain else " if the other operand needs a gradient"
         saved += f" (in {save.only_in})" if save.only_in else ""
+        saved += " (unless autocast gave it a copy)" if save.checked is None else ""
     actor = quote(write.run, write.run.node if write.kind == "indexed" else write.site)
     if write.kind == "flag":
         written_at = line(record, place(write.run, write.site), here)

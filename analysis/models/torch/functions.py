@@ -27,6 +27,7 @@ from ...record.values import (
 from .. import reporting, unseen
 from ..stdlib import reflection
 from . import (
+    autocast,
     distributions,
     hooks,
     loaders,
@@ -45,8 +46,8 @@ from .ops.schema import Op
 from .parts import parts_of
 
 
-def _setting(**modes: bool) -> Context:
-    return Context(lambda outer: outer._replace(**modes))
+def _setting(grad: bool) -> Context:
+    return Context(lambda outer: outer._replace(grad=grad))
 
 
 GRAD_MODES = {
@@ -54,11 +55,7 @@ GRAD_MODES = {
     "inference_mode": _setting(grad=False),
     "enable_grad": _setting(grad=True),
 }
-CONTEXTS = {
-    **GRAD_MODES,
-    "autocast": _setting(autocast=True),
-    "allow_mutation_on_saved_tensors": saving.COPIES,
-}
+CONTEXTS = {**GRAD_MODES, "allow_mutation_on_saved_tensors": saving.COPIES}
 DECORATORS = {**GRAD_MODES, "compile": Context()}
 # These give back the network or function that they are given.
 PASS_THROUGH = {"compile", "script", "trace", "spectral_norm", "weight_norm", "convert_sync_batchnorm"}
@@ -140,7 +137,12 @@ def call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
     owner, _, name = qualified.rpartition(".")
     first = args.first()
     if name in CONTEXTS:
-        return CONTEXTS[name] if constant(args.keywords.get("enabled"), True) else Context()
+        return CONTEXTS[name]
+    if name == "autocast":
+        return autocast.context(qualified, args)
+    if name == "set_autocast_enabled":
+        m.modes = m.modes._replace(autocast="maybe")
+        return NONE
     if name in ("save_on_cpu", "saved_tensors_hooks"):
         return saving.on_cpu(m, args) if name == "save_on_cpu" else saving.hooks(m, args, site)
     if name == "set_grad_enabled":

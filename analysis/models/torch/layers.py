@@ -55,7 +55,7 @@ def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST)
         tensorhood.show(m, value)
         if isinstance(value, Handle):
             value.tensor.array_like = True
-            if row.weights and value.tensor.dtype == "unseen":
+            if row.weights and value.tensor.dtype == "unseen" and not m.modes.autocast:
                 value.tensor.dtype = None  # It must be that of the weights.
     for name in row.weights:
         bound[name] = m.merge(m.live(module.slots.get(name, [(0, NONE)])))
@@ -83,6 +83,7 @@ def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST)
         for _, output in tensors_in(result):
             if (node := output.tensor.node) and all(edge.node.leaf for edge in node.edges):
                 node.saves = [save._replace(on_every_device=save.what != "weights") for save in node.saves]
-    if isinstance(result, Handle) and row.weights and result.tensor.dtype != "other":
+    kept = ("other", "low", "unseen") if m.modes.autocast else ("other",)
+    if isinstance(result, Handle) and row.weights and result.tensor.dtype not in kept:
         result.tensor.dtype = "float"
     return result

@@ -193,11 +193,14 @@ def call_module(m: Machine, module: Instance, args: Args, site: ast.AST) -> Valu
     args = hooks.before(m, module, args, site)
     forward = m.load(module, "forward") or attributes.special(m, module, "forward")
     outer = m.modes
-    if AUTOCASTS in module.slots:
-        m.modes = outer._replace(autocast=True)
+    if state := constant(m.load(module, AUTOCASTS) if AUTOCASTS in module.slots else None):
+        m.modes = outer._replace(autocast=state)
     result = calls.call(m, forward, args, site) if forward else _native_forward(m, module, args, site)
-    if AUTOCASTS in module.slots:
+    if state:
         m.modes = outer
+        for _, handle in m.tensors_in(result):
+            if handle.tensor.dtype == "low":
+                handle.tensor.dtype = "float"  # The framework converts it back.
     result = hooks.after(m, module, args, result, site)
     module.traffic += [(m.time, value) for value in (*args.all(), result)]
     return result
@@ -273,6 +276,8 @@ def call_method(m: Machine, module: Instance, name: str, args: Args, site: ast.A
     elif name in RETURNS_ITSELF:
         if name in tensor_members.MOVES:
             m.record.traits.add("uses-devices")
+            if not m.path and (name == "cuda" or str(constant(args.first())).startswith("cuda")):
+                m.record.traits.add("on-cuda")
         if name in ("double", "half", "bfloat16") or any(
             tensors.named_dtype(v) == "other" for v in args.all()
         ):

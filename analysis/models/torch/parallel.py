@@ -9,11 +9,9 @@ from ...engine import calls, loops
 from ...engine.machine import Machine
 from ...record.graph import Handle
 from ...record.record import Replica
-from ...record.values import NONE, Args, Instance, Plain, Value, constant
+from ...record.values import NONE, Args, Autocast, Const, Instance, Plain, Value, constant
 from .. import unseen
 from . import networks
-
-FULL_PRECISION = {None, "no", 32, "32", "32-true", 64, "64", "64-true"}
 
 
 def wrap(m: Machine, name: str, args: Args, site: ast.AST) -> Value:
@@ -62,18 +60,14 @@ def spawn(m: Machine, args: Args, site: ast.AST) -> Value:
     return m.unknown()
 
 
-def mixes_precision(setting: Value | None) -> bool:
-    return setting is not None and constant(setting, "?") not in FULL_PRECISION
-
-
-def prepared(m: Machine, value: Value, site: ast.AST, autocasts: bool) -> Value:
+def prepared(m: Machine, value: Value, site: ast.AST, autocast: Autocast = "") -> Value:
     """What a framework gives back for a network, an optimizer, a scheduler or a loader."""
 
     def prepare(one: Value) -> Value:
         if isinstance(one, Instance) and one.is_module:
             m.record.traits.add("uses-devices")
-            if autocasts:
-                one.slots[networks.AUTOCASTS] = []
+            if autocast:
+                one.slots[networks.AUTOCASTS] = [(0, Const(autocast))]
             if "module" not in one.slots:
                 one.slots["module"] = [(0, one)]
             replicate(m, one, site, by_framework=True)

@@ -22,7 +22,7 @@ from ...record.values import (
     is_number,
     options_of,
 )
-from . import saving, tensorhood, views, writes
+from . import autocast, saving, tensorhood, views, writes
 from .ops import table
 from .ops.releases import SAVED_EARLIER
 from .ops.schema import Op
@@ -104,7 +104,10 @@ def record(m: Machine, op: Op, operands: Operands, site: ast.AST) -> Node | None
         if saved.what in operands and (certain := is_saved(saved.when, operands)) is not False:
             for guard, handle in operands[saved.what]:
                 is_weight = handle.tensor.is_parameter or (saved.what == "weight" and handle.tensor.is_leaf)
-                save(m, node, handle, "weights" if is_weight else "input", guard, bool(certain))
+                copied = autocast.copies(m, op, saved.what, handle.tensor)
+                # The copy of an activation is out of reach. That of a weight still grows stale with a step.
+                kept = m.fresh(None, False) if copied and not is_weight else handle
+                save(m, node, kept, "weights" if is_weight else "input", guard, bool(certain), copied=copied)
     if (earlier := SAVED_EARLIER.get(op.name)) and (release := saving.pinned_before(m, earlier.until)):
         for guard, handle in (found for name in earlier.saves for found in operands.get(name, ())):
             if all(known.handle is not handle for known in node.saves):
@@ -131,12 +134,15 @@ def save(
     guard: int = 0,
     certain: bool = True,
     only_in: str = "",
+    copied: bool | None = False,
 ) -> None:
-    if not m.modes.copies_saves:
-        handle.tensor.storage.is_saved = True
-        node.saves.append(
-            Save(handle, what, m.tick(), m.path | guard, certain, m.modes.checks_saves, only_in=only_in)
-        )
+    if m.modes.copies_saves:
+        return
+    if node.unseen and m.modes.autocast and what != "output":
+        copied = None
+    checked = m.modes.checks_saves and (None if copied is None else not copied)
+    handle.tensor.storage.is_saved = True
+    node.saves.append(Save(handle, what, m.tick(), m.path | guard, certain, checked, only_in=only_in))
 
 
 def gather_operands(m: Machine, bound: Bound) -> Operands:
@@ -187,9 +193,11 @@ def _fresh_result(
     m: Machine, op: Op, bound: Bound, operands: Operands, site: ast.AST, of_torch: bool
 ) -> Value:
     node = record(m, op, operands, site) if "t" in op.outputs else None
-    dtype = _dtype(op, bound, operands)
-    rank = rank_of(op, bound, operands)
     given = [handle for found in operands.values() for _, handle in found]
+    dtype = _dtype(op, bound, operands)
+    if "t" in op.outputs and "dtype" not in bound:
+        dtype = autocast.result_dtype(m, op, given, dtype)
+    rank = rank_of(op, bound, operands)
     sources = [] if of_torch else [handle.tensor for handle in given]
     reordered = op.rank in ("same", "broadcast") and any(h.strided or h.tensor.reordered for h in given)
     from_gradient = any(handle.tensor.from_gradient for handle in given)
@@ -264,6 +272,10 @@ def _dtype(op: Op, bound: Bound, operands: Operands) -> str | None:
         return "other"
     if "unseen" in kinds:
         return "unseen"
+    if "low" in kinds:
+        # A tensor without axes promotes nothing.
+        wider = [h for found in operands.values() for _, h in found if h.tensor.dtype in (None, "float")]
+        return "low" if not wider else "float" if any(h.rank != 0 for h in wider) else "unseen"
     if len(kinds) == 1 and (kinds == {"float"} or op.name.startswith(("Bit", "Invert", "clone", "logical"))):
         return kinds.pop()
     return "float" if "float" in kinds else None

@@ -26,7 +26,7 @@ def mark(
     tensor = target.tensor
     on_leaf = tensor.is_leaf and bool(tensor.node and tensor.node.leaf)
     write = Write(kind, target, site, m.run, m.tick(), m.path | guard, tensor.grad, on_leaf, m.modes.grad)
-    write.autocast, write.certain = m.modes.autocast, not target.may_be_copy
+    write.autocast, write.certain = bool(m.modes.autocast), not target.may_be_copy
     write.refusal = refusals.of(m, target, node)
     tensor.storage.writes.append(write)
     tensor.storage.memory.writes.append(write)

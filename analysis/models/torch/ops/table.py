@@ -7,7 +7,17 @@ from __future__ import annotations
 
 from functools import cache
 
-from . import distributions, elementwise, factories, functional, layers, linear_algebra, reductions, shapes
+from . import (
+    casts,
+    distributions,
+    elementwise,
+    factories,
+    functional,
+    layers,
+    linear_algebra,
+    reductions,
+    shapes,
+)
 from .notation import in_place, lines, parse_layer, parse_op
 from .schema import Distribution, Layer, Op, Saved
 
@@ -57,6 +67,17 @@ def distribution(name: str) -> Distribution | None:
         return None
     members = {member: parse_op(member, columns) for member, columns in rows.items() if member != "init"}
     return Distribution(parse_op(name, rows["init"]), members)
+
+
+def cast(name: str, device: str) -> str | None:
+    """What autocast converts the operands of an op or a layer to, by its bare name."""
+    return cast_index().get((name, device))
+
+
+@cache
+def cast_index() -> dict[tuple[str, str], str]:
+    rows = lines(casts.CASTS)
+    return {(name, device): to.strip() for devices, names, to in rows for name in names for device in devices}
 
 
 @cache
