@@ -1,11 +1,13 @@
-"""What both generators make, and how a program is run."""
+"""What the generators make, and how a program is run."""
 
+import io
 import math
 import sys
 import warnings
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from textwrap import indent
+from types import ModuleType
 from unittest import mock
 
 import numpy
@@ -22,10 +24,17 @@ FREED_GRAPH = "through the graph a second time"
 
 @dataclass(frozen=True)
 class Line:
-    """`intended` is what a correct program has here, where cloning saved tensors would not make it right."""
+    """`intended` is what a correct program has here, where cloning saved tensors would not make it right.
+
+    Lines that share a `choice` are one of several right repairs, or one that a convention allows.
+    """
 
     code: str
     intended: str
+    choice: str = ""
+
+    def edited(self, edit):
+        return replace(self, code=edit(self.code), intended=edit(self.intended))
 
 
 def as_line(line):
@@ -34,7 +43,7 @@ def as_line(line):
 
 def indented(lines, levels=1):
     prefix = "    " * levels
-    return [Line(indent(line.code, prefix), indent(line.intended, prefix)) for line in map(as_line, lines)]
+    return [as_line(line).edited(lambda text: indent(text, prefix)) for line in lines]
 
 
 @dataclass(frozen=True, repr=False)
@@ -92,8 +101,23 @@ def saved_tensors_cloned():
         yield
 
 
-def run(source, *, argv=(), cloned=False, watch=None):
-    """`watch` makes a context for the run from the growing list of its parameters."""
+def _execute(source, files):
+    """Nothing is on disk. The modules among `files` are imported first, in their order."""
+    given = {"open": lambda name: io.StringIO(files[name])}
+    modules = {name.removesuffix(".py"): text for name, text in files.items() if name.endswith(".py")}
+    try:
+        for name, text in modules.items():
+            sys.modules[name] = module = ModuleType(name)
+            vars(module).update(given)
+            exec(compile(text, f"{name}.py", "exec"), vars(module))
+        exec(compile(source, "main.py", "exec"), {"__name__": "__main__", **given})
+    finally:
+        for name in modules:
+            sys.modules.pop(name, None)
+
+
+def run(source, *, argv=(), files=None, cloned=False, watch=None):
+    """`files` lie beside the script. `watch` makes a context from the growing list of its parameters."""
     result = Run()
 
     def record(*values, file=None, **layout):
@@ -112,16 +136,16 @@ def run(source, *, argv=(), cloned=False, watch=None):
         warnings.simplefilter("ignore")
         torch.default_generator.manual_seed(0)
         try:
-            exec(compile(source, "main.py", "exec"), {"__name__": "__main__"})
+            _execute(source, files or {})
         except Exception as error:
             result.error = error
     return result
 
 
-def close(actual, expected):
+def close(actual, expected, tolerance=1e-4):
     """Equal up to rounding, which goes by the size of the whole since sums cancel."""
     if type(actual) is type(expected) is float:
-        return math.isclose(actual, expected, rel_tol=1e-4, abs_tol=1e-5)
+        return math.isclose(actual, expected, rel_tol=tolerance, abs_tol=1e-5)
     if type(actual) is type(expected) is numpy.ndarray:
         actual, expected = torch.tensor(actual), torch.tensor(expected)
     if not (torch.is_tensor(actual) and torch.is_tensor(expected)):
@@ -129,7 +153,7 @@ def close(actual, expected):
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         return False
     actual, expected = actual.detach().double(), expected.detach().double()
-    return bool(((actual - expected).abs() <= 1e-5 + 1e-4 * expected.norm()).all())
+    return bool(((actual - expected).abs() <= 1e-5 + tolerance * expected.norm()).all())
 
 
 def difference(actual, expected):

@@ -1,12 +1,17 @@
 """Hands a program to the product and has an oracle judge what comes back."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from hypothesis import HealthCheck, Phase, given, reject, settings
 from hypothesis import strategies as st
 from inplacefix.analysis.project import Project
+from inplacefix.cli.app import app
 from inplacefix.workspace.repair_loop import repair
+from typer.testing import CliRunner
 
 from .programs import InvalidProgram
 
@@ -15,7 +20,8 @@ PATH = "/p/main.py"
 
 @dataclass(frozen=True)
 class Verdict:
-    # repaired or missed (some faults may be gone, but not all); untouched or touched; wrong.
+    # For a failing program: repaired, or else withheld (a finding is left) or missed.
+    # For a working one: untouched, or touched without harm. For either: wrong.
     name: str
     reason: str = ""
 
@@ -34,6 +40,20 @@ def trial(oracle, notes, rewrite=rewritten):
     if verdict.name != "wrong" and (again := rewrite(new, notes)) != new:
         return new, Verdict("wrong", f"a second pass changes it again, to:\n{again}")
     return new, verdict
+
+
+def applied(program):
+    """All files of a training program after plain `apply`, and whether it left a finding."""
+    files = program.files()
+    with TemporaryDirectory() as folder:
+        seen = {name: Path(folder, name) for name in files if name not in program.unseen}
+        for name, path in seen.items():
+            path.write_text(files[name], encoding="utf-8")
+        result = CliRunner().invoke(app, ["apply", folder, "--jobs=1", "--no-cache"], catch_exceptions=False)
+        if result.exit_code not in (0, 1):
+            raise RuntimeError(f"apply ended with status {result.exit_code}:\n{result.output}")
+        files |= {name: path.read_text(encoding="utf-8") for name, path in seen.items()}
+    return files, bool(re.search(r": (error|warning)\[", result.output))
 
 
 def check_never_wrong(generate, make_oracle, examples):
