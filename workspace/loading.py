@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from ..analysis.findings import Finding, Place
 from ..analysis.memory import Memory
-from ..analysis.project import REQUIREMENTS, Project
+from ..analysis.pin_files import may_hold_pins
+from ..analysis.project import Project
 from ..analysis.rules import LEGACY_RULES
 from .discovery import discover
 from .errors import Refusal
@@ -108,7 +109,7 @@ class Workspace:
         return Location(place.path, cell, line, column, end_line, end_column, code, end_code)
 
     def _read(self, path: str) -> str | None:
-        is_read = path.endswith(".py") or REQUIREMENTS.fullmatch(os.path.basename(path))
+        is_read = path.endswith(".py") or may_hold_pins(path)
         source = self.source(path) if is_read and is_below(path, self.root) else None
         return source.text if source else None
 
