@@ -73,6 +73,8 @@ class Symptom(NamedTuple):
     # No code but torch's own ran below the last frame of `failing`, and of `forward`.
     ends_in_project: bool = True
     forward_ends_in_project: bool = True
+    # The log has no frames, or only those of installed packages.
+    is_bare: bool = False
     # Reading alone found the fault. No run is steered then, before its repair or after.
     is_explained: bool = False
 

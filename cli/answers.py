@@ -29,7 +29,7 @@ def pointer(rules: tuple[str, ...]) -> str:
 
 
 def _unmatched(answer: Answer) -> Styled:
-    yield "No fault in sight fits the traceback.\n", "bold red"
+    yield "No fault in sight is shown to be the traceback's.\n", "bold red"
     if not answer.is_located:
         yield paragraph("It has no frame that lies in this project.", "  "), ""
     yield paragraph(f"{answer.meaning} {pointer(answer.rules)}", "  ") + "\n", ""

@@ -10,9 +10,9 @@ from ..project import Project
 from ..record.graph import Backward
 from ..record.history import is_compound
 from ..record.refusal import RefusalKind
-from ..record.values import Run
-from ..source import Source
-from ..symptom import Kind, Mark, Symptom
+from ..record.values import Frame, Run
+from ..source import SCOPES, Source, inner_statements, walk
+from ..symptom import Kind, Mark, Symptom, statements_in
 from . import node_names
 
 REFUSALS: dict[Kind, RefusalKind] = {"leaf": "leaf", "split": "piece", "hook": "hook", "function": "function"}
@@ -65,11 +65,64 @@ class Clues:
 
     def is_failing(self, backward: Backward) -> bool | None:
         """Whether it is the backward that raised; None where the frames do not tell."""
-        votes = agreement(self.failing, backward.run) if backward.real else []
         if not (backward.real and self.failing):
             return None
+        if route_of(self.failing, backward.run).line:
+            return True
         # A framework runs the backward below the last frame, and its model runs it wherever the entry began.
-        return votes[0][1] if votes else False if self.symptom.ends_in_project else None
+        is_shown = self.symptom.ends_in_project and self._lines(self.symptom.failing[-1:])
+        votes = agreement(self.failing, backward.run)
+        return False if is_shown or (votes and not votes[0][1]) else None
+
+    def names_class_of(self, run: Run) -> bool:
+        """Whether a frame's function gives a call the name of the entry's class, as `getattr` takes it."""
+        entry = _call_stack(run)[-1:]
+        around = (outer for own in entry for outer in own.frame.source.ancestors(own.node))
+        names = {outer.name for outer in around if isinstance(outer, ast.ClassDef)}
+        simple = (s for line in self.failing for s in statements_in(line.scope) if not inner_statements(s))
+        calls = (node for statement in simple for node in walk(statement) if isinstance(node, ast.Call))
+        given = (getattr(argument, "value", None) for call in calls for argument in call.args)
+        texts = (text for text in given if isinstance(text, str))
+        return bool(names) and any(text.partition("(")[0].rpartition(".")[2] in names for text in texts)
+
+
+class Route(NamedTuple):
+    """How the call stack of a run compares with the frames of a traceback."""
+
+    # The frame that is at the run's own statement.
+    line: Line | None
+    # The calls under way that agree with their frames, from the innermost up to one that does not.
+    calls: tuple[Frame, ...] = ()
+    # The run was called from one place, and the traceback from another.
+    diverges: bool = False
+
+
+def route_of(lines: list[Line], run: Run) -> Route:
+    """Either may lack calls that the other has: a log is cut, and an entry starts in the middle."""
+    calls: list[Frame] = []
+    line, end, has_skipped = None, len(lines), False
+    for own in _call_stack(run):
+        position = next((n for n in reversed(range(end)) if lines[n].statement is own.node), None)
+        if position is None and line is None:
+            return Route(None)
+        if position is None:
+            has_skipped = True
+        elif has_skipped and position + 1 < end:
+            return Route(line, tuple(calls), diverges=True)
+        else:
+            line, end, has_skipped = line or lines[position], position, False
+            calls.append(own.frame)
+    return Route(line, tuple(calls), diverges=has_skipped and end > 0)
+
+
+def _call_stack(run: Run) -> list[Run]:
+    """The statement that each of the project's functions is at, innermost first."""
+    current: dict[Frame, Run] = {}
+    for outer in reversed(run.stack()):
+        is_statement = isinstance(outer.node, ast.stmt) and not isinstance(outer.node, SCOPES)
+        if is_statement and not outer.frame.source.is_framework:
+            current.setdefault(outer.frame, outer)
+    return list(current.values())
 
 
 def agreement(lines: list[Line], run: Run) -> list[tuple[Line, bool]]:

@@ -3,23 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from enum import IntEnum
 
 from ..findings import Finding, Fit
 from ..record.faults import Fault, Freed
 from ..record.graph import Backward, Node, Write
 from ..record.history import between
 from ..record.sharing import Shared
+from ..record.study import Study
+from ..record.values import Run
 from . import node_names
-from .clues import REFUSALS, Clues, agreement
+from .clues import REFUSALS, Clues, Route, agreement, route_of
 
 RULED_OUT = -100
 SAME_STATEMENT = 6
 SAME_BACKWARD = SAME_OP = 3
 CONVINCING = 5
+# For a fault that the frames bear out, which no likeness to the message outweighs.
+MATCH = 1000
 
 # Points, and the words for what agrees.
 Sign = tuple[int, str]
 FREED = 2, "the graph that an earlier backward freed"
+
+
+class Support(IntEnum):
+    """How far the frames bear a fault out."""
+
+    NONE = 0
+    # The fault lies in code that they name, but this run did not come there by their route.
+    PARTIAL = 1
+    FULL = 2
+
+
+def is_match(fit: Fit | None) -> bool:
+    return fit is not None and fit.score >= MATCH
+
+
+def confirms(study: Study, fault: Fault | Freed) -> bool:
+    """Whether a traceback shows that the program, as its user runs it, fails for this fault."""
+    project = study.record.project
+    fit = fit_of(Clues(project, project.symptom), fault) if project.symptom else None
+    return bool(fit and fit.is_convincing)
 
 
 def fit_of(clues: Clues, fault: Fault | Freed) -> Fit | None:
@@ -28,17 +53,33 @@ def fit_of(clues: Clues, fault: Fault | Freed) -> Fit | None:
         return None
     by_frames = [*_backward(clues, fault.backward), *_forward(clues, fault.node)]
     if isinstance(fault, Freed):
-        return _fit(clues, by_frames, [FREED], is_certain=True)
+        support = _support(clues, fault.backward, fault.node, fault.earlier.run)
+        return _fit(clues, support, by_frames, [FREED], is_certain=True)
+    support = _support(clues, fault.backward, fault.node, fault.write.run)
     if is_freed:
         # A graph that outlives a step is often freed as well, and then that is what torch meets first.
-        return _fit(clues, by_frames, [], fault.certain) if fault.hits_weights else None
+        return _fit(clues, support, by_frames, [], fault.certain) if fault.hits_weights else None
     is_named = sum(points for points, _ in _forward(clues, fault.node)) >= SAME_STATEMENT
     is_assumed = fault.node.unseen and not fault.hits_weights and not is_named
     if fault.raises is False or (is_assumed and clues.is_detailed and not _may_be_saved(clues, fault)):
         return None
     by_message = (_weights if fault.hits_weights else _tensor)(clues, fault) if clues.is_detailed else ()
-    fit = _fit(clues, by_frames, list(by_message), fault.certain)
+    fit = _fit(clues, support, by_frames, list(by_message), fault.certain)
     return fit._replace(is_convincing=False) if fit and is_assumed else fit
+
+
+def _support(clues: Clues, backward: Backward, node: Node | None, cause: Run | None) -> Support:
+    """The frames lead to the backward or to the save. `cause` is the write, or the earlier backward."""
+    routes = [route_of(clues.failing, backward.run)] if backward.real else []
+    routes += [route_of(clues.forward, node.run)] if node else []
+    is_named = not backward.real and cause is not None and clues.names_class_of(cause)
+    return max([Support.PARTIAL if is_named else Support.NONE, *(_support_of(r, cause) for r in routes)])
+
+
+def _support_of(route: Route, cause: Run | None) -> Support:
+    if route.line and not route.diverges:
+        return Support.FULL
+    return Support.PARTIAL if cause and cause.frame in route.calls else Support.NONE
 
 
 def _may_be_saved(clues: Clues, fault: Fault) -> bool:
@@ -50,38 +91,49 @@ def _may_be_saved(clues: Clues, fault: Fault) -> bool:
 def fit_of_shared(clues: Clues, shared: Shared) -> Fit | None:
     if clues.message.kind != "freed":
         return None
-    signs = ([*_backward(clues, shared.later), *_forward(clues, node)] for node in shared.nodes)
-    return max(filter(None, (_fit(clues, own, [FREED]) for own in signs)), default=None)
+    later, by_backward = shared.later, list(_backward(clues, shared.later))
+    fits = (
+        _fit(clues, _support(clues, later, node, None), [*by_backward, *_forward(clues, node)], [FREED])
+        for node in shared.nodes
+    )
+    return max(filter(None, fits), default=None)
 
 
 def fit_of_broadcast(clues: Clues, backward: Backward) -> Fit | None:
     """DistributedDataParallel has overwritten the buffers that this backward needs."""
+    if not clues.message.may_be_buffer:
+        return None
     buffer = (2, "that the tensor may be a batch norm's statistics")
-    return _fit(clues, list(_backward(clues, backward)), [buffer]) if clues.message.may_be_buffer else None
+    return _fit(clues, _support(clues, backward, None, None), list(_backward(clues, backward)), [buffer])
 
 
-def _fit(clues: Clues, by_frames: list[Sign], by_message: list[Sign], is_certain: bool = False) -> Fit | None:
+def _fit(
+    clues: Clues, support: Support, by_frames: list[Sign], by_message: list[Sign], is_certain: bool = False
+) -> Fit | None:
     score = sum(points for points, _ in (*by_frames, *by_message))
     if score < (1 if clues.is_detailed else 0):
         return None
-    told = tuple(words for points, words in (*by_frames, *by_message) if points > 0 and words)
-    is_located = sum(points for points, _ in by_frames) >= SAME_BACKWARD
-    return Fit(score + is_certain, told, is_located and score + is_certain >= CONVINCING)
+    signs = [*by_frames, *by_message] if support else by_message
+    told = tuple(words for points, words in signs if points > 0 and words)
+    is_convincing = support is Support.FULL and score + is_certain >= CONVINCING
+    return Fit(MATCH * bool(support) + score + is_certain, told, is_convincing)
 
 
-def fit_of_refused(clues: Clues, write: Write) -> Fit | None:
-    """Torch raises at the write itself, so the last frame is that statement."""
+def fit_of_refused(clues: Clues, write: Write, backwards: list[Backward]) -> Fit | None:
+    """Torch raises at the write itself, so the last frame is that statement. Old releases raise later."""
     message = clues.message
     kind = ("the kind of tensor",) * bool(write.refusal and write.refusal.kind == REFUSALS.get(message.kind))
     if write.run.node is clues.refused_statement:
         signs = (f"the statement at {clues.name(clues.failing[-1])}", *kind)
-        return Fit(SAME_STATEMENT + len(kind), signs, True)
-    if not kind or not clues.failing or message.is_late:
-        return Fit(1, kind) if kind else None
-    votes = agreement(clues.failing, write.run)
-    if votes[:1] != [(clues.failing[-1], True)]:
+        return Fit(MATCH + SAME_STATEMENT + len(kind), signs, True)
+    if not kind:
         return None
-    return Fit(SAME_BACKWARD + 1, (f"the call at {clues.name(clues.failing[-1])}", *kind), True)
+    if message.is_late or not clues.failing:
+        later = (backward for backward in backwards if backward.time > write.time)
+        return Fit(MATCH * any(_support(clues, backward, None, write.run) for backward in later) + 1, kind)
+    if route_of(clues.failing, write.run).line is not clues.failing[-1]:
+        return None
+    return Fit(MATCH + SAME_BACKWARD + 1, (f"the call at {clues.name(clues.failing[-1])}", *kind), True)
 
 
 def fit_of_use(clues: Clues, finding: Finding) -> Fit | None:
@@ -91,19 +143,19 @@ def fit_of_use(clues: Clues, finding: Finding) -> Fit | None:
         return None
     for source, statement, _ in clues.failing[-1:]:
         if source.path == used.path and statement.lineno <= used.line <= (statement.end_lineno or 0):
-            return Fit(SAME_STATEMENT + 1, (f"the statement at {clues.name(clues.failing[-1])}",), True)
+            return Fit(
+                MATCH + SAME_STATEMENT + 1, (f"the statement at {clues.name(clues.failing[-1])}",), True
+            )
     return Fit(1, ("the kind of tensor",))
 
 
 def _backward(clues: Clues, backward: Backward) -> Iterator[Sign]:
-    is_failing = clues.is_failing(backward)
-    if is_failing is False:
+    if clues.is_failing(backward) is False:
         yield RULED_OUT, ""
-    elif is_failing:
-        (line, _), *callers = agreement(clues.failing, backward.run)
-        yield SAME_BACKWARD, f"the backward at {clues.name(line)}"
+    elif backward.real and (route := route_of(clues.failing, backward.run)).line:
+        yield SAME_BACKWARD, f"the backward at {clues.name(route.line)}"
         # A helper runs the backward of several losses.
-        yield from ((1 if agrees else -3, "") for _, agrees in callers[:1])
+        yield -1 if route.diverges else int(len(route.calls) > 1), ""
 
 
 def _forward(clues: Clues, node: Node) -> Iterator[Sign]:

@@ -5,33 +5,51 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ..entries import has_backward
 from ..findings import Candidate, Finding, Fit, Place
 from ..record import wording
 from ..record.faults import Fault, Freed, is_forbidden, update_of
 from ..record.study import Study
+from ..scripts import imports_text
 from ..symptom import Symptom
 from .candidates import candidates_in
 from .clues import Clues
-from .fitting import fit_of, fit_of_broadcast, fit_of_refused, fit_of_shared, fit_of_use
+from .fitting import MATCH, fit_of, fit_of_broadcast, fit_of_refused, fit_of_shared, fit_of_use, is_match
 
 
 def weigh(
     study: Study, findings: list[Finding], symptom: Symptom, is_steered: bool
 ) -> tuple[list[Finding], tuple[Candidate, ...]]:
-    """A steered run rests on stand-ins, so of its findings only those count that the traceback bears out."""
+    """A steered run rests on stand-ins, so of its findings only those count that fit the traceback."""
     clues = Clues(study.record.project, symptom)
     fits: dict[tuple[Place | None, Place | None], Fit] = {}
     for key, fit in _fits(study, clues) if findings else ():
         fits[key] = max(fit, fits.get(key, fit))
-    weighed = [
-        replace(finding, fit=fits.get(_key(finding)) or fit_of_use(clues, finding)) for finding in findings
-    ]
+    weighed = []
+    for finding in findings:
+        best = max(filter(None, (fits.get(_key(finding)), fit_of_use(clues, finding))), default=None)
+        if best and symptom.is_bare and _has_no_rival(study, finding):
+            best = best._replace(score=best.score + MATCH)
+        weighed.append(replace(finding, fit=best))
     return [finding for finding in weighed if _stands(finding, is_steered)], candidates_in(study, clues)
 
 
+def _has_no_rival(study: Study, finding: Finding) -> bool:
+    """A message without frames cannot choose between programs, so each that trains must hold the fault."""
+    project = study.record.project
+    own = project.text(finding.place.path)
+    return all(
+        study.passes.real and imports_text(project, path, lambda other: other == own)
+        for path, text in project.texts.items()
+        if path not in study.record.files and has_backward(text)
+    )
+
+
 def _stands(finding: Finding, is_steered: bool) -> bool:
+    if finding.needs_traceback:
+        return is_match(finding.fit)
     is_tidying = finding.rule == "needless-retain-graph"  # It goes with the repair of one that fits.
-    return bool(finding.fit) or is_tidying or not (is_steered or finding.needs_traceback)
+    return bool(finding.fit) or is_tidying or not is_steered
 
 
 def _key(finding: Finding) -> tuple[Place | None, Place | None]:
@@ -44,7 +62,7 @@ def _key(finding: Finding) -> tuple[Place | None, Place | None]:
 
 def _fits(study: Study, clues: Clues) -> Iterator[tuple[tuple[Place | None, Place | None], Fit]]:
     for write in filter(is_forbidden, study.record.writes):
-        if fit := fit_of_refused(clues, write):
+        if fit := fit_of_refused(clues, write, study.passes.real):
             yield (wording.write_place(write), None), fit
     for shared in study.shared:
         if fit := fit_of_shared(clues, shared):

@@ -1,6 +1,9 @@
 """The parser of logs, on the forms in which people have them."""
 
+import io
 import json
+import runpy
+import textwrap
 
 import pytest
 from hypothesis import given, settings
@@ -8,6 +11,8 @@ from hypothesis import strategies as st
 from inplacefix.analysis.symptom import Message
 from inplacefix.workspace.tracebacks.logs import error_in
 from inplacefix.workspace.tracebacks.reading import text_of
+from rich.console import Console
+from rich.traceback import Traceback
 
 HEAD = "one of the variables needed for gradient computation has been modified by an inplace operation"
 RELU = (
@@ -229,3 +234,42 @@ def test_a_message_may_be_wrapped_anywhere(gaps):
 def test_any_text_round_a_message_leaves_it_found(pieces):
     text = " ".join(pieces)
     assert error_in(f"{text}\n{HEAD}\n{text}").message.kind == "modified"
+
+
+DEEP = "/home/me/experiments/continuous-control/rollback-study/second-attempt/small-learning-rate/seed-0/"
+
+
+def wrapped(log, width):
+    return "\n".join(line[at : at + width] for line in log.splitlines() for at in range(0, len(line), width))
+
+
+@pytest.mark.parametrize("copy", [str, str.rstrip], ids=["as shown", "without last spaces"])
+@pytest.mark.parametrize("prefix", ["", "[rank0]: "])
+def test_a_log_that_a_terminal_wrapped_is_read_at_any_width(prefix, copy):
+    log = textwrap.indent((FORWARD + PLAIN).replace("/home/me/net/", DEEP), prefix)
+    whole = error_in(log)
+    for width in range(20, 300):
+        error = error_in("\n".join(map(copy, wrapped(log, width).split("\n"))))
+        assert error.message == whole.message, width
+        for read, printed in zip(error.failing + error.forward, whole.failing + whole.forward, strict=True):
+            assert read[:3] == printed[:3], width
+            assert printed.code.split()[-1] in read.code, width
+
+
+def test_text_round_a_wrapped_log_may_be_wider():
+    log = PLAIN.replace("/home/me/net/", DEEP)
+    error = error_in(f"{'I get this whenever I train. ' * 9}\n\n{wrapped(log, 80)}\n\nAny idea?")
+    assert error == error_in(log)
+
+
+def test_a_path_that_rich_folded_is_read_at_any_width(tmp_path):
+    script = tmp_path / DEEP.strip("/") / "train.py"
+    script.parent.mkdir(parents=True)
+    script.write_text(f"def main():\n    raise RuntimeError(TEXT)\n\n\nTEXT = {RELU!r}\n\n\nmain()\n")
+    with pytest.raises(RuntimeError) as raised:
+        runpy.run_path(str(script))
+    for width in range(50, 101):
+        console = Console(file=io.StringIO(), width=width)
+        console.print(Traceback.from_exception(raised.type, raised.value, raised.tb, extra_lines=0))
+        frames = error_in(console.file.getvalue()).failing[-2:]
+        assert [frame[:3] for frame in frames] == [(str(script), 8, "<module>"), (str(script), 2, "main")]

@@ -12,6 +12,7 @@ from ...analysis.project import Project
 from ...analysis.symptom import Symptom
 from ...analysis.symptoms.by_text import candidates_by_text
 from ...analysis.symptoms.clues import Clues
+from ...analysis.symptoms.fitting import is_match
 from ..loading import Workspace
 from ..paths import display_path, is_package
 from ..reports import Answer, Report
@@ -19,6 +20,8 @@ from ..sources import SourceFile, is_notebook
 from .meanings import meaning_of
 
 MOST_CANDIDATES = 6
+# More points than any line gets at which no fault was found.
+FITS_THE_MESSAGE = 100
 
 
 def answer(
@@ -37,21 +40,32 @@ def answer(
     symptom = project.symptom
     assert symptom
     best = max((finding.fit.score for finding in first if finding.fit), default=None)
-    matched = [finding for finding in first if finding.fit and finding.fit.score == best]
+    fitting = [finding for finding in first if finding.fit and finding.fit.score == best]
+    matched = [finding for finding in fitting if is_match(finding.fit)]
     faults = {fault for finding in matched for fault in finding.faults}
     # A repair may take a frame's statement away, and then other findings fit better than they did.
     standing = [f for f in left if f.fit and (f in matched or (first is not left and f.faults & faults))]
     # Of twins that fit alike, the one that the frames' own files name is likelier to have run.
     callers = "".join(project.text(path) or "" for path in {mark.path for mark in symptom.failing})
     standing.sort(key=lambda finding: -callers.count(os.path.basename(finding.place.path).partition(".")[0]))
-    others = [finding for finding in left if finding not in standing]
+    # Where nothing matches, those that fit the message are the best lead.
+    leads = [] if matched else [f for f in left if f.fit and f.fit.score == best]
+    others = [finding for finding in left if finding not in standing and finding not in leads]
     report.findings = [
-        *(workspace.describe(_as_match(finding), edited)._replace(matches=True) for finding in standing),
-        *(workspace.describe(finding, edited) for finding in others),
+        *(workspace.describe(_as_match(f, symptom), edited)._replace(matches=True) for f in standing),
+        *(workspace.describe(finding, edited) for finding in (*leads, *others)),
     ]
     places = {workspace.locate(finding.place) for finding in matched}
     report.repaired = [one._replace(matches=one.location in places) for one in report.repaired]
-    lines = [] if matched else _best([*candidates, *candidates_by_text(Clues(project, symptom))], others)
+    if not matched:
+        unproven = {workspace.locate(finding.place) for finding in fitting}
+        report.repaired = [
+            one._replace(summary=f"{one.summary} {_lead(symptom)}") if one.location in unproven else one
+            for one in report.repaired
+        ]
+        by_message = (Candidate(FITS_THE_MESSAGE, finding.place, _lead(symptom)) for finding in leads)
+        candidates = [*by_message, *candidates, *candidates_by_text(Clues(project, symptom))]
+    lines = [] if matched else _best(list(candidates), others)
     meaning = meaning_of(symptom.message)
     report.traceback = Answer(
         symptom.message.kind,
@@ -62,15 +76,23 @@ def answer(
         tuple((workspace.locate(one.place, edited.get(one.place.path)), one.reason) for one in lines),
         _trace_command(symptom, project),
     )
-    return [*standing, *others]
+    return [*standing, *leads, *others]
 
 
-def _as_match(finding: Finding) -> Finding:
+def _lead(symptom: Symptom) -> str:
+    lacking = (
+        "the log has no frames to show that it ran" if symptom.is_bare else "the frames do not lead to it"
+    )
+    return f"This fault fits the message, but {lacking}."
+
+
+def _as_match(finding: Finding, symptom: Symptom) -> Finding:
     assert finding.fit
     *most, last = finding.fit.signs or ["the kind of error, which is all that it tells"]
     signs = f"{', '.join(most)} and {last}" if most else last
     severity = "error" if finding.fit.is_convincing else finding.severity
-    return replace(finding, severity=severity, story=f"{finding.story} It matches the traceback in {signs}.")
+    matched = "the message, which came without frames," if symptom.is_bare else "the traceback"
+    return replace(finding, severity=severity, story=f"{finding.story} It matches {matched} in {signs}.")
 
 
 def _best(candidates: list[Candidate], findings: list[Finding]) -> list[Candidate]:

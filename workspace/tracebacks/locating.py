@@ -10,13 +10,13 @@ import ast
 import operator
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ...analysis.project import Project
-from ...analysis.source import Source, inner_statements
+from ...analysis.source import Definition, Source, inner_statements, walk
 from ...analysis.symptom import Mark, Symptom
 from ..paths import is_below
 from ..sources import SourceFile
@@ -27,31 +27,59 @@ _INSTALLED = re.compile(r"(?:^|(?<=/))(?:site-packages|dist-packages|lib/python[
 _TORCH = re.compile(r"(?:^|/)torch/")
 # Frames that only pass a call on, or that print the stack.
 _PASSES_ON = re.compile(r"torch/(nn/(modules/module|parallel/)|autograd/|utils/_contextlib|amp/|_tensor|fx/)")
+_WORD = re.compile(r"(?<![^\s|>\]:])\S")
 _LEAST_LIKENESS = 0.8
 # A shorter line, such as `return x`, says nothing about which file it is from.
 _TELLING_LENGTH = 12
 
 Reader = Callable[[str], SourceFile | None]
+Option = TypeVar("Option")
 
 
 class _Spot(NamedTuple):
-    """Compared by how well it fits the frame."""
-
     likeness: float
-    shared_folders: int
     same_function: bool
-    nearness: int
+    # How many lines it lies below the one that the frame gives.
+    shift: int
     path: str
     line: int
 
+    @property
+    def rank(self) -> tuple[float, bool, int]:
+        return self.likeness, self.same_function, -abs(self.shift)
+
 
 def symptom_of(error: LoggedError, read: Reader, project: Project) -> Symptom:
-    locator = _Locator(read, project)
-    (failing, ends_in_project), (forward, is_whole) = (
-        locator.marks(error.failing),
-        locator.marks(error.forward),
-    )
-    return Symptom(error.message, failing, forward, ends_in_project, is_whole)
+    frames = (*error.failing, *error.forward)
+    spots = _Locator(read, project).locate(frames)
+    failing, ends_in_project = _marks(project, error.failing, spots)
+    forward, is_whole = _marks(project, error.forward, spots)
+    is_bare = not spots and all(_is_installed(frame.path) for frame in frames)
+    return Symptom(error.message, failing, forward, ends_in_project, is_whole, is_bare)
+
+
+def _marks(
+    project: Project, frames: Sequence[Frame], spots: dict[Frame, _Spot]
+) -> tuple[tuple[Mark, ...], bool]:
+    """Also tells whether all frames below the last of them are torch's own."""
+    marks: list[Mark] = []
+    between: list[Frame] = []
+    for frame in frames:
+        spot = spots.get(frame)
+        source = project.source(spot.path) if spot else None
+        if spot and source and (statement := _statement_at(source, spot.line)):
+            mark = Mark.of(source, statement, all(_PASSES_ON.search(_slashed(f.path)) for f in between))
+            # A comprehension or a lambda has a frame of its own within the statement.
+            if not marks or marks[-1][:4] != mark[:4]:
+                marks.append(mark)
+            between = []
+        else:
+            between.append(frame)
+    return tuple(marks), all(_TORCH.search(_slashed(frame.path)) for frame in between)
+
+
+def _is_installed(path: str) -> bool:
+    return bool(_INSTALLED.search(_slashed(path)) or _TORCH.search(_slashed(path))) or "<frozen " in path
 
 
 def _slashed(path: str) -> str:
@@ -74,40 +102,52 @@ def _squeezed(code: str) -> str:
 class _Locator:
     def __init__(self, read: Reader, project: Project) -> None:
         self._read, self._project = read, project
-        self._known: dict[Frame, _Spot | None] = {}
 
-    def marks(self, frames: tuple[Frame, ...]) -> tuple[tuple[Mark, ...], bool]:
-        """Also tells whether all frames below the last of them are torch's own."""
-        marks: list[Mark] = []
-        between: list[Frame] = []
-        for frame in frames:
-            if frame not in self._known:
-                self._known[frame] = max(self._spots(frame), default=None)
-            spot = self._known[frame]
-            source = self._project.source(spot.path) if spot else None
-            if spot and source and (statement := _statement_at(source, spot.line)):
-                mark = Mark.of(source, statement, all(_PASSES_ON.search(_slashed(f.path)) for f in between))
-                # A comprehension or a lambda has a frame of its own within the statement.
-                if not marks or marks[-1][:4] != mark[:4]:
-                    marks.append(mark)
-                between = []
-            else:
-                between.append(frame)
-        return tuple(marks), all(_TORCH.search(_slashed(frame.path)) for frame in between)
+    def locate(self, frames: Sequence[Frame]) -> dict[Frame, _Spot]:
+        """The frames of one logged file all lie in one file of the project."""
+        by_path: dict[str, list[Frame]] = {}
+        for frame in dict.fromkeys(frames):
+            by_path.setdefault(frame.path, []).append(frame)
+        choices = [self._best_files(path, own) for path, own in by_path.items()]
+        certain = [_path_of(files[0]) for files in choices if len(files) == 1]
 
-    def _spots(self, frame: Frame) -> Iterator[_Spot]:
-        is_cell = bool(_CELL.search(frame.path))
-        installed = _INSTALLED.split(_slashed(frame.path))
+        def closeness(spots: dict[Frame, _Spot]) -> int:
+            return sum(len(_parts(os.path.commonpath([_path_of(spots), other]))) for other in certain)
+
+        found: dict[Frame, _Spot] = {}
+        for files in choices:
+            # Of copies of one file, that beside the other frames' files has run. Otherwise nothing tells.
+            if len(nearest := _best(files, closeness)) == 1:
+                found |= nearest[0]
+        return found
+
+    def _best_files(self, logged: str, frames: list[Frame]) -> list[dict[Frame, _Spot]]:
+        """The spots in each of the files that fit these frames best."""
+        if _CELL.search(logged):
+            notebooks = [path for path in self._project.texts if path.endswith(".ipynb")]
+            if files := self._by_code(notebooks, frames):
+                return _best(files, _rank)
+            return self._by_code(list(self._project.texts), frames)  # The notebook may have been exported.
         # Of an installed file, only one with the whole path within its package can be the project's.
-        least = len(_parts(installed[-1])) if len(installed) > 1 or _TORCH.search(frame.path) else 1
-        named = {} if is_cell else {p: n for p, n in self._namesakes(frame.path).items() if n >= least}
-        found = [spot for path, shared in named.items() for spot in self._spots_in(path, frame, shared)]
-        yield from found
-        if least == 1 and len(installed) == 1 and not found and len(_squeezed(frame.code)) >= _TELLING_LENGTH:
-            # A cell has no file name, and a script may have been renamed or copied.
-            for path in self._project.texts:
-                spots = self._spots_in(path, frame, int(is_cell and path.endswith(".ipynb")), exact=True)
-                yield from (spot for spot in spots if spot.same_function)
+        least = len(_parts(_INSTALLED.split(_slashed(logged))[-1])) if _is_installed(logged) else 1
+        shared = {path: count for path, count in self._namesakes(logged).items() if count >= least}
+        if shared or _is_installed(logged):
+            named = (self._in_file(path, frames) for path in _best(list(shared), shared.__getitem__))
+            return _best([spots for spots in named if spots], _rank)
+        renamed = self._by_code(list(self._project.texts), frames)
+        return _best([spots for spots in renamed if _is_same_file(spots, frames)], _rank)
+
+    def _by_code(self, paths: list[str], frames: list[Frame]) -> list[dict[Frame, _Spot]]:
+        if not any(len(_squeezed(frame.code)) >= _TELLING_LENGTH for frame in frames):
+            return []
+        return [spots for path in paths if (spots := self._in_file(path, frames, exact=True))]
+
+    def _in_file(self, path: str, frames: list[Frame], exact: bool = False) -> dict[Frame, _Spot]:
+        best = {
+            frame: max(self._spots_in(path, frame, exact), key=lambda spot: spot.rank, default=None)
+            for frame in frames
+        }
+        return {frame: spot for frame, spot in best.items() if spot and (spot.same_function or not exact)}
 
     def _namesakes(self, logged: str) -> dict[str, int]:
         """The files of that name, each with the number of parts that the two paths end in."""
@@ -119,10 +159,10 @@ class _Locator:
         paths += [path for path in inside if path not in paths and self._project.text(path) is not None]
         return {path: _shared_ending(parts, _parts(path)) for path in paths}
 
-    def _spots_in(self, path: str, frame: Frame, shared: int, exact: bool = False) -> Iterator[_Spot]:
-        code, text = _squeezed(frame.code), self._project.text(path) or ""
-        lines = [_squeezed(line) for line in text.split("\n")]
-        likeness = {n: 1.0 for n, line in enumerate(lines, 1) if code and _is_same_line(line, code)}
+    def _spots_in(self, path: str, frame: Frame, exact: bool) -> Iterator[_Spot]:
+        lines = [_squeezed(line) for line in (self._project.text(path) or "").split("\n")]
+        readings = _readings(frame.code)
+        likeness = {n: 1.0 for n, line in enumerate(lines, 1) if _is_same_line(line, readings)}
         if (exact and not likeness) or not (source := self._project.source(path)):
             return
         if not exact and not any(_function_at(source, n) == frame.function for n in likeness):
@@ -132,36 +172,68 @@ class _Locator:
             same_function = frame.function in (_function_at(source, number), "") or (
                 frame.function[0] == "<" and frame.function != "<module>"
             )
-            distance = abs((file.locate(number)[1] if file else number) - (frame.line or 0))
-            if same_function or len(code) >= _TELLING_LENGTH:
-                yield _Spot(
-                    value if same_function else value / 2, shared, same_function, -distance, path, number
-                )
+            shift = (file.locate(number)[1] if file else number) - (frame.line or 0)
+            if same_function or (len(likeness) == 1 and _was_renamed(source, frame)):
+                yield _Spot(value if same_function else value / 2, same_function, shift, path, number)
 
     def _likely_lines(self, source: Source, lines: list[str], frame: Frame) -> dict[int, float]:
-        """Similar lines of that function, or without any code the line as numbered."""
+        """The one similar line of that function, or without any code the line as numbered."""
         code = _squeezed(frame.code)
         if not code:
             in_range = frame.line and frame.line <= len(lines)
             return {frame.line: _LEAST_LIKENESS} if frame.line and in_range else {}
         matchers = ((n, SequenceMatcher(None, line, code)) for n, line in enumerate(lines, 1))
         near = ((n, m) for n, m in matchers if min(m.real_quick_ratio(), m.quick_ratio()) >= _LEAST_LIKENESS)
-        return {
+        similar = {
             n: ratio
             for n, matcher in near
             if (ratio := matcher.ratio()) >= _LEAST_LIKENESS and _function_at(source, n) == frame.function
         }
+        return {n: ratio for n, ratio in similar.items() if len(similar) == 1 or n == frame.line}
 
 
-def _is_same_line(line: str, logged: str) -> bool:
-    """The log may have a prefix or carets round the code, and a box may have cut its end off."""
+def _best(options: list[Option], key: Callable[[Option], Any]) -> list[Option]:
+    """All that share the highest key."""
+    highest = max(map(key, options), default=None)
+    return [option for option in options if key(option) == highest]
+
+
+def _rank(spots: dict[Frame, _Spot]) -> tuple[float, ...]:
+    return tuple(map(sum, zip(*(spot.rank for spot in spots.values()), strict=True)))
+
+
+def _path_of(spots: dict[Frame, _Spot]) -> str:
+    return next(iter(spots.values())).path
+
+
+def _is_same_file(spots: dict[Frame, _Spot], frames: list[Frame]) -> bool:
+    """Any script has a `loss.backward()`. Under another name, the lines must also stand as they stood."""
+    shifts = {spot.shift for spot in spots.values()}
+    is_whole = all(frame in spots for frame in frames if frame.code)
+    return is_whole and (shifts == {0} or (len(shifts) == 1 and len(spots) > 1))
+
+
+def _was_renamed(source: Source, frame: Frame) -> bool:
+    """If the frame's function is still there, the same code in another function is another statement."""
+    names = {"<module>", *(node.name for node in walk(source.tree) if isinstance(node, Definition))}
+    return len(_squeezed(frame.code)) >= _TELLING_LENGTH and frame.function not in names
+
+
+def _readings(code: str) -> tuple[str, ...]:
+    """The log may have a prefix before the code, so that may begin at any word."""
+    return tuple(_squeezed(code[word.start() :]) for word in _WORD.finditer(code))
+
+
+def _is_same_line(line: str, readings: tuple[str, ...]) -> bool:
+    """Carets or the next line of the log may follow the code, and a box may have cut its end off."""
     if not line or line[0] == "#":
         return False
     if len(line) < _TELLING_LENGTH:
-        return logged.rstrip("^~").endswith(line) and not re.search(
-            r"[\w.)]$", logged.rstrip("^~")[: -len(line)]
-        )
-    return line in logged or (len(logged) > 2 * _TELLING_LENGTH and line.startswith(logged.rstrip("…")))
+        return any(logged.rstrip("^~") == line for logged in readings)
+    return any(
+        logged.startswith(line) or (len(logged) > 2 * _TELLING_LENGTH and line.startswith(logged.rstrip("…")))
+        for logged in readings
+    )
 
 
 def _statement_at(source: Source, line: int) -> ast.stmt | None:

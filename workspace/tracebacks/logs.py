@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ...analysis.symptom import Message
 from .messages import messages_in
+from .wrapping import unboxed, unwrapped
 
 # How far from the message its frames may stand, in characters.
 REACH = 300_000
@@ -34,8 +35,8 @@ _LAYOUTS = [
     re.compile(pattern, re.MULTILINE)
     for pattern in (
         # Python
-        rf"File [\"“](?P<path>[^\"”\n]{{1,500}})[\"”],\s{{1,9}}"
-        rf"line (?P<line>\d{{1,9}})(?:, in\s{{1,9}}{_NAME})?",
+        rf"File\s{{1,9}}[\"“](?P<path>[^\"”\n]{{1,500}})[\"”],\s{{1,9}}"
+        rf"line\s{{1,9}}(?P<line>\d{{1,9}})(?:,\s{{1,9}}in\s{{1,9}}{_NAME})?",
         # IPython 8 and later
         rf"File {_PATH}:(?P<line>\d{{1,9}})(?:, in {_NAME})?",
         rf"(?P<path>(?:Cell|Input) In ?\[\d{{0,9}}\])(?:, line (?P<line>\d{{1,9}}))?(?:, in {_NAME})?",
@@ -71,7 +72,7 @@ class LoggedError(NamedTuple):
 
 def error_in(log: str) -> LoggedError | None:
     """The last error that has frames. Where a wrapper or another rank repeats it, its first telling."""
-    text = _plain(log)
+    text = unwrapped(unboxed(_plain(log)), _legibility)
     found = list(messages_in(text))
     starts = [0, *(position for position, _ in found)]
     errors = [_with_frames(text, start, *one) for start, one in zip(starts, found, strict=False)]
@@ -82,6 +83,17 @@ def error_in(log: str) -> LoggedError | None:
     first = next((error for error in same if error.failing), last)
     traced = next((error for error in same if error.forward), first)
     return LoggedError(traced.message, first.failing, traced.forward)
+
+
+def _legibility(text: str) -> tuple[int, ...]:
+    """How much can be read of it. A break in the wrong place loses a part, or cuts a name short."""
+    messages, frames = [message for _, message in messages_in(text)], frames_in(text)
+    return (
+        sum(part not in ("", None) for message in messages for part in message),
+        sum(bool(frame.line) + bool(frame.function) for frame in frames),
+        sum(len(frame.function) for frame in frames) + sum(len(str(message)) for message in messages),
+        len(_FORWARD_HEADER.findall(text)),
+    )
 
 
 def _is_same(one: Message, other: Message) -> bool:

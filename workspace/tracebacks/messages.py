@@ -60,7 +60,7 @@ def _read(kind: str, before: str, phrase: str, after: str) -> Message | None:
 def _modified(after: str) -> Message:
     message = Message("modified")
     if tensor := _TENSOR.match(after):
-        shape = tuple(int(size) for size in re.findall(r"\d+", tensor["shape"]))
+        shape = tuple(int(size) for size in re.findall(r"\d+", tensor["shape"].replace(" ", "")))
         op = _OP.match(after, tensor.end())
         message = message._replace(tensor_type=tensor["type"], shape=shape, op=op["op"] if op else "")
         if versions := _VERSIONS.search(after, tensor.end(), (op or tensor).end() + 100):
