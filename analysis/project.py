@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .memory import Memory, Question, Remembered
 from .migration import Migration
 from .modules import ModuleFinder
+from .pin_files import pin_files_in
 from .source import Source
 from .symptom import Symptom
 
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 
 PARSE_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
 EVERY_FILE: Question = ("every file",)
-REQUIREMENTS = re.compile(r"requirements[\w.-]*\.txt|pyproject\.toml|environment[\w.-]*\.ya?ml")
 HOOKED_LAYER = re.compile(r"\.(\w+)\.register_forward_hook\(")
 
 Value = TypeVar("Value")
@@ -178,7 +178,7 @@ class Project:
 
     def remembered(self, key: Hashable, annotation: Any, compute: Callable[[], Value]) -> Value:
         """What `compute` gives, which may depend only on `key` and on what it asks of this project."""
-        name = repr((key, self.migration.torch, self.migration.had_gym) if self.migration else key)
+        name = repr((key, self.migration._replace(bystanders=())) if self.migration else key)
         known = self.memory.find(name, annotation, self._answer)
         if known is None:
             with self.watching() as questions:
@@ -236,9 +236,7 @@ class Project:
             case ("hooked layers",):
                 return " ".join(sorted(hooked_in(self._given.values())))
             case "requirements", folder:
-                with suppress(OSError):
-                    return " ".join(sorted(filter(REQUIREMENTS.fullmatch, os.listdir(folder))))
-                return None
+                return " ".join(pin_files_in(folder))
             case "line", path, line if line.isdecimal():
                 return self._name_line(path, int(line))
         return digest(repr([(path, self._digest(path)) for path in sorted(self._given)]))
