@@ -27,6 +27,8 @@ from .training_terms import OLD_SIDE
 from .verdicts import Verdict
 
 ROUNDING, BFLOAT16_ROUNDING = 1e-4, 3e-2
+# Rates of plain descent, which can stand in for a program's own steps.
+UNDONE, SMALL = 0.0, 0.05
 
 
 @dataclass
@@ -57,11 +59,12 @@ class Recording:
     """One run and its steps. Optimizers go by order of creation.
 
     `lenient` clones what is saved and keeps every graph, so that a faulty program runs to its end.
+    With a `rate`, each step is replaced by one of plain descent.
     """
 
-    def __init__(self, program, files, *, undo_steps=False, lenient=False):
+    def __init__(self, program, files, *, rate=None, lenient=False):
         self.steps, self.optimizers = defaultdict(list), []
-        self._undo_steps, self._lenient = undo_steps, lenient
+        self._rate, self._lenient = rate, lenient
         self._last_step, self._oldest_node, self._weights = {}, {}, []
         beside = {name: text for name, text in files.items() if name != "main.py"}
         with mock.patch.dict(os.environ, program.environment):
@@ -111,12 +114,14 @@ class Recording:
         stale = any(self._oldest_node.get(p, last) < last for p in parameters if p.grad is not None)
         gradients = [torch.zeros_like(p) if p.grad is None else p.grad.detach().clone() for p in parameters]
         self.steps[self.optimizers.index(optimizer)].append(Step(gradients, stale))
-        self._weights = [(p, p.detach().clone()) for p in parameters if self._undo_steps]
+        self._weights = []
+        if self._rate is not None:
+            self._weights = [(p, p.data - self._rate * g) for p, g in zip(parameters, gradients, strict=True)]
 
     def _after_step(self, optimizer, *hook_arguments):
         self._last_step[optimizer] = torch.autograd._get_sequence_nr()
-        for parameter, before in self._weights:
-            parameter.data.copy_(before)
+        for parameter, value in self._weights:
+            parameter.data.copy_(value)
 
     def counts(self):
         return {optimizer: len(steps) for optimizer, steps in self.steps.items() if steps}
@@ -148,12 +153,12 @@ class TrainingOracle:
         if self.kind in ("working", "invalid"):
             require_sound(self.original.run)
         else:
-            require_sound(self._reference(program.readings()[0], True).run)
+            require_sound(self._reference(program.readings()[0], UNDONE).run)
         if self.kind == "working" and not self.original.counts():
             raise InvalidProgram("nothing is trained")
 
-    def _run_reference(self, choices, undo_steps):
-        return Recording(self.program, self.program.intended(choices), undo_steps=undo_steps, lenient=True)
+    def _run_reference(self, choices, rate):
+        return Recording(self.program, self.program.intended(choices), rate=rate, lenient=True)
 
     def judge(self, files, reported=False):
         """`files` are all files of the program after the repair. `reported` says that findings are left."""
@@ -184,13 +189,11 @@ class TrainingOracle:
         got, wanted = actual.results, self.original.results
         return None if len(got) == len(wanted) and all(map(close, got, wanted)) else "the results differ"
 
-    def _from_every_reading(self, recording, counts, undo_steps, readings):
+    def _from_every_reading(self, recording, counts, rate, readings):
         """None if the run agrees with a reading of the program, or else how it departs from the first."""
         departures = []
         for choices in readings:
-            departures.append(
-                recording.departure(self._reference(choices, undo_steps), counts, self._tolerance)
-            )
+            departures.append(recording.departure(self._reference(choices, rate), counts, self._tolerance))
             if departures[-1] is None:
                 return None
         return departures[0]
@@ -199,7 +202,7 @@ class TrainingOracle:
         counts = self.original.counts()
         change = actual.departure(self.original, counts, self._tolerance)
         dropping = [choices for choices in self.program.readings() if choices & self.program.conventions]
-        if change and dropping and not self._from_every_reading(actual, counts, False, dropping):
+        if change and dropping and not self._from_every_reading(actual, counts, None, dropping):
             return None
         return change
 
@@ -214,12 +217,15 @@ class TrainingOracle:
 
     def _lost_term(self, actual, files):
         readings, counts = self.program.readings(), actual.counts()
-        if actual.run.error is None and counts != self._reference(readings[0], True).counts():
+        if actual.run.error is None and counts != self._reference(readings[0], UNDONE).counts():
             return "the optimizers take another number of steps"
-        undone = Recording(self.program, files, undo_steps=True)
-        if loss := self._from_every_reading(undone, counts, True, readings):
+        undone = Recording(self.program, files, rate=UNDONE)
+        if loss := self._from_every_reading(undone, counts, UNDONE, readings):
             return loss
-        # Undone steps hide an old probability that is computed again, which makes every ratio 1.
+        # Undone steps hide an old probability that is computed again, which makes every ratio 1. The program's
+        # own steps would not do, since Adam magnifies rounding.
         if OLD_SIDE in self.program.conventions:
-            return self._from_every_reading(actual, counts, False, readings)
+            return self._from_every_reading(
+                Recording(self.program, files, rate=SMALL), counts, SMALL, readings
+            )
         return None

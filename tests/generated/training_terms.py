@@ -10,7 +10,8 @@ from .programs import Line, chance, indented
 # The closed list of conventions, as far as they are generated. Any other choice keeps every term.
 STATE, OLD_SIDE, ADVANTAGE = "recurrent state", "old side of a ratio", "advantage"
 TD_TARGET, NEVER_RESET = "reward + discount * value", "never reset"
-CONVENTIONS = (STATE, OLD_SIDE, ADVANTAGE, TD_TARGET, NEVER_RESET)
+REPLAY = "replay buffer"
+CONVENTIONS = (STATE, OLD_SIDE, ADVANTAGE, TD_TARGET, NEVER_RESET, REPLAY)
 
 NETWORKS = ["net", "model", "encoder", "policy", "critic", "head", "f", "g", "solver", "branch", "tower"]
 MISLEADING_NETWORKS = ["target_net", "teacher", "old_policy", "frozen", "reference"]
@@ -268,6 +269,14 @@ def _gathering(rng, name, amount):
     return f"{name} = {rng.choice(['0', '0.0'])}", grow, "{}"
 
 
+def _forgotten(name, start, read):
+    """The reset that is missing. A mean may also keep its old items as numbers, which scales the new ones."""
+    lines = [Line("", start, f"{NEVER_RESET}: {name}")]
+    if "mean" in read:
+        lines.append(Line("", f"{name} = [item.detach() for item in {name}]", f"{NEVER_RESET}: items"))
+    return lines
+
+
 def several_sums(draft, faulty):
     rng, reads = draft.rng, []
     for index in range(rng.choice([1, 2, 2, 3])):
@@ -277,7 +286,7 @@ def several_sums(draft, faulty):
         start, grow, read = _gathering(rng, name, amount)
         if faulty and (index == 0 or chance(rng, 75)):
             (draft.setup if "@" in name else draft.above).append(start)
-            draft.top.append(Line("", start, f"{NEVER_RESET}: {name}"))
+            draft.top += _forgotten(name, start, read)
         else:
             draft.top.append(start)
         twice = ["for shift in range(2):", f"    {grow.replace('(x)', '(x + shift)')}"]
@@ -297,7 +306,7 @@ def sums_in_layers(draft, faulty):
     for layer in layers:
         reset = start.replace("self", layer, 1)
         forgotten = faulty and (layer == layers[-1] or chance(rng, 80))
-        draft.top.append(Line("", reset, f"{NEVER_RESET}: {layer}") if forgotten else reset)
+        draft.top += _forgotten(f"{layer}.{name}", reset, read) if forgotten else [reset]
     draft.forward.append(f"{result} = {stack}(x)" + (f" + {stack}(y)" if chance(rng, 30) else ""))
     listed = " + ".join(read.format(f"{layer}.{name}") for layer in layers)
     looped = f"sum({read.format(f'layer.{name}')} for layer in {stack})"
@@ -358,6 +367,22 @@ def td_target(draft, faulty):
     draft.constant(name, rng.choice(forms).format(reward, f"{source}({following})"), TD_TARGET, faulty)
     distance = rng.choice(["F.mse_loss({}, {})", "F.smooth_l1_loss({}, {})", "({} - {}).pow(2).mean()"])
     return distance.format(*rng.sample([f"{critic}(x)", name], 2))
+
+
+def replay_buffer(draft, faulty):
+    rng, actor, critic = draft.rng, draft.some_network(), draft.network("critic", "q_net")
+    memory, action = "@" + draft.name(["memory", "replay", "buffer"]), draft.value("action")
+    states, actions = draft.name(["states"]), draft.value("stored_actions")
+    draft.setup.append(f"{memory} = {rng.choice(['[]', 'collections.deque(maxlen=50)'])}")
+    store = f"{memory}.append((x, {action}, y))"
+    cut = store.replace(", y))", ".detach(), y))")
+    rewards = draft.name(["rewards"])
+    draft.forward += [
+        f"{action} = {actor}(x)",
+        Line(store, cut, REPLAY) if faulty else cut,
+        f"{states}, {actions}, {rewards} = map(torch.cat, zip(*{memory}))",
+    ]
+    return draft.distance(f"{critic}({states} + {actions})", rewards)
 
 
 def constructor_computes(draft, faulty):
@@ -435,6 +460,7 @@ TERMS = {
     recurrent_state: 2,
     importance_ratio: 4,
     td_target: 2,
+    replay_buffer: 1,
     constructor_computes: 1,
     parameter_from_constants: 1,
     write_in_the_forward: 1,
