@@ -38,6 +38,10 @@ class Rebind(Edit):
     """`y += x` becomes `y = y + x`. The span is the statement."""
 
 
+class RebindAndCast(Edit):
+    """`y += x` becomes `y = (y + x).to(y.dtype)`. The span is the statement."""
+
+
 @dataclass(eq=False, repr=False)
 class OutOfPlace(Edit):
     """`y.tanh_()` becomes `y.tanh()`. The span is the call, or the outermost call of a chain.
