@@ -222,10 +222,9 @@ class TrainingOracle:
         undone = Recording(self.program, files, rate=UNDONE)
         if loss := self._from_every_reading(undone, counts, UNDONE, readings):
             return loss
-        # Undone steps hide an old probability that is computed again, which makes every ratio 1. The program's
-        # own steps would not do, since Adam magnifies rounding.
+        # Undone steps hide an old probability that is computed again, which makes every ratio 1.
+        # The program's own steps would not do, since Adam magnifies rounding.
         if OLD_SIDE in self.program.conventions:
-            return self._from_every_reading(
-                Recording(self.program, files, rate=SMALL), counts, SMALL, readings
-            )
+            descending = Recording(self.program, files, rate=SMALL)
+            return self._from_every_reading(descending, counts, SMALL, readings)
         return None

@@ -24,7 +24,7 @@ class {name}(torch.optim.Optimizer):
             for p in group["params"]:
                 if p.grad is not None:
                     {target}.add_(torch.tanh(p.grad), alpha=-group["lr"])"""
-MODULES = ("argparse", "collections", "copy", "dataclasses", "json", "os", "torch")
+MODULES = ("argparse", "collections", "copy", "dataclasses", "json", "os", "random", "torch")
 IMPORTS = {
     **{f"{name}.": f"import {name}" for name in MODULES},
     "nn.": "import torch.nn as nn",

@@ -370,17 +370,19 @@ def td_target(draft, faulty):
 
 
 def replay_buffer(draft, faulty):
+    """It is sampled, so it cannot be taken for a list that should be reset."""
     rng, actor, critic = draft.rng, draft.some_network(), draft.network("critic", "q_net")
     memory, action = "@" + draft.name(["memory", "replay", "buffer"]), draft.value("action")
     states, actions = draft.name(["states"]), draft.value("stored_actions")
     draft.setup.append(f"{memory} = {rng.choice(['[]', 'collections.deque(maxlen=50)'])}")
     store = f"{memory}.append((x, {action}, y))"
     cut = store.replace(", y))", ".detach(), y))")
-    rewards = draft.name(["rewards"])
+    rewards, drawn = draft.name(["rewards"]), f"random.sample({memory}, min(2, len({memory})))"
+    draft.setup.append("random.seed(0)")
     draft.forward += [
         f"{action} = {actor}(x)",
         Line(store, cut, REPLAY) if faulty else cut,
-        f"{states}, {actions}, {rewards} = map(torch.cat, zip(*{memory}))",
+        f"{states}, {actions}, {rewards} = map(torch.cat, zip(*{drawn}))",
     ]
     return draft.distance(f"{critic}({states} + {actions})", rewards)
 
