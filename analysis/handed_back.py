@@ -10,8 +10,6 @@ from .engine.machine import Machine
 from .record.graph import Handle, Tensor
 from .record.values import Args, Dict, Function, Seq, Value, options_of
 
-DEEPEST = 4
-
 
 def handed_back(m: Machine, function: Function, args: Args, result: Value) -> dict[str, Value]:
     """The parameters that hold such a state, each with the part of the result that takes its place."""
@@ -21,7 +19,7 @@ def handed_back(m: Machine, function: Function, args: Args, result: Value) -> di
         given = args.keywords.get(name)
         is_optional = isinstance(default, ast.Constant) and default.value is None
         if written and isinstance(given, Handle) and (is_optional or conventions.STATE_NAME.search(name)):
-            for way in _ways(m, result, written, ()):
+            for way in _ways(m, result, written, (), set()):
                 depth = _depth_in(way[-1], given.tensor)
                 if depth is not None and depth < len(way):
                     found.setdefault(name, way[-1 - depth])
@@ -29,23 +27,25 @@ def handed_back(m: Machine, function: Function, args: Args, result: Value) -> di
 
 
 def _ways(
-    m: Machine, value: Value, tensors: set[Tensor], outer: tuple[Value, ...]
+    m: Machine, value: Value, tensors: set[Tensor], outer: tuple[Value, ...], seen: set[object]
 ) -> list[tuple[Value, ...]]:
     """For each of the tensors inside the value: the containers around it, and then itself."""
     ways: list[tuple[Value, ...]] = []
     for _, option in options_of(value):
         if isinstance(option, Handle) and option.tensor in tensors:
             ways.append((*outer, value))
-        elif isinstance(option, Handle) and option.tensor.members and len(outer) < DEEPEST:
+        elif isinstance(option, Handle) and option.tensor.members and option.tensor not in seen:
+            seen.add(option.tensor)
             members = map(m.merge, option.tensor.members.slots.values())
-            ways += (way for item in members for way in _ways(m, item, tensors, (*outer, option)))
-        elif isinstance(option, Seq | Dict) and len(outer) < DEEPEST:
+            ways += (way for item in members for way in _ways(m, item, tensors, (*outer, option), seen))
+        elif isinstance(option, Seq | Dict) and option not in seen:
+            seen.add(option)
             items = (
                 [item for _, item in option.entries]
                 if isinstance(option, Seq)
                 else map(m.merge, option.slots.values())
             )
-            ways += (way for item in items for way in _ways(m, item, tensors, (*outer, option)))
+            ways += (way for item in items for way in _ways(m, item, tensors, (*outer, option), seen))
     return ways
 
 

@@ -11,7 +11,7 @@ from .findings import Place
 @dataclass(frozen=True, order=True)
 class Unexamined:
     place: Place
-    # The work ran out there, or training code goes into a call out of sight.
+    # A limit cut the analysis short there, or training code goes into a call out of sight.
     kind: Literal["work", "call"]
     # A whole sentence.
     reason: str

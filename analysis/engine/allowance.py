@@ -8,10 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from .. import limits
 from ..record.values import Class, Function, Value
 from .machine import Exhausted, Machine
-
-STATEMENTS = 25
 
 
 def attempt(m: Machine, callee: Function | Class, follow: Callable[[], Value]) -> Value | None:
@@ -20,7 +19,8 @@ def attempt(m: Machine, callee: Function | Class, follow: Callable[[], Value]) -
         return None
     state, mark, reserve = m.state(), m.mark, m.reserve
     m.mark = m.reserve = 0
-    rest, m.budget, m.quick = m.budget - STATEMENTS, STATEMENTS, False
+    allowance = limits.QUICK_STATEMENTS.value
+    rest, m.budget, m.quick = m.budget - allowance, allowance, False
     try:
         return follow()
     except Exhausted:

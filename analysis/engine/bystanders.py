@@ -11,6 +11,7 @@ import ast
 import re
 from collections.abc import Iterator
 
+from .. import limits
 from ..record.gaps import Stretch
 from ..record.graph import Handle
 from ..record.history import between
@@ -36,7 +37,6 @@ from ..record.values import (
 from . import mentions
 from .machine import Machine
 
-MOST_VALUES = 2000
 SET_ATTRIBUTE = re.compile(r"\.(\w+) *(?:[-+*/]?=(?!=)|,[^\n(]*=)")
 
 
@@ -62,7 +62,7 @@ def reach_of(m: Machine, function: Function, args: Args, since: int) -> Reach | 
     while pending:
         value = pending.pop()
         if (
-            len(seen) > MOST_VALUES
+            limits.BYSTANDER_VALUES.is_exceeded(len(seen))
             or isinstance(value, Generator)
             or m.outside.is_of_training(value, since=since)
         ):

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from .. import limits
+from ..limits import Limit
 from ..record.graph import Handle
 from ..record.values import (
     NONE,
@@ -45,9 +47,6 @@ from . import (
 from .machine import Machine
 from .summaries import store
 
-MOST_DEPTH = 30
-MOST_RECURSION = 3
-MOST_NESTED_NETWORKS = 6
 OWN_CALLABLES = (Function, Class, Partial, Instance)
 
 
@@ -56,8 +55,8 @@ def evaluate_call(m: Machine, node: ast.Call) -> Value:
     args = Args()
     for argument in node.args:
         if isinstance(argument, ast.Starred):
-            spread, vague = loops.collect(m, expressions.evaluate(m, argument.value))
-            args.vague |= vague
+            given = containers.shorten(m, containers.copy_of(m, expressions.evaluate(m, argument.value)))
+            spread, args.vague = given.entries, args.vague or given.vague
             args.positional += [Choice([(guard, v)]) if guard & ~m.path else v for guard, v in spread]
         else:
             args.positional.append(expressions.evaluate(m, argument))
@@ -122,10 +121,8 @@ def invoke(m: Machine, function: Function, args: Args, site: ast.AST) -> Value:
         return call(m, function.wrapper, args, site)
     if m.spares and m.spares(function, args):
         return m.unknown()
-    if m.frame.depth > MOST_DEPTH or _is_recursion(m, function, args):
-        result = m.outside.call_unfollowed(m, function, args, site)
-        m.record.gaps[-1].for_want_of_work = m.frame.depth > MOST_DEPTH or function.name == "__init__"
-        return result
+    if limit := _exceeded_limit(m, function, args):
+        return work.cut_call(m, limit, function, args, site)
     if m.frame.importing:
         return _follow(m, function, args, site)
     follow = partial(work.call, m, function, args, site, partial(_follow, m, function, args, site))
@@ -135,16 +132,18 @@ def invoke(m: Machine, function: Function, args: Args, site: ast.AST) -> Value:
     return store.call(m, function, args, site, follow) if m.record.trains else follow()
 
 
-def _is_recursion(m: Machine, function: Function, args: Args) -> bool:
+def _exceeded_limit(m: Machine, function: Function, args: Args) -> Limit | None:
     """A network may hold others of its own class, but only as many as were made."""
-    depth = m.active.get(function.node, 0)
-    if depth < MOST_RECURSION:
-        return False
-    receiver = args.first()
+    if limits.CALL_DEPTH.is_exceeded(m.frame.depth):
+        return limits.CALL_DEPTH
+    depth, receiver = m.active.get(function.node, 0) + 1, args.first()
     is_network = isinstance(receiver, Instance) and receiver.is_module
     if is_network and function.name == "__init__":
-        return depth >= MOST_NESTED_NETWORKS
-    return not is_network or any(outer.frame.receiver is receiver for outer in m.run.stack())
+        return limits.NESTED_NETWORKS if limits.NESTED_NETWORKS.is_exceeded(depth) else None
+    if not limits.RECURSION.is_exceeded(depth):
+        return None
+    is_new = is_network and all(outer.frame.receiver is not receiver for outer in m.run.stack())
+    return None if is_new else limits.RECURSION
 
 
 def _follow(m: Machine, function: Function, args: Args, site: ast.AST) -> Value:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 
+from .. import limits
 from ..record import paths
-from ..record.graph import identity
+from ..record.graph import Handle, identity
 from ..record.values import (
     FALSE,
     NONE,
@@ -15,6 +16,8 @@ from ..record.values import (
     Const,
     Counter,
     Dict,
+    Function,
+    Instance,
     Options,
     Plain,
     Seq,
@@ -24,14 +27,13 @@ from ..record.values import (
     options_of,
 )
 from . import loops, registries, scalars
-from .machine import Machine
-
-MOST_ENTRIES = 256
+from .machine import COST_OF_AN_ITEM, Machine
 
 
 def entries(m: Machine, container: Seq | Dict) -> Options:
     """The items of a sequence, or the keys of a dict, that may be there on the current path."""
     m.load_items(container)
+    m.budget -= COST_OF_AN_ITEM * len(container.entries if isinstance(container, Seq) else container.slots)
     if isinstance(container, Seq):
         return m.live(container.entries)
     present = ((m.live(options), key) for key, options in container.slots.items())
@@ -89,6 +91,8 @@ def item(m: Machine, sequence: Seq, index: Value) -> Value:
         return m.merge([(paths.opposite(answer), found[0][1]), (answer, found[1][1])])
     position = _position(index)
     sequence.walked |= isinstance(index, Counter) and sequence.vague
+    if isinstance(index, Counter) and not sequence.vague:
+        _pass_by(m, found)
     if position is None or not found:
         sequence.drawn_from |= position is None
         return m.merge(found)
@@ -108,6 +112,21 @@ def item(m: Machine, sequence: Seq, index: Value) -> Value:
     return m.merge(candidates or found[-1:])
 
 
+def _pass_by(m: Machine, found: Options) -> None:
+    """A sampled loop takes the first two items by their position. They stand for others of their kind."""
+
+    def kind(value: Value) -> object:
+        if isinstance(value, Instance):
+            return value.cls, value.native
+        if isinstance(value, Handle):
+            return value.site
+        return value.node if isinstance(value, Function) else type(value)
+
+    taken = {kind(value) for _, value in found[:2]} | {Const, Plain}
+    if lost := [value for _, value in found[2:] if kind(value) not in taken]:
+        m.cut(limits.ROUNDS, None, *lost)
+
+
 def _sliced(m: Machine, sequence: Seq, found: Options, index: Slice) -> Seq:
     bounds = [constant(bound, "?") for bound in index.bounds]
     sequence.windowed |= sequence.vague and isinstance(bounds[0], int) and bounds[0] < 0
@@ -122,14 +141,25 @@ def _sliced(m: Machine, sequence: Seq, found: Options, index: Slice) -> Seq:
     return Seq(m.tick(), sequence.kind, found, vague=True)
 
 
+def shorten(m: Machine, sequence: Seq, site: ast.AST | None = None) -> Seq:
+    """For a sequence that has grown: past the limit, only its two ends are followed."""
+    if limits.LIST_ITEMS.is_exceeded(len(sequence.entries)):
+        half = limits.LIST_ITEMS.value // 2
+        dropped = dict.fromkeys(value for _, value in sequence.entries[half:-half])
+        if lost := [value for value in dropped if not isinstance(value, Const | Plain)]:
+            if gap := m.memo.get(("shortened", sequence)):
+                gap.values += tuple(lost)  # The list is named once.
+            else:
+                m.memo["shortened", sequence] = m.cut(limits.LIST_ITEMS, site, *lost)
+        sequence.entries, sequence.vague = sequence.entries[:half] + sequence.entries[-half:], True
+    return sequence
+
+
 def append(m: Machine, sequence: Seq, added: Options, site: ast.AST | None, front: bool = False) -> None:
     new = [(guard | m.path, value) for guard, value in added]
     sequence.entries = new + sequence.entries if front else sequence.entries + new
     sequence.vague |= sequence.born < m.sampling_since or sequence.bounded
-    if len(sequence.entries) > MOST_ENTRIES:
-        half = MOST_ENTRIES // 2
-        m.gap("shortened", site, *(dropped for _, dropped in sequence.entries[half:-half]))
-        sequence.entries, sequence.vague = sequence.entries[:half] + sequence.entries[-half:], True
+    shorten(m, sequence, site)
     for _, value in added:
         m.changed(sequence, value, site)
 
@@ -222,15 +252,16 @@ def concatenate(m: Machine, left: Value, right: Value) -> Seq:
     joined = copy_of(m, left, left.kind if isinstance(left, Seq) else "list")
     found, vague = loops.collect(m, right)
     joined.entries, joined.vague = joined.entries + found, joined.vague or vague
-    return joined
+    return shorten(m, joined)
 
 
 def repeat(m: Machine, sequence: Seq, times: Value) -> Seq:
     count = constant(times)
-    known = isinstance(count, int) and count * len(sequence.entries) <= 32
-    return Seq(
-        m.tick(), sequence.kind, entries(m, sequence) * (count if known else 2), sequence.vague or not known
+    known = isinstance(count, int) and not limits.REPEATED_ITEMS.is_exceeded(
+        count * (len(sequence.entries) or 1)
     )
+    found = entries(m, sequence) * (max(count, 0) if known else 2)
+    return shorten(m, Seq(m.tick(), sequence.kind, found, sequence.vague or not known))
 
 
 def sequence_method(m: Machine, sequence: Seq, name: str, args: Args, site: ast.AST) -> Value:

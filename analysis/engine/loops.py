@@ -7,6 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from itertools import takewhile
 
+from .. import limits
+from ..limits import Threshold
 from ..record import paths
 from ..record.graph import Handle
 from ..record.history import between
@@ -29,18 +31,12 @@ from ..source import dotted
 from . import attributes, calls, containers, expressions, scalars, statements, thrift, unfollowed
 from .machine import Machine
 
-MOST_ROUNDS = 4
-# Where no backward has been seen yet, a loop is more likely to build layers than to train.
-MOST_BUILDING_ROUNDS = 8
-MOST_LAYERS = 64
-OFTEN = 8
-
 
 class Stopped(Exception):
     """The consumer of a generator has left its loop."""
 
 
-def collect(m: Machine, value: Value, longest: int = MOST_ROUNDS) -> tuple[Options, bool]:
+def collect(m: Machine, value: Value, longest: Threshold = limits.ROUNDS) -> tuple[Options, bool]:
     """The items that iteration gives, and whether they are only a sample."""
     if isinstance(value, Seq | Dict):
         return containers.entries(m, value), value.vague
@@ -66,7 +62,7 @@ def collect(m: Machine, value: Value, longest: int = MOST_ROUNDS) -> tuple[Optio
         return _instance_items(m, value)
     if isinstance(value, Handle):
         return [(0, _row(m, value, m.outside.row(m, value, position))) for position in range(2)], True
-    if isinstance(text := constant(value), str) and len(text) <= 2 * longest:
+    if isinstance(text := constant(value), str) and not longest.is_exceeded(len(text) / 2):
         return [(0, Const(character)) for character in text], False
     if isinstance(value, Const):
         return ([] if value.value is None else [(0, Plain()), (0, Plain())]), value.value is not None
@@ -78,11 +74,11 @@ def _row(m: Machine, owner: Value, item: Value) -> Value:
     return m.observer.row(m, owner, item) if m.observer else item
 
 
-def _numbers(span: Range, longest: int) -> tuple[Options, bool]:
+def _numbers(span: Range, longest: Threshold) -> tuple[Options, bool]:
     start, stop, step = (constant(bound) for bound in (span.start, span.stop, span.step))
     if all(isinstance(bound, int) for bound in (start, stop, step)) and step:
         numbers = range(start, stop, step)
-        if not numbers[longest:]:
+        if not numbers[longest.value :]:
             return [(0, Const(number)) for number in numbers], False
     known = isinstance(start, int)
     stride = step if isinstance(step, int) else 1
@@ -187,12 +183,14 @@ def each(
     if isinstance(iterable, Generator):
         return _each_yield(m, iterable, body, otherwise)
     in_constructor = bool(m.frame.function and m.frame.function.name == "__init__")
-    longest = (
-        MOST_BUILDING_ROUNDS if in_constructor else MOST_LAYERS if _calls_by_index(m, site) else MOST_ROUNDS
-    )
+    longest: Threshold = limits.ROUNDS
+    if in_constructor or _calls_by_index(m, site):
+        longest = limits.BUILDING_ROUNDS if in_constructor else limits.CALLING_ROUNDS
     found, sampled = collect(m, iterable, longest)
-    if sampled and len(found) > MOST_ROUNDS * 2 and not isinstance(iterable, Seq):
-        found = found[:MOST_ROUNDS] + found[-MOST_ROUNDS:]
+    if sampled and not isinstance(iterable, Seq) and limits.ROUNDS.is_exceeded(len(found) / 2):
+        ends = limits.ROUNDS.value
+        m.cut(limits.ROUNDS, getattr(site, "iter", None), *(item for _, item in found[ends:-ends]))
+        found = found[:ends] + found[-ends:]
     if sampled and not is_long(iterable):
         m.gap("count" if isinstance(iterable, Range) else "length", getattr(m.run.node, "iter", None))
     # The items of a list are different things. Those that stand for numbers or for a loader's are alike.
@@ -208,7 +206,7 @@ def each(
         if isinstance(iterable, Seq):
             m.load_items(iterable)
         loop.round(partial(body, item), guard)
-        if sampled and not isinstance(iterable, Seq) and _is_routine(m, starts[0]):
+        if sampled and not isinstance(iterable, Seq) and m.explorer:
             return loop.finish(otherwise)
         if (
             rounds
@@ -275,16 +273,6 @@ def _counters(item: Value) -> list[Counter]:
     return [part for part in parts if isinstance(part, Counter)]
 
 
-def _is_routine(m: Machine, start: int) -> bool:
-    """The function has run often, and this round neither wrote nor trained: another would add nothing."""
-    if m.explorer:
-        return True
-    often = m.frame.function is not None and m.times_called.get(m.frame.function.node, 0) > OFTEN
-    return often and not any(
-        events and events[-1].time > start for events in (m.record.writes, m.record.backwards)
-    )
-
-
 def needs_third_round(m: Machine, first: int, second: int) -> bool:
     """Given when two rounds began, whether they were too few for two alike updates to meet.
 
@@ -347,7 +335,7 @@ def while_statement(m: Machine, node: ast.While) -> bool:
     rounds = thrift.Rounds(m, node)
     starts: list[int] = []
     for position in range(3):
-        if position == 1 and (rounds.first_is_enough() or _is_routine(m, *starts)):
+        if position == 1 and (rounds.first_is_enough() or m.explorer):
             break
         if position == 2 and not needs_third_round(m, *starts):
             break

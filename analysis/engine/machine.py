@@ -8,7 +8,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..record import paths
+from .. import limits
+from ..limits import Limit
+from ..record import gaps, paths
 from ..record.gaps import Gap, GapKind, Stretch
 from ..record.graph import (
     ITEMS,
@@ -48,7 +50,9 @@ from ..source import Source
 from .observer import Observer
 from .outside import Outside
 
-MOST_OPTIONS = 14
+MOST_OPTIONS = limits.OPTIONS.value
+# In statements: the work of looking at one item of a container.
+COST_OF_AN_ITEM = 1 / 200
 # What imports bind. No question about the record turns on where these were read.
 NEVER_CHANGE = (External, Module)
 # A third of all events are accesses, and a named tuple's own constructor takes twice as long.
@@ -103,7 +107,9 @@ class Machine:
         self.path = 0
         self.decisions = 0
         self.compound_tests: dict[Hashable, int] = {}
-        self.number_tests: dict[Value, list[tuple[Formula, int]]] = {}
+        # See number_tests.py: the outcomes of the tests on each value, and what each asks.
+        self.tests_on: dict[Hashable, int] = {}
+        self.formulas: dict[int, Formula] = {}
 
         self.frame = Frame(0, source, None, None)
         self.run = Run(source.tree, self.frame, None, 0, 0, True)
@@ -169,16 +175,21 @@ class Machine:
         first = flat[0][1]
         for _, value in flat:
             if value is not first:
-                return Choice(flat if len(flat) <= MOST_OPTIONS else self._capped(flat))
+                return Choice(self._capped(flat))
         return first
 
     def _capped(self, options: Options) -> Options:
-        kept = options[-MOST_OPTIONS:]
-        dropped = (value for _, value in options[:-MOST_OPTIONS] if isinstance(value, Handle))
-        remaining = {value for _, value in kept}
-        if lost := [value for value in dropped if value not in remaining]:
-            self.gap("shortened", None, *lost)
-        return kept
+        if not limits.OPTIONS.is_exceeded(len(options)):
+            return options
+        most = limits.OPTIONS.value
+        remaining = {value for _, value in options[-most:]}
+        # A number or a text that is dropped hides no tensor, and any test on it is then taken both ways.
+        dropped = [option for option in options[:-most] if option[1] not in remaining]
+        if lost := [value for _, value in options[:-most] if _is_lost(value, remaining)]:
+            self.cut(limits.OPTIONS, None, *dict.fromkeys(lost))
+        if scalars := [guard for guard, value in dropped if isinstance(value, Const | Plain)]:
+            return [(paths.common(scalars), Plain()), *options[-most:]]
+        return options[-most:]
 
     def fork(self, value: Value, action: Callable[[Value], Value]) -> Value:
         """Run the action on each thing that the value may be, under its condition."""
@@ -232,12 +243,21 @@ class Machine:
             kept += [(guard | path, option) for guard, option in self.live(value.options)]
         else:
             kept.append((path, value))
-        holder.slots[key] = kept if len(kept) <= MOST_OPTIONS else self._capped(kept)
+        holder.slots[key] = self._capped(kept) if len(kept) > 1 else kept
 
     def outside_path(self, options: Options) -> Options:
         """What remains of the options when those on the current path are replaced."""
-        path = self.path
-        return [(rest, v) for guard, v in options if path & ~guard for rest in paths.without(guard, path)]
+        path, kept = self.path, []
+        for guard, value in options:
+            if not (open_tests := (path & ~guard).bit_count()):
+                continue
+            if not limits.SPLITS.is_exceeded(open_tests) or paths.clashes(guard | path):
+                kept += [(rest, value) for rest in paths.without(guard, path)]
+                continue
+            kept += [(rest, value) for rest in paths.without(guard, path, limits.SPLITS.value)]
+            if _has_graph(value):
+                self.cut(limits.SPLITS, None, value)
+        return kept
 
     def effect(self, kind: EffectKind, subject: object = None) -> None:
         self.record.effects.append(Effect(kind, self.run, self.tick(), self.path, subject))
@@ -275,9 +295,14 @@ class Machine:
         handle.tensor.label = label
         return handle
 
-    def tensors_in(self, value: Value, depth: int = 4) -> list[tuple[int, Handle]]:
+    def tensors_in(self, value: Value, depth: int = 0) -> list[tuple[int, Handle]]:
         """Those that may be there on the current path. Looking into a list counts as a load of it."""
-        return tensors_in(value, depth, self.path, self.load_items if self.record.trains else None)
+        return tensors_in(value, path=self.path, on_visit=self._visit)
+
+    def _visit(self, container: Value, items: int) -> None:
+        self.budget -= items * COST_OF_AN_ITEM
+        if type(container) is Seq and container.kind == "list":
+            self.load_items(container)
 
     def load_items(self, container: Holder) -> None:
         if self.record.trains:
@@ -301,6 +326,10 @@ class Machine:
         self.record.gaps.append(gap)
         return gap
 
+    def cut(self, limit: Limit, site: ast.AST | None, *lost: Value) -> Gap:
+        """The gap that a limit leaves here, with the values that are no longer followed."""
+        return gaps.cut(self.record.gaps, limit, self.run, site, self.tick(), self.path, *lost)
+
     def changed(self, container: Holder, added: Value = NONE, site: ast.AST | None = None) -> None:
         if isinstance(container, Seq):
             container.is_long &= added is not NONE
@@ -314,6 +343,14 @@ def _may_be_part(holder: Holder, value: Value) -> bool:
     if isinstance(holder, Instance):
         return holder.is_module and not isinstance(value, Const | Plain)
     return isinstance(holder, Dict) and (isinstance(value, Instance | Choice) or _is_weight(value))
+
+
+def _is_lost(dropped: Value, remaining: set[Value]) -> bool:
+    return _has_graph(dropped) if dropped in remaining else not isinstance(dropped, Const | Plain)
+
+
+def _has_graph(value: Value) -> bool:
+    return any(handle.tensor.node and handle.tensor.array_like for _, handle in tensors_in(value))
 
 
 def _is_weight(value: Value) -> bool:

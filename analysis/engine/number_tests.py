@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from itertools import product
 
+from .. import limits
 from ..record import paths
 from ..record.values import Counter, Formula, Plain
 from .machine import Machine
 
 # Whole numbers that are tried, beyond those around the constants that the tests name.
 SMALL_NUMBERS = 121
-MOST_TESTS = 12
 
 
 def formula_of(number: Plain) -> Formula:
@@ -29,15 +29,22 @@ def then(
 
 
 def register(m: Machine, test: Formula, outcome: int) -> None:
-    earlier = m.number_tests.setdefault(test.root, [])
-    if len(earlier) >= MOST_TESTS:
-        return
-    for other, its_outcome in earlier:
-        seen = _combinations(test, other)
+    m.formulas[outcome] = test
+    for its_outcome in related(m, test.root, outcome):
+        seen = _combinations(test, m.formulas[its_outcome])
         for mine, theirs in product((True, False), repeat=2):
             if seen and (mine, theirs) not in seen:
                 m.record.rule_out(_side(outcome, mine) | _side(its_outcome, theirs))
-    earlier.append((test, outcome))
+
+
+def related(m: Machine, subject: Hashable, outcome: int) -> list[int]:
+    """Adds a test on the subject, and gives the earlier ones that it is to be compared with."""
+    earlier = m.tests_on.get(subject, 0)
+    m.tests_on[subject] = earlier | outcome
+    if not limits.RELATED_TESTS.is_exceeded(earlier.bit_count()):
+        return paths.outcomes(earlier)
+    m.cut(limits.RELATED_TESTS, None).uncompared = outcome, earlier
+    return []
 
 
 def _side(outcome: int, holds: bool) -> int:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ast
 import operator
+import re
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from .. import limits
 from ..record import paths
 from ..record.graph import Handle, identity
 from ..record.values import (
@@ -21,6 +23,7 @@ from ..record.values import (
     Plain,
     Range,
     Seq,
+    Text,
     Value,
     constant,
     is_number,
@@ -53,8 +56,9 @@ NEGATED: dict[type[ast.cmpop], type[ast.cmpop]] = {
     ast.LtE: ast.Gt,
     ast.NotIn: ast.In,
 }
-# Folding stops here, so that `10 ** 10 ** 10` costs nothing.
-LARGEST = 1 << 20
+
+# A width or a precision can make a text of any length.
+LONG_FIELD = re.compile(r"%[^a-zA-Z%]*(\d{3}|\*)|%\(")
 
 # True, False, or the outcome of a decision that means "true".
 Truth = bool | int
@@ -74,16 +78,34 @@ def _remembered(left: Value, key: Hashable, make: Callable[[], Value]) -> Value:
     return known[key]
 
 
+def folded(value: object) -> Value:
+    """A computed constant. One that is too large is unknown, so that no program can make it grow for ever."""
+    if isinstance(value, int) and limits.CONSTANT_BITS.is_exceeded(value.bit_length()):
+        return Plain("number")
+    if isinstance(value, str | bytes) and limits.CONSTANT_LENGTH.is_exceeded(len(value)):
+        return Text("") if isinstance(value, str) else Plain()
+    return Const(value)
+
+
+def _is_costly(op: type[ast.AST], left: object, right: object) -> bool:
+    """Whether one operation could take long or fill the memory, as `10 ** 10 ** 10` would."""
+    if op is ast.Pow and isinstance(left, int) and isinstance(right, int):
+        return limits.CONSTANT_BITS.is_exceeded((left.bit_length() - 1) * right)
+    if op is ast.Mod and isinstance(left, str | bytes):
+        return bool(LONG_FIELD.search(str(left)))
+    text, count = (left, right) if isinstance(right, int) else (right, left)
+    if op is ast.Mult and isinstance(text, str | bytes) and isinstance(count, int):
+        return limits.CONSTANT_LENGTH.is_exceeded(len(text) * count)
+    return False
+
+
 def arithmetic(op: type[ast.AST], left: Value, right: Value) -> Value:
     if isinstance(left, Const) and isinstance(right, Const) and op in FOLD:
-        sizes = [abs(side.value) for side in (left, right) if isinstance(side.value, int)]
-        text = isinstance(left.value, str | bytes) or isinstance(right.value, str | bytes)
-        too_big = max(sizes, default=0) > (64 if op is ast.Pow or text else LARGEST)
-        if not too_big and not (text and op is ast.Mod and len(str(left.value)) > 40):
-            try:
-                return Const(FOLD[op](left.value, right.value))
-            except (ArithmeticError, TypeError, ValueError):
-                return Plain()
+        try:
+            if not _is_costly(op, left.value, right.value):
+                return folded(FOLD[op](left.value, right.value))
+        except (ArithmeticError, TypeError, ValueError):
+            return Plain()
     if isinstance(left, Const) and not isinstance(right, Const) and op in (ast.Add, ast.Mult):
         left, right = right, left
     return _remembered(left, (op.__name__, identity(right)), lambda: _with_formula(op, left, right))
@@ -154,7 +176,7 @@ def _truth_of_choice(m: Machine, value: Choice) -> Truth:
     if not yes or not no:
         return bool(yes)
     always_no = paths.common(no)
-    for outcome in paths.outcomes(paths.common(yes) & ~m.path, paths.MOST_SPLITS):
+    for outcome in paths.outcomes(paths.common(yes) & ~m.path):
         if always_no & paths.opposite(outcome):
             return outcome
     key = (tuple(yes), tuple(no))
@@ -163,7 +185,7 @@ def _truth_of_choice(m: Machine, value: Choice) -> Truth:
         outcome = m.compound_tests[key] = m.decide()
         for side, guards, others in ((outcome, yes, no), (paths.opposite(outcome), no, yes)):
             m.record.rule_out(*[guard | side for guard in others if _excludes(guard, guards)])
-            needed = paths.outcomes(paths.common(guards) & ~m.path, paths.MOST_SPLITS)
+            needed = paths.outcomes(paths.common(guards) & ~m.path)
             m.record.rule_out(*[side | paths.opposite(part) for part in needed])
     return _on_this_path(m, m.compound_tests[key])
 
@@ -206,13 +228,10 @@ def _new_comparison(m: Machine, op: type[ast.cmpop], left: Value, right: Value) 
     number = as_number(left) if m.record.trains and isinstance(right, Const) and is_number(right) else None
     if isinstance(number, Plain):
         number_tests.register(m, number_tests.then(number, FOLD[op], constant(right)), result.outcome)
-    derived = left.tensor.derived if isinstance(left, Handle) else getattr(left, "derived", None)
-    if op is ast.Eq and isinstance(right, Const) and derived:
+    if op is ast.Eq and isinstance(right, Const) and isinstance(left, Handle | Plain):
         # Nothing equals two different constants.
-        for key, earlier in list(derived.items())[-8:]:
-            if isinstance(key, tuple) and key[0] == "Eq" and isinstance(key[1], tuple):
-                assert isinstance(earlier, Plain)
-                m.record.rule_out(earlier.outcome | result.outcome)
+        rivals = number_tests.related(m, ("equal", identity(left)), result.outcome)
+        m.record.rule_out(*(rival | result.outcome for rival in rivals))
     return result
 
 

@@ -10,21 +10,15 @@ import ast
 from collections.abc import Hashable, Iterator
 from itertools import chain
 
+from .. import limits
 from ..record.history import between
 from ..record.values import Const, Dict, Instance, Options, Plain, Range, Seq, Value
 from ..source import inner_statements, names_in
 from .machine import Machine
 
-# A run that has not yet taken this many statements is cheap whatever it does, and is spared nothing.
-FREE_STATEMENTS = 300
-# A call with fewer events is followed as quickly as its summary is checked.
-WORTH_A_SUMMARY = 100
-# In statements.
-LONG_LOOP = 40
-
 
 def is_on(m: Machine) -> bool:
-    return m.statements_run >= FREE_STATEMENTS
+    return limits.FREE_STATEMENTS.is_exceeded(m.statements_run + 1)
 
 
 class Rounds:
@@ -99,7 +93,7 @@ class Tail:
         m = self.m
         if position == len(self.items) - 1:
             return False
-        is_long = m.statements_run - self.statements_before > LONG_LOOP
+        is_long = limits.LONG_LOOP.is_exceeded(m.statements_run - self.statements_before)
         if not (self.is_skipping or self.is_needed) and is_long and is_on(m) and self._repeats(position):
             self.is_skipping, m.sampling_since = True, m.time
             changed = {store.holder for store in between(m.record.stores, self.start, m.time + 1)}

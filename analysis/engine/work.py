@@ -9,13 +9,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
+from .. import limits
+from ..limits import Limit
+from ..record.graph import Handle
 from ..record.values import Args, Function, Instance, Value
-from . import bystanders, mentions, thrift
+from . import bystanders, mentions
 from .machine import Exhausted, Machine
-
-# In statements. Those of a callee that was given up do not count for its caller.
-ALLOWANCE = 60
-COSTLY = 40
 
 
 class GivenUp(Exhausted):
@@ -44,10 +43,12 @@ def call(m: Machine, function: Function, args: Args, site: ast.AST, follow: Call
     node = function.node
     if node in m.given_up and (reach := bystanders.reach_of(m, function, args, m.time)):
         return _pass_over(m, function, args, site, reach)
-    if m.budget < m.reserve and m.costs.get(node, 0) > COSTLY and not _is_training_forward(m, args):
+    is_costly = limits.COSTLY_CALL.is_exceeded(m.costs.get(node, 0))
+    if m.budget < m.reserve and is_costly and not _is_training_forward(m, args):
         return _pass_over(m, function, args, site, None)
     state, outer_mark, before, trained = m.state(), m.mark, m.statements_run, _updates(m)
-    m.mark = max(0, m.budget - max(ALLOWANCE, thrift.FREE_STATEMENTS - before))
+    allowance = max(limits.BYSTANDER_STATEMENTS.value, limits.FREE_STATEMENTS.value - before)
+    m.mark = max(0, m.budget - allowance)
     m.calls.append((function, args, m.time))
     try:
         result = follow()
@@ -55,7 +56,7 @@ def call(m: Machine, function: Function, args: Args, site: ast.AST, follow: Call
         m.restore(state)
         if end.reach:
             m.given_up.add(node)
-            outer_mark -= m.statements_run - before
+            outer_mark -= m.statements_run - before  # They do not count for its caller.
         result = _pass_over(m, function, args, site, end.reach)
         m.record.unfinished.add((function.scope.source.path, node.lineno))
     finally:
@@ -101,14 +102,22 @@ def _updates(m: Machine) -> int:
 def _pass_over(
     m: Machine, function: Function, args: Args, site: ast.AST, reach: bystanders.Reach | None
 ) -> Value:
+    if not reach:
+        return cut_call(m, limits.COSTLY_CALL, function, args, site)
+    bystanders.forget(m, reach, site)
+    result = m.outside.call_unfollowed(m, function, args, site)
+    m.record.gaps[-1].passed_over = reach.code
+    return result
+
+
+def cut_call(m: Machine, limit: Limit, function: Function, args: Args, site: ast.AST) -> Value:
+    """A call that a limit keeps the run from following, although it may take part in training."""
     receiver = args.first()
-    if reach:
-        bystanders.forget(m, reach, site)
-    elif isinstance(receiver, Instance) and not _is_network(receiver):
+    if isinstance(receiver, Instance) and not _is_network(receiver):
         bystanders.forget(m, bystanders.Reach(function, [receiver], frozenset()), site)
-    if not reach and isinstance(receiver, Instance) and function.name == "__init__":
+    if isinstance(receiver, Instance) and function.name == "__init__":
         receiver.is_unfinished = True
     result = m.outside.call_unfollowed(m, function, args, site)
-    gap = m.record.gaps[-1]
-    gap.passed_over, gap.for_want_of_work = reach.code if reach else frozenset(), not reach
+    gap = m.cut(limit, site, function, *args.all())
+    gap.for_want_of_work, gap.node = True, result.tensor.node if isinstance(result, Handle) else None
     return result

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
+from .. import limits
 from .graph import Backward, Node, Save, Step, Write
-from .history import time_of
+from .history import between
 from .passes import Passes
 from .refusal import RefusalKind
 from .values import in_forward
-
-# Writes past the first few to one save tell nothing new.
-MOST_WRITES_PER_SAVE = 12
 
 
 @dataclass(eq=False)
@@ -40,7 +38,7 @@ class Fault:
     @property
     def raises(self) -> bool | None:
         """False where torch goes on with a wrong gradient; None where a setting decides."""
-        return self.save.checked and self.write.counted
+        return False if self.write.counted is False else self.save.checked and self.write.counted
 
 
 @dataclass(eq=False)
@@ -54,33 +52,37 @@ class Freed:
 
 
 def spoiled_saves(passes: Passes) -> list[Fault]:
-    record = passes.record
-    found: list[Fault] = []
-    for backward in record.backwards if record.writes else ():
-        for node, conditions in passes.nodes(backward).items():
-            for save in node.saves if node.may_need_grad or node.op != "indexing" else ():
-                writes = save.handle.tensor.storage.writes
-                if not writes or writes[-1].time <= save.time:
+    backwards = passes.record.backwards if passes.record.writes else ()
+    return [fault for backward in backwards for fault in _spoiled_for(passes, backward)]
+
+
+def _spoiled_for(passes: Passes, backward: Backward) -> Iterator[Fault]:
+    faulty: set[Write] = set()
+    for node, conditions in passes.sure_nodes(backward).items():
+        for save in node.saves if node.may_need_grad or node.op != "indexing" else ():
+            writes = save.handle.tensor.storage.writes
+            if not writes or writes[-1].time <= save.time:
+                continue
+            count = 0
+            for write in between(writes, save.time, backward.time + 1):
+                if write in faulty and limits.WRITES_PER_SAVE.is_exceeded(count + 1):
                     continue
-                first = bisect_right(writes, save.time, key=time_of)
-                for write in writes[first : first + MOST_WRITES_PER_SAVE]:
-                    if write.time > backward.time:
-                        break
-                    target = write.handle.tensor
-                    if not (target.array_like or (target.from_network and write.kind == "augmented")) or (
-                        write.step and passes.has_no_gradient(write.step, target)
-                    ):
-                        continue
-                    if any(record.possible(c | save.path | write.path) for c in conditions):
-                        fault = Fault(node, save, write, backward)
-                        if backward.real or not fault.hits_weights:
-                            found.append(fault)
-    return found
+                target = write.handle.tensor
+                if not (target.array_like or (target.from_network and write.kind == "augmented")) or (
+                    write.step and passes.has_no_gradient(write.step, target)
+                ):
+                    continue
+                if passes.doubts.is_possible(c | save.path | write.path for c in conditions):
+                    fault = Fault(node, save, write, backward)
+                    counts = backward.real if fault.hits_weights else not save.is_copy
+                    if counts and not passes.doubts.may_miss(write, save):
+                        count += 1
+                        faulty.add(write)
+                        yield fault
 
 
 def freed_nodes(passes: Passes) -> list[Freed]:
-    record = passes.record
-    steps = [step for step in record.steps if not step.clears]
+    steps = [step for step in passes.record.steps if not step.clears]
     found: list[Freed] = []
     for node, runners in passes.runners.items():
         if len(runners) < 2 or not node.saves or not node.may_need_grad:
@@ -88,12 +90,9 @@ def freed_nodes(passes: Passes) -> list[Freed]:
         for earlier, later in pairwise(runners):
             if earlier.retains is not False:
                 continue
-            shared = [
-                one | other for one in passes.nodes(earlier)[node] for other in passes.nodes(later)[node]
-            ]
-            first = bisect_right(steps, earlier.time, key=time_of)
-            for step in steps[first : first + MOST_WRITES_PER_SAVE]:
-                if step.time < later.time and any(record.possible(path | step.path) for path in shared):
+            shared = list(passes.both_run(node, earlier, later))
+            for step in between(steps, earlier.time, later.time):
+                if passes.doubts.is_possible(path | step.path for path in shared):
                     found.append(Freed(node, earlier, step, later))
                     break
     return found

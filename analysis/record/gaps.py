@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import ast
+from bisect import insort_left
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
+from ..limits import Limit
 from .graph import Node, Tensor
 from .values import Run, Value
 
 GapKind = Literal[
     "call", "library", "op", "outside", "cache", "handler", "branch", "lazy", "work", "shortened",
-    "test", "count", "length", "shown", "context", "name", "summary", "steered", "accumulation",
+    "test", "count", "length", "shown", "context", "name", "summary", "steered", "accumulation", "limit",
 ]  # fmt: skip
 
 # How a message tells each kind; `{}` is the code and its line.
@@ -26,6 +29,7 @@ WORDS: dict[GapKind, str] = {
     "branch": "another setting would run {}",
     "lazy": "{} is computed only when it is consumed",
     "work": "the analysis ran out of work at {}",
+    "limit": "not all of {} was followed",
     "shortened": "not every value of {} was followed",
     "test": "the outcome of {} is not known",
     "count": "the loop over {} may run only once",
@@ -71,8 +75,12 @@ class Gap:
     weights: Tensor | None = None
     # The statements that were not run.
     block: Sequence[ast.stmt] = ()
-    # The callee is in sight, and might have been followed with more work.
+    # The limit that made it.
+    limit: Limit | None = None
+    # It stands for a call of code in sight, which a limit kept the run from following.
     for_want_of_work: bool = False
+    # The outcomes of a test, and those of the tests on the same value that it was not compared with.
+    uncompared: tuple[int, int] | None = None
     # Code in sight that it may have run, and of whose expressions the record has nothing this time.
     passed_over: frozenset[Stretch] = frozenset()
     # The functions that built a graph in a summarised call. A cut in them would change this call too.
@@ -84,3 +92,12 @@ class Gap:
 
     def covers(self, time: int) -> bool:
         return (self.since or self.time) <= time <= self.until
+
+
+def cut(
+    gaps: list[Gap], limit: Limit, run: Run, site: ast.AST | None, time: int, path: int, *lost: Value
+) -> Gap:
+    """The one way for a limit to end a walk. The place is named as unexamined, and `lost` as out of sight."""
+    gap = Gap("limit", run, site, time, path, lost, time, limit=limit)
+    insort_left(gaps, gap, key=attrgetter("time"))
+    return gap

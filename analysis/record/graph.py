@@ -7,8 +7,10 @@ from collections.abc import Callable, Container, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from .. import limits
+from . import paths
 from .refusal import Refusal
-from .values import Choice, Const, Dict, External, Holder, Instance, Origin, Run, Seq, Value
+from .values import Choice, Const, Dict, External, Holder, Instance, Options, Origin, Run, Seq, Value
 
 # What a tensor passes through: an expression, a target or a parameter.
 Site = ast.expr | ast.arg
@@ -89,7 +91,8 @@ class Tensor:
         self.not_torch_on: tuple[int, ...] = ()
         # It belongs to torch if one of these does.
         self.kin: tuple[Tensor, ...] = ()
-        # As in the op table, or "unseen" for data from out of sight; None where nothing suggests one.
+        # As in the op table, "unseen" for data from out of sight, or "low" for the type that autocast
+        # computes in. None where nothing suggests one.
         self.dtype: str | None = None
         self.is_clone = False
         # The size of its first axis, where that is spelled out.
@@ -176,6 +179,9 @@ class Handle(Value):
             yield handle
 
 
+HOLDS_HANDLES = (Handle, Choice, Seq, Dict, Instance)
+
+
 class Edge(NamedTuple):
     guard: int
     handle: Handle | None
@@ -194,12 +200,14 @@ class Save(NamedTuple):
     path: int
     # False where it depends on whether another operand needs a gradient, or on a callee out of sight.
     certain: bool
-    # Whether torch notices a write to it.
-    checked: bool = True
+    # Whether torch notices a write to it. None where autocast may save a copy.
+    checked: bool | None = True
     # False where only some kernels save it.
     on_every_device: bool = True
     # Names the releases of torch that save it, unless all do.
     only_in: str = ""
+    # Autocast saves a cast copy of these weights, which a write leaves as it is.
+    is_copy: bool = False
 
 
 class Node:
@@ -350,26 +358,47 @@ class NetworkCall(NamedTuple):
     time: int
 
 
-def tensors_in(
-    value: Value, depth: int = 4, path: int = 0, on_list: Callable[[Seq], None] | None = None, guard: int = 0
-) -> list[tuple[int, Handle]]:
-    """The handles in a value and in the plain containers inside it, each with its condition."""
-    if type(value) is Handle:
-        return [(guard, value)]
+def items_of(value: Value) -> Options:
+    """What a choice, a plain container or an object holds directly. A network is not looked into."""
     if type(value) is Choice:
-        inner = value.options
-    elif type(value) is Seq:
-        inner = value.entries
-        if depth and on_list and value.kind == "list":
-            on_list(value)
-    elif type(value) is Dict or (type(value) is Instance and not value.is_module):
-        inner = [option for options in value.slots.values() for option in options]
-    else:
-        return []
+        return value.options
+    if type(value) is Seq:
+        return value.entries
+    if type(value) is Dict or (type(value) is Instance and not value.is_module):
+        return [option for options in value.slots.values() for option in options]
+    return []
+
+
+def tensors_in(
+    value: Value, depth: int = 0, path: int = 0, on_visit: Callable[[Value, int], None] | None = None
+) -> list[tuple[int, Handle]]:
+    """The handles in a value and in the plain containers inside it, each with its condition.
+
+    A container that is reached in very many ways counts under what their conditions have in common.
+    `on_visit` is told of each container, and of how many items it has.
+    """
+    if type(value) is Handle:
+        return [(0, value)]
     found: list[tuple[int, Handle]] = []
-    for own, item in inner if depth else ():
-        if not ((both := guard | own | path) & (both >> 1)):
-            found += tensors_in(item, depth - 1, path, on_list, guard | own)
+    seen: dict[Value, list[int]] = {}
+    pending = [(0, value)]
+    while pending:
+        guard, value = pending.pop()
+        if type(value) is Handle:
+            found.append((guard, value))
+            continue
+        if known := seen.setdefault(value, []):
+            if any(paths.implies(guard, other) for other in known):
+                continue
+            if limits.WAYS_TO_A_CONTAINER.is_exceeded(len(known)):
+                guard &= paths.common(known)
+        known.append(guard)
+        items = items_of(value)
+        if on_visit:
+            on_visit(value, len(items))
+        for own, item in reversed(items):
+            if type(item) in HOLDS_HANDLES and not (both := guard | own | path) & (both >> 1):
+                pending.append((guard | own, item))
     return found
 
 

@@ -11,19 +11,16 @@ from itertools import takewhile
 from operator import attrgetter
 from typing import Protocol, TypeVar
 
+from .. import limits
 from ..source import names_in
 from . import paths
-from .graph import ITEMS, Access, Handle, Site
+from .graph import HOLDS_HANDLES, ITEMS, Access, Handle, Site, items_of
 from .record import Record
 from .values import Choice, Const, Counter, Dict, Frame, Holder, Instance, Run, Seq, Value, options_of
 
 Slot = tuple[Holder, Hashable]
 # A variable, then attribute names and subscripts, each as it is written: ("self", ".nets", "[0]").
 Route = tuple[str, ...]
-LONGEST_ROUTE = 5
-MOST_VISITS = 3000
-DEEPEST_CONTAINER = 4
-HOLDS_HANDLES = (Handle, Choice, Seq, Dict, Instance)
 
 
 class Timed(Protocol):
@@ -131,7 +128,7 @@ class History:
         pending = [value for value in stores if type(value) is not Handle]
         seen = set(pending)
         for container in pending:
-            for item in _items(container):
+            for _, item in items_of(container):
                 if isinstance(item, HOLDS_HANDLES):
                     containers.setdefault(item, []).append(container)
                     if type(item) is not Handle and item not in seen:
@@ -149,7 +146,7 @@ class History:
         stores, containers = self._holding
         holding: set[Value] = {handle}
         level = set(holding)
-        for _ in range(DEEPEST_CONTAINER):
+        while level:
             level = {outer for value in level for outer in containers.get(value, ())} - holding
             holding |= level
         found = (store for value in holding for store in stores.get(value, ()) if store.time > handle.time)
@@ -243,13 +240,13 @@ class History:
         """Shortest first."""
         pending: deque[tuple[Route, Value]] = deque(((name,), value) for name, value in starts.items())
         steps = self._known_steps.setdefault((run, time), {})
-        for _ in range(MOST_VISITS):
+        for _ in range(limits.ROUTE_VISITS.value):
             if not pending:
                 return
             route, value = pending.popleft()
             if wanted(value):
                 yield route
-            elif len(route) < LONGEST_ROUTE:
+            elif not limits.ROUTE_LENGTH.is_exceeded(len(route) + 1):
                 if value not in steps:
                     steps[value] = list(self._steps(value, run, time))
                 pending += [((*route, step), inner) for step, inner in steps[value]]
@@ -323,13 +320,3 @@ def suffix(holder: Holder, key: Hashable) -> str | None:
 
 def _literal(key: str | int) -> str:
     return f'"{key}"' if isinstance(key, str) and key.isidentifier() else repr(key)
-
-
-def _items(container: Value) -> list[Value]:
-    if isinstance(container, Choice | Seq):
-        return [
-            item for _, item in (container.options if isinstance(container, Choice) else container.entries)
-        ]
-    if isinstance(container, Dict) or (isinstance(container, Instance) and not container.is_module):
-        return [item for options in container.slots.values() for _, item in options]
-    return []

@@ -5,10 +5,14 @@ from __future__ import annotations
 import ast
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable
-from functools import cached_property
+from collections.abc import Callable, Container, Iterable, Iterator
+from functools import cached_property, partial
+from heapq import heappop, heappush
+from itertools import count
 
-from . import paths
+from .. import limits
+from . import gaps, paths
+from .doubts import Doubts
 from .graph import Backward, Edge, Handle, Node, Step, Tensor
 from .history import signature, time_of
 from .record import Record
@@ -17,7 +21,6 @@ from .weights import related_weights
 # For each node that is reached, the conditions under which it is.
 Reach = dict[Node, list[int]]
 Severed = Callable[[Edge], bool]
-MOST_CONDITIONS = 4
 
 
 class Through:
@@ -40,27 +43,69 @@ def reach(
     path: int = 0,
     severed: Severed | None = None,
     within: Container[Node] | None = None,
+    on_cut: Callable[[Node], None] | None = None,
 ) -> Reach:
+    """A node with too many conditions keeps some, if `on_cut` can be told, and else what they share."""
     # Most of the time of a diagnosis is spent here, so calls are spelled out.
     found: Reach = {}
+    roots = list(roots)
     pending = [(edge, path) for edge in roots]
     while pending:
         edge, condition = pending.pop()
         node = edge.node
         condition |= edge.guard | node.path
         known = found.get(node)
-        if known and (known[0] == condition or len(known) == MOST_CONDITIONS):
+        if known and condition & known[0] == known[0]:
             continue
         if condition & (condition >> 1) or (within is not None and node not in within):
             continue
-        if (known and any(condition & other == other for other in known)) or (severed and severed(edge)):
+        if severed and severed(edge):
             continue
         if known:
-            known.append(condition)
-        else:
-            found[node] = [condition]
+            return _reach_with_branches(roots, path, severed, within, on_cut)
+        found[node] = [condition]
         for inner in node.edges:
             pending.append((inner, condition))
+    return found
+
+
+def _reach_with_branches(
+    roots: list[Edge],
+    path: int,
+    severed: Severed | None,
+    within: Container[Node] | None,
+    on_cut: Callable[[Node], None] | None,
+) -> Reach:
+    """Newest first, so that the two sides of a branch have met at a node before the walk goes on from it."""
+    found: Reach = {}
+    pending: list[tuple[int, int, Node]] = []
+    waiting: set[Node] = set()
+    order = count()
+
+    def follow(edges: Iterable[Edge], conditions: list[int]) -> None:
+        for edge in edges:
+            node = edge.node
+            if (within is not None and node not in within) or (severed and severed(edge)):
+                continue
+            for outer in conditions:
+                if not paths.clashes(condition := outer | edge.guard | node.path):
+                    paths.add_alternative(found.setdefault(node, []), condition)
+                    if node not in waiting:
+                        waiting.add(node)
+                        heappush(pending, (-node.time, next(order), node))
+            if limits.CONDITIONS.is_exceeded(len(known := found.get(node, []))):
+                if on_cut:
+                    on_cut(node)
+                known[:] = known[: limits.CONDITIONS.value] if on_cut else [paths.common(known)]
+
+    follow(roots, [path])
+    followed: Reach = {}
+    while pending:
+        node = heappop(pending)[2]
+        waiting.remove(node)
+        if followed.get(node) != found[node]:
+            followed[node] = list(found[node])
+            follow(node.edges, followed[node])
     return found
 
 
@@ -82,8 +127,10 @@ def leaf_nodes(leaves: Iterable[Tensor]) -> set[Node]:
     return {related.node for leaf in leaves for related in related_weights(leaf) if related.node}
 
 
-def executed(backward: Backward, severed: Severed | None = None) -> Reach:
-    found = reach(backward.roots, backward.path, severed)
+def executed(
+    backward: Backward, severed: Severed | None = None, on_cut: Callable[[Node], None] | None = None
+) -> Reach:
+    found = reach(backward.roots, backward.path, severed, on_cut=on_cut)
     if backward.inputs is None:
         return found
     wanted = {edge.node for edge in backward.inputs}
@@ -113,6 +160,8 @@ class Passes:
         self.record = record
         self.real = [backward for backward in record.backwards if backward.real]
         self._executed: dict[Backward, Reach] = {}
+        self._sure: dict[Backward, Reach] = {}
+        self.doubts = Doubts(record)
         self._consumers: dict[Backward, dict[Step, list[Tensor]]] = {}
         self._learners: dict[Backward, set[Tensor]] = {}
         self._known_cuts: dict[Severed, dict[Backward, frozenset[Edge]]] = {}
@@ -120,8 +169,26 @@ class Passes:
 
     def nodes(self, backward: Backward) -> Reach:
         if backward not in self._executed:
-            self._executed[backward] = executed(backward)
+            self._executed[backward] = executed(backward, on_cut=partial(self._cut_short, backward))
         return self._executed[backward]
+
+    def _cut_short(self, backward: Backward, node: Node) -> None:
+        lost = (edge.handle for edge in node.edges if edge.handle)
+        gaps.cut(self.record.gaps, limits.CONDITIONS, backward.run, backward.site, backward.time, 0, *lost)
+
+    def sure_nodes(self, backward: Backward) -> Reach:
+        """Those that it runs whatever the calls did that were not followed."""
+        if not self.doubts.calls:
+            return self.nodes(backward)
+        if backward not in self._sure:
+            sure = executed(backward, self.doubts.may_be_cut, lambda node: None)
+            self._sure[backward] = {node: sure[node] for node in self.nodes(backward) if node in sure}
+        return self._sure[backward]
+
+    def both_run(self, node: Node, earlier: Backward, later: Backward) -> Iterator[int]:
+        """The conditions under which both backwards are sure to run the node."""
+        own, others = (self.sure_nodes(backward).get(node, ()) for backward in (earlier, later))
+        return (one | other for one in own for other in others)
 
     @cached_property
     def _by_site(self) -> dict[ast.AST, list[Backward]]:

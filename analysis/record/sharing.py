@@ -34,9 +34,7 @@ def shared_graphs(passes: Passes) -> list[Shared]:
     found: dict[tuple[Backward, Backward], list[Node]] = {}
     for node, runners in passes.runners.items() if len(passes.real) > 1 else ():
         for earlier, later in pairwise(runners) if node.saves and node.may_need_grad else ():
-            if earlier.retains is False and any(
-                map(record.possible, conditions(passes, node, earlier, later))
-            ):
+            if earlier.retains is False and passes.doubts.is_possible(passes.both_run(node, earlier, later)):
                 found.setdefault((earlier, later), []).append(node)
     first: dict[tuple[ast.AST, ast.AST], Shared] = {}
     for (earlier, later), nodes in sorted(found.items(), key=lambda pair: pair[0][1].time):

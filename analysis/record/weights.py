@@ -54,7 +54,7 @@ def related_weights(leaf: Tensor) -> Iterator[Tensor]:
     yield leaf
     if leaf.owner is None:
         return
-    yield from (weights for weights in _weights_below(leaf.owner, 4) if weights is not leaf)
+    yield from (weights for weights in _weights_below(leaf.owner) if weights is not leaf)
     above = leaf.owner.owner
     while above:
         if above.weights and above.label != "self":
@@ -62,10 +62,12 @@ def related_weights(leaf: Tensor) -> Iterator[Tensor]:
         above = above.owner
 
 
-def _weights_below(tensor: Tensor, depth: int) -> Iterator[Tensor]:
+def _weights_below(tensor: Tensor) -> Iterator[Tensor]:
+    """A part has one owner, so the parts form a tree."""
     if tensor.weights:
         yield tensor.weights.tensor
-    for options in tensor.members.slots.values() if tensor.members and depth else ():
-        for _, part in options:
-            if isinstance(part, Handle) and part.tensor.owner is tensor:
-                yield from _weights_below(part.tensor, depth - 1)
+    slots = tensor.members.slots.values() if tensor.members else ()
+    held = (part for options in slots for _, part in options)
+    for part in dict.fromkeys(part.tensor for part in held if isinstance(part, Handle)):
+        if part.owner is tensor:
+            yield from _weights_below(part)

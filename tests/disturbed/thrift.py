@@ -1,9 +1,8 @@
 """Makes the analysis treat a small program as it treats a large one."""
 
 from contextlib import nullcontext
-from unittest import mock
 
-from inplacefix.analysis.engine import thrift
+from limit_values import limits_set
 
 from .variant import Variant
 
@@ -14,7 +13,7 @@ def spare_all_work(program, rng):
 
 def from_the_first_statement():
     """A context in which calls are summarised and loops shortened, however little that saves."""
-    return mock.patch.multiple(thrift, FREE_STATEMENTS=0, WORTH_A_SUMMARY=0, LONG_LOOP=0)
+    return limits_set(FREE_STATEMENTS=0, WORTH_A_SUMMARY=0, LONG_LOOP=0)
 
 
 def thrifty(variant):

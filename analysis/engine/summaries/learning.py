@@ -159,7 +159,7 @@ def _add_events(m: Machine, summary: Summary, signature: Signature) -> None:
 def _counts_by_itself(gap: Gap, summary: Summary) -> bool:
     if gap.kind in ("lazy", "context"):
         return any(gap.covers(node.time) for node in summary.tops)
-    return gap.kind in ("call", "library") or gap.node in summary.tops
+    return gap.kind in ("call", "library") or gap.for_want_of_work or gap.node in summary.tops
 
 
 def _reached(value: Value, since: int, shared: dict[Memory, Handle], signature: Signature) -> Iterator[Value]:

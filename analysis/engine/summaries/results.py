@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from copy import copy
 
+from ... import limits
 from ...record import paths
 from ...record.graph import Handle, Memory, Node, Storage, Tensor
 from ...record.values import Choice, Const, Dict, Holder, Instance, Options, Plain, Seq, Value
 from ..machine import Machine
-
-MOST_VALUES = 200
 
 
 class Unfit(Exception):
@@ -33,7 +32,7 @@ class Copier:
         if isinstance(value, Choice):
             return self._of_choice(value, guard)
         if value not in self._made:
-            if len(self._made) > MOST_VALUES:
+            if limits.SUMMARY_VALUES.is_exceeded(len(self._made)):
                 raise Unfit
             self._made[value] = self._new(value, guard)
         return self._made[value]

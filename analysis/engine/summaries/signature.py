@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sized
 
+from ... import limits
 from ...record.graph import Handle, identity
 from ...record.values import Args, Choice, Const, Counter, Dict, Options, Partial, Plain, Seq, Text, Value
 from ..machine import Machine
-
-MOST_ITEMS = 12
-DEEPEST = 3
 
 
 class Signature:
@@ -19,7 +17,12 @@ class Signature:
         self.tensors: list[Handle] = []
         self.plains: list[Plain] = []
         self.containers: list[Seq | Dict] = []
-        self.key = m.modes, bool(m.record.writes), bool(m.sampling_since), self._of_args(args, DEEPEST)
+        self.key = (
+            m.modes,
+            bool(m.record.writes),
+            bool(m.sampling_since),
+            self._of_args(args, limits.SIGNATURE_DEPTH.value),
+        )
 
     def _of_args(self, args: Args, depth: int) -> Hashable:
         return len(args.positional), *args.keywords, args.vague, *[self._of(v, depth) for v in args.all()]
@@ -38,10 +41,10 @@ class Signature:
             return self._of_options(value.options, depth)
         if isinstance(value, Partial) and depth:
             return identity(value.callee), self._of_args(value.args, depth - 1)
-        if isinstance(value, Seq) and depth and len(value.entries) <= MOST_ITEMS and value.kind != "pieces":
+        if isinstance(value, Seq) and depth and _is_short(value.entries) and value.kind != "pieces":
             self.containers.append(value)
             return value.kind, value.vague, value.record, self._of_options(value.entries, depth - 1)
-        if isinstance(value, Dict) and depth and len(value.slots) <= MOST_ITEMS and not value.default:
+        if isinstance(value, Dict) and depth and _is_short(value.slots) and not value.default:
             self.containers.append(value)
             return value.vague, *[(key, self._of_options(o, depth - 1)) for key, o in value.slots.items()]
         return identity(value)
@@ -75,3 +78,7 @@ class Signature:
 
 def is_untested(value: Plain) -> bool:
     return not (value.outcome or value.derived or value.formula)
+
+
+def _is_short(items: Sized) -> bool:
+    return not limits.SIGNATURE_ITEMS.is_exceeded(len(items))

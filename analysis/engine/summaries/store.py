@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
+from ... import limits
 from ...record.values import Args, Function, Instance, Value
 from .. import thrift
 from ..machine import Machine
@@ -14,10 +15,6 @@ from .replay import Replay
 from .results import Unfit
 from .signature import Signature
 from .summary import Summary
-
-MOST_ALIKE = 4
-MOST_FAILURES = 2
-MOST_UNUSED = 6
 
 
 @dataclass
@@ -38,7 +35,8 @@ def call(m: Machine, function: Function, args: Args, site: ast.AST, follow: Call
     # Most calls are made once. A network is called again, but its parts only through it.
     is_wanted = callee.is_known or (is_forward and not m.learning)
     callee.is_known = True
-    if not is_wanted or (callee.failures >= MOST_FAILURES and not callee.summaries):
+    is_hopeless = limits.FAILED_SUMMARIES.is_exceeded(callee.failures + 1)
+    if not is_wanted or (is_hopeless and not callee.summaries):
         return follow()
     signature = Signature(m, args)
     alike = callee.summaries.get(signature.key, [])
@@ -48,16 +46,16 @@ def call(m: Machine, function: Function, args: Args, site: ast.AST, follow: Call
             m.record.call_sites.add(site)
             m.budget -= 1 + len(summary.parts)
             return Replay(m, summary, signature).result(site)
-    if callee.failures >= MOST_FAILURES or callee.unused >= MOST_UNUSED:
+    if is_hopeless or limits.UNUSED_SUMMARIES.is_exceeded(callee.unused + 1):
         return follow()
     start = Start.now(m, signature)
     consulted, learning, m.consulted, m.learning = m.consulted, m.learning, 0, m.learning or is_forward
     try:
         result = follow()
-        if m.time - start.time < thrift.WORTH_A_SUMMARY:
+        if m.time - start.time < limits.WORTH_A_SUMMARY.value:
             raise Unfit
         learned = learn(m, start, signature, result, may_build_graph=bool(receiver and receiver.is_module))
-        callee.summaries[signature.key] = [learned, *alike][:MOST_ALIKE]
+        callee.summaries[signature.key] = [learned, *alike][: limits.ALIKE_SUMMARIES.value]
         callee.unused += 1
     except Unfit:
         callee.failures += 1

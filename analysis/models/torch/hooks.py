@@ -59,9 +59,7 @@ def _is_one_of_several(m: Machine, entry: Instance, site: ast.AST) -> bool:
 
 def _picks_by_unknown_test(m: Machine, since: int) -> bool:
     """A setting such as `if guided:` holds for the whole loop, and stands outside it."""
-    return any(
-        m.record.test_of(outcome).time > since for outcome in paths.outcomes(m.path, paths.MOST_SPLITS)
-    )
+    return any(m.record.test_of(outcome).time > since for outcome in paths.outcomes(m.path))
 
 
 def attribute(entry: Instance, name: str) -> Value | None:

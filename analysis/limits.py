@@ -1,0 +1,89 @@
+"""Every number that bounds a walk of the analysis. A walk that a visited set can end needs none.
+
+A `Limit` hides something when it cuts, so it cuts only through `record.gaps.cut`, which leaves a gap. A
+`Threshold` hides nothing: past it a call is followed in full, a value is unknown, or a repair is not made.
+`tests/test_limits.py` sets each to its least value in turn.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(eq=False)
+class Threshold:
+    value: int
+    # The smallest value that still means something.
+    least: int = 0
+
+    def is_exceeded(self, count: float) -> bool:
+        return count > self.value
+
+
+@dataclass(eq=False, kw_only=True)
+class Limit(Threshold):
+    # What was not examined, as a clause; `{}` is the code.
+    reason: str
+
+
+OUT_OF_WORK = "the analysis ran out of work at {}"
+
+# In statements, on top of a few for each line of the entry.
+SCRIPT_BUDGET = Limit(30_000, reason=OUT_OF_WORK)
+TRAINING_BUDGET = Limit(5_000, reason=OUT_OF_WORK)
+FORWARD_BUDGET = Limit(600, reason=OUT_OF_WORK)
+BUDGET_PER_LINE = Threshold(4)
+# Once only the reserve for training is left, a call of more statements is not followed again.
+COSTLY_CALL = Limit(40, reason="the analysis had no work left to follow {}")
+
+CALL_DEPTH = Limit(30, reason="the call {} is nested too deeply to follow")
+RECURSION = Limit(3, 1, reason="the recursion of {} was not followed to its end")
+NESTED_NETWORKS = Limit(6, 1, reason="the networks that {} builds are nested too deeply to follow")
+
+# The values that one variable may have, and the tests that an old value is kept for when it is replaced.
+OPTIONS = Limit(14, 2, reason="{} has too many possible values to follow")
+SPLITS = Limit(6, 1, reason="{} depends on too many tests to follow")
+# The tests on one value that are compared with each other.
+RELATED_TESTS = Limit(12, reason="{} is one of too many tests on the same value")
+LIST_ITEMS = Limit(256, 2, reason="the list at {} is too long to follow every item")
+# The conditions under which a backward gets to one node.
+CONDITIONS = Limit(16, 1, reason="too many branches lead to {}")
+
+# A known loop of more rounds is sampled. A constructor's loops build layers, and others may call them.
+ROUNDS = Limit(4, 2, reason="not every item was followed at {}")
+BUILDING_ROUNDS = Threshold(8, 2)
+CALLING_ROUNDS = Threshold(64, 2)
+
+# Past these, a computed constant is an unknown number, text or list.
+CONSTANT_BITS = Threshold(256)
+CONSTANT_LENGTH = Threshold(1_000)
+REPEATED_ITEMS = Threshold(32)
+# The values that arithmetic is done on one by one, and the rows of a table that one key chooses from.
+OPERANDS = Threshold(5, 2)
+CHOSEN_ROWS = Threshold(8)
+
+# A run is spared nothing until it has taken this many statements.
+FREE_STATEMENTS = Threshold(300)
+# In statements: a loop that may be shortened, a bystander that may be given up, and a call in a quick run.
+LONG_LOOP = Threshold(40)
+BYSTANDER_STATEMENTS = Threshold(60)
+QUICK_STATEMENTS = Threshold(25)
+# A call that can reach more values is no bystander.
+BYSTANDER_VALUES = Threshold(2_000)
+# A call with fewer events is followed as quickly as its summary is checked.
+WORTH_A_SUMMARY = Threshold(100)
+# Past these, a call is followed and not summarised.
+SIGNATURE_ITEMS = Threshold(12)
+SIGNATURE_DEPTH = Threshold(3)
+SUMMARY_VALUES = Threshold(200)
+ALIKE_SUMMARIES = Threshold(4, 1)
+FAILED_SUMMARIES = Threshold(2)
+UNUSED_SUMMARIES = Threshold(6)
+
+# Past this many conditions, a container counts under all that they share.
+WAYS_TO_A_CONTAINER = Threshold(32)
+# Past this many faults of one save, a write counts only if it has no fault yet.
+WRITES_PER_SAVE = Threshold(12, 1)
+# Past these, a repair that has to name a value is not made.
+ROUTE_LENGTH = Threshold(5, 1)
+ROUTE_VISITS = Threshold(3_000)
