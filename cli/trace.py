@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
@@ -12,7 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from ..workspace.errors import SettingsError
-from ..workspace.paths import display_path, project_root
+from ..workspace.paths import project_root
 from ..workspace.settings import load_settings
 from . import options
 from .diffs import print_patch
@@ -27,7 +26,6 @@ if TYPE_CHECKING:
     from ..tracing.events import Recording
     from ..tracing.runs import TraceReport
 
-_MOST_FILES = 20
 _NOTHING_CHECKED = "The program ran no backward pass that could be traced, so nothing was checked."
 
 
@@ -55,8 +53,12 @@ def trace(
         bool, typer.Option("--legacy", help="With --fix or --diff: also migrate, and run until it trains.")
     ] = False,
     contain: Annotated[
-        bool, typer.Option("--contain", help="Discard the program's writes to files, as --fix and --diff do.")
-    ] = False,
+        bool,
+        typer.Option(
+            "--contain/--no-contain",
+            help="Discard the program's writes to files, or let them take effect (not with --fix or --diff).",
+        ),
+    ] = True,
     unsafe: options.Unsafe = None,
     output_format: options.OutputFormat = Format.text,
     python: Annotated[
@@ -72,11 +74,12 @@ def trace(
 ) -> None:
     """RUNS YOUR PROGRAM, and names each write that breaks backward.
 
-    With --fix or --diff it runs the program more than once, and keeps its writes away from your files.
+    What the program writes to files is discarded. With --fix or --diff it runs more than once.
     """
     from ..tracing.containment import Containment
     from ..tracing.process import Program, as_installed_command, find_python
     from ..tracing.runs import home_of, trace_program
+    from ..tracing.standard_input import StandardInput
 
     fix = fix or diff
     with guarded(command[0]), ExitStack() as reporting:
@@ -86,10 +89,17 @@ def trace(
         settings = load_settings(home_of(program)).overridden(unsafe=unsafe)
         if legacy and not fix:
             raise SettingsError("--legacy needs --fix or --diff")
-        if fix or contain:
-            containment = Containment(project_root(home_of(program)))
+        if fix and not contain:
+            raise SettingsError(
+                "--no-contain cannot go with --fix or --diff, whose trial runs would write to your files"
+            )
+        if contain:
+            containment = Containment(project_root(home_of(program)), StandardInput() if fix else None)
             program = replace(program, containment=containment)
             say(containment.notice(), "yellow")
+        else:
+            program = replace(program, keeps_writes=True)
+            say(_uncontained_notice(max_backwards), "yellow")
         if legacy:
             from ..tracing.legacy import trace_legacy
 
@@ -103,8 +113,13 @@ def trace(
             reporting.enter_context(changes_written(report))
         print_findings(report, output_format, sys.stderr if diff else sys.stdout)
         print_failures(report)
-        _print_files(result.run)
+        for what in result.run.refused:
+            say(f"Refused, to keep your files as they are: {what}.", "yellow")
         _print_run(result.run, program.python)
+        if contain and not fix and result.run.ending != "no-torch":
+            say("Whatever the program wrote to files was discarded; --no-contain keeps it.")
+        elif not contain and (result.run.errors or result.run.ending == "limit"):
+            say("What the program saved may differ from what it would have saved by itself.", "yellow")
         if fix and (legacy or result.run.errors or report.repaired or result.rolled_back):
             _print_mending(result)
             print_apply_summary(report, written=not diff, unsafe=settings.unsafe)
@@ -116,24 +131,12 @@ def trace(
     raise typer.Exit(FAILED if failed else exit_status(report, repairing=fix))
 
 
-def _print_files(run: Recording) -> None:
-    for what in run.refused:
-        say(f"Refused, to keep your files as they are: {what}.", "yellow")
-    changes = [(path, _change(path, was)) for path, was in run.opened.items()]
-    lines = [f"  {change} {display_path(path)}" for path, change in changes if change]
-    if lines:
-        more = [f"  and {len(lines) - _MOST_FILES} more"] * (len(lines) > _MOST_FILES)
-        heading = "The program changed files that were there before; --contain prevents that."
-        for line in (heading, *lines[:_MOST_FILES], *more):
-            say(line, "yellow")
-
-
-def _change(path: str, was: tuple[int, ...]) -> str | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return "removed"
-    return None if (status.st_ino, status.st_mtime_ns) == was else "overwrote"
+def _uncontained_notice(limit: int) -> str:
+    stop = f" and stopped after {limit} backward passes (--max-backwards 0 never stops it)" * (limit > 0)
+    return (
+        f"The program's writes take effect. It is carried on past in-place errors{stop}, "
+        "so it may save over a model that it would otherwise leave alone or train in full."
+    )
 
 
 def _print_run(run: Recording, python: str) -> None:

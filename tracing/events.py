@@ -106,8 +106,6 @@ class Recording:
     untraced: list[str] = field(default_factory=list)
     # The files of all imported modules.
     files: list[str] = field(default_factory=list)
-    # The files from before the run that it opened for writing, moved or deleted: each one's inode and time.
-    opened: dict[str, tuple[int, ...]] = field(default_factory=dict)
     # What containment stopped the program from doing.
     refused: list[str] = field(default_factory=list)
     # Where an error that ended it was raised, in any of its workers.
@@ -136,8 +134,6 @@ def read_events(events: Iterable[Mapping[str, Any]]) -> Recording:
                 run.faults.append(_fault(event))
             case "untraced" if UNTRACED[event["what"]] not in run.untraced:
                 run.untraced.append(UNTRACED[event["what"]])
-            case "opened":
-                run.opened.setdefault(event["path"], tuple(event["was"]))
             case "refused" if event["what"] not in run.refused:
                 run.refused.append(event["what"])
             case "value":

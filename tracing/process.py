@@ -11,7 +11,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -21,6 +21,7 @@ from .containment import Containment
 from .events import Recording
 from .probe.crew import has_died_out
 from .scratch import Scratch
+from .supervision import supervised
 from .workers import read_workers
 
 # none: the probe only counts backward passes, and autograd raises as ever.  trace: it carries on past faults.
@@ -46,8 +47,9 @@ class Program:
     max_backwards: int | None = 50
     # What runs in place of a file in every run: a notebook's cells, as one text.
     texts: Mapping[str, str] = field(default_factory=dict)
-    # Without it, the program's writes take effect.
     containment: Containment | None = None
+    # The user wants its writes, so it is never killed unasked: it might be saving a file.
+    keeps_writes: bool = False
     # The script is an installed command, such as torchrun, and so says nothing of where the project is.
     is_installed: bool = False
 
@@ -101,6 +103,7 @@ def run_program(
     with Scratch() as scratch, contextlib.ExitStack() as stack:
         events, settings = scratch.path / "events.jsonl", scratch.path / "settings.json"
         events.touch()
+        contained, variables = containment.prepare(scratch.path) if containment else (None, {})
         options = {
             "events": str(events),
             "target": program.target,
@@ -110,37 +113,27 @@ def run_program(
             "help": help,
             "evidence": evidence,
             "overlay": {**program.texts, **(overlay or {})},
-            "contained": containment and containment.settings(scratch.path),
-            # By the file system's clock, which is coarser than ours.
-            "started": events.stat().st_ctime_ns,
+            "contained": contained,
+            "keeps_writes": program.keeps_writes,
         }
         settings.write_text(json.dumps(options))
         environment = {"PYTHONHASHSEED": "0", **os.environ} if evidence else dict(os.environ)
         command = [program.python, str(_LAUNCHER), str(settings)]
         source = subprocess.DEVNULL if quiet else None
-        if containment is not None:
-            environment.update(containment.environment(scratch.path))
-            command[:0] = containment.launcher(settings)
+        if containment is not None and containment.input is not None:
             source = stack.enter_context(containment.input.opened(unattended=quiet))
         output = subprocess.DEVNULL if quiet else _STDERR
-        try:
-            child = subprocess.Popen(
-                command,
-                stdin=source,
-                stdout=output,
-                stderr=output,
-                env=environment,
-                start_new_session=True,
+        streams = {"stdin": source, "stdout": output, "stderr": output}
+        with contextlib.ExitStack() as running:
+            try:
+                child = running.enter_context(
+                    supervised(command, settings, scratch, env=environment | variables, **streams)
+                )
+            except OSError as error:
+                raise SettingsError(f"`{program.python}` cannot be run: {error.strerror}") from error
+            problem = (
+                _wait_patiently(child, events) if program.keeps_writes else _wait(child, timeout, events)
             )
-        except OSError as error:
-            raise SettingsError(f"`{program.python}` cannot be run: {error.strerror}") from error
-        scratch.watch(child.pid)
-        try:
-            problem = _wait(child, timeout, events)
-        finally:
-            scratch.kill_group()
-            child.kill()
-            child.wait()
         # A line without its end was cut short by a kill.
         run = read_workers(map(json.loads, events.read_bytes().split(b"\n")[:-1]))
     if problem == "interrupted":
@@ -155,25 +148,62 @@ def run_program(
 
 
 def _wait(child: subprocess.Popen[bytes], timeout: float | None, events: Path) -> str:
-    started = last_alive = time.monotonic()
     try:
-        while True:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                child.wait(1)
-                return ""
-            now = time.monotonic()
-            if timeout is not None and now - started > timeout:
-                return f"no end after {timeout:.0f} s"
-            if not has_died_out(str(events)):
-                last_alive = now
-            elif now - last_alive > SECONDS_AFTER_WORKERS:
-                return "no end after its workers failed"
+        return _watch(child, timeout, events)
     except KeyboardInterrupt:
-        # In a session of its own, the program does not hear the terminal.
-        with contextlib.suppress(KeyboardInterrupt, subprocess.TimeoutExpired, OSError, AttributeError):
-            os.killpg(child.pid, signal.SIGINT)
-            child.wait(_SECONDS_TO_UNWIND)
+        _interrupt(child, _SECONDS_TO_UNWIND)
         return "interrupted"
+
+
+def _wait_patiently(child: subprocess.Popen[bytes], events: Path) -> str:
+    with _terminating(child):
+        try:
+            if problem := _watch(child, None, events):
+                _note("The program's workers have failed, and it may wait for them for ever. Ctrl-C ends it.")
+                child.wait()
+            return problem
+        except KeyboardInterrupt:
+            _note("Waiting for the program to end, since it may be saving a file. Ctrl-C again kills it.")
+            _interrupt(child, None)
+            return "interrupted"
+
+
+def _watch(child: subprocess.Popen[bytes], timeout: float | None, events: Path) -> str:
+    started = last_alive = time.monotonic()
+    while True:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            child.wait(1)
+            return ""
+        now = time.monotonic()
+        if timeout is not None and now - started > timeout:
+            return f"no end after {timeout:.0f} s"
+        if not has_died_out(str(events)):
+            last_alive = now
+        elif now - last_alive > SECONDS_AFTER_WORKERS:
+            return "no end after its workers failed"
+
+
+def _interrupt(child: subprocess.Popen[bytes], seconds: float | None) -> None:
+    with contextlib.suppress(KeyboardInterrupt, subprocess.TimeoutExpired):
+        if os.name == "posix":  # In a session of its own, the program does not hear the terminal.
+            child.send_signal(signal.SIGINT)
+        child.wait(seconds)
+
+
+@contextlib.contextmanager
+def _terminating(child: subprocess.Popen[bytes]) -> Iterator[None]:
+    """A request to end goes to the program, as from a scheduler that expects a checkpoint."""
+    with contextlib.ExitStack() as stack:
+        for number in (signal.SIGTERM, signal.SIGHUP) if os.name == "posix" else ():
+            if signal.getsignal(number) is signal.SIG_DFL:
+                signal.signal(number, lambda number, _: child.send_signal(number))
+                stack.callback(signal.signal, number, signal.SIG_DFL)
+        yield
+
+
+def _note(line: str) -> None:
+    with contextlib.suppress(OSError):
+        os.write(_STDERR, f"{line}\n".encode())
 
 
 def _describe_status(status: int) -> str:

@@ -9,7 +9,7 @@ from .events import Recording, read_events
 
 Event = dict[str, Any]
 # All that counts of a worker that neither trained nor met a fault.
-_OF_BYSTANDERS = ("untraced", "opened", "refused", "value", "raised")
+_OF_BYSTANDERS = ("untraced", "refused", "value", "raised")
 _OF_ONE_WORKER = ("count", "stopping", "end", "held")
 
 

@@ -3,17 +3,15 @@
 import ast
 import json
 import os
-import signal
 import subprocess
 import sys
-import time
 import venv
 from pathlib import Path
 
 import inplacefix.tracing.probe
 import pytest
 import torch
-from trace_helpers import COMMAND, eventually, line_of, write
+from trace_helpers import COMMAND, line_of, write
 
 FAULT = """
 import torch
@@ -33,24 +31,11 @@ seen += [sorted(os.environ), sys.stdin.read(), sorted(name for name in globals()
 json.dump(seen, open("seen.json", "w"))
 print("the program's own output")
 """
-LINGERING = """
-import os, subprocess, sys
-
-child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(120)"])
-with open("pids.tmp", "w") as file:
-    print(os.getpid(), child.pid, file=file)
-os.rename("pids.tmp", "pids")
-"""
 
 
 def trace(folder, *arguments, python=sys.executable):
     command = [*COMMAND, "--python", python, *arguments]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, input="typed", timeout=170)
-
-
-def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout.strip()
-    return bool(state) and not state.startswith("Z")
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +53,7 @@ def test_the_program_finds_its_process_as_without_the_tracer(tmp_path, target):
     subprocess.run([sys.executable, *arguments], cwd=tmp_path, input=b"typed", check=True)
     plain = json.loads((tmp_path / "seen.json").read_text())
     (tmp_path / "seen.json").unlink()
-    result = trace(tmp_path, *arguments)
+    result = trace(tmp_path, "--no-contain", *arguments)
     assert json.loads((tmp_path / "seen.json").read_text()) == plain
     assert (result.returncode, result.stdout) == (0, "")
     assert "the program's own output" in result.stderr and "no backward pass" in result.stderr
@@ -92,7 +77,7 @@ while True:
     except BaseException:
         pass
 """
-    write(tmp_path, {"train.py": setup + LINGERING + loop})
+    write(tmp_path, {"train.py": setup + loop})
     result = trace(tmp_path, "--format", "json", "--max-backwards", "4", "train.py", python=bare_python)
     (finding,) = json.loads(result.stdout)["findings"]
     script = tmp_path / "train.py"
@@ -103,7 +88,6 @@ while True:
     ]
     assert result.returncode == 1 and result.stderr.count("pass done") == 4
     assert "Stopped the program at --max-backwards" in result.stderr
-    assert eventually(lambda: not any(map(is_running, (tmp_path / "pids").read_text().split())))
 
 
 def test_a_crash_gives_the_programs_own_traceback_and_the_findings_so_far(tmp_path):
@@ -151,26 +135,11 @@ def test_the_default_is_the_active_environments_python(tmp_path, bare_python):
     assert f"{bare_python} has no torch" in result.stderr
 
 
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL])
-def test_no_child_outlives_the_command(tmp_path, sent):
-    write(tmp_path, {"train.py": LINGERING + "child.wait()\n"})
-    command = [*COMMAND, "--python", sys.executable, "train.py"]
-    # A shell's background job, as CI may be, ignores SIGINT and passes that on.
-    hear = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL, preexec_fn=hear) as process:
-        assert eventually((tmp_path / "pids").exists)
-        pids = (tmp_path / "pids").read_text().split()
-        assert all(map(is_running, pids))
-        time.sleep(0.2)
-        process.send_signal(sent)
-    assert process.returncode == (130 if sent == signal.SIGINT else -sent)
-    assert eventually(lambda: not any(map(is_running, pids)))
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["absent.py"], "absent.py: no such file"),
+        (["--no-contain", "--diff", "-m", "absent"], "--no-contain cannot go with --fix or --diff"),
         (["-m", "absent"], "No module named absent"),
         (["--python", "no-such-python", "x.py"], "`no-such-python` is not a program"),
     ],

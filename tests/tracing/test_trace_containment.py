@@ -6,9 +6,13 @@ Each program is given only paths within the test's folder, which holds its home 
 import os
 import shutil
 import signal
+import socket
 import sqlite3
 import subprocess
 import sys
+import tempfile
+import threading
+from pathlib import Path
 
 import pytest
 from trace_helpers import COMMAND, eventually, write
@@ -126,6 +130,44 @@ for path in (b"best.pt", b"../elsewhere/common.txt"):
 os.system("echo lost > results.csv; echo lost > ../elsewhere/data/a.txt")
 print("sees", open("results.csv").read())
 """
+# What an ordinary job relies on. It prints the same under python.
+ORDINARY = """
+import multiprocessing as mp, os, pty, socket, sys
+from multiprocessing.shared_memory import SharedMemory
+import torch
+
+
+def double(tensor, name, lock, notes):
+    with lock:
+        tensor *= 2
+        memory = SharedMemory(name)
+        memory.buf[0] = 7
+        notes.append("done")
+
+
+for strategy in ("file_descriptor", "file_system"):
+    torch.multiprocessing.set_sharing_strategy(strategy)
+    print("got", [batch.tolist() for batch in torch.utils.data.DataLoader(range(4), 2, num_workers=2)])
+forks = mp.get_context("fork")
+tensor, memory = torch.ones(2).share_memory_(), SharedMemory(create=True, size=1)
+with forks.Manager() as manager:
+    notes = manager.list()
+    worker = forks.Process(target=double, args=(tensor, memory.name, forks.Lock(), notes))
+    worker.start(), worker.join()
+    print("got", tensor, memory.buf[0], list(notes))
+memory.unlink()
+os.mkdir("sockets")
+for path in ("own.sock", "sockets/own.sock", "stale.sock"):
+    if os.path.exists(path):
+        os.remove(path)
+    with socket.socket(socket.AF_UNIX) as server, socket.socket(socket.AF_UNIX) as client:
+        server.bind(path), server.listen(), client.connect(path), client.send(b"own")
+        print("got", server.accept()[0].recv(9))
+with socket.socket(socket.AF_UNIX) as client:
+    client.connect("../elsewhere/server.sock"), client.send(b"outside")
+master, slave = pty.openpty()
+print("got", os.isatty(slave), open("/dev/zero", "r+b", 0).read(1), open("feed").read())
+"""
 
 
 @pytest.fixture
@@ -155,8 +197,8 @@ def options(top, level="mount"):
     return {"cwd": top / "project", "env": {**os.environ, **variables}, "text": True}
 
 
-def trace(top, level, *arguments, typed=""):
-    command = [*COMMAND, "--python", sys.executable, *arguments, "train.py"]
+def trace(top, level, *arguments, typed="", within=()):
+    command = [*within, *COMMAND, "--python", sys.executable, *arguments, "train.py"]
     return subprocess.run(command, capture_output=True, input=typed, timeout=170, **options(top, level))
 
 
@@ -166,7 +208,7 @@ def test_a_program_sees_its_own_writes_and_the_user_sees_none(top, level):
     twin = shutil.copytree(top, top.with_name("twin"), symlinks=True)
     plain = subprocess.run([sys.executable, "train.py"], capture_output=True, check=True, **options(twin))
     before = state(top)
-    result = trace(top, level, "--contain")
+    result = trace(top, level)
     assert state(top) == before
     assert plain.stdout.count("Error") == 5
     assert result.stderr.split("\n")[1:][: plain.stdout.count("\n")] == plain.stdout.split("\n")[:-1]
@@ -192,12 +234,186 @@ def test_the_system_contains_or_refuses_what_python_cannot_see(top, level):
     before = state(top)
     result = trace(top, level, "--contain")
     notice = result.stderr.partition("\n")[0]
-    if not notice.endswith("is refused."):
+    if "Non-Python programs that may write are refused" in notice:
         pytest.skip("this system has no guard")
     assert state(top) == before
-    mounted = "outside" in notice
-    assert f"C {mounted}\nC False\n" in result.stderr
+    mounted = notice.endswith("devices.")
+    assert f"C {mounted}\nC {mounted}\n" in result.stderr
     assert ("sees lost" if mounted else "sees epoch") in result.stderr
+
+
+@pytest.fixture
+def shared_memory():
+    if not os.access("/dev/shm", os.W_OK):
+        pytest.skip("this system has no /dev/shm")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        write(Path(folder), {"data/shard": "shard", "other": "other"})
+        yield Path(folder)
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_what_the_notice_does_not_name_is_contained(top, shared_memory, level):
+    program = f"""
+        import contextlib, os
+        os.remove("{shared_memory}/other")
+        os.chmod("../elsewhere/data/a.txt", 0o600)
+        with contextlib.suppress(PermissionError):
+            os.system("cat {shared_memory}/data/shard && rm -r {shared_memory}/data")
+            os.system("chmod 600 ../elsewhere/common.txt; touch -d 2001-01-01 ../elsewhere/common.txt")
+    """
+    write(top, {"project/train.py": program})
+    before = state(top)
+    result = trace(top, level)
+    notice = result.stderr.partition("\n")[0]
+    assert result.returncode == 0 and (shared_memory / "other").exists()
+    assert (shared_memory / "data").exists() != ("/dev/shm" in notice)
+    changed = [path.name for path, was in before.items() if state(top)[path] != was]
+    assert changed == ["common.txt"] * ("mode, owner or times" in notice)
+    if level == "mount" and has_namespaces():
+        assert notice.endswith("devices.") and "\nshard" in result.stderr
+
+
+def has_namespaces():
+    return shutil.which("unshare") and subprocess.run(["unshare", "-Urm", "true"]).returncode == 0
+
+
+needs_namespaces = pytest.mark.skipif(not has_namespaces(), reason="this system has no mount namespaces")
+AS_ANOTHER_USER = ["unshare", "--map-user=12345", "--map-group=12345"]
+
+
+@needs_namespaces
+def test_a_folder_with_a_mount_inside_is_read_only_to_all_but_python(top):
+    program = """
+        import os
+        print("may write", os.access("best.pt", os.W_OK), os.access(".", os.W_OK))
+        open("results.csv", "w").write("new")
+        os.system("chmod 600 best.pt; echo lost > best.pt; echo new > runs/old/log.txt; echo new > volume/x")
+        for path in ("results.csv", "best.pt", "runs/old/log.txt", "volume/x"):
+            print("sees", open(path).read().strip())
+    """
+    write(top, {"project/train.py": program, "project/volume/hidden": ""})
+    before = state(top)
+    script = 'mount -t tmpfs volume volume && echo old > volume/x && "$@" && cat volume/x'
+    result = trace(top, "mount", within=["unshare", "-Urm", "sh", "-c", script, "sh"])
+    assert state(top) == before and result.stdout == "old\n"
+    assert "may write True True" in result.stderr
+    assert "sees new\nsees the best weights\nsees new\nsees new\n" in result.stderr
+
+
+@needs_namespaces
+def test_shared_memory_that_cannot_be_overlaid_is_contained_too(top, shared_memory):
+    program = f"""
+        import multiprocessing, os
+        multiprocessing.Lock()
+        os.system("rm {shared_memory}/other; cat {shared_memory}/other")
+    """
+    write(top, {"project/train.py": program})
+    script = f'mount -t tmpfs volume {shared_memory}/data && "$@"'
+    result = trace(top, "mount", within=["unshare", "-Urm", "sh", "-c", script, "sh"])
+    assert result.returncode == 0 and "\nother" in result.stderr and (shared_memory / "other").exists()
+
+
+@needs_namespaces
+def test_a_temporary_folder_that_is_an_overlay_as_in_a_container(top):
+    write(top, {"project/train.py": FROM_C})
+    for name in ("lower", "upper", "work"):
+        top.with_name(name).mkdir()
+    before = state(top)
+    folders = "lowerdir=../../lower,upperdir=../../upper,workdir=../../work,userxattr"
+    script = f'mount -t overlay -o {folders} overlay "$TMPDIR" && "$@"'
+    result = trace(top, "mount", within=["unshare", "-Urm", "sh", "-c", script, "sh"])
+    assert "C True\n" in result.stderr and "sees lost" in result.stderr and state(top) == before
+
+
+@needs_namespaces
+def test_a_user_other_than_root_writes_in_the_folders_of_a_group(top):
+    if os.geteuid():
+        pytest.skip("only root can give a folder away")
+    write(top, {"project/train.py": EVERYTHING})
+    for path in ("project/runs", "project/best.pt", "project/results.csv", "elsewhere/data"):
+        os.chown(top / path, -1, 54321)
+    twin = shutil.copytree(top, top.with_name("twin"), symlinks=True)
+    plain = subprocess.run([sys.executable, "train.py"], capture_output=True, check=True, **options(twin))
+    before = state(top)
+    result = trace(top, "mount", within=AS_ANOTHER_USER)
+    assert state(top) == before
+    notice, *lines = result.stderr.split("\n")
+    assert notice.endswith("devices.") and lines[: plain.stdout.count("\n")] == plain.stdout.split("\n")[:-1]
+
+
+@pytest.mark.parametrize("level", [*LEVELS, pytest.param("another user", marks=needs_namespaces)])
+def test_loaders_shared_memory_sockets_and_devices_work(top, level, monkeypatch):
+    write(top, {"project/train.py": ORDINARY})
+    monkeypatch.chdir(top / "project")
+    os.mkfifo("feed")
+    threading.Thread(target=(top / "project/feed").write_text, args=["fed"], daemon=True).start()
+    with socket.socket(socket.AF_UNIX) as stale:
+        stale.bind("stale.sock")
+    # The path of a socket must be short.
+    with socket.socket(socket.AF_UNIX) as server, tempfile.TemporaryDirectory() as short:
+        os.symlink(top / "elsewhere", f"{short}/link")
+        server.bind(f"{short}/link/server.sock")
+        server.listen()
+        before = state(top)
+        within = ["env", f"TMPDIR={short}", *AS_ANOTHER_USER * (level not in LEVELS)]
+        result = trace(top, level if level in LEVELS else "mount", within=within)
+        assert result.returncode == 0, result.stderr
+        assert server.accept()[0].recv(9) == b"outside" and os.listdir(short) == ["link"]
+    assert [line[4:] for line in result.stderr.split("\n") if line.startswith("got ")] == [
+        *["[[0, 1], [2, 3]]"] * 2,
+        "tensor([2., 2.]) 7 ['done']",
+        *["b'own'"] * 3,
+        "True b'\\x00' fed",
+    ]
+    del before[top / "project/feed"]
+    assert {path: now for path, now in state(top).items() if path.name != "feed"} == before
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_the_program_finds_its_data_in_the_temporary_folder(top, level):
+    program = """
+        import os, shutil, subprocess, sys, tempfile
+        from pathlib import Path
+        temporary, named = Path(tempfile.gettempdir()), Path(__file__).resolve().parents[1] / "tmp"
+        def show():
+            for folder in (temporary, named):
+                paths = [path.relative_to(folder) for path in folder.rglob("*.txt")]
+                print("got", [(str(path), (folder / path).read_text()) for path in sorted(paths)])
+        print("got", subprocess.check_output(["cat", temporary / "staged/a.txt"]))
+        print("got", (temporary / "staged").is_symlink())
+        (temporary / "staged/a.txt").write_text("changed"), (temporary / "new.txt").write_text("new")
+        (named / "other.txt").write_text("other"), (named / "made.py").write_text("X = 1")
+        sys.path.append(str(named))
+        print("got", __import__("made").X)
+        show()
+        os.replace(temporary / "new.txt", temporary / "old.txt"), shutil.rmtree(temporary / "staged")
+        (temporary / "staged").mkdir(), os.remove(temporary / "other.txt")
+        show()
+        shutil.rmtree(named), named.mkdir()
+        Path(tempfile.mkdtemp(), "last").write_text("last")
+        print("got", len(os.listdir(temporary)))
+    """
+    write(top, {"project/train.py": program, "tmp/staged/a.txt": "a", "tmp/old.txt": "old"})
+    twin = shutil.copytree(top, top.with_name("twin"), symlinks=True)
+    plain = subprocess.run([sys.executable, "train.py"], capture_output=True, check=True, **options(twin))
+    before = state(top)
+    result = trace(top, level)
+    assert plain.stdout in result.stderr, result.stderr
+    assert state(top) == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc")
+def test_a_path_by_way_of_proc_is_redirected(top):
+    program = """
+        import os
+        open("/proc/self/cwd/best.pt", "w").write("new")
+        open(f"/dev/fd/{os.open('results.csv', os.O_RDONLY)}", "w").write("new")
+        print("sees", open("best.pt").read(), open("results.csv").read(), file=open("/dev/stderr", "w"))
+    """
+    write(top, {"project/train.py": program})
+    before = state(top)
+    assert "sees new new" in trace(top, "none").stderr
+    assert state(top) == before
 
 
 @pytest.mark.parametrize(
@@ -214,7 +430,7 @@ def test_without_a_guard_a_program_that_cannot_be_followed_is_refused(top, call)
     before = state(top)
     result = trace(top, "none", "--contain")
     assert state(top) == before
-    assert "Not contained: the network, and what an extension writes" in result.stderr.partition("\n")[0]
+    assert "and what an extension writes by itself" in result.stderr.partition("\n")[0]
     assert "Refused, to keep your files as they are: `" in result.stderr and "uname`" not in result.stderr
 
 
@@ -227,7 +443,11 @@ def test_large_data_is_not_copied(top, level):
         print("read", data[4:6], os.path.getsize("large.bin") >> 30)
         os.rename("../elsewhere/large.bin", "../elsewhere/moved.bin")
         print("moved", os.path.getsize("../elsewhere/moved.bin") >> 30)
-        os.remove("../elsewhere/moved.bin")
+        os.rename("../elsewhere", "../old"), os.mkdir("../elsewhere")
+        os.replace("../old/moved.bin", "best.pt")
+        left = os.listdir("../elsewhere"), sorted(os.listdir("../old"))
+        print("again", os.path.getsize("best.pt") >> 30, *left)
+        os.remove("best.pt")
         open("large.bin", "ab")
     """
     write(top, {"project/train.py": program})
@@ -238,6 +458,7 @@ def test_large_data_is_not_copied(top, level):
     result = trace(top, level, "--contain")
     assert state(top) == before
     assert "read [0 7] 2\n" in result.stderr and "moved 2\n" in result.stderr
+    assert "again 2 [] ['common.txt', 'data']\n" in result.stderr
     assert "large.bin would take a copy of more than 1 GiB" in result.stderr
 
 
@@ -267,18 +488,19 @@ def test_nothing_is_left_however_the_run_ends(top, level, end):
     assert state(top) == before
 
 
-def test_a_plain_trace_keeps_the_effects_and_lists_them(top):
+def test_a_stopped_program_saves_over_nothing_unless_that_is_asked_for(top):
     program = """
-        import os, shutil, torch
-        torch.save(1, "best.pt")
-        open("results.csv", "a").write("1")
-        open("config.py", "r+").close()
-        open("new.txt", "w").write("1")
-        open("new.txt", "w").write("2")
-        shutil.rmtree("runs/old/deep")
+        import torch
+        try:
+            for step in range(100):
+                torch.ones(1, requires_grad=True).backward()
+        finally:
+            torch.save(step, "best.pt")
     """
     write(top, {"project/train.py": program})
+    before = state(top)
     result = trace(top, "mount")
-    listed = [line.strip() for line in result.stderr.split("\n") if line.startswith("  ")]
-    assert listed == ["overwrote best.pt", "overwrote results.csv", "removed runs/old/deep/notes.txt"]
-    assert (top / "project/new.txt").read_text() == "2" and "--contain" in result.stderr
+    assert state(top) == before and "was discarded; --no-contain keeps it" in result.stderr
+    result = trace(top, "mount", "--no-contain")
+    assert (top / "project/best.pt").read_bytes().startswith(b"PK") and "discarded" not in result.stderr
+    assert "stopped after 50 backward passes" in result.stderr.partition("\n")[0]

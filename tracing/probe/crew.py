@@ -15,7 +15,7 @@ from .layer import real, real_open
 # Ignored by default, so it does no harm where the probe's handler has been replaced.
 STOP = getattr(signal, "SIGURG", signal.SIGTERM)
 # By a worker's state: how long to wait for it while nothing is heard of anyone.
-_PATIENCE = {"started": 4.0, "training": 20.0}
+_PATIENCE = {"started": 4.0, "training": 20.0, "saving": float("inf")}
 _WORKERS, _FAILED = ".workers", ".failed"
 
 

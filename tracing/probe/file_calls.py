@@ -16,7 +16,7 @@ from .layer import LARGEST_COPY, Entry, Layer, failure, real
 from .listings import Listing
 from .standins import StandIn, os_calls, stand_in
 
-WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
 
 
@@ -125,7 +125,7 @@ class FileCalls:
             entry = self._find(path, dir_fd, not (exclusive or flags & _NO_FOLLOW))
             if exclusive:
                 place = self._layer.new(entry)
-            elif flags & WRITING or flags & getattr(os, "O_TEMPORARY", 0):
+            elif flags & _WRITING or flags & getattr(os, "O_TEMPORARY", 0):
                 place = self._layer.writable(entry, keep=not flags & os.O_TRUNC)
             else:
                 place = entry.real
@@ -150,9 +150,16 @@ class FileCalls:
                     return entry.path
         return call(*args, **kwargs)
 
-    def _access(self, call: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
+    def _access(self, call: Any, path: Any, mode: int, **kwargs: Any) -> Any:
         try:
-            return self._read(call, path, *args, **kwargs)
+            if self._read(call, path, mode, **kwargs):
+                return True
+            entry = self._find(path, kwargs.get("dir_fd"))
+            if not mode & os.W_OK or entry.status is None or os.name != "posix":
+                return False
+            # Our read-only mounts do not stop Python's writes, so the permissions alone decide.
+            is_read_only = real.statvfs(entry.real).f_flag & os.ST_RDONLY
+            return bool(is_read_only) and _may_write(entry.status) and call(entry.real, mode & ~os.W_OK)
         except OSError:
             return False
 
@@ -166,7 +173,7 @@ class FileCalls:
         with _naming(path):
             folder = self._find(path).existing()
             # The system's own listing is much faster, and right for a folder that has not changed.
-            if not folder.in_layer and not isinstance(path, int):
+            if not self._layer.is_merged(folder) and not isinstance(path, int):
                 with contextlib.suppress(OSError):
                     if folder.status is not None and os.path.samestat(real.stat(path), folder.status):
                         return call(path)
@@ -184,6 +191,8 @@ class FileCalls:
     def working_folder(self, path: Any) -> str:
         """The original where there is one, so that extensions still find their data."""
         entry = self._find(path).existing()
+        if self._layer.is_temporary(entry):
+            return self._layer.place_of_new(entry.path)
         if entry.real == entry.path or not entry.is_folder:
             return entry.real
         self._layer.new(Entry(os.path.join(entry.path, "any")))  # Makes the folder in the layer.
@@ -205,7 +214,7 @@ class FileCalls:
             try:
                 self._layer.rename(source, target)
             except OSError as error:
-                if error.errno != errno.EXDEV:
+                if error.errno not in (errno.EXDEV, errno.EBUSY):
                     raise
                 self._move_by_copy(source, target)
 
@@ -215,8 +224,9 @@ class FileCalls:
 
         paths = [os.path.join(folder, name) for folder, _, names in os.walk(source.path) for name in names]
         if sum(os.lstat(path).st_size for path in (source.path, *paths)) > LARGEST_COPY:
-            self._layer.refuse(f"moving {source.path} would take a copy of more than 1 GiB")
-        draft = f"{target.path}.{os.urandom(4).hex()}"
+            self._layer.rename_by_mark(source, target)
+            return
+        draft = f"{target.path}.{os.urandom(4).hex()}" if target.free else self._layer.spare_path()
         if source.is_folder:
             shutil.copytree(source.path, draft, symlinks=True)
         else:
@@ -265,6 +275,12 @@ class FileCalls:
             if isinstance(path, int):
                 call = getattr(real, call.__name__.lstrip("f"))
             call(place, *args, **kwargs)
+
+
+def _may_write(status: os.stat_result) -> bool:
+    is_in_group = status.st_gid in (os.getegid(), *os.getgroups())
+    bit = stat.S_IWUSR if status.st_uid == os.geteuid() else stat.S_IWGRP if is_in_group else stat.S_IWOTH
+    return os.geteuid() == 0 or bool(status.st_mode & bit)
 
 
 def _may_be_an_original(descriptor: int) -> bool:

@@ -63,8 +63,8 @@ def after_import(name: str, callback: Callable[[ModuleType], None]) -> None:
 class WrittenModules:
     """Finds the modules that a contained program has written itself."""
 
-    def __init__(self, in_layer: Callable[[str], str]) -> None:
-        self._in_layer = in_layer
+    def __init__(self, place_of_new: Callable[[str], str]) -> None:
+        self._place_of_new = place_of_new
 
     def install(self) -> None:
         def path_stats(loader: SourceFileLoader, path: str) -> dict[str, Any]:
@@ -75,7 +75,9 @@ class WrittenModules:
         sys.meta_path.append(self)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        folders = [self._in_layer(os.path.realpath(one)) for one in path or sys.path if isinstance(one, str)]
+        folders = [
+            self._place_of_new(os.path.realpath(one)) for one in path or sys.path if isinstance(one, str)
+        ]
         for folder in folders:
             sys.path_importer_cache.pop(folder, None)
         return PathFinder.find_spec(name, folders)

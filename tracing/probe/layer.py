@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import re
 import stat
 import sys
 from types import SimpleNamespace
@@ -22,6 +23,9 @@ real_open = open
 LARGEST_COPY = 1 << 30
 _MARK = ".inplacefix-mark"
 _KERNELS_OWN = frozenset(("/proc", "/sys", "/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr"))
+_KERNELS_LINK = r"(/proc/[^/]+/(?:cwd|root|fd/\d+)|/dev/fd/\d+)(/.*)?"
+# A user namespace shows this for any other owner or group.
+_UNMAPPED = 65534
 _MOST_LINKS = 40
 _FICLONE = 0x40049409
 
@@ -40,6 +44,23 @@ def _status(path: str) -> os.stat_result | None:
 
 def _is_folder(status: os.stat_result | None) -> bool:
     return status is not None and stat.S_ISDIR(status.st_mode)
+
+
+def _is_foreign(status: os.stat_result | None) -> bool:
+    """An overlay cannot copy such a file, nor anything in such a folder."""
+    return status is not None and _UNMAPPED in (status.st_uid, status.st_gid) and os.geteuid() != _UNMAPPED
+
+
+def _behind_link(path: str) -> str | None:
+    """Where a path such as /proc/self/cwd/x leads, unless to a file that is already open for writing."""
+    match = re.fullmatch(_KERNELS_LINK, path)
+    with contextlib.suppress(OSError):
+        if match is not None:
+            status, target = real.stat(match[1]), real.readlink(match[1])
+            is_read = stat.S_ISREG(status.st_mode) and not real.lstat(match[1]).st_mode & stat.S_IWUSR
+            if (is_read or _is_folder(status)) and os.path.samestat(status, real.stat(target)):
+                return str(target + (match[2] or ""))
+    return None
 
 
 class Entry:
@@ -70,12 +91,28 @@ class Entry:
 
 class Layer:
     def __init__(
-        self, folder: str, free: list[str], mounted: dict[str, str], refuse: Callable[[str], NoReturn]
+        self,
+        scratch: str,
+        mounted: dict[str, str],
+        temporary: list[str] | None,
+        refuse: Callable[[str], NoReturn],
     ) -> None:
-        """`mounted` gives the folders that the kernel redirects, each with the place of its copies."""
-        self._folder, self._mounted, self.refuse = folder, mounted, refuse
-        self._files, self._marks = os.path.join(folder, "files"), os.path.join(folder, "marks")
-        self._free = {os.path.normcase(path) for path in (*free, *mounted)}
+        """`mounted` gives the folders that the kernel redirects, each with the place of its copies.
+
+        `temporary` is the user's temporary folder and the free one that takes its new entries.
+        """
+        self._scratch, self._mounted, self.refuse = scratch, mounted, refuse
+        self._files, self._marks = (os.path.join(scratch, "layer", name) for name in ("files", "marks"))
+        self._free = {os.path.normcase(path) for path in (scratch, *mounted)}
+        self._temporary, self._private = temporary or ("", "")
+        self._around, self._hidden = os.path.split(os.path.dirname(scratch))
+
+    def is_temporary(self, folder: Entry) -> bool:
+        return folder.path == self._temporary
+
+    def spare_path(self) -> str:
+        """A new and short one, on the layer's file system."""
+        return os.path.join(self._scratch, os.urandom(6).hex())
 
     def as_seen(self, path: str) -> str:
         """A path into the layer, such as the working directory, as the program knows it."""
@@ -115,9 +152,12 @@ class Layer:
             entry = self._child(trail[-1], name)
             if entry.path in _KERNELS_OWN:
                 entry = Entry(os.path.join(entry.path, *reversed(pending)), free=True)
-                entry.status = _status(entry.path)
-                return entry
-            if entry.status is not None and stat.S_ISLNK(entry.status.st_mode) and (follow or pending):
+                entry.status, behind = _status(entry.path), _behind_link(entry.path)
+                is_link = entry.status is not None and stat.S_ISLNK(entry.status.st_mode)
+                return entry if behind is None or (is_link and not follow) else self.find(behind, follow)
+            if entry.path == self._private:
+                pending += self._enter(self._temporary, trail)
+            elif entry.status is not None and stat.S_ISLNK(entry.status.st_mode) and (follow or pending):
                 links += 1
                 if links > _MOST_LINKS:
                     raise failure(errno.ELOOP)
@@ -131,17 +171,16 @@ class Layer:
         if os.path.isabs(path):
             drive, path = os.path.splitdrive(self.as_seen(path[4:] if path.startswith("\\\\?\\") else path))
             root = Entry(drive + os.sep)
-            root.original, root.status, root.in_layer = root.path, _status(root.path), True
+            if (drive + path).startswith(self._scratch + os.sep):  # Even if the program has removed TMPDIR.
+                root, path = Entry(self._scratch, free=True), (drive + path)[len(self._scratch) :]
+            root.original, root.status, root.in_layer = root.path, _status(root.path), not root.free
             trail[:] = [root]
         return path.replace(os.altsep or os.sep, os.sep).split(os.sep)[::-1]
 
     def _child(self, parent: Entry, name: str) -> Entry:
         entry = Entry(os.path.join(parent.path, name))
-        if parent.free or os.path.normcase(entry.path) in self._free:
-            entry.free, entry.status = True, _status(entry.path)
-            return entry
         original = parent.original and os.path.join(parent.original, name)
-        own = None
+        own = mark = None
         if parent.in_layer:
             own, mark = _status(self.in_layer(entry.path)), self._mark(entry.path)
             original = original if mark is None else mark
@@ -152,15 +191,44 @@ class Layer:
         # A folder that both have stays the original, so that its identity does not change.
         if entry.status is None or (own is not None and not (entry.is_folder and _is_folder(own))):
             entry.real, entry.status = self.in_layer(entry.path), own
+        if original == entry.path and (own is None or entry.real == entry.path):
+            is_listed = os.path.normcase(entry.path) in self._free
+            if is_listed or (parent.free and not _is_foreign(entry.status)):
+                entry.free, entry.real = True, entry.path
+        if self.is_temporary(parent) and entry.status is None and mark is None:
+            return self._new_in_temporary(name) or entry
         return entry
+
+    def _new_in_temporary(self, name: str) -> Entry | None:
+        """None for the link to one of the user's entries."""
+        entry = Entry(os.path.join(self._private, name), free=True)
+        entry.status, entry.original = _status(entry.path), entry.path
+        with contextlib.suppress(OSError):
+            if real.readlink(entry.path) == os.path.join(self._temporary, name):
+                return None
+        return entry
+
+    def place_of_new(self, folder: str) -> str:
+        """Where the new entries of a folder lie."""
+        if folder == self._temporary:
+            return self._private
+        return (
+            folder if self._private and folder.startswith(self._private + os.sep) else self.in_layer(folder)
+        )
+
+    def is_merged(self, folder: Entry) -> bool:
+        """Whether the system's own listing of it would be wrong."""
+        return folder.in_layer or folder.path in (self._temporary, self._around)
 
     def names(self, folder: Entry) -> list[str]:
         names: list[str] = real.listdir(folder.existing().real)
-        if not folder.in_layer:
+        if not self.is_merged(folder):
             return names
-        changed: list[str] = real.listdir(self.in_layer(folder.path))
-        with contextlib.suppress(FileNotFoundError):
-            changed += real.listdir(self.in_layer(folder.path, self._marks))
+        changed: list[str] = real.listdir(self._private) if self.is_temporary(folder) else []
+        names = [name for name in names if (folder.path, name) != (self._around, self._hidden)]
+        for tree in (self._files, self._marks):
+            with contextlib.suppress(FileNotFoundError):
+                changed += real.listdir(self.in_layer(folder.path, tree))
         absent = {name for name in changed if name == _MARK or self._child(folder, name).status is None}
         return [name for name in dict.fromkeys(names + changed) if name not in absent]
 
@@ -191,8 +259,8 @@ class Layer:
         """Whether changing a part of the file would take a copy of too much."""
         if entry.status is None or entry.status.st_size <= LARGEST_COPY or entry.in_layer:
             return False
-        for folder, copies in self._mounted.items():
-            if entry.path.startswith(folder + os.sep):
+        for folder, copies in reversed(self._mounted.items()):  # The innermost comes last.
+            if entry.free and entry.path.startswith(folder + os.sep):
                 return _status(copies + entry.path[len(folder) :]) is None
         return not entry.free
 
@@ -200,7 +268,7 @@ class Layer:
         self.refuse(f"changing {entry.path} would take a copy of more than {LARGEST_COPY >> 30} GiB")
 
     def _copy(self, entry: Entry, status: os.stat_result, place: str, keep: bool) -> None:
-        draft = os.path.join(self._folder, "copy-" + os.urandom(8).hex())
+        draft = self.spare_path()
         try:
             with real_open(draft, "xb") as target:
                 if keep:
@@ -220,9 +288,13 @@ class Layer:
 
     def remove(self, entry: Entry, folder: bool) -> None:
         remove = real.rmdir if folder else real.unlink
-        if entry.free:
-            remove(entry.path)
-            return
+        if entry.free and not self.is_merged(entry):
+            try:
+                remove(entry.path)
+                return
+            except OSError as error:
+                if error.errno != errno.EBUSY:  # One of our mounts.
+                    raise
         if entry.existing().is_folder != folder:
             raise failure(errno.ENOTDIR if folder else errno.EISDIR)
         if folder and self.names(entry):
@@ -235,11 +307,19 @@ class Layer:
     def rename(self, source: Entry, target: Entry) -> None:
         """Copies nothing. Raises EXDEV where only a copy will do."""
         source.existing()
-        if source.free and target.free:
-            if self.is_large(source):
-                self._refuse_copy(source)
+        if self.is_large(source) or any(one.free and self.is_merged(one) for one in (source, target)):
+            self.rename_by_mark(source, target)
+        elif source.free and target.free:
             real.replace(source.path, target.path)
-            return
+        else:
+            self._rename(source, target)
+
+    def rename_by_mark(self, source: Entry, target: Entry) -> None:
+        """Needs no copy, but only Python sees it."""
+        source.free = target.free = False
+        self._rename(source, target)
+
+    def _rename(self, source: Entry, target: Entry) -> None:
         if source.path == target.path:
             return
         if target.path.startswith(source.path + os.sep):
@@ -283,7 +363,7 @@ class Layer:
     def _move_marks(self, source: str, target: str) -> None:
         old, new = self.in_layer(source, self._marks), self.in_layer(target, self._marks)
         _make_folder(os.path.dirname(new))
-        for pair in ((new, os.path.join(self._folder, "old-" + os.urandom(8).hex())), (old, new)):
+        for pair in ((new, self.spare_path()), (old, new)):
             with contextlib.suppress(FileNotFoundError):
                 real.rename(*pair)
 

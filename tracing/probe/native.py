@@ -28,6 +28,11 @@ _CALLS: dict[str, list[tuple[str, int, str, str]]] = {
         ("from_file", 0, "filename", "shared"),
     ],
     "sqlite3": [("connect", 0, "database", "database"), ("dbapi2.connect", 0, "database", "database")],
+    "readline": [
+        ("write_history_file", 0, "", "replace"),
+        ("append_history_file", 1, "", "update"),
+        ("read_history_file", 0, "", "read"),
+    ],
     "dbm.gnu": [("open", 0, "", "update")],
     "h5py": [("File.__init__", 1, "name", "mode"), ("is_hdf5", 0, "fname", "read")],
     "cv2": [

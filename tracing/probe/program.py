@@ -15,7 +15,7 @@ from typing import Any
 
 from . import cells, imports, legacy_values
 from .children import Children
-from .files import Contained, Overwrites
+from .files import Contained
 from .layer import real
 from .worker import Worker, hide_the_probe
 
@@ -62,8 +62,6 @@ class Program:
         if self._settings.get("contained"):
             contained = Contained(self._settings["contained"], self._worker.emit)
             contained.install()
-        elif "started" in self._settings:
-            Overwrites(self._settings["started"], self._worker.emit).install()
         if "path" in self._settings:
             Children(self._settings["path"], contained).install()
         imports.overlay(self._settings["overlay"])

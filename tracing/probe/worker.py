@@ -18,6 +18,7 @@ from . import errors, imports, stacks
 from .crew import STOP, Crew, later
 
 _SECONDS_TO_UNWIND = 10
+_STILL_RUNNING = b"The program was told to stop, and may still be saving a file. Ctrl-C ends it.\n"
 # These only carry tensors about.
 _CARRIERS = ("_feed", "_pin_memory_loop", "_worker_loop")
 
@@ -57,7 +58,7 @@ class Worker:
 
     def emit(self, event: dict[str, Any]) -> None:
         # Unbuffered, so that what was seen outlives a crash.
-        if not self._muted or event["event"] in ("untraced", "opened", "refused"):
+        if not self._muted or event["event"] in ("untraced", "refused"):
             sender = {"process": os.getpid(), "name": self._name, "thread": self._thread_number()}
             os.write(self._events, json.dumps({**event, "from": sender}).encode() + b"\n")
 
@@ -166,16 +167,25 @@ class Worker:
             later(0.2, self._wind_up)  # A pool's thread lives on.
         else:
             self._stopped = True
-            later(_SECONDS_TO_UNWIND, self._exit)  # The program's other threads may never end.
+            if self._settings.get("keeps_writes"):
+                self._crew.enter("saving", 0)
+            self._exit_after(_SECONDS_TO_UNWIND)
         raise LimitReached(0)
 
     def _told_to_stop(self, *_: object) -> None:
         """The workers have reached the limit. What follows their training must not run."""
         if not self._stopped:
             self._stopped = True
-            later(2 if self._settings.get("contained") else _SECONDS_TO_UNWIND, self._exit)
+            self._exit_after(2)
             if not self._ended:
                 raise LimitReached(0)
+
+    def _exit_after(self, seconds: float) -> None:
+        """Other threads may never end. But a program that writes to the user's files is not cut off."""
+        if not self._settings.get("keeps_writes"):
+            later(seconds, self._exit)
+        else:
+            later(_SECONDS_TO_UNWIND, lambda: os.write(2, _STILL_RUNNING))
 
     def _wind_up(self) -> None:
         self._crew.wait_for_the_others()
