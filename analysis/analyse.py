@@ -90,6 +90,8 @@ class _Stages:
         # Of the runs that were made only to ask about a repair.
         self.crashes: dict[str, str] = {}
         self.legacy: list[Finding] = []
+        # The findings whose gradient no caller in sight wants.
+        self.unwanted: set[tuple[Entry, Place]] = set()
 
     def run(self) -> None:
         project = self._project
@@ -100,6 +102,7 @@ class _Stages:
         self._perform([Task("script", path) for path in scripts])
         self._perform([Task("training", path, self._lines(path), own) for path, own in trainers])
         self._perform([Task("rest", path, self._lines(path), (), path in scripts) for path in paths])
+        self._ask_callers()
         if project.symptom:
             self._follow(project.symptom)
         if project.migration:
@@ -110,6 +113,23 @@ class _Stages:
             legacy.run()
             self.legacy = legacy.findings()
             self.crashes |= legacy.crashes
+
+    def _ask_callers(self) -> None:
+        outcomes = (pair for _, result in self.done for pair in result.outcomes.items())
+        presumed = [(entry, place) for entry, outcome in outcomes for place in sorted(outcome.presumed)]
+        if presumed:
+            from .wanted import Callers
+
+            callers = Callers(self._project, self._run_caller)
+            self.unwanted = {pair for pair in presumed if not callers.may_want(*pair)}
+
+    def _run_caller(self, entry: Entry) -> Outcome | None:
+        """It only answers that question, so what else it finds is not reported."""
+        task = Task("caller", entry.path, trainers=((entry.names, 0),))
+        ((_, result, _),) = self._workers.map(Examiner.perform, [task])
+        if result.crash:
+            self.crashes[entry.path] = result.crash
+        return result.outcomes.get(entry)
 
     def _perform_more(self, tasks: list[Task]) -> None:
         self._total += len(tasks)
@@ -191,6 +211,8 @@ def _merge(project: Project, stages: _Stages, notes: bool) -> Analysis:
                 note_places |= outcome.note_places
                 unexamined.update(outcome.unexamined)
             for finding in outcome.findings:
+                if (entry, finding.place) in stages.unwanted and not finding.fit:
+                    continue
                 start = finding.place.path, finding.place.line, finding.place.column
                 merged[start] = _graver(merged.get(start), finding)
     ours = [finding for _, finding in sorted(merged.items()) if _concerns(project, finding)]

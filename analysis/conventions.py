@@ -120,9 +120,10 @@ CONSTRUCTS = re.compile(
     r"(^|_)(class|cls|factory|builder)$|^(make|build|create|setup|init)_|^[A-Z][a-z]+[A-Z]"
 )
 PREPARES_DATA = re.compile(r"(^|\.)((\w+_)?transforms?|augment\w*|preprocess\w*|tokenizer)$")
-# Layers of these kinds save no output, wherever a constructor gets them from.
-PLAIN_LAYER = re.compile(r"(^|[._])(bn|norm|conv|fc|linear)_?\d*$")
-MAKES_NORM = re.compile(r"norm_?(layer|cls|class|type)$")
+# These save no output. A write that is passed over on their account is listed as not examined.
+CRITERION = re.compile(r"loss|criterion", re.IGNORECASE)
+NORM = re.compile(r"(^|[._])(bn|norm)_?\d*$")
+MAKES_NORM = re.compile(r"norm_?(layer|cls|class|type|[123]d)?$", re.IGNORECASE)
 LOADER = re.compile(r"loader|dataset|data_?iter|batches", re.IGNORECASE)
 LOSS = re.compile(r"loss", re.IGNORECASE)
 # An agent's methods that are called before, and after, a training method that nothing in sight calls.

@@ -6,6 +6,7 @@ import ast
 import re
 import sys
 from collections.abc import Collection
+from typing import Literal
 
 from . import conventions
 from .conventions import ACTS, RESETS
@@ -19,7 +20,7 @@ from .project import Project
 from .record.graph import Backward, Edge
 from .record.record import Record
 from .record.values import NONE, Args, Class, Const, Function, Instance, Plain, Run, Value
-from .source import Definition, Source
+from .source import Definition, Source, dotted
 
 # In statements, on top of a few for each line of the file.
 SCRIPT_BUDGET = 30_000
@@ -30,6 +31,8 @@ RECURSION_LIMIT = 6_000
 
 NUMBER_TYPES = re.compile(r"(Optional\[)?(int|float|bool)\b")
 LISTS_OF_TENSORS = re.compile(r"([lL]ist|Sequence)\[(\w+\.)?Tensor\]")
+CONTAINER_TYPES = re.compile(r"list|dict|tuple|sequence|mapping", re.IGNORECASE)
+TAKES_LIST = re.compile(r"len|enumerate|zip|list|tuple|sum|reversed|\w+\.(cat|concat|stack)")
 TENSOR_TYPE = re.compile(r"[\w.]*Tensor")
 OTHER_TYPES = re.compile(r"(Optional\[)?(str|np\.|numpy\.|Path)")
 
@@ -225,25 +228,45 @@ def _argument(
     if OTHER_TYPES.match(annotation) and "Tensor" not in annotation:
         return Plain("array" if "np." in annotation else "other")
     is_input = function.name == "forward" and not position and name in conventions.FORWARD_INPUTS
-    if LISTS_OF_TENSORS.fullmatch(annotation) or (
-        is_input and not annotation and _is_used_as_list(function, name)
-    ):
+    is_input = is_input and not CONTAINER_TYPES.search(annotation)
+    form = _form_of_input(function, name) if is_input else "unknown"
+    if LISTS_OF_TENSORS.fullmatch(annotation) or (form == "list" and not annotation):
         items = [_argument(m, function, name, None, "Tensor", position) or NONE for _ in range(2)]
         m.gap("outside", function.node, listed := m.sequence(items, vague=True))
         return listed
     value = m.unknown(name, may_need_grad=not constructing)
-    value.tensor.array_like = is_input or bool(TENSOR_TYPE.fullmatch(annotation))
+    value.tensor.array_like = form == "tensor" or bool(TENSOR_TYPE.fullmatch(annotation))
     if function.name == "forward" or TENSOR_TYPE.fullmatch(re.sub(r"Optional\[|\]| \| None", "", annotation)):
         value.tensor.torch_on = (0,)
     m.gap("outside", function.node, value)
     return value
 
 
-def _is_used_as_list(function: Function, name: str) -> bool:
-    """Its items are replaced one by one, as in `x[i] = head(x[i])`, and no op takes it whole."""
+def _form_of_input(function: Function, name: str) -> Literal["tensor", "list", "unknown"]:
+    """One whose items are replaced, as in `x[i] = head(x[i])`, is a tensor only if it is used as one."""
     source = function.scope.source
-    users = [source.parent(read) for read in source.reads(function.node, name)]
-    items = [user for user in users if isinstance(user, ast.Subscript) and isinstance(user.slice, ast.Name)]
-    tensor_uses = (ast.Attribute, ast.BinOp, ast.Subscript)
-    is_whole = any(isinstance(user, tensor_uses) for user in users if user not in items)
-    return not is_whole and any(isinstance(item.ctx, ast.Store) for item in items)
+    rebinding = (n for n in source.names(function.node).get(name, ()) if isinstance(n, ast.Name))
+    assigned = (source.parent(n) for n in rebinding if isinstance(n.ctx, ast.Store))
+    last = min((n.end_lineno or 0 for n in assigned if isinstance(n, ast.Assign)), default=sys.maxsize)
+    users = [source.parent(read) for read in source.reads(function.node, name) if read.lineno <= last]
+    stores = [user for user in users if isinstance(user, ast.Subscript) and isinstance(user.ctx, ast.Store)]
+    members = {user.attr for user in users if isinstance(user, ast.Attribute)}
+    if any(map(_needs_array, users)) or not (stores or members):
+        return "tensor"
+    callees = (dotted(user.func) or "" for user in users if isinstance(user, ast.Call))
+    is_list = members <= set(dir(list)) and all(map(TAKES_LIST.fullmatch, callees))
+    return "list" if is_list and any(isinstance(store.slice, ast.Name) for store in stores) else "unknown"
+
+
+def _needs_array(user: ast.AST | None) -> bool:
+    if isinstance(user, ast.Attribute):
+        return not (hasattr(list, user.attr) or hasattr(dict, user.attr))
+    if isinstance(user, ast.Subscript):
+        parts = getattr(user.slice, "elts", ())
+        has_axes = any(isinstance(p, ast.Slice) or getattr(p, "value", 0) in (None, ...) for p in parts)
+        return has_axes or isinstance(user.slice, ast.Compare)
+    if isinstance(user, ast.BinOp):
+        return not any(isinstance(side, ast.List | ast.ListComp) for side in (user.left, user.right))
+    return isinstance(user, ast.Compare) and not isinstance(
+        user.ops[0], ast.In | ast.NotIn | ast.Is | ast.IsNot
+    )

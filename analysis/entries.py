@@ -83,7 +83,7 @@ def writing_routines(source: Source) -> list[Routine]:
     """A module's forward comes first where it may lead to the write, since it gives the real arguments."""
     every = list(routines(source)) if write_scan(source).lines else []
     writing = [routine for routine in every if write_scan(source).in_function(routine.node)]
-    if writing and "no_grad" in source.text:
+    if writing:
         unrecorded = only_called_under_no_grad(source, [routine.node for routine in every])
         writing = [routine for routine in writing if routine.node.name not in unrecorded]
     classes = {r.names[:-1] for r in writing if len(r.names) > 1 and not SETS_UP.search(r.node.name)}

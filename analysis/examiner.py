@@ -41,7 +41,7 @@ class Query(NamedTuple):
 class Task(NamedTuple):
     """The entries of one kind in one file."""
 
-    stage: Literal["script", "training", "rest", "steered", "legacy script", "legacy rest"]
+    stage: Literal["script", "training", "rest", "caller", "steered", "legacy script", "legacy rest"]
     path: str
     # The lines of this file's functions that earlier stages have dealt with.
     covered: frozenset[int] = frozenset()
@@ -70,6 +70,8 @@ class Outcome(NamedTuple):
     # For `migrate`: what it saw at the sites of the legacy rules, and the functions that it did not finish.
     sightings: tuple[Sighting, ...] = ()
     unfinished: frozenset[Site] = frozenset()
+    # The places of the findings that stand only if a caller wants a gradient.
+    presumed: frozenset[Place] = frozenset()
 
 
 class Result(NamedTuple):
@@ -145,6 +147,10 @@ class Examiner:
             outcomes[entry] = project.remembered((entry, self._notes), Outcome, lambda: self._run(entry))
             covered.update(outcomes[entry].covered)
 
+        if task.stage == "caller":
+            ((names, _),) = task.trainers
+            examine(Entry(path, names, trains=not names))
+            return ()
         if task.stage == "steered":
             ((names, line),) = task.trainers
             examine(steered := Entry(path, names, is_steered=True))
@@ -201,7 +207,7 @@ class Examiner:
             tuple(findings),
             frozenset(diagnosis.note_places),
             frozenset(study.passes.flows()),
-            tuple(unexamined(study)),
+            tuple(sorted({*unexamined(study), *diagnosis.unexamined})),
             frozenset(record.entered),
             frozenset(site for site, recording in record.entered.items() if judged or not recording)
             - record.unfinished,
@@ -211,6 +217,7 @@ class Examiner:
             "steered" in record.traits,
             seen,
             frozenset(record.unfinished if self.project.migration else ()),
+            frozenset(diagnosis.presumed),
         )
 
     def _run_for_legacy_rules(self, entry: Entry) -> Outcome:

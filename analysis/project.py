@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from .keeping_hooks import REGISTERS, hooked_in
 from .memory import Memory, Question, Remembered
 from .migration import Migration
 from .modules import ModuleFinder
@@ -21,18 +21,12 @@ if TYPE_CHECKING:
 
 PARSE_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
 EVERY_FILE: Question = ("every file",)
-HOOKED_LAYER = re.compile(r"\.(\w+)\.register_forward_hook\(")
 
 Value = TypeVar("Value")
 
 
 def digest(text: str) -> str:
     return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()
-
-
-def hooked_in(texts: Iterable[str]) -> set[str]:
-    """The attribute names of the layers that these texts put a forward hook on."""
-    return {name for text in texts if "register_forward_hook" in text for name in HOOKED_LAYER.findall(text)}
 
 
 class _GivenTexts(Mapping[str, str]):
@@ -234,7 +228,8 @@ class Project:
             case ("old ddp",):
                 return "yes" * self.shows_old_ddp
             case ("hooked layers",):
-                return " ".join(sorted(hooked_in(self._given.values())))
+                texts = (text for text in self._given.values() if "_hook(" in text and REGISTERS.search(text))
+                return " ".join(sorted({layer for text in texts for layer in hooked_in(text)}))
             case "requirements", folder:
                 return " ".join(pin_files_in(folder))
             case "line", path, line if line.isdecimal():

@@ -1,4 +1,4 @@
-"""Functions that their own file only calls under `no_grad`, such as the helpers of an optimizer's step."""
+"""Functions that their own file only calls where autograd is off, as in an optimizer's step or a Function."""
 
 from __future__ import annotations
 
@@ -8,11 +8,19 @@ from collections.abc import Iterator
 
 from .source import Definition, Source, inner_statements
 
+SWITCHES_OFF = re.compile(r"no_grad|inference_mode")
+OF_FUNCTION = {"forward", "backward", "jvp", "vjp", "setup_context"}
+
 
 def only_called_under_no_grad(source: Source, every: list[Definition]) -> set[str]:
+    if not any(word in source.text for word in ("no_grad", "inference_mode", "(ctx")):
+        return set()
     unrecorded: set[int] = set()
     for routine in every:
-        if any("no_grad" in source.code(decorator) for decorator in routine.decorator_list):
+        is_function = (
+            any(first.arg == "ctx" for first in routine.args.args[:1]) and routine.name in OF_FUNCTION
+        )
+        if is_function or any(SWITCHES_OFF.search(source.code(line)) for line in routine.decorator_list):
             unrecorded.update(_lines(routine))
         unrecorded.update(line for block in _no_grad_blocks(source, routine) for line in _lines(block))
     names: set[str] = set()
@@ -36,7 +44,9 @@ def _is_only_used_at(source: Source, routine: Definition, lines: set[int]) -> bo
 
 
 def _no_grad_blocks(source: Source, node: ast.stmt) -> Iterator[ast.stmt]:
-    if isinstance(node, ast.With) and any("no_grad" in source.code(item.context_expr) for item in node.items):
+    if isinstance(node, ast.With) and any(
+        SWITCHES_OFF.search(source.code(item.context_expr)) for item in node.items
+    ):
         yield node
     else:
         yield from (block for inner in inner_statements(node) for block in _no_grad_blocks(source, inner))

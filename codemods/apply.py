@@ -23,6 +23,7 @@ _WITHIN_A_STATEMENT: dict[type[Edit], str] = {
     kinds.FlagOff: "flag_off",
     kinds.OutOfPlace: "out_of_place",
     kinds.Rebind: "rebind",
+    kinds.RebindAndCast: "rebind",
     kinds.Respell: "respell",
     kinds.Reword: "reword",
     kinds.SetKeyword: "set_keyword",

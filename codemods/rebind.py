@@ -6,9 +6,9 @@ import ast
 
 import libcst as cst
 
-from ..analysis.edits import Rebind
+from ..analysis.edits import Rebind, RebindAndCast
 from .draft import Draft, Layer
-from .fragments import ShallowTransformer, code_of, parenthesised, rewrite_statement
+from .fragments import ShallowTransformer, call_method, code_of, parenthesised, rewrite_statement
 
 _LOOSEST_FIRST: list[tuple[type[cst.BaseBinaryOp], ...]] = [
     (cst.BitOr,),
@@ -39,6 +39,10 @@ def _spaces_around(operator: cst.BaseAugOp) -> list[cst.SimpleWhitespace]:
 
 
 class RebindTransformer(ShallowTransformer):
+    def __init__(self, casts: bool = False) -> None:
+        super().__init__()
+        self._casts = casts
+
     def leave_AugAssign(self, original_node: cst.AugAssign, updated_node: cst.AugAssign) -> cst.Assign:
         target, augmented, right = updated_node.target, updated_node.operator, updated_node.value
         kind = _OPERATORS[type(augmented).__name__]
@@ -46,13 +50,12 @@ class RebindTransformer(ShallowTransformer):
         operator = kind().with_changes(whitespace_after=after)
         if _needs_parentheses(right, kind):
             right = parenthesised(right)
-        return cst.Assign(
-            [cst.AssignTarget(target, whitespace_before_equal=before)],
-            cst.BinaryOperation(target, operator, right),
-        )
+        value: cst.BaseExpression = cst.BinaryOperation(target, operator, right)
+        if self._casts:
+            value = call_method(value, "to", cst.Attribute(target, cst.Name("dtype")))
+        return cst.Assign([cst.AssignTarget(target, whitespace_before_equal=before)], value)
 
 
-def plan(edit: Rebind, draft: Draft) -> None:
-    rewrite_statement(
-        draft, draft.source.find(edit.span, ast.AugAssign), Layer.STATEMENT, RebindTransformer()
-    )
+def plan(edit: Rebind | RebindAndCast, draft: Draft) -> None:
+    transformer = RebindTransformer(casts=isinstance(edit, RebindAndCast))
+    rewrite_statement(draft, draft.source.find(edit.span, ast.AugAssign), Layer.STATEMENT, transformer)

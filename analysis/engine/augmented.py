@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from ..record.graph import Handle
-from ..record.values import NONE, Args, Const, Dict, Instance, Plain, Seq, Value, is_number, options_of
+from ..record.values import NONE, Args, Dict, Instance, Plain, Seq, Value, is_key, is_number, options_of
 from . import attributes, calls, containers, dicts, expressions, loops, scopes, statements, subscripts
 from .machine import Machine
 
@@ -21,9 +21,7 @@ def execute(m: Machine, node: ast.AugAssign) -> None:
         current = attributes.get(m, owner, target.attr, target)
     else:
         owner, index = expressions.evaluate(m, target.value), expressions.evaluate(m, target.slice)
-        if any(
-            isinstance(option, Handle) and not _is_table(option, index) for _, option in options_of(owner)
-        ):
+        if not is_key(index) and any(isinstance(option, Handle) for _, option in options_of(owner)):
             m.outside.update_item(m, node, owner, index)
             return
         current = subscripts.get(m, owner, index, target)
@@ -39,10 +37,6 @@ def execute(m: Machine, node: ast.AugAssign) -> None:
         attributes.assign(m, owner, target.attr, result, target)
     else:
         subscripts.put(m, owner, index, result, target)
-
-
-def _is_table(owner: Handle, index: Value) -> bool:
-    return isinstance(index, Const) and isinstance(index.value, str)
 
 
 def _combine(m: Machine, node: ast.AugAssign, old: Value, operand: Value) -> Value:

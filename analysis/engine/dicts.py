@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Hashable
 
+from .. import limits
 from ..record import paths
 from ..record.graph import Handle, identity
 from ..record.values import (
@@ -17,6 +18,7 @@ from ..record.values import (
     Dict,
     External,
     Function,
+    Instance,
     Options,
     Partial,
     Plain,
@@ -24,11 +26,11 @@ from ..record.values import (
     Text,
     Value,
     constant,
+    ends_of,
+    is_number,
 )
 from . import calls, containers, loops, registries, scalars
-from .machine import MOST_OPTIONS, Machine
-
-MOST_CHOSEN = 8
+from .machine import Machine
 
 
 def key_of(m: Machine, key: Value) -> Hashable:
@@ -45,6 +47,11 @@ def lookup(m: Machine, mapping: Dict, key: Value) -> Value | None:
     containers.note_index(key)
     if isinstance(key, Counter) and key.sample in mapping.slots:
         key = Const(key.sample)
+    elif (
+        isinstance(key, Seq)
+        and (sample := tuple(_sample_of(part) for _, part in key.entries)) in mapping.keys
+    ):
+        key = mapping.keys[sample]
     registries.fill(m, mapping, key)
     own = key_of(m, key)
     found = m.load(mapping, own)
@@ -57,11 +64,13 @@ def lookup(m: Machine, mapping: Dict, key: Value) -> Value | None:
     unset = paths.without(m.path, paths.common(guards)) if guards else [0]
     names = mapping.slots if unset and (mapping.vague or not isinstance(key, Const)) else ()
     alike = [name for name in names if name != own and _may_equal(key, mapping.keys.get(name, key))]
-    for name in alike[-MOST_OPTIONS:] if mapping.vague else ():
+    for name in alike[-limits.OPTIONS.value :] if mapping.vague else ():
         m.load(mapping, name)
+    unlike = {name for name in alike if alike[1:] and not _look_alike(key, mapping.keys.get(name, key))}
+    choices = _one_of(m, [mapping.slots[name] for name in alike])
     others = [
-        (guard | rest, value)
-        for name in alike
+        (guard | rest | choice, _guessed(m, value) if name in unlike else value)
+        for name, choice in zip(alike, choices, strict=True)
         for guard, value in m.live(mapping.slots[name])
         for rest in unset
         if not paths.clashes(guard | rest)
@@ -69,10 +78,29 @@ def lookup(m: Machine, mapping: Dict, key: Value) -> Value | None:
     return m.merge([*others, *m.live(mapping.slots.get(own, []))]) if others else found
 
 
+def _sample_of(part: Value) -> Hashable:
+    return part.sample if isinstance(part, Counter) else constant(part, part)
+
+
+def _one_of(m: Machine, slots: list[Options]) -> list[int]:
+    """A condition for each. They exclude one another where a layer would spoil what the others are given."""
+    layers = (value for options in slots for _, value in options if isinstance(value, Instance))
+    if not any("inplace" in layer.slots for layer in layers):
+        return [0] * len(slots)
+    conditions, rest = [], 0
+    for _ in slots[1:]:
+        outcome = m.decide()
+        conditions.append(rest | outcome)
+        rest |= paths.opposite(outcome)
+    return [*conditions, rest]
+
+
 def _by_setting(m: Machine, table: Dict, key: Value) -> Value | None:
     """A table of classes or functions is a chain of tests, so one key always chooses the same one."""
     rows = [(table.keys.get(name), options) for name, options in table.slots.items()]
-    if table.vague or not isinstance(key, Plain | Handle) or not 1 < len(rows) <= MOST_CHOSEN:
+    if table.vague or not isinstance(key, Plain | Handle) or len(rows) < 2:
+        return None
+    if limits.CHOSEN_ROWS.is_exceeded(len(rows)):
         return None
     if not all(isinstance(name, Const) and o and all(_is_code(value) for _, value in o) for name, o in rows):
         return None
@@ -96,13 +124,44 @@ def _is_code(value: Value) -> bool:
     return isinstance(value, Function | Class | Partial | External)
 
 
+def _paired(one: Value, other: Value) -> list[tuple[Value, Value]] | None:
+    """The parts of two tuples of one length, side by side."""
+    if isinstance(one, Seq) and isinstance(other, Seq) and len(one.entries) == len(other.entries):
+        return [(own, theirs) for (_, own), (_, theirs) in zip(one.entries, other.entries, strict=True)]
+    return None
+
+
 def _may_equal(one: Value, other: Value) -> bool:
     if isinstance(one, Const) and isinstance(other, Const):
+        return bool(one.value == other.value)
+    if isinstance(one, Seq) and isinstance(other, Seq):
+        pairs = _paired(one, other)
+        return one.vague or other.vague or (pairs is not None and all(_may_equal(*pair) for pair in pairs))
+    if any(isinstance(a, Seq) and isinstance(b, Const | Text) for a, b in ((one, other), (other, one))):
         return False
-    starts = [key.start if isinstance(key, Text) else constant(key) for key in (one, other)]
-    if not all(isinstance(start, str) for start in starts):
+    own, theirs = ends_of(one), ends_of(other)
+    if not (own and theirs):
         return True
-    return bool(max(starts, key=len).startswith(min(starts, key=len)))
+    starts, ends = (sorted(pair, key=len) for pair in zip(own, theirs, strict=True))
+    return starts[1].startswith(starts[0]) and ends[1].endswith(ends[0])
+
+
+def _look_alike(one: Value, other: Value) -> bool:
+    """For keys that may be equal: whether something speaks for it."""
+    if pairs := _paired(one, other):
+        return all(_look_alike(*pair) for pair in pairs)
+    if identity(one) == identity(other) or (is_number(one) and is_number(other)):
+        return True
+    own, theirs = ends_of(one), ends_of(other)
+    return bool(own and theirs and any(own) and any(theirs))
+
+
+def _guessed(m: Machine, value: Value) -> Value:
+    """It holds a repair back like any other alias, but gives no finding."""
+    if isinstance(value, Handle):
+        value = m.handle(value.tensor, value)
+        m.record.guessed[value] = None
+    return value
 
 
 def get_key(m: Machine, mapping: Dict, key: Value, site: ast.AST) -> Value:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from .. import limits
 from ..record import paths
 from ..record.graph import Handle, Site
 from ..record.record import Seen
@@ -26,6 +28,7 @@ from ..record.values import (
     Text,
     Value,
     constant,
+    ends_of,
     is_number,
     options_of,
 )
@@ -39,6 +42,8 @@ OPERATOR_NAMES: dict[type[ast.AST], str] = {
     ast.Div: "truediv",
     ast.MatMult: "matmul",
 }
+# A template for `%`, up to the end of its last field.
+LAST_FIELD = re.compile(r".*%(\([^)]*\))?[^a-zA-Z]*.?", re.DOTALL)
 # A named tuple's own constructor takes twice as long.
 _seen: Callable[[tuple[object, ...]], Seen] = partial(tuple.__new__, Seen)
 
@@ -94,7 +99,8 @@ def _display(m: Machine, node: ast.Tuple | ast.List | ast.Set) -> Value:
             vague |= sampled
         else:
             found.append((0, evaluate(m, item)))
-    return Seq(m.tick(), "tuple" if isinstance(node, ast.Tuple) else "list", found, vague)
+    display = Seq(m.tick(), "tuple" if isinstance(node, ast.Tuple) else "list", found, vague)
+    return containers.shorten(m, display, node) if len(found) > len(node.elts) else display
 
 
 def _dict(m: Machine, node: ast.Dict) -> Value:
@@ -163,16 +169,13 @@ def binary(m: Machine, op: type[ast.AST], left: Value, right: Value, site: ast.A
     handles = [side for side in sides if isinstance(side, Handle)]
     if any(h.tensor.array_like or (h.tensor.node and op not in (ast.Mod, ast.FloorDiv)) for h in handles):
         return m.outside.operate(m, op.__name__, [left, right], site)
-    if (
-        isinstance(text := constant(left), str)
-        and op in (ast.Add, ast.Mod)
-        and not isinstance(right, Const | Choice)
-    ):
+    if op in (ast.Add, ast.Mod) and (text := _built_text(op, left, right)):
+        m.read(left)
         m.read(right)
-        return Text(text.partition("%")[0] if op is ast.Mod else text)
+        return text
     if any(isinstance(side, Const) and isinstance(side.value, str) for side in sides) and handles:
         return Plain()
-    if len(sides) > 5:
+    if limits.OPERANDS.is_exceeded(len(sides)):
         return m.unknown() if handles else Plain("number" if is_number(left) else "other")
     if handles and not _counts(op, left, right):
         m.read(left)
@@ -180,6 +183,20 @@ def binary(m: Machine, op: type[ast.AST], left: Value, right: Value, site: ast.A
         return m.unknown()
     left, right = scalars.as_number(left), scalars.as_number(right)
     return m.fork(left, lambda one: m.fork(right, lambda other: scalars.arithmetic(op, one, other)))
+
+
+def _built_text(op: type[ast.AST], left: Value, right: Value) -> Text | None:
+    if isinstance(left, Choice) or isinstance(right, Choice):
+        return None
+    if op is ast.Mod:
+        return _formatted(left)
+    first, last = ends_of(left), ends_of(right)
+    return Text(first[0] if first else "", last[1] if last else "") if first or last else None
+
+
+def _formatted(template: Value) -> Text | None:
+    text = constant(template)
+    return Text(text.partition("%")[0], LAST_FIELD.sub("", text)) if isinstance(text, str) else None
 
 
 def _counts(op: type[ast.AST], left: Value, right: Value) -> bool:
@@ -203,7 +220,7 @@ def _on_objects(m: Machine, op: type[ast.AST], left: Value, right: Value, site: 
         return binary(m, op, left, right, site)
     m.read(left)
     m.read(right)
-    return Plain() if isinstance(left, Const) else m.unknown()
+    return (_formatted(left) or Plain()) if isinstance(left, Const) else m.unknown()
 
 
 def _binary(m: Machine, node: ast.BinOp) -> Value:
@@ -310,11 +327,10 @@ def _text(m: Machine, node: ast.JoinedStr) -> Value:
         m.read(part)
     plain = all(not isinstance(part, ast.FormattedValue) or not part.format_spec for part in node.values)
     known = [part.value for part in parts if isinstance(part, Const)]
-    return (
-        Const("".join(map(str, known)))
-        if plain and len(known) == len(parts)
-        else Text(constant(parts[0], "") if isinstance(node.values[0], ast.Constant) else "")
-    )
+    if plain and len(known) == len(parts):
+        return scalars.folded("".join(map(str, known)))
+    start, end = (constant(parts[at]) if isinstance(node.values[at], ast.Constant) else "" for at in (0, -1))
+    return Text(start, end)
 
 
 def _named(m: Machine, node: ast.NamedExpr) -> Value:

@@ -10,7 +10,11 @@ from ..record.values import Args, External, Plain, Seq, Value
 from . import unseen
 from .registry import Library
 
-SHARES_MEMORY = {"asarray", "asanyarray", "ascontiguousarray", "from_dlpack", "reshape", "ravel", "squeeze"}
+SHARES_MEMORY = {
+    "asarray", "asanyarray", "ascontiguousarray", "asfortranarray", "atleast_1d", "atleast_2d", "atleast_3d",
+    "broadcast_to", "expand_dims", "flip", "from_dlpack", "moveaxis", "ravel", "require", "reshape", "split",
+    "squeeze", "swapaxes", "transpose",
+}  # fmt: skip
 NUMPY_NUMBERS = {"sqrt", "log", "exp", "pi", "prod", "ceil", "floor", "power", "randint", "clip", "mean"}
 
 
@@ -26,7 +30,7 @@ def _call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
     if name in ("default_rng", "RandomState"):
         return External("numpy.random")
     unseen.only_reads(m, args, draws=".random" in qualified)
-    if name in SHARES_MEMORY:
+    if name in SHARES_MEMORY or "copy" in args.keywords:
         m.gap("library", site, args.first())
     is_number = name in NUMPY_NUMBERS and not _has_array(args)
     return Plain("number" if is_number else "array")

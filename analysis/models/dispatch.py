@@ -24,6 +24,7 @@ from ..record.values import (
     Seq,
     Value,
     constant,
+    is_key,
 )
 from ..source import dotted
 from . import registry, unseen
@@ -144,20 +145,21 @@ def attribute(m: Machine, owner: Handle | External, name: str, site: ast.AST) ->
 
 def item(m: Machine, owner: Handle, index: Value, site: ast.AST) -> Value:
     tensor, key = owner.tensor, constant(index)
-    if isinstance(key, str) and tensor.is_leaf:
-        return m.unknown()  # This raises, so no real run gets here.
-    if isinstance(key, str):
+    if is_key(index):
+        if tensor.is_leaf:
+            return m.unknown()  # This raises, so no real run gets here.
         tensorhood.doubt(m, tensor)
-    if isinstance(key, str) or (not tensor.array_like and not tensor.node and isinstance(index, Const)):
-        return unseen.member(m, owner, f"[{key!r}]")
+        return unseen.entry(m, owner, index)
+    if not tensor.array_like and not tensor.node and isinstance(index, Const):
+        return unseen.entry(m, owner, index)
     if not tensor.array_like and type(key) is int:
         return views.row(m, owner, key, selected=True)
     return views.index(m, owner, index, site)
 
 
 def set_item(m: Machine, owner: Handle, index: Value, value: Value, site: ast.Subscript) -> None:
-    if isinstance(key := constant(index), str):
-        unseen.set_member(m, owner, f"[{key!r}]", value, site)
+    if is_key(index):
+        unseen.set_entry(m, owner, index, value, site)
     else:
         writes.indexed(m, owner, index, value, site)
 

@@ -12,7 +12,7 @@ from .. import conventions
 from ..engine.machine import Machine
 from ..record.gaps import GapKind
 from ..record.graph import Handle, NetworkCall, Tensor
-from ..record.values import Args, Holder, Instance, Plain, Seq, Value, in_forward
+from ..record.values import Args, Const, Holder, Instance, Plain, Seq, Value, in_forward
 from ..record.weights import related_weights
 from .torch import networks, tensors, training
 from .torch.ops.schema import Op
@@ -47,6 +47,29 @@ def member(m: Machine, owner: Handle, name: str) -> Value:
         m.gap("outside", None, found)
     tensor.members.slots.setdefault(name, []).insert(0, (0, found))
     return found
+
+
+def entry(m: Machine, owner: Handle, key: Value) -> Value:
+    """What a key fetches from something unknown. A computed key may fetch what any other does."""
+    if name := _spelled(key):
+        return member(m, owner, f"[{name}]")
+    m.read(owner)
+    found = m.fresh(owner.tensor.node, owner.tensor.grad, array_like=False, alias_of=owner)
+    found.tensor.dtype, found.tensor.from_network = owner.tensor.dtype, owner.tensor.from_network
+    m.gap("outside", None, owner)
+    return found
+
+
+def set_entry(m: Machine, owner: Handle, key: Value, value: Value, site: ast.AST) -> None:
+    set_member(m, owner, f"[{_spelled(key) or '?'}]", value, site)
+
+
+def _spelled(key: Value) -> str:
+    """Empty unless all of the key is known."""
+    if isinstance(key, Seq):
+        parts = [_spelled(part) for _, part in key.entries]
+        return ", ".join(parts) if all(parts) and not key.vague else ""
+    return repr(key.value) if isinstance(key, Const) else ""
 
 
 def set_member(m: Machine, owner: Handle, name: str, value: Value, site: ast.AST) -> None:
@@ -93,9 +116,7 @@ def call_unknown(m: Machine, callee: Handle, args: Args, site: ast.AST) -> Value
         return result
     if conventions.DRAWS.match(name):
         m.effect("draw")
-    takes_data = any(
-        _may_be_data(handle.tensor) for value in args.all() for _, handle in m.tensors_in(value, depth=2)
-    )
+    takes_data = any(_may_be_data(handle.tensor) for value in args.all() for _, handle in m.tensors_in(value))
     takes_data |= any(isinstance(value, Plain) and value.kind == "array" for value in args.all())
     if tensor.owner and tensor.owner.node and tensor.owner.node.op != "input":
         # A method of something computed, such as a distribution.
@@ -124,7 +145,8 @@ def _without_graph(m: Machine, callee: Handle, args: Args, site: ast.AST, label:
 
 def layer_made_at(site: ast.AST) -> str:
     """A label for what a constructor gets from `norm_layer(...)`, whatever attribute it is kept in."""
-    maker = getattr(getattr(site, "func", None), "id", "")
+    called = getattr(site, "func", None)
+    maker = getattr(called, "attr", None) or getattr(called, "id", "")
     return "norm" if conventions.MAKES_NORM.search(maker) else ""
 
 
@@ -144,7 +166,7 @@ def expose(m: Machine, args: Args) -> None:
         if isinstance(value, Instance) and value.is_module:
             found = networks.parameters(m, value)
         else:
-            found = [handle for _, handle in m.tensors_in(value, depth=3)] if isinstance(value, Seq) else []
+            found = [handle for _, handle in m.tensors_in(value)] if isinstance(value, Seq) else []
         for handle in found:
             handle.tensor.exposed = handle.tensor.is_parameter
 
@@ -195,7 +217,7 @@ def call_function(
             tensors.save(m, node, handle, "input", guard, certain=False)
         if weights:
             tensors.save(m, node, weights, "weights", certain=False)
-        if result.tensor.from_network and kind != "library" and not _is_plain_layer(m, callee, site):
+        if result.tensor.from_network and kind != "library":
             tensors.save(m, node, result, "output", certain=False)
     return result
 
@@ -205,14 +227,6 @@ def _was_never_built(callee: Handle | None) -> bool:
     while tensor and tensor.owner:
         tensor = tensor.owner
     return bool(tensor and tensor.part_of and tensor.part_of.is_unfinished)
-
-
-def _is_plain_layer(m: Machine, callee: Handle | None, site: ast.AST) -> bool:
-    """Only for a whole class with no training in sight. Whoever pastes a fragment has met the error."""
-    if m.record.trains or callee is None or callee.tensor.owner or not isinstance(site, ast.Call):
-        return False
-    names = getattr(site.func, "attr", ""), callee.tensor.label if callee.tensor.label == "norm" else ""
-    return any(map(conventions.PLAIN_LAYER.search, names))
 
 
 def _is_frozen(leaf: Tensor) -> bool:

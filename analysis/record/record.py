@@ -74,6 +74,8 @@ class Record:
     watched: set[Handle] = field(default_factory=set)
     # The results of ops such as `reshape` and `to`, which are taken for views although they can copy.
     maybe_views: set[Handle] = field(default_factory=set)
+    # Items that share a storage only on a guess: that two keys are equal, or that this whole is no list.
+    guessed: dict[Handle, Tensor | None] = field(default_factory=dict)
     gaps: list[Gap] = field(default_factory=list)
     # The gap of each decision, in the order of their bits in a path.
     tests: list[Gap] = field(default_factory=list)

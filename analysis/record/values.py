@@ -70,13 +70,13 @@ class Plain(Value):
 
 
 class Text(Plain):
-    """A string of which only the start is known."""
+    """A string of which only the start and the end are known."""
 
-    __slots__ = ("start",)
+    __slots__ = ("end", "start")
 
-    def __init__(self, start: str) -> None:
+    def __init__(self, start: str, end: str) -> None:
         super().__init__()
-        self.start = start
+        self.start, self.end = start, end
 
 
 class Counter(Plain):
@@ -384,6 +384,20 @@ def options_of(value: Value) -> Options:
 
 def constant(value: Value | None, default: Any = None) -> Any:
     return value.value if isinstance(value, Const) else default
+
+
+def ends_of(value: Value) -> tuple[str, str] | None:
+    """What a string is known to start and to end with; None for what is not known to be a string."""
+    if isinstance(value, Text):
+        return value.start, value.end
+    return (value.value,) * 2 if isinstance(value, Const) and isinstance(value.value, str) else None
+
+
+def is_key(index: Value) -> bool:
+    """A string, or a tuple with one, is no index of a tensor."""
+    if isinstance(index, Seq):
+        return index.kind == "tuple" and any(is_key(part) for _, part in index.entries)
+    return ends_of(index) is not None
 
 
 def is_number(value: Value) -> bool:

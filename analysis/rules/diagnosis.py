@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import ast
 import importlib
-import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache
 
 from ..findings import Finding, Place
 from ..record import wording
 from ..record.faults import Fault, is_forbidden
 from ..record.graph import Write
+from ..record.grounds import Grounds, dismissed_by_name, grounds_for, writes_without_graph
 from ..record.history import is_constructing
-from ..record.passes import leading_to
 from ..record.record import Record
 from ..record.study import Study
 from ..record.values import in_forward
 from . import RULES, has_watch
-
-LOSS_OP = re.compile(r"[lL]oss|cross_entropy|kl_div|log_prob")
 
 
 class Diagnosis:
@@ -27,6 +25,10 @@ class Diagnosis:
         self.study = study = Study(record)
         self.note_places: set[Place] = set()
         self.findings: list[Finding] = []
+        # The places of the findings that stand only if a caller wants a gradient.
+        self.presumed: set[Place] = set()
+        self.unexamined = list(writes_without_graph(study))
+        self._grounds = {fault: grounds_for(study, fault) for fault in study.spoiled}
         reported = list(self._writes_to_report(notes))
         retains = any(backward.retains for backward in study.passes.real)
         trains = any((study.stale, study.shared, record.discards, record.replicas, retains))
@@ -38,7 +40,9 @@ class Diagnosis:
         if reported:
             from .writes.write_findings import write_finding
 
-            self.findings += [write_finding(study, evidence, *group) for group in reported]
+            for writes, faults in reported:
+                finding = write_finding(study, evidence, writes, faults)
+                self.findings.append(self._qualified(finding, writes, faults))
         if trains:
             from .graphs.report import graph_findings
 
@@ -48,8 +52,14 @@ class Diagnosis:
     def _writes_to_report(self, notes: bool) -> Iterator[tuple[list[Write], list[Fault]]]:
         """The executions of each writing statement, with their faults."""
         by_write: dict[Write, list[Fault]] = {}
-        for fault in filter(self._is_tensor_fault, self.study.spoiled):
-            by_write.setdefault(fault.write, []).append(fault)
+        has_traceback = self.study.record.project.symptom is not None
+        for fault, grounds in self._grounds.items():
+            if grounds is Grounds.NAMED_HARMLESS and not has_traceback:
+                self.unexamined.append(dismissed_by_name(self.study, fault))
+            elif grounds in (Grounds.SHOWN, Grounds.PRESUMED) or (
+                has_traceback and grounds is not Grounds.NONE
+            ):
+                by_write.setdefault(fault.write, []).append(fault)
         groups: dict[ast.AST, list[Write]] = {}
         for write in self.study.record.writes:
             if write in by_write or write.kind not in ("weights", "lookup"):
@@ -66,6 +76,15 @@ class Diagnosis:
                 if notes:
                     yield writes, []
 
+    def _qualified(self, finding: Finding, writes: list[Write], faults: list[Fault]) -> Finding:
+        grounds = {self._grounds[fault] for fault in faults}
+        if not faults or Grounds.SHOWN in grounds or any(map(is_forbidden, writes)):
+            return finding
+        if Grounds.PRESUMED in grounds:
+            self.presumed.add(finding.place)
+            return finding
+        return replace(finding, severity="warning", needs_traceback=True)
+
     def _repeats_setup(self, write: Write, executions: list[Write]) -> bool:
         """The constructor ran this method well, and calling it once more is only the driver's idea."""
         first, frame = executions[0], write.run.frame
@@ -76,19 +95,6 @@ class Diagnosis:
             and not is_forbidden(first)
             and not is_constructing(write.run)
         )
-
-    def _is_tensor_fault(self, fault: Fault) -> bool:
-        """Where only a caller out of sight would run the backward, something must show a graph."""
-        if fault.hits_weights or fault.backward.real:
-            return not fault.hits_weights
-        if not self.study.trust.is_tensor(fault.write.handle):
-            return False
-        node = fault.node
-        return node.needs_grad or in_forward(node.run) or self._is_in_loss(fault)
-
-    def _is_in_loss(self, fault: Fault) -> bool:
-        nodes = self.study.passes.nodes(fault.backward)
-        return any(LOSS_OP.search(node.op) for node in leading_to(nodes, {fault.node}) if not node.unseen)
 
 
 @cache

@@ -16,9 +16,10 @@ from ..record import paths
 from ..record.exposure import Reached
 from ..record.faults import is_refused_as, is_to_expansion
 from ..record.gaps import Gap
-from ..record.graph import Access, Handle, Memory, Write
+from ..record.graph import Access, Handle, Memory, Write, tensors_in
 from ..record.history import between, time_of
 from ..record.study import Study
+from ..source import Definition
 from .obligations import Objection
 from .unseen_hooks import unseen_hook
 
@@ -40,8 +41,36 @@ class Cut:
                 if self._could_read(reached, write):
                     yield Objection(f"{self.study.tell(reached.gap)}, and could read the write")
                     return
-        if (hook := unseen_hook(self.study, self.handle)) and any(self.is_below(w.handle) for w in writes):
+        if any(self.is_below(w.handle) for w in writes) and (hook := unseen_hook(self.study, self.handle)):
             yield hook
+        yield from self._unseen_writes(writes)
+        yield from self._writes_to_other_arguments()
+
+    def _unseen_writes(self, writes: Sequence[Write]) -> Iterator[Objection]:
+        """A callee out of sight may write to what it is given, as an in-place ReLU does."""
+        uses = [*self.memory.reads, *((write.handle, write.time, write.path) for write in writes)]
+        for given, gap, _, _ in self.study.exposure.of(self.memory):
+            if given.run is not gap.run or gap.time < self.handle.time or not _may_write(gap, given):
+                continue
+            for user, time, path in uses:
+                is_parted = time > gap.time and self.is_below(user) != self.is_below(given)
+                if is_parted and self.record.possible(gap.path | path | self.handle.path):
+                    later = self.study.code_at(user.run, user.site)
+                    yield Objection(f"{self.study.tell(gap)}, and may write to what {later} reads")
+                    return
+
+    def _writes_to_other_arguments(self) -> Iterator[Objection]:
+        """A caller out of sight may pass one tensor twice, and a copy would miss a write to the other."""
+        arguments = self.study.once(_arguments)
+        if self.memory not in arguments:
+            return
+        for write in between(self.record.writes, self.handle.time, self.record.end + 1):
+            memory = write.handle.tensor.storage.memory
+            if memory is not self.memory and memory in arguments:
+                later = between(self.record.handles, write.time, self.record.end + 1)
+                if any(one.tensor.storage.memory is self.memory and self.is_below(one) for one in later):
+                    yield Objection(f"{self.study.code_at(write.run)} may write to the same tensor")
+                return
 
     def _may_part_them(self, writes: Sequence[Write]) -> bool:
         """Counting tells where all later uses are on one side, so many cuts need not each visit them all."""
@@ -157,6 +186,21 @@ class Cut:
         return any(
             run.node is call.run.node and run is not call.run for call in before_write for run in rounds
         )
+
+
+def _may_write(gap: Gap, given: Handle) -> bool:
+    """Not where its library's model says what a recorded call at that place does with the tensor."""
+    if gap.kind != "call" or gap.in_backward:
+        return False
+    return any(save.handle.tensor is given.tensor for save in gap.node.saves) if gap.node else gap.run.grad
+
+
+def _arguments(study: Study) -> set[Memory]:
+    """What callers out of sight have passed in."""
+    gaps = (
+        gap for gap in study.gaps_of("outside") if isinstance(gap.site, Definition) and not gap.values[1:]
+    )
+    return {handle.tensor.storage.memory for gap in gaps for _, handle in tensors_in(gap.values[0])}
 
 
 class Uses:

@@ -1,29 +1,51 @@
-"""Forward hooks that the project puts on a layer by name, in code that this run did not get to."""
+"""Forward hooks that the project spells out, in code that this run did not get to."""
 
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 
-from ..project import hooked_in
+from ..keeping_hooks import ANY_LAYER, layer_of
 from ..record.graph import Handle
 from ..record.study import Study
+from ..record.values import External, Function, Module
 from .obligations import Objection
 
 
 def unseen_hook(study: Study, cut: Handle) -> Objection | None:
-    """For a write below the cut. Such a hook may have kept a layer's output from above the cut."""
-    layers = study.once(_unfollowed)
-    for handle in cut.lineage() if layers else ():
-        if handle.tensor.storage.memory is not cut.tensor.storage.memory:
-            break
-        match handle.site:
-            case ast.Call(func=ast.Attribute(attr=layer)) if layer in layers:
-                return Objection(f"a forward hook on `{layer}` was not followed, and could read the write")
+    """For a write below the cut. Such a hook may have kept what a layer took or gave above the cut."""
+    hooked = study.once(_unfollowed)
+    # A script shows which hooks its own networks get.
+    is_any = study.record.is_open and any(layer.startswith(ANY_LAYER) for layer in hooked)
+    for layer in _layers_passed(study, cut) if hooked else ():
+        if is_any or layer in hooked:
+            return Objection(f"a forward hook on `{layer}` was not followed, and could read the write")
     return None
 
 
+def _layers_passed(study: Study, cut: Handle) -> Iterator[str]:
+    memory = cut.tensor.storage.memory
+    for handle in study.record.handles:
+        if handle.time <= cut.time and handle.site and handle.tensor.storage.memory is memory:
+            frame = handle.run.frame
+            user = frame.source.parent(handle.site) if handle is not cut else None
+            for call in (handle.site, user if handle.site in getattr(user, "args", ()) else None):
+                if isinstance(call, ast.Call) and _may_be_layer(handle, call.func):
+                    yield getattr(call.func, "attr", None) or frame.source.code(call.func)
+
+
+def _may_be_layer(handle: Handle, callee: ast.expr) -> bool:
+    """It is held by an object or a variable, and is neither a method of the tensor nor imported."""
+    root = callee
+    while isinstance(root, ast.Attribute | ast.Subscript):
+        root = root.value
+    held = handle.run.frame.slots.get(getattr(root, "id", ""), ())
+    is_own = not isinstance(callee, ast.Attribute) or not any(
+        isinstance(value, Handle) and value.tensor.array_like for _, value in held
+    )
+    return is_own and any(not isinstance(value, External | Module | Function) for _, value in held)
+
+
 def _unfollowed(study: Study) -> set[str]:
-    # A framework's model adds hooks that no statement spells out.
-    runs = (hook.run for hook in study.record.hooks if hasattr(hook.run.node, "lineno"))
-    statements = (run.frame.source.code(run.node) for run in runs)
-    return study.record.project.hooked_layers() - hooked_in(statements)
+    followed = {layer_of(node) for hook in study.record.hooks for node in ast.walk(hook.run.node)}
+    return study.record.project.hooked_layers() - followed

@@ -8,7 +8,7 @@ from copy import copy
 from ... import limits
 from ...record import paths
 from ...record.graph import Handle, Memory, Node, Storage, Tensor
-from ...record.values import Choice, Const, Dict, Holder, Instance, Options, Plain, Seq, Value
+from ...record.values import Choice, Const, Dict, Holder, Instance, Options, Plain, Seq, Text, Value
 from ..machine import Machine
 
 
@@ -40,6 +40,8 @@ class Copier:
     def _new(self, value: Value, guard: int) -> Value:
         if isinstance(value, Handle):
             return self._of_handle(value, guard)
+        if isinstance(value, Text):
+            return Text(value.start, value.end)
         if isinstance(value, Plain):
             return Plain(value.kind)
         if isinstance(value, Seq | Dict | Instance) and value.born > self.start:

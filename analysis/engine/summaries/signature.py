@@ -36,7 +36,7 @@ class Signature:
             self.plains.append(value)
             if isinstance(value, Counter):
                 return value.sample, value.first, value.start, value.stop and identity(value.stop)
-            return value.kind, value.start if isinstance(value, Text) else None
+            return value.kind, (value.start, value.end) if isinstance(value, Text) else None
         if isinstance(value, Choice):
             return self._of_options(value.options, depth)
         if isinstance(value, Partial) and depth:

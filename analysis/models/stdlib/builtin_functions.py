@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from ... import limits
 from ...engine import containers, dicts, expressions, loops, scalars
 from ...engine.machine import Builtin, Machine
 from ...record.graph import Handle
@@ -38,19 +39,23 @@ def call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value | None:
 
 def text_method(m: Machine, text: Const, name: str, args: Args) -> Value:
     known = [value.value for value in args.positional if isinstance(value, Const)]
-    if isinstance(text.value, str) and name in TEXT_METHODS and len(known) == len(args.all()):
+    # A replacement or a format can multiply their lengths.
+    is_short = not any(limits.CONSTANT_LENGTH.is_exceeded(len(one)) for one in known if isinstance(one, str))
+    if isinstance(text.value, str) and name in TEXT_METHODS and len(known) == len(args.all()) and is_short:
         try:
             # A format can ask for any width, so only bare fields are filled in.
             result = getattr(text.value, name)(*known) if name != "format" or ":" not in text.value else None
         except (TypeError, ValueError, LookupError, AttributeError):
             return Plain()
         if isinstance(result, list):
-            return m.sequence([Const(part) for part in result])
+            return containers.shorten(m, m.sequence([Const(part) for part in result]))
         if result is not None:
-            return Const(result)
+            return scalars.folded(result)
     for argument in args.all():
         m.read(argument)
-    return Text(text.value.partition("{")[0]) if isinstance(text.value, str) and name == "format" else Plain()
+    if isinstance(text.value, str) and name == "format":
+        return Text(text.value.partition("{")[0], text.value.rpartition("}")[2])
+    return Plain()
 
 
 def _sum(m: Machine, args: Args, site: ast.AST) -> Value:
@@ -72,7 +77,7 @@ def _extreme(m: Machine, args: Args, site: ast.AST) -> Value:
     )
     for item in items:
         m.read(item)
-    if any(handle.tensor.node for item in items for _, handle in m.tensors_in(item, depth=1)):
+    if any(handle.tensor.node for item in items for _, handle in m.tensors_in(item)):
         return m.merge([(0, item) for item in items])
     return Plain("number")
 

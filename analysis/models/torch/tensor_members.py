@@ -12,7 +12,7 @@ from ...record.graph import Handle, Tensor, identity
 from ...record.values import NONE, Args, Const, Method, Origin, Plain, Value, constant, options_of
 from ...source import dotted
 from .. import unseen
-from . import tensorhood, tensors, training, writes
+from . import numpy_memory, tensorhood, tensors, training, writes
 from .ops import table
 from .ops.schema import Op
 
@@ -168,8 +168,7 @@ def call(m: Machine, handle: Handle, name: str, args: Args, site: ast.AST) -> Va
         return tensor.derived.setdefault((name, *map(identity, args.all())), Plain("number"))
     if name == "numpy":
         m.read(handle)
-        if not tensor.grad and handle.parent and _is_kept(m):
-            m.gap("outside", site, handle)
+        numpy_memory.to_array(m, handle, site)
         return Plain("array")
     if name in MOVES and not all(tensors.named_dtype(value) for value in args.all() or [NONE]):
         m.record.traits.add("uses-devices")
@@ -197,11 +196,6 @@ def _show_mask(m: Machine, bound: tensors.Bound) -> None:
     if isinstance(mask := bound.get("mask"), Handle):
         mask.tensor.array_like = True
         tensorhood.show(m, mask)
-
-
-def _is_kept(m: Machine) -> bool:
-    """An array shares its tensor's memory; one that is kept may see later writes."""
-    return isinstance(m.run.node, ast.Assign | ast.Expr) and m.run.grad
 
 
 def overload(qualified: str, args: Args) -> Op | None:
@@ -243,7 +237,7 @@ def call_function(m: Machine, qualified: str, args: Args, site: ast.AST) -> Valu
         return None
     bound = tensors.bind(op, args)
     for name in op.params[:1] if op.outputs != "i" and op.name != "as_tensor" else ():
-        if isinstance(first := bound.get(name), Handle):
+        if isinstance(first := bound.get(name), Handle) and name != "tensors":
             first.tensor.array_like = True
     if op.name not in tensors.FROM_DATA and (op.outputs != "i" or op.name.endswith("_like")):
         for name, value in bound.items():
@@ -261,6 +255,7 @@ def call_function(m: Machine, qualified: str, args: Args, site: ast.AST) -> Valu
     if written is None:
         result = tensors.apply(m, op, bound, site, "function")
         tensorhood.show(m, result)
+        numpy_memory.from_array(m, op, args.first(), result, site)
         return result
     return flagged(m, op, written, bound, bound.get("inplace", NONE), site, flag_argument(m, site))
 

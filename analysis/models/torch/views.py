@@ -6,7 +6,7 @@ import ast
 
 from ...engine import containers
 from ...engine.machine import Machine
-from ...record.graph import Handle
+from ...record.graph import Handle, Tensor
 from ...record.values import Choice, Const, Counter, External, Plain, Seq, Slice, Value, constant, is_number
 from .. import unseen
 from . import refusals, tensorhood, tensors
@@ -154,6 +154,8 @@ def index(m: Machine, owner: Handle, at: Value, site: ast.AST) -> Value:
         len(parts) > 1 and any(isinstance(part, Slice) for part in parts) and bool(owner.tensor.node)
     )
     kinds = {_is_basic(part) for part in parts}
+    if owner.tensor.node and all(map(is_number, parts)) and not _is_used_as_array(owner):
+        return _item_of_unknown(m, owner)
     if kinds <= {True}:
         view = m.handle(owner.tensor, owner)
         view.view = owner.view or "plain"
@@ -169,6 +171,22 @@ def index(m: Machine, owner: Handle, at: Value, site: ast.AST) -> Value:
     result.tensor.from_network = owner.tensor.from_network
     result.tensor.torch_on, result.tensor.kin = (), (owner.tensor,)
     return result
+
+
+def _is_used_as_array(handle: Handle) -> bool:
+    asked = (key[0] if isinstance(key, tuple) else key for key in handle.tensor.derived or ())
+    return handle.tensor.array_like or not {"shape", "size", "dim", "ndim"}.isdisjoint(asked)
+
+
+def _item_of_unknown(m: Machine, owner: Handle) -> Handle:
+    """A view if the whole is a tensor. But it may be a list, so no use of the item shows what it is."""
+    whole = owner.tensor
+    tensor = Tensor(whole.storage, whole.node, whole.grad, array_like=False)
+    tensor.dtype, tensor.from_network, tensor.kin = whole.dtype, whole.from_network, (whole,)
+    item = m.handle(tensor, owner)
+    item.rank = tensor
+    m.record.guessed[item] = whole
+    return item
 
 
 def _indexed_rank(rank: object, parts: list[Value]) -> object:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from ...edits import Rebind
+from ...edits import Rebind, RebindAndCast
 from ...safety.obligations import Proposal
 from ...source import is_pure
 from ..rule_parts import Rule
@@ -14,12 +14,16 @@ from ..writes.write_site import WriteSite, parting
 
 def _rebind(site: WriteSite) -> Iterator[Proposal]:
     source, node = site.source, site.node
-    if isinstance(node, ast.AugAssign) and is_pure(node.target):
+    if not (isinstance(node, ast.AugAssign) and is_pure(node.target)):
+        return
+    name, span, owed = source.code(node.target), source.span(node), parting(source, "write", node)
+    if site.may_be_promoted:
         yield Proposal(
-            f"compute a new `{source.code(node.target)}` instead.",
-            (Rebind(source.path, source.span(node)),),
-            (*parting(source, "write", node), source.claim("dtype", "write", node)),
+            f"compute a new `{name}` of the same dtype.", (RebindAndCast(source.path, span),), owed
         )
+    else:
+        keeps_dtype = source.claim("dtype", "write", node)
+        yield Proposal(f"compute a new `{name}` instead.", (Rebind(source.path, span),), (*owed, keeps_dtype))
 
 
 RULE = Rule("augmented-assignment", 50, lambda write, faults: write.kind == "augmented", _rebind)

@@ -11,6 +11,7 @@ from ...record.graph import Write, tensors_in
 from ...record.history import during
 from ...record.record import Record
 from ...record.values import Const, Origin
+from ...safety.dtypes import may_be_promoted
 from ...source import dotted, root_of
 from . import masks
 from .write_site import WriteSite
@@ -33,6 +34,7 @@ def describe(record: Record, writes: list[Write], harmful: list[Write]) -> Write
         uses_target=any(map(_uses_target, writes)),
         twins=_twins(record, write),
         mask=masks.mask_of(record, writes),
+        may_be_promoted=any(map(may_be_promoted, writes)),
     )
 
 

@@ -38,6 +38,8 @@ class WriteSite:
     # The expressions that switch an `inplace` flag on, likeliest first. Each group is turned off together.
     flags: Sequence[Sequence[Origin]] = ()
     mask: Mask | None = None
+    # A caller out of sight may pass an operand of a wider dtype.
+    may_be_promoted: bool = False
 
     @property
     def is_whole_statement(self) -> bool:
