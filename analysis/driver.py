@@ -16,6 +16,7 @@ from .engine.outside import Outside
 from .entries import Entry, body_text
 from .handed_back import handed_back
 from .models import dispatch
+from .models.torch import functions
 from .project import Project
 from .record.graph import Backward, Edge
 from .record.record import Record
@@ -94,6 +95,8 @@ def _run_routine(m: Machine, source: Source, entry: Entry) -> None:
         return
     # What is counted in one call says nothing of how many there have been.
     m.sampling_since = m.tick()
+    if isinstance(receiver, Instance) and receiver.cls and functions.runs_unrecorded(receiver.cls, found):
+        m.modes = m.modes._replace(grad=False)
     results: list[Value] = []
     starts: list[int] = []
     is_driven = _drive(m, receiver, name)

@@ -137,7 +137,9 @@ def converted(subject, sample, dtype):
         for tensor in tensors(call.operands[name]):
             if tensor.dtype is torch.float32 and not isinstance(tensor, torch.nn.Parameter):
                 tensor.data = tensor.data.to(dtype)
-    saved = {name for name in observe(call, needs).saved & needs if tensors(call.operands[name])[0].dtype is dtype}
+    saved = {
+        name for name in observe(call, needs).saved & needs if tensors(call.operands[name])[0].dtype is dtype
+    }
     return saved, saved - observe(Call(torch.autocast("cpu")(call.run), call.operands), needs).saved
 
 

@@ -6,8 +6,7 @@ import ast
 
 from ...engine.machine import Machine
 from ...record.values import Args, Instance, Method, Value
-from .. import unseen
-from . import tensorhood, tensors
+from . import tensor_members, tensorhood, tensors
 from .ops import table
 
 # The graph node of the constructor, which every member's result depends on.
@@ -56,4 +55,4 @@ def call_method(m: Machine, instance: Instance, name: str, args: Args, site: ast
         m.effect("draw")
         if name != "rsample":
             return m.fresh(None, False)
-    return unseen.call_function(m, name, args.after(*given.values()), site, "op")
+    return tensor_members.without_row(m, name, args.after(*given.values()), site)

@@ -60,6 +60,7 @@ DECORATORS = {**GRAD_MODES, "compile": Context()}
 # These give back the network or function that they are given.
 PASS_THROUGH = {"compile", "script", "trace", "spectral_norm", "weight_norm", "convert_sync_batchnorm"}
 SAVED = "torch.<saved>"
+FUNCTION_METHODS = {"forward", "setup_context", "backward", "vjp", "jvp"}
 
 
 def instance_method(m: Machine, instance: Instance, name: str, args: Args, site: ast.AST) -> Value:
@@ -86,17 +87,33 @@ def instance_method(m: Machine, instance: Instance, name: str, args: Args, site:
     return calls.call(m, unseen.member(m, attributes.hidden_part(m, instance), name), args, site)
 
 
+def runs_unrecorded(cls: Class, method: Function) -> bool:
+    """Whether torch calls this method of an autograd Function with gradients off.
+
+    Its backward is recorded only under `create_graph=True`, which is for a caller in sight to show.
+    """
+    first = [name for name, _ in calls.parameters((method.inner or method).node)[:1]]
+    is_function = any(base.startswith("torch.") and base.endswith("Function") for base in cls.foreign)
+    return method.name in FUNCTION_METHODS and (
+        is_function or (first == ["ctx"] and "staticmethod" in method.decorators)
+    )
+
+
 def custom_function(m: Machine, cls: Class, args: Args, site: ast.AST) -> Value:
     """A subclass of torch.autograd.Function: its forward runs unrecorded, and it says what it saves."""
     forward = classes.member(m, cls, "forward")
-    if forward is None or classes.member(m, cls, "setup_context"):
+    if forward is None:
         return unseen.call_function(m, cls.name, args, site)
     context, saved = Instance(m.tick(), None, m.run), m.sequence([])
     m.put(context, "save_for_backward", Partial(External(SAVED), Args([saved])))
     dirty = m.sequence([])
     m.put(context, "mark_dirty", Partial(External(SAVED), Args([dirty])))
     outer, m.modes = m.modes, m.modes._replace(grad=False)
-    output = calls.call(m, forward, args.after(context), site)
+    if setup := classes.member(m, cls, "setup_context"):
+        output = calls.call(m, forward, args, site)
+        calls.call(m, setup, Args([context, m.sequence(args.all(), "tuple", args.vague), output]), site)
+    else:
+        output = calls.call(m, forward, args.after(context), site)
     m.modes = outer
     node = tensors.record(
         m, Op(cls.name, ()), tensors.gather_operands(m, {"input": m.sequence(args.all())}), site
@@ -201,7 +218,10 @@ def call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
     is_op = name.islower() and not any(
         isinstance(v, Function | Partial) or getattr(v, "is_module", False) for v in args.all()
     )
-    result = unseen.call_function(m, name, args, site, "op" if is_op else "library")
+    if is_op:
+        result = tensor_members.without_row(m, name, args, site)
+    else:
+        result = unseen.call_function(m, name, args, site, "library")
     if isinstance(result, Handle) and name == "load":
         result.tensor.dtype = "other"
     elif isinstance(result, Handle) and owner in ("torch", "torch.nn.functional"):

@@ -7,7 +7,6 @@ import re
 
 from ... import conventions
 from ...engine.machine import Machine
-from ...record.gaps import GapKind
 from ...record.graph import Handle, Tensor, identity
 from ...record.values import NONE, Args, Const, Method, Origin, Plain, Value, constant, options_of
 from ...source import dotted
@@ -181,14 +180,22 @@ def call(m: Machine, handle: Handle, name: str, args: Args, site: ast.AST) -> Va
     if op is None and name in OTHER_WRITES:
         op = Op(name, ("input", "*others"), mutates="input")
     if op is None or (op.mutates and args.positional and isinstance(constant(args.first()), str)):
-        kind: GapKind = "op" if tensor.array_like and not name.endswith("_") else "call"
-        return unseen.call_function(m, name, args.after(handle), site, kind)
+        is_op = tensor.array_like and not name.endswith("_")
+        return (without_row if is_op else unseen.call_function)(m, name, args.after(handle), site)
     tensor.array_like |= name not in AMBIGUOUS
     if tensor.is_leaf and not m.modes.grad:
         m.effect("weights", tensor)
     bound = tensors.bind(op, args.after(handle))
     _show_mask(m, bound)
     return tensors.apply(m, op, bound, site)
+
+
+def without_row(m: Machine, name: str, args: Args, site: ast.AST) -> Value:
+    """An op that the table lacks is a gap. Nothing says what it saves, so it is the ground of no finding."""
+    result = unseen.call_function(m, name, args, site, "op")
+    if isinstance(result, Handle) and result.tensor.node:
+        result.tensor.node.saves = []
+    return result
 
 
 def _show_mask(m: Machine, bound: tensors.Bound) -> None:
