@@ -26,7 +26,7 @@ from ..record.values import (
 from . import reporting, unseen
 from .loops import Loop, batches, own_method, send, takes
 from .registry import Library
-from .torch import autocast, networks, optimizers, parallel, tensor_members, training
+from .torch import autocast, networks, optimizers, parallel, tensor_members, tensors, training
 
 BACKWARD_CALLS = ("manual_backward",)
 TRAINING_METHODS = ("training_step", "configure_optimizers")
@@ -222,7 +222,8 @@ def _trainer_method(m: Machine, trainer: Instance, name: str, args: Args, site: 
     elif name == "evaluate":
         _evaluate(m, trainer, module, constant(first, ""), site)
     elif name == "loss_of":
-        return m.fork(first, lambda v: (isinstance(v, Dict) and dicts.lookup(m, v, Const("loss"))) or v)
+        loss = m.fork(first, lambda v: (isinstance(v, Dict) and dicts.lookup(m, v, Const("loss"))) or v)
+        return m.fork(loss, lambda v: _per_batch(m, v, site))
     elif name == "detached":
         return m.fork(first, lambda v: tensor_members.detach(m, v) if isinstance(v, Handle) else v)
     elif name == "backward":
@@ -232,6 +233,11 @@ def _trainer_method(m: Machine, trainer: Instance, name: str, args: Args, site: 
         old = (index or [Const(0)]) * takes(m, module, name, "optimizer_idx")
         send(m, module, name, Args([Plain("number"), Plain("number"), optimizer, *old, closure]), site)
     return NONE
+
+
+def _per_batch(m: Machine, loss: Value, site: ast.AST) -> Value:
+    """The loss is divided by the number of accumulated batches, even by 1, so the hooks get a new tensor."""
+    return tensors.operate(m, "Div", [loss, Plain("number")], site) if isinstance(loss, Handle) else loss
 
 
 def _start(m: Machine, trainer: Instance, name: str, module: Value, args: Args, site: ast.AST) -> Value:

@@ -13,6 +13,9 @@ Conv3d ConvTranspose3d | in_channels=4, out_channels=2, kernel_size=2 -> input=i
 LazyConv1d | out_channels=2, kernel_size=2 -> input=image(1)
 LazyConv2d | out_channels=2, kernel_size=2 -> input=image(2)
 LazyConv3d | out_channels=2, kernel_size=2 -> input=image(3)
+LazyConvTranspose1d | out_channels=2, kernel_size=2 -> input=image(1)
+LazyConvTranspose2d | out_channels=2, kernel_size=2 -> input=image(2)
+LazyConvTranspose3d | out_channels=2, kernel_size=2 -> input=image(3)
 Embedding | num_embeddings=3, embedding_dim=2 -> input=ints(2)
 EmbeddingBag | num_embeddings=3, embedding_dim=2, mode="sum"
     -> input=ints(3), offsets=torch.tensor([0, 2]), per_sample_weights=x(3)
@@ -27,8 +30,9 @@ Dropout3d | -> input=image(3); training=False -> input=image(3)
 BatchNorm1d SyncBatchNorm | num_features=3; num_features=3, training=False
 BatchNorm2d | num_features=4 -> input=image(2); num_features=4, training=False -> input=image(2)
 BatchNorm3d | num_features=4 -> input=image(3)
-LazyBatchNorm2d | -> input=image(2)
-LazyBatchNorm3d | -> input=image(3)
+LazyInstanceNorm1d | -> input=image(1)
+LazyBatchNorm2d LazyInstanceNorm2d | -> input=image(2)
+LazyBatchNorm3d LazyInstanceNorm3d | -> input=image(3)
 InstanceNorm1d | num_features=4, affine=True, track_running_stats=True -> input=image(1)
 InstanceNorm2d | num_features=4, affine=True, track_running_stats=True -> input=image(2)
 InstanceNorm3d | num_features=4, affine=True, track_running_stats=True -> input=image(3)
@@ -37,13 +41,15 @@ InstanceNorm1d | num_features=4 -> input=image(1)
 BatchNorm1d | num_features=3, affine=False; num_features=3, track_running_stats=False
 LayerNorm RMSNorm | normalized_shape=3
 GroupNorm | num_groups=1, num_channels=3
-LocalResponseNorm | size=2 -> input=image(2)
+LocalResponseNorm CrossMapLRN2d | size=2 -> input=image(2)
 MaxPool1d AvgPool1d | kernel_size=2 -> input=image(1)
 MaxPool2d AvgPool2d Unfold | kernel_size=2 -> input=image(2)
 MaxPool3d AvgPool3d | kernel_size=2 -> input=image(3)
 AdaptiveMaxPool1d AdaptiveAvgPool1d | output_size=2 -> input=image(1)
 AdaptiveMaxPool2d AdaptiveAvgPool2d | output_size=2 -> input=image(2)
 AdaptiveMaxPool3d AdaptiveAvgPool3d | output_size=2 -> input=image(3)
+FractionalMaxPool2d | kernel_size=2, output_size=2 -> input=image(2)
+FractionalMaxPool3d | kernel_size=2, output_size=2 -> input=image(3)
 LPPool1d | norm_type=2, kernel_size=2 -> input=image(1)
 LPPool3d | norm_type=2, kernel_size=2 -> input=image(3)
 LPPool2d | norm_type=2, kernel_size=2 -> input=image(2)
@@ -82,7 +88,9 @@ Transformer | d_model=4, nhead=2, num_encoder_layers=1, num_decoder_layers=1, di
 
 CrossEntropyLoss | weight=x(3); weight=x(3) -> target=ints(3); ; -> target=ints(3)
     ; label_smoothing=0.1, reduction="none" -> target=ints(3)
-NLLLoss MultiMarginLoss | weight=x(3) -> target=ints(3); -> target=ints(3)
+LinearCrossEntropyLoss | in_features=3, num_classes=3 -> target=ints(3)
+AdaptiveLogSoftmaxWithLoss | in_features=4, n_classes=3, cutoffs=[1] -> input_=x(3, 4), target_=order()
+NLLLoss NLLLoss2d MultiMarginLoss | weight=x(3) -> target=ints(3); -> target=ints(3)
 BCELoss MultiLabelSoftMarginLoss | weight=x(3);
 BCEWithLogitsLoss | weight=x(3), pos_weight=x(3);
 PoissonNLLLoss | -> log_input=x(3, 3)
@@ -108,4 +116,29 @@ Dirichlet | concentration=x(2, 3) + 1
 Gamma | concentration=x(3) + 1, rate=x(3)
 Exponential Poisson | rate=x(3)
 StudentT | df=x(3) + 3, loc=x(3), scale=x(3)
+Chi2 | df=x(3) + 3
+ContinuousBernoulli | probs=x(2, 3); logits=x(2, 3)
+NegativeBinomial | total_count=x(3) + 3, probs=x(2, 3); total_count=3, logits=x(2, 3)
+FisherSnedecor | df1=x(3) + 5, df2=x(3) + 5
+GeneralizedPareto | loc=x(3), scale=x(3), concentration=x(3) / 3
+HalfCauchy HalfNormal | scale=x(3)
+InverseGamma | concentration=x(3) + 3, rate=x(3)
+Kumaraswamy | concentration1=x(3) + 1, concentration0=x(3) + 1
+LKJCholesky | dim=3, concentration=x(2)
+LogisticNormal | loc=x(3), scale=x(3)
+LowRankMultivariateNormal | loc=x(3), cov_factor=x(3, 2), cov_diag=x(3)
+Pareto | scale=x(3), alpha=x(3) + 3
+VonMises | loc=x(3), concentration=x(3)
+Weibull | scale=x(3), concentration=x(3) + 1
+Wishart | df=x() + 5, covariance_matrix=definite(); df=x() + 5, scale_tril=definite().tril()
+"""
+
+# The constructor's arguments, then after "->" the transform's input.
+TRANSFORMS = """
+AbsTransform ExpTransform SigmoidTransform SoftmaxTransform SoftplusTransform StickBreakingTransform
+    TanhTransform LowerCholeskyTransform PositiveDefiniteTransform CorrCholeskyTransform | -> x=x(3, 3)
+AffineTransform | loc=x(3), scale=x(3) -> x=x(3, 3); loc=1.0, scale=2.0 -> x=x(3, 3)
+PowerTransform | exponent=x(3) -> x=x(3, 3)
+ReshapeTransform | in_shape=(3, 3), out_shape=(9,) -> x=x(3, 3)
+    ; in_shape=(3, 3), out_shape=(9,) -> x=x(3, 3).T
 """

@@ -38,6 +38,7 @@ KERNELS = {
     "torch.nn.functional.rms_norm": [
         ("_fused_rms_norm", {"input": "input", "weight": "weight", "result0": "result0"})
     ],
+    "torch.rms_norm": [("_fused_rms_norm", {"input": "input", "weight": "weight", "result0": "result0"})],
     "torch.nn.functional.scaled_dot_product_attention": [
         ("_scaled_dot_product_flash_attention", ATTENTION),
         (EFFICIENT, ATTENTION | {"attn_bias": "attn_mask"}),

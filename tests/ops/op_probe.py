@@ -4,7 +4,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import torch
-from torch.distributions import Distribution
+from torch.distributions import Distribution, Transform
 
 
 class Call(NamedTuple):
@@ -69,7 +69,7 @@ def observe(call, needs):
         returned = call.run()
     drew = not torch.equal(state, torch.get_rng_state())
     written = {name for name, group in operands.items() if any(t._version != before[id(t)][0] for t in group)}
-    constructed = isinstance(returned, Distribution)
+    constructed = isinstance(returned, (Distribution, Transform))
     outputs = [] if constructed else tensors(returned)
     # A write under no_grad returns a tensor that needs a gradient, yet adds nothing to the graph.
     differentiable = [

@@ -63,6 +63,10 @@ def order():
     return torch.tensor([2, 0, 1])
 
 
+def pivots():
+    return torch.tensor([1, 2, 3]).int()
+
+
 def full(size, value):
     return torch.full((size,), value)
 
@@ -315,6 +319,111 @@ cosine_embedding_loss | target=signs(3)
 triplet_margin_loss | anchor=x(3, 3), positive=x(3, 3), negative=x(3, 3)
 ctc_loss | log_probs=x(4, 2, 4), targets=ints(2, 2) + 1, input_lengths=full(2, 4), target_lengths=full(2, 2),
     reduction="none"
+
+tensor_split | sections=2
+hsplit vsplit | sections=3
+dsplit | input=x(3, 3, 3), sections=3
+as_strided_scatter | src=x(2), size=(2,), stride=(1,)
+diagonal_scatter | src=x(3)
+narrow_copy | dim=0, start=1, length=2
+torch.kl_div torch.hinge_embedding_loss | reduction=0
+float_power | exponent=2; exponent=x(3, 3)
+is_nonzero | input=x()
+histogram | bins=3
+istft | input=z(3, 5), n_fft=4, window=x(4)
+lu_solve | LU_data=definite(), LU_pivots=pivots()
+triangular_solve | A=definite()
+orgqr | input2=x(3)
+ormqr | input2=x(3), input3=x(3, 3), left=True
+nonzero_static | size=2
+sum_to_size | size=(1, 3); size=(3, 3)
+new_empty_strided | size=(2,), stride=(1,)
+torch.adaptive_avg_pool1d torch.adaptive_max_pool1d | input=image(1), output_size=2
+max_pool1d_with_indices | input=image(1), kernel_size=2
+affine_grid_generator | theta=x(1, 2, 3), size=(1, 1, 3, 3), align_corners=False
+as_strided_copy | size=(2,), stride=(1,)
+expand_copy | size=(2, 3, 3)
+permute_copy | dims=(1, 0)
+select_copy | dim=0, index=1
+slice_copy unsqueeze_copy unbind_copy | dim=1
+split_copy | split_size=1
+split_with_sizes_copy | split_sizes=[1, 2]
+transpose_copy | dim0=0, dim1=1
+unfold_copy | dimension=0, size=2, step=1
+view_copy | size=(9,)
+view_as_real_copy | input=z(3)
+torch.alpha_dropout feature_dropout torch.feature_alpha_dropout | input=image(1), p=0.5, train=True;
+    input=image(1), p=0.5, train=False
+bartlett_window blackman_window kaiser_window | window_length=4
+torch.batch_norm | weight=x(3), bias=x(3), running_mean=x(3), running_var=x(3), training=True, momentum=0.1,
+    eps=0.1, cudnn_enabled=False
+torch.instance_norm | input=image(1), weight=x(4), bias=x(4), running_mean=None, running_var=None,
+    use_input_stats=True, momentum=0.1, eps=0.1, cudnn_enabled=False
+binomial | count=full(3, 4.0), prob=x(3)
+chain_matmul | matrices=[x(3, 3), x(3, 3)]
+combinations | input=x(3)
+norm_except_dim | v=x(3, 3)
+asarray | obj=x(3); obj=[1.0]
+constant_pad_nd | pad=(1, 1)
+conv_tbc | input=image(1), weight=x(1, 4, 4), bias=x(4)
+convolution | input=image(1), weight=x(4, 4, 1), bias=x(4), stride=[1], padding=[0], dilation=[1],
+    transposed=False, output_padding=[0], groups=1
+torch.ctc_loss | log_probs=x(4, 2, 4), targets=ints(2, 2) + 1, input_lengths=full(2, 4),
+    target_lengths=full(2, 2), reduction=0
+torch.margin_ranking_loss | target=signs(3, 3)
+torch.poisson_nll_loss | log_input=True, full=False, eps=0.1, reduction=1
+torch.embedding | weight=x(3, 3), indices=ints(2)
+torch.embedding_bag | weight=x(3, 3), indices=ints(3), offsets=torch.tensor([0, 2])
+empty_strided | size=(2,), stride=(1,)
+empty_permuted | size=(2,), physical_layout=(0,)
+scalar_tensor | s=1.0
+range | start=0, end=3
+fill | value=1
+fake_quantize_per_tensor_affine | scale=0.1, zero_point=0, quant_min=0, quant_max=255
+fake_quantize_per_channel_affine | scale=x(3), zero_point=ints(3).int(), axis=0, quant_min=0, quant_max=255
+frobenius_norm | dim=(0, 1)
+grid_sampler grid_sampler_2d | input=image(2), grid=x(2, 3, 3, 2), interpolation_mode=0, padding_mode=0,
+    align_corners=False
+grid_sampler_3d | input=image(3), grid=x(2, 2, 2, 2, 3), interpolation_mode=0, padding_mode=0,
+    align_corners=False
+gru_cell | hx=x(3, 1), w_ih=x(3, 3), w_hh=x(3, 1)
+lstm_cell | hx=[x(3, 1), x(3, 1)], w_ih=x(4, 3), w_hh=x(4, 1)
+rnn_relu_cell rnn_tanh_cell | hx=x(3, 1), w_ih=x(1, 3), w_hh=x(1, 1)
+lu_unpack | LU_data=definite(), LU_pivots=pivots()
+pca_lowrank svd_lowrank | q=2
+segment_reduce | data=x(3), reduce="max", lengths=torch.tensor([1, 2])
+unravel_index | indices=order(), shape=(2, 2)
+torch.binary_cross_entropy_with_logits | weight=x(3), pos_weight=x(3), reduction=0
+adaptive_max_pool1d_with_indices | input=image(1), output_size=2
+adaptive_max_pool2d_with_indices | input=image(2), output_size=2
+adaptive_max_pool3d_with_indices | input=image(3), output_size=2
+max_pool1d_with_indices | input=image(1), kernel_size=2
+max_pool2d_with_indices | input=image(2), kernel_size=2
+max_pool3d_with_indices | input=image(3), kernel_size=2
+fractional_max_pool2d fractional_max_pool2d_with_indices | input=image(2), kernel_size=2, output_size=2
+fractional_max_pool3d fractional_max_pool3d_with_indices | input=image(3), kernel_size=2, output_size=2
+grouped_mm | mat_a=x(4, 4), mat_b=x(2, 4, 4), offs=torch.tensor([2, 4]).int()
+linear_cross_entropy | linear_weight=x(3, 3), target=ints(3), weight=x(3)
+triplet_margin_with_distance_loss | anchor=x(3, 3), positive=x(3, 3), negative=x(3, 3)
+multi_head_attention_forward | query=image(1), key=image(1), value=image(1), embed_dim_to_check=4,
+    num_heads=2, in_proj_weight=x(12, 4), in_proj_bias=None, bias_k=None, bias_v=None, add_zero_attn=False,
+    dropout_p=0.5, out_proj_weight=x(4, 4), out_proj_bias=None
+cholesky_ex ldl_factor ldl_factor_ex | input=definite()
+householder_product | tau=x(3)
+ldl_solve | LD=definite(), pivots=pivots(), B=x(3, 3)
+linalg.lu_solve | LU=definite(), pivots=pivots(), B=x(3, 3)
+lstsq | b=x(3, 3)
+solve_ex | B=x(3, 3)
+tensorinv | ind=1
+tensorsolve | other=x(3)
+fftfreq rfftfreq | n=4
+hfft hfft2 hfftn | input=z(3, 3)
+zeta | input=x(3, 3) + 1
+chebyshev_polynomial_t chebyshev_polynomial_u chebyshev_polynomial_v chebyshev_polynomial_w
+    hermite_polynomial_h hermite_polynomial_he laguerre_polynomial_l legendre_polynomial_p
+    shifted_chebyshev_polynomial_t shifted_chebyshev_polynomial_u shifted_chebyshev_polynomial_v
+    shifted_chebyshev_polynomial_w special.polygamma | n=2
+multigammaln | p=1
 kl_divergence | p=Made("Normal", dict(loc=x(3), scale=x(3))), q=Made("Normal", dict(loc=x(3), scale=x(3)))
     ; p=Made("Categorical", dict(logits=x(3))), q=Made("Categorical", dict(probs=x(3)))
     ; p=Made("Bernoulli", dict(probs=x(3))), q=Made("Bernoulli", dict(probs=x(3)))

@@ -39,9 +39,8 @@ def _index(text):
     return index
 
 
-FUNCTIONS, LAYERS, DISTRIBUTIONS = map(
-    _index, (op_samples.FUNCTIONS, op_class_samples.LAYERS, op_class_samples.DISTRIBUTIONS)
-)
+FUNCTIONS, LAYERS = _index(op_samples.FUNCTIONS), _index(op_class_samples.LAYERS)
+DISTRIBUTIONS = _index(op_class_samples.DISTRIBUTIONS + op_class_samples.TRANSFORMS)
 
 
 @cache
@@ -76,7 +75,8 @@ def _arguments(text, params, needs, dtype):
 
 
 def _construct(name, given):
-    made = getattr(torch.distributions, name)(**given, validate_args=False)
+    unchecked = {} if name.endswith("Transform") else {"validate_args": False}
+    made = getattr(torch.distributions, name)(**given, **unchecked)
     made.given = given
     return made
 
@@ -209,13 +209,19 @@ def _layer_subjects(name):
 
 
 def _constructor_call(name, text, needs, dtype):
-    given = _arguments(text, (), needs, dtype)
+    given = _arguments(text.partition("->")[0], (), needs, dtype)
     return Call(lambda: _construct(name, given), given)
 
 
 def _member_call(name, member, params, text, needs, dtype):
+    text, _, applied_to = text.partition("->")
     given = _arguments(text, (), needs, dtype)
     made, own = _construct(name, given), {}
+    if applied_to:
+        x = _arguments(applied_to, (), (), dtype)["x"]
+        values = {"x": x, "y": made(x).detach().clone()}
+        own = {param: _prepared(param, values[param], needs, dtype) for param in params}
+        return Call(lambda: getattr(made, member)(*own.values()), given | own)
     if "value" in params:
         drawn = _construct(name, _arguments(text, (), (), dtype)).sample()
         own["value"] = _prepared("value", torch.rand_like(drawn) if member == "icdf" else drawn, needs, dtype)

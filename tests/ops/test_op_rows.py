@@ -20,6 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 # No CPU build can run it; test_cuda_is_described_like_cpu stands in.
 NEEDS_A_GPU = "Tensor.cuda"
+ONLY_SINGLE = {"FloatTensor", "grouped_mm", "fake_quantize_per_channel_affine"}
 STATISTICS = {"running_mean", "running_var"}
 
 
@@ -91,7 +92,7 @@ def check_real_writes(subject, sample, seen):
         return
     call = sample(seen.needs, torch.float32)
     outputs = tensors(call.run())
-    loss = sum(t.sum().real for t in outputs if t.requires_grad)
+    loss = sum((t * torch.ones_like(t)).sum().real for t in outputs if t.requires_grad)
     named = {name: tensors(value) for name, value in call.operands.items()}
     named |= {f"result{i}": [t] for i, t in enumerate(outputs)}
     said = claimed(subject.op, seen.needs, len(outputs)) | claimed(
@@ -149,13 +150,13 @@ def refuses_writes(view):
 
 
 def check_outputs(op, seen):
-    if isinstance(seen.returned, torch.distributions.Distribution):
+    if isinstance(seen.returned, (torch.distributions.Distribution, torch.distributions.Transform)):
         return
     assert (op.result == "python") == (not seen.outputs), "result: python"
     if not seen.outputs:
         return
     found = layout(seen.returned, seen.differentiable)
-    if op.result == "pieces":
+    if op.result == "pieces" or op.several:
         assert found == f"({op.outputs * len(seen.outputs)})", f"outputs: {found}"
     else:
         # A sample of integers or Python values shows the layout alone.
@@ -166,7 +167,7 @@ def check_outputs(op, seen):
 
 def check_dtype(op, sample):
     """With double operands, an op that follows them differs from one that gives the default float type."""
-    call = sample((), torch.float32 if op.dtype == "other" or op.name == "FloatTensor" else torch.float64)
+    call = sample((), torch.float32 if op.dtype == "other" or op.name in ONLY_SINGLE else torch.float64)
     returned = call.run()
     if isinstance(returned, torch.distributions.Distribution) or not tensors(returned):
         return None

@@ -98,7 +98,8 @@ def test_layer(name):
 
     module = build_layer(name, layer_samples(name)[0])
     assert (*row.weights, *row.buffers) == tuple(held_tensors(module))
-    assert not {"weight", "pos_weight"} & set(inspect.signature(kind).parameters) - set(row.buffers)
+    given = {"weight", "pos_weight"} & set(inspect.signature(kind).parameters)
+    assert given <= {*row.buffers, *row.weights}
     own = tuple(name for name, _ in module.named_parameters())
     assert row.weights == (own if set(own) <= {"weight", "bias"} else ("weight",))
     assert row.statistics == (getattr(module, "running_mean", None) is not None)
@@ -120,6 +121,6 @@ def test_distribution(name):
     row, kind = table.distribution(name), getattr(torch.distributions, name)
     assert starts_like(row.init.params, kind.__init__)
     for member, op in row.members.items():
-        found = inspect.getattr_static(kind, member, None)
+        found = inspect.getattr_static(kind, "_inverse" if member == "inv" else member, None)
         assert inspect.isfunction(found) == (bool(op.params) or member == "entropy"), member
         assert not op.params or starts_like(op.params, found), member

@@ -20,8 +20,6 @@ NO_ROW = {
     "sparse_resize_",
     "sparse_resize_and_clear_",
     "float_power_",
-    "igamma_",
-    "igammac_",
     "apply_",
     "set_",
     "map_",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
-from ...engine import attributes, calls, classes
+from ...engine import attributes, calls, classes, loops
 from ...engine.machine import Machine
 from ...record.graph import Handle, Tensor
 from ...record.values import (
@@ -187,6 +187,8 @@ def call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
         return training.gradient(m, args, site)
     if name == "broadcast_tensors":
         return m.sequence(args.positional, "tuple", args.vague)  # Each is a view of its argument.
+    if name == "meshgrid":
+        return _meshgrid(m, args, site)
     if name == "detach":
         return m.fork(first, lambda t: tensor_members.detach(m, t) if isinstance(t, Handle) else t)
     if name == "checkpoint":
@@ -228,6 +230,18 @@ def call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
         result.tensor.array_like = name.islower()
         tensorhood.show(m, result)
     return result
+
+
+def _meshgrid(m: Machine, args: Args, site: ast.AST) -> Value:
+    """Each grid is an expanded view of its axis."""
+    is_listed = len(args.positional) == 1 and isinstance(args.first(), Seq)
+    axes, vague = (
+        loops.collect(m, args.first()) if is_listed else ([(0, v) for v in args.positional], args.vague)
+    )
+    expand = table.function("torch.broadcast_to")
+    assert expand
+    grids = [tensors.apply(m, expand, {"input": axis}, site, "function") for _, axis in axes]
+    return m.sequence(grids, "tuple", vague or not (is_listed or args.positional[1:]))
 
 
 def _checkpoint(m: Machine, args: Args, site: ast.AST) -> Value:
@@ -274,11 +288,9 @@ def _construct(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value |
         instance.native = training.SCHEDULER
     elif qualified.startswith("torch.optim") and "swa_utils" not in qualified:
         instance.native = training.OPTIMIZER
-    elif qualified.startswith("torch.distributions") and "ransform" not in name.replace("TransformedD", ""):
-        if not table.distribution(name):
-            instance.native = distributions.OTHER
-            distributions.initialise(m, instance, args, site)
-            return instance
+    elif qualified.startswith("torch.distributions"):
+        distributions.initialise(m, instance, args, site)
+        return instance
     elif name in networks.WRAPPERS:
         return parallel.wrap(m, name, args, site)
     elif name == "DataLoader":

@@ -14,6 +14,7 @@ from . import (
     tensors,
     writes,
 )
+from .ops import table
 from .ops.schema import Layer
 
 # On the CPU these save no weights unless an input needs a gradient.
@@ -48,6 +49,19 @@ def _setting(module: Instance, name: str, default: object) -> object:
     return constant(options[-1][1], "?") if options else default
 
 
+def _settings(m: Machine, module: Instance, row: Layer) -> tensors.Bound:
+    """Those that decide what the layer saves. A stack of transformer layers has those of its layer."""
+    held = (module.slots.get(name) for name in ("encoder_layer", "decoder_layer"))
+    inner = next(
+        (value for options in held for _, value in options or () if isinstance(value, Instance)), module
+    )
+    names = {
+        condition.param for conditions, _ in table.special_cases(module.native) for condition in conditions
+    }
+    own = (name for name in names if name in inner.slots or name in row.init)
+    return {name: m.merge(m.live(inner.slots.get(name, [(0, NONE)]))) for name in own}
+
+
 def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST) -> Value:
     op = row.forward
     bound = tensors.bind(op, args)
@@ -76,7 +90,7 @@ def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST)
             writes.mark(m, "lookup", weight, site, guard).recorded = False
     if row.inplace and (flag := m.load(module, "inplace")):
         return tensor_members.flagged(m, op, row.inplace, bound, flag, site, module.flag_argument)
-    result = tensors.apply(m, op, bound, site)
+    result = tensors.apply(m, op, bound, site, settings=_settings(m, module, row))
     if row.statistics:
         statistics.note_forward(m, module, result)
     elif module.native in FUSED_CELLS:

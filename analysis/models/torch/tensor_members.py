@@ -24,13 +24,14 @@ AMBIGUOUS = {
     "add", "append", "apply", "copy", "count", "cpu", "cuda", "double", "float", "get", "half", "index",
     "indices", "items", "keys", "log", "mode", "new", "pop", "put", "select", "size", "sort", "split", "take",
     "to", "type", "update", "values", "eval", "train", "share_memory", "to_dense", "dim", "backward", "act",
+    "histogram", "stft", "istft", "prelu", "cholesky",
 }  # fmt: skip
 # The in-place methods of a tensor that have no row. Any other name that ends in `_` is not torch's.
 # Generated code calls operators by name, as in `x.__iadd__(y)`.
 OPERATORS = {"add": "Add", "sub": "Sub", "mul": "Mult", "truediv": "Div"}
 SPELLED_OPERATOR = re.compile(rf"__(i?)({'|'.join(OPERATORS)})__")
 OTHER_WRITES = {
-    "apply_", "float_power_", "igamma_", "igammac_", "map2_", "map_", "resize_as_sparse_", "set_",
+    "apply_", "float_power_", "map2_", "map_", "resize_as_sparse_", "set_",
     "sparse_resize_", "sparse_resize_and_clear_",
 }  # fmt: skip
 MOVES = {"to", "cuda", "cpu"}

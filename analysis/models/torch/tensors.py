@@ -22,7 +22,7 @@ from ...record.values import (
     is_number,
     options_of,
 )
-from . import autocast, saving, tensorhood, views, writes
+from . import autocast, saving, tensorhood, variants, views, writes
 from .ops import table
 from .ops.releases import SAVED_EARLIER
 from .ops.schema import Op
@@ -167,7 +167,11 @@ def settle(m: Machine, leaf: Tensor) -> None:
         leaf.maybe_frozen |= len(answers) > 1 or None in answers
 
 
-def apply(m: Machine, op: Op, bound: Bound, site: ast.AST, kind: WriteKind = "method") -> Value:
+def apply(
+    m: Machine, op: Op, bound: Bound, site: ast.AST, kind: WriteKind = "method", settings: Bound | None = None
+) -> Value:
+    """`settings` are what a layer was built with."""
+    op = variants.fitted(op, bound | settings if settings else bound)
     if op.draws:
         m.effect("draw")
     destination = bound.pop("out", None)
@@ -246,7 +250,9 @@ def _fresh_result(
         make_leaf(m, result, parameter=False)
         if not isinstance(wanted, Const):
             switch(m, result.tensor, wanted)
-    return m.sequence([result, result], "tuple", vague=True) if op.result == "pieces" else result
+    return (
+        m.sequence([result, result], "tuple", vague=True) if op.result == "pieces" or op.several else result
+    )
 
 
 def named_dtype(value: Value | None) -> str | None:

@@ -77,6 +77,9 @@ def of(m: Machine, op: Op, source: Value, bound: tensors.Bound, site: ast.AST) -
         # These copy a piece, unless the split was along the first axis, or they only split its axes.
         may_split = op.name == "reshape" and isinstance(view.rank, int) and view.rank > 2
         view.refusal = view.refusal._replace(certain=False) if may_split else None
+    if op.several:
+        # Which items each covers is not known, so a write to one counts for all.
+        return m.sequence([view, m.handle(source.tensor, view)], "tuple", vague=True)
     if op.result != "pieces":
         return view
     pieces = Seq(m.tick(), "pieces", [], vague=True)

@@ -35,6 +35,10 @@ maximum minimum fmax fmin max.other min.other atan2+ arctan2+ logaddexp logaddex
     | input other | input other | broadcast
 ldexp++ | input other | other?input result | broadcast
 nextafter+ | input other | input?input other?input | broadcast
+float_power | input exponent | result | other broadcast
+igamma+ igammac+ | ~input other | input other | broadcast
+frexp | input | result1 | ->(ti):mantissa,exponent same-rank
+prelu | input weight | input weight | same-rank
 heaviside+ | input values | | ->i broadcast
 hypot+ | input other | input?input other?other result | broadcast
 copysign+ | input other | input?input result | broadcast
@@ -58,6 +62,9 @@ polygamma | n input | input | broadcast
 rsub | input other alpha | | broadcast
 complex | real imag | real?real imag?imag | other broadcast
 polar | abs angle | result | other broadcast
+fill | input value | | same-rank
+fake_quantize_per_tensor_affine | input scale zero_point quant_min quant_max | | same-rank
+fake_quantize_per_channel_affine | input ~scale ~zero_point axis quant_min quant_max | | same-rank
 isin | elements test_elements assume_unique invert | | ->i bool same-rank
 bucketize | input boundaries out_int32 right | | ->i int same-rank
 searchsorted | sorted_sequence input out_int32 right side sorter | | ->i int
@@ -79,6 +86,18 @@ ndtri | input | result | same-rank
 ndtr | input | | same-rank
 logit | input eps | input | same-rank
 xlogy xlog1py | input other | input other | broadcast
+gammainc gammaincc zeta | ~input other | input other | broadcast
+polygamma | n input | input | broadcast
+multigammaln | input p | input | same-rank
+round | input | | same-rank
+# These have no derivative.
+bessel_j0 bessel_j1 bessel_y0 bessel_y1 modified_bessel_i0 modified_bessel_i1 modified_bessel_k0
+    modified_bessel_k1 | input | | ->i same-rank
+airy_ai scaled_modified_bessel_k0 scaled_modified_bessel_k1 spherical_bessel_j0 | x | | ->i same-rank
+chebyshev_polynomial_t chebyshev_polynomial_u chebyshev_polynomial_v chebyshev_polynomial_w
+    shifted_chebyshev_polynomial_t shifted_chebyshev_polynomial_u shifted_chebyshev_polynomial_v
+    shifted_chebyshev_polynomial_w hermite_polynomial_h hermite_polynomial_he laguerre_polynomial_l
+    legendre_polynomial_p | x n | | ->i broadcast
 
 # "MatMult=" has no row: torch computes `a @= b` out of place.
 [operator]

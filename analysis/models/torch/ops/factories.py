@@ -13,13 +13,19 @@ arange | start end step | | ->i int
 randint | low high size | | ->i int draws
 randperm | n | | ->i int draws
 tril_indices triu_indices | row col offset | | ->i int
-hann_window hamming_window | window_length periodic | | ->i float
+empty_strided | size stride | | ->i float
+empty_permuted | size physical_layout | | ->i float
+scalar_tensor | s | | ->i float
+range | start end step | | ->i float
+hann_window hamming_window bartlett_window blackman_window kaiser_window
+    | window_length periodic | | ->i float
 zeros_like ones_like empty_like | input | | ->i same-rank
 full_like | input fill_value | | ->i same-rank
 rand_like randn_like | input | | ->i same-rank draws
 randint_like | input low high | | ->i same-rank draws
 tensor | data | | ->i
 as_tensor | data dtype device | | maybe-view
+asarray | obj | | maybe-view
 from_numpy | ndarray | | ->i view other
 Tensor FloatTensor | *data | | ->i float
 # Given one tensor, not a list of them, the legacy constructors return an alias of it.
@@ -29,6 +35,7 @@ LongTensor IntTensor ByteTensor | *data | | ->i int
 BoolTensor | *data | | ->i bool
 normal | mean std size | | draws broadcast
 poisson | input | | draws same-rank
+binomial | count prob | | ->i draws
 
 [torch Tensor]
 fill_ | input value | | mutates=input
@@ -39,6 +46,7 @@ multinomial | input num_samples replacement | | ->i int draws same-rank
 [Tensor]
 new_zeros new_ones new_empty | input *size | | ->i
 new | input *size | | ->i
+new_empty_strided | input size stride | | ->i
 new_full | input size fill_value | | ->i
 new_tensor | input data | | ->i
 copy_ | input other non_blocking | | mutates=input

@@ -36,6 +36,11 @@ bilinear | input1 input2 weight bias
 embedding | ~input weight padding_idx max_norm norm_type scale_grad_by_freq sparse | input
 embedding_bag | ~input weight ~offsets max_norm norm_type scale_grad_by_freq mode sparse per_sample_weights
     | input offsets per_sample_weights weight?per_sample_weights
+grouped_mm | mat_a mat_b ~offs | mat_a?mat_b mat_b?mat_a offs
+multi_head_attention_forward | query key value embed_dim_to_check num_heads in_proj_weight in_proj_bias bias_k
+    bias_v add_zero_attn dropout_p out_proj_weight out_proj_bias
+    | query?in_proj_weight key?in_proj_weight value?in_proj_weight in_proj_weight?query,key,value
+    out_proj_weight?in_proj_weight,query,key,value | ->(tt) draws
 one_hot | input num_classes | | ->i int
 scaled_dot_product_attention | query key value attn_mask dropout_p is_causal scale enable_gqa
     | query key value attn_mask result | same-rank draws
@@ -52,6 +57,14 @@ max_pool1d max_pool2d max_pool3d | input kernel_size stride padding dilation cei
     | input | same-rank
 adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d | input output_size return_indices
     | input | same-rank
+max_pool1d_with_indices max_pool2d_with_indices max_pool3d_with_indices
+    | input kernel_size stride padding dilation ceil_mode return_indices | input result1 | ->(ti) same-rank
+adaptive_max_pool1d_with_indices adaptive_max_pool2d_with_indices adaptive_max_pool3d_with_indices
+    | input output_size return_indices | input result1 | ->(ti) same-rank
+fractional_max_pool2d fractional_max_pool3d | input kernel_size output_size output_ratio return_indices
+    | input | same-rank draws
+fractional_max_pool2d_with_indices fractional_max_pool3d_with_indices
+    | input kernel_size output_size output_ratio return_indices | input result1 | ->(ti) same-rank draws
 avg_pool1d | input kernel_size stride padding ceil_mode count_include_pad | input | same-rank
 avg_pool2d avg_pool3d | input kernel_size stride padding ceil_mode count_include_pad divisor_override
     | input | same-rank
@@ -97,6 +110,9 @@ hinge_embedding_loss | input ~target margin size_average reduce reduction
 margin_ranking_loss | input1 input2 target margin size_average reduce reduction
 cosine_embedding_loss | input1 input2 ~target margin size_average reduce reduction | input1 input2
 triplet_margin_loss | anchor positive negative margin p eps swap size_average reduce reduction
+triplet_margin_with_distance_loss | anchor positive negative
+linear_cross_entropy | input linear_weight ~target ~weight
+    | input?linear_weight linear_weight?input target weight
 ctc_loss | log_probs ~targets ~input_lengths ~target_lengths blank reduction zero_infinity
     | log_probs targets result
 
@@ -104,13 +120,54 @@ ctc_loss | log_probs ~targets ~input_lengths ~target_lengths blank reduction zer
 selu | input | input | same-rank
 celu | input alpha | input | same-rank
 threshold | input threshold value | input | same-rank
-dropout++ | input p train | | maybe-view same-rank draws
+dropout++ alpha_dropout++ feature_dropout++ feature_alpha_dropout++
+    | input p train | | maybe-view same-rank draws
 layer_norm | input normalized_shape weight bias eps | input weight bias | same-rank
-max_pool1d max_pool2d | input kernel_size stride padding dilation ceil_mode | input | same-rank
+max_pool1d max_pool2d max_pool3d | input kernel_size stride padding dilation ceil_mode | input | same-rank
+max_pool1d_with_indices | input kernel_size stride padding dilation ceil_mode
+    | input result1 | ->(ti) same-rank
+adaptive_max_pool1d | input output_size | input result1 | ->(ti) same-rank
+adaptive_avg_pool1d | input output_size | input | same-rank
+avg_pool1d | input kernel_size stride padding ceil_mode count_include_pad | input | same-rank
+rrelu | input lower upper training | input | same-rank draws
+batch_norm | input weight bias ~running_mean ~running_var training momentum eps cudnn_enabled
+    | input running_mean running_var weight | same-rank
+instance_norm | input weight bias ~running_mean ~running_var use_input_stats momentum eps cudnn_enabled
+    | input | same-rank
+group_norm | input num_groups weight bias eps | input weight | same-rank
+rms_norm | input normalized_shape weight eps | input weight | same-rank
+bilinear | input1 input2 weight bias
+    | input1?input2,weight input2?input1,weight weight?input1,input2 | same-rank
+convolution | input weight bias stride padding dilation transposed output_padding groups
+    | input weight | same-rank
+embedding | weight ~indices padding_idx scale_grad_by_freq sparse | indices
+embedding_bag | weight ~indices ~offsets | indices offsets result1 result2 result3 | ->(tiii)
+rnn_relu_cell rnn_tanh_cell | input hx w_ih w_hh b_ih b_hh
+    | input?w_ih hx?w_hh w_ih?input w_hh?hx result | same-rank
+gru_cell | input hx w_ih w_hh b_ih b_hh | input?w_ih hx?w_hh w_ih?input w_hh?hx | same-rank
+lstm_cell | input hx w_ih w_hh b_ih b_hh | input?w_ih hx w_ih?input w_hh?hx | ->(tt) same-rank
+grid_sampler grid_sampler_2d grid_sampler_3d | input grid interpolation_mode padding_mode align_corners
+    | input grid | same-rank
+affine_grid_generator | theta size align_corners
+pixel_shuffle | input upscale_factor | | same-rank
+pixel_unshuffle | input downscale_factor | | same-rank
+pairwise_distance | x1 x2 p eps keepdim | result
+pdist | input p | input result
+binary_cross_entropy_with_logits | input target ~weight ~pos_weight reduction | input target weight pos_weight
+kl_div | input target reduction | input?target target
+poisson_nll_loss | input target log_input full eps reduction | input?target target?input
+hinge_embedding_loss | input ~target margin reduction
+margin_ranking_loss | input1 input2 target margin reduction
+cosine_embedding_loss | input1 input2 ~target margin reduction | input1 input2
+triplet_margin_loss | anchor positive negative margin p eps swap reduction
+ctc_loss | log_probs ~targets ~input_lengths ~target_lengths blank reduction zero_infinity
+    | log_probs targets result
 
 [torch torch.nn.functional]
 selu_ | input | result | mutates=input twin=selu
 celu_ | input alpha | result | mutates=input twin=celu
+rrelu_ | input lower upper training | result | mutates=input twin=rrelu draws
+conv_tbc | input weight bias pad | input weight bias | same-rank
 threshold_ | input threshold value | | mutates=input twin=threshold
 channel_shuffle | input groups | | same-rank
 conv1d conv2d conv3d | input weight bias stride padding dilation groups | input weight | same-rank

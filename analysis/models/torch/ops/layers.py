@@ -15,6 +15,9 @@ LazyConv1d LazyConv2d LazyConv3d | out_channels kernel_size stride padding dilat
 ConvTranspose1d ConvTranspose2d ConvTranspose3d
     | in_channels out_channels kernel_size stride padding output_padding groups bias dilation padding_mode
     | weight bias | input output_size | input weight | same-rank
+LazyConvTranspose1d LazyConvTranspose2d LazyConvTranspose3d
+    | out_channels kernel_size stride padding output_padding groups bias dilation padding_mode
+    | weight bias | input output_size | input weight | same-rank
 Embedding | num_embeddings embedding_dim padding_idx max_norm norm_type scale_grad_by_freq sparse
     | weight | ~input | input
 EmbeddingBag | num_embeddings embedding_dim max_norm norm_type scale_grad_by_freq mode sparse
@@ -47,16 +50,21 @@ LazyBatchNorm1d LazyBatchNorm2d LazyBatchNorm3d | eps momentum affine track_runn
 # Weights only with affine=True, and statistics only with track_running_stats=True.
 InstanceNorm1d InstanceNorm2d InstanceNorm3d | num_features eps momentum affine track_running_stats
     | weight bias ~running_mean ~running_var | input | input | same-rank
+LazyInstanceNorm1d LazyInstanceNorm2d LazyInstanceNorm3d | eps momentum affine track_running_stats
+    | weight bias ~running_mean ~running_var | input | input | same-rank
 LayerNorm | normalized_shape eps elementwise_affine bias
     | weight bias | input | input weight bias | same-rank
 GroupNorm | num_groups num_channels eps affine | weight bias | input | input weight | same-rank
 RMSNorm | normalized_shape eps elementwise_affine | weight | x | x weight | same-rank
 LocalResponseNorm | size alpha beta k | | input | input | same-rank
+CrossMapLRN2d | size alpha beta k | | input | input result | same-rank
 
 MaxPool1d MaxPool2d MaxPool3d | kernel_size stride padding dilation return_indices ceil_mode
     | | input | input | same-rank
 AdaptiveMaxPool1d AdaptiveMaxPool2d AdaptiveMaxPool3d | output_size return_indices
     | | input | input | same-rank
+FractionalMaxPool2d FractionalMaxPool3d | kernel_size output_size output_ratio return_indices
+    | | input | input | same-rank draws
 AvgPool1d AvgPool2d AvgPool3d | kernel_size stride padding ceil_mode count_include_pad
     | | input | input | same-rank
 AdaptiveAvgPool1d AdaptiveAvgPool2d AdaptiveAvgPool3d | output_size | | input | input | same-rank
@@ -94,9 +102,11 @@ LSTMCell | input_size hidden_size bias | weight
 MultiheadAttention | embed_dim num_heads dropout bias add_bias_kv add_zero_attn kdim vdim batch_first | weight
     | query key value key_padding_mask need_weights attn_mask average_attn_weights is_causal
     | query?weight key?weight value?weight attn_mask?query,key,value,weight weight | ->(tt) draws
-TransformerEncoderLayer | d_model nhead dim_feedforward dropout activation layer_norm_eps batch_first | weight
+TransformerEncoderLayer | d_model nhead dim_feedforward dropout activation layer_norm_eps batch_first
+    norm_first | weight
     | src src_mask src_key_padding_mask is_causal | src?src,weight src_mask weight | same-rank draws
-TransformerDecoderLayer | d_model nhead dim_feedforward dropout activation layer_norm_eps batch_first | weight
+TransformerDecoderLayer | d_model nhead dim_feedforward dropout activation layer_norm_eps batch_first
+    norm_first | weight
     | tgt memory tgt_mask memory_mask tgt_key_padding_mask memory_key_padding_mask
     | tgt?tgt,weight memory?weight tgt_mask weight | same-rank draws
 TransformerEncoder | encoder_layer num_layers norm | weight
@@ -114,7 +124,11 @@ SmoothL1Loss | size_average reduce reduction beta | | input target | input targe
 HuberLoss | reduction delta | | input target | input target
 CrossEntropyLoss | weight size_average ignore_index reduce reduction label_smoothing
     | ~weight | input target | target?input weight
-NLLLoss | weight size_average ignore_index reduce reduction | ~weight | input ~target | input target weight
+NLLLoss NLLLoss2d | weight size_average ignore_index reduce reduction
+    | ~weight | input ~target | input target weight
+LinearCrossEntropyLoss | in_features num_classes | weight | input ~target | input?weight weight?input target
+AdaptiveLogSoftmaxWithLoss | in_features n_classes cutoffs div_value head_bias | weight
+    | input_ ~target_ | input_?weight weight | ->(tt):output,loss
 BCELoss | weight size_average reduce reduction | ~weight | input target | input target weight
 BCEWithLogitsLoss | weight size_average reduce reduction pos_weight
     | ~weight ~pos_weight | input target | input target weight pos_weight

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import ast
+import re
 from collections.abc import Iterator
 from typing import Any, get_args
 
-from .schema import Dtype, Layer, Op, Result, Saved
+from .schema import Condition, Dtype, Layer, Op, Result, Saved
 
 _TRAITS: dict[str, tuple[str, object]] = {
     **{word: ("result", word) for word in get_args(Result)},
     **{word: ("dtype", word) for word in get_args(Dtype) if word != "same"},
     "draws": ("draws", True),
+    "several": ("several", True),
     "same-rank": ("rank", "same"),
     "broadcast": ("rank", "broadcast"),
 }
@@ -60,6 +63,12 @@ def parse_layer(name: str, columns: str) -> Layer:
     op = parse_op(name, forward)
     op = op._replace(constants=(*op.constants, *buffers))
     return Layer(tuple(init.split()), weights, op, buffers=buffers)
+
+
+def parse_condition(word: str) -> Condition:
+    param, relation, values = re.split("(!=|==|=)", word)
+    is_text = re.compile("[a-z]").match
+    return Condition(param, relation, tuple(v if is_text(v) else ast.literal_eval(v) for v in _items(values)))
 
 
 def in_place(op: Op, name: str, twin: str) -> Op:

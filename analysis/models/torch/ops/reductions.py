@@ -37,13 +37,22 @@ argwhere | input | | ->i int
 bincount | input weights minlength | | ->i int
 histc | input bins min max | | ->i
 unique | input sorted return_inverse return_counts dim | | ->i
+unique_consecutive | input return_inverse return_counts dim | | ->i
+nonzero_static | input size | | ->i int
+histogram | input bins | | ->(ii):hist,bin_edges
+hash_tensor | input dim | | ->i int
 
 numel is_floating_point is_complex | input | | python
 equal | input other | | python
 allclose | input other rtol atol equal_nan | | python
 
 [torch]
-trapezoid trapz | y x dx dim
+trapezoid trapz cumulative_trapezoid | y x dx dim
+gradient | input | | several same-rank
+frobenius_norm | input dim keepdim | input result
+nuclear_norm | input keepdim
+norm_except_dim | v pow dim | v result
+segment_reduce | data reduce ~lengths | data lengths result
 var_mean | input dim unbiased keepdim correction | input | ->(tt)
 std_mean | input dim unbiased keepdim correction | input result0 | ->(tt)
 where.condition | condition | | pieces ->i int

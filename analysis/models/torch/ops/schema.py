@@ -48,6 +48,16 @@ class Op(NamedTuple):
     rank: Rank = "unknown"
     # The parameter whose storage a view shares, where that is not the first: `scale` for Normal's stddev.
     shares: str | None = None
+    # Returns a tuple of such results, whose length depends on the arguments. "pieces" implies it.
+    several: bool = False
+
+
+class Condition(NamedTuple):
+    """A test of one argument; `special_cases.py` explains the relations."""
+
+    param: str
+    relation: str
+    values: tuple[object, ...]
 
 
 class Layer(NamedTuple):

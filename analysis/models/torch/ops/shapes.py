@@ -19,6 +19,10 @@ ravel | input | | maybe-view
 chunk | input chunks dim | | pieces same-rank
 split_with_sizes | input split_sizes dim | | pieces same-rank
 unbind | input dim | | pieces
+# These are made of slices, which may be written.
+tensor_split | input sections dim | | view several same-rank
+hsplit vsplit dsplit | input sections | | view several same-rank
+resolve_conj resolve_neg | input | | view same-rank
 
 clone | input memory_format | | same-rank
 fliplr flipud | input | | same-rank
@@ -46,6 +50,9 @@ index_put++ | input ~indices values accumulate | indices | same-rank
 put+ | input ~index source accumulate | index source?source | same-rank
 slice_scatter | input src dim start end step | | same-rank
 select_scatter | input src dim index | | same-rank
+diagonal_scatter | input src offset dim1 dim2 | | same-rank
+as_strided_scatter | input src size stride storage_offset | | same-rank
+narrow_copy | input dim start length | | same-rank
 
 [torch]
 reshape | input shape | | maybe-view
@@ -61,6 +68,23 @@ stack | tensors dim
 hstack vstack dstack column_stack row_stack | tensors
 block_diag cartesian_prod | *tensors
 atleast_1d atleast_2d atleast_3d | *tensors | | view
+combinations | input r with_replacement | input
+constant_pad_nd | input pad value | | same-rank
+unravel_index | indices shape | | ->i int several
+alias_copy t_copy squeeze_copy view_as_real_copy | input
+detach_copy | input | | ->i
+expand_copy view_copy | input size
+diagonal_copy | input offset dim1 dim2
+as_strided_copy | input size stride storage_offset
+permute_copy | input dims
+select_copy | input dim index
+slice_copy | input dim start end step
+unsqueeze_copy | input dim
+transpose_copy | input dim0 dim1
+unfold_copy | input dimension size step
+unbind_copy | input dim | | several
+split_copy | input split_size dim | | several
+split_with_sizes_copy | input split_sizes dim | | several
 
 [Tensor]
 T mT H mH real imag | input | | view same-rank
@@ -74,6 +98,7 @@ split | input split_size dim | | pieces same-rank
 flip | input *dims | | same-rank
 tile | input *dims
 repeat | input *repeats
+sum_to_size | input *size | | maybe-view
 
 contiguous cpu | input memory_format | | maybe-view same-rank
 cuda | input device non_blocking memory_format | | maybe-view same-rank

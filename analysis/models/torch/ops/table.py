@@ -18,8 +18,9 @@ from . import (
     reductions,
     shapes,
 )
-from .notation import in_place, lines, parse_layer, parse_op
-from .schema import Distribution, Layer, Op, Saved
+from .notation import in_place, lines, parse_condition, parse_layer, parse_op
+from .schema import Condition, Distribution, Layer, Op, Saved
+from .special_cases import SPECIAL_CASES
 
 TOPICS = (elementwise, reductions, shapes, linear_algebra, factories, functional, distributions)
 
@@ -69,6 +70,18 @@ def distribution(name: str) -> Distribution | None:
     return Distribution(parse_op(name, rows["init"]), members)
 
 
+@cache
+def special_cases(name: str) -> list[tuple[list[Condition], list[str]]]:
+    """The conditions under which an op or a layer departs from its row, each with the changes."""
+    rows = (columns.split("|") for names, columns in _special_rows() if name in names)
+    return [([*map(parse_condition, tests.split())], changes.split()) for tests, changes in rows]
+
+
+@cache
+def _special_rows() -> list[tuple[list[str], str]]:
+    return [(names, columns) for _, names, columns in lines(SPECIAL_CASES)]
+
+
 def cast(name: str, device: str) -> str | None:
     """What autocast converts the operands of an op or a layer to, by its bare name."""
     return cast_index().get((name, device))
@@ -106,7 +119,7 @@ def layer_index() -> dict[str, str]:
 @cache
 def distribution_index() -> dict[str, dict[str, str]]:
     index: dict[str, dict[str, str]] = {}
-    for classes, members, columns in lines(distributions.CLASSES):
+    for classes, members, columns in lines(distributions.CLASSES + distributions.TRANSFORMS):
         for name in classes:
             index.setdefault(name, {}).update(dict.fromkeys(members, columns))
     return index
