@@ -8,7 +8,7 @@ import sys
 from collections.abc import Collection
 from typing import Literal
 
-from . import conventions
+from . import conventions, limits
 from .conventions import ACTS, RESETS
 from .engine import attributes, calls, classes, loops, scopes, statements
 from .engine.machine import Exhausted, Machine
@@ -23,11 +23,6 @@ from .record.record import Record
 from .record.values import NONE, Args, Class, Const, Function, Instance, Plain, Run, Value
 from .source import Definition, Source, dotted
 
-# In statements, on top of a few for each line of the file.
-SCRIPT_BUDGET = 30_000
-TRAINING_BUDGET = 5_000
-FORWARD_BUDGET = 600
-BUDGET_PER_LINE = 4
 RECURSION_LIMIT = 6_000
 
 NUMBER_TYPES = re.compile(r"(Optional\[)?(int|float|bool)\b")
@@ -47,9 +42,11 @@ def run_entry(
     outside: Outside = dispatch,
 ) -> tuple[Record, bool]:
     """Also tells whether a quick run has passed over any call. No `watched` line is passed over."""
-    budget = SCRIPT_BUDGET if not entry.names else TRAINING_BUDGET if entry.trains else FORWARD_BUDGET
+    of_routine = limits.TRAINING_BUDGET if entry.trains else limits.FORWARD_BUDGET
+    work = of_routine if entry.names else limits.SCRIPT_BUDGET
     own = source.bindings(source.tree).get(entry.names[0], []) if entry.names else source.tree.body
-    budget += BUDGET_PER_LINE * sum((node.end_lineno or 0) - node.lineno + 1 for node in own)
+    lines = sum((node.end_lineno or 0) - node.lineno + 1 for node in own)
+    budget = work.value + limits.BUDGET_PER_LINE.value * lines
     m = Machine(Record(project, entry.trains, is_open=bool(entry.names)), source, budget, outside)
     m.quick, m.watched = quick, watched
     if project.migration:
@@ -67,7 +64,7 @@ def run_entry(
         m.path = 0
         active = (run.frame for run in m.run.stack())
         m.record.unfinished.update((f.source.path, f.function.node.lineno) for f in active if f.function)
-        m.gap("work", None, *dict.fromkeys(run.frame for run in m.run.stack()))
+        m.cut(work, None, *dict.fromkeys(run.frame for run in m.run.stack())).kind = "work"
     finally:
         sys.setrecursionlimit(limit)
     return m.finish(), bool(m.cut_short)
@@ -135,7 +132,8 @@ def construct(m: Machine, cls: Class, is_entry: bool) -> Value:
         receiver = next((one for one in made if isinstance(one, Instance) and one.cls is cls), None)
         if is_entry or receiver is None:
             raise
-        m.gap("call", None, receiver).for_want_of_work = receiver.is_unfinished = True
+        work = limits.TRAINING_BUDGET if m.record.trains else limits.FORWARD_BUDGET
+        m.cut(work, None, receiver).for_want_of_work = receiver.is_unfinished = True
         m.restore(state)
         return receiver
     finally:
@@ -144,7 +142,7 @@ def construct(m: Machine, cls: Class, is_entry: bool) -> Value:
 
 def _hand_over(m: Machine, value: Value) -> None:
     """A caller out of sight will run backward on these."""
-    roots = [Edge(guard, h, h.tensor.node) for guard, h in m.tensors_in(value, depth=6) if h.tensor.node]
+    roots = [Edge(guard, h, h.tensor.node) for guard, h in m.tensors_in(value) if h.tensor.node]
     m.record.backwards.append(Backward(roots, m.run.node, m.run, m.tick(), 0, real=False))
 
 

@@ -1,7 +1,5 @@
 """What spares a run work must change no finding, and must spare it."""
 
-from unittest import mock
-
 import pytest
 from disturbed.thrift import from_the_first_statement
 from fixture_cases import FIXTURES, read_cases, read_program
@@ -9,6 +7,7 @@ from inplacefix.analysis import driver
 from inplacefix.analysis.analyse import analyse
 from inplacefix.analysis.entries import Entry
 from inplacefix.analysis.project import Project
+from limit_values import limits_set
 
 HEAD = "import torch\nfrom torch import nn\n"
 BLOCKS = """
@@ -194,7 +193,7 @@ def test_a_caller_that_was_given_up_is_still_asked_about_a_repair():
 def test_the_reserve_of_work_goes_to_the_training_loop():
     costly = "def show(net, log):\n" + "    log.append(net)\n" * 100
     program = costly + "layer, log = nn.Linear(1, 1), []\n" + "show(layer, log)\n" * 30 + CRITIC_THEN_ACTOR
-    with mock.patch.multiple(driver, SCRIPT_BUDGET=1000, BUDGET_PER_LINE=0):
+    with limits_set(SCRIPT_BUDGET=1000, BUDGET_PER_LINE=0):
         analysis = analysed(program)
     assert [finding.rule for finding in analysis.findings] == ["step-before-backward"]
     assert {place.kind for place in analysis.unexamined} == {"work"}
@@ -279,7 +278,7 @@ def test_the_reserve_of_work_goes_to_the_forward_that_is_trained():
     program = (
         FAULTY_BLOCKS + "with torch.no_grad():\n    net(x)\nfor _ in range(9):\n    net(x).sum().backward()\n"
     )
-    with mock.patch.multiple(driver, SCRIPT_BUDGET=1500, BUDGET_PER_LINE=0):
+    with limits_set(SCRIPT_BUDGET=1500, BUDGET_PER_LINE=0):
         (finding,) = analysed(program).findings
     assert "the backward at line" in finding.story
 
@@ -287,10 +286,11 @@ def test_the_reserve_of_work_goes_to_the_forward_that_is_trained():
 def test_a_long_set_up_does_not_keep_the_run_from_the_training_loop():
     set_up = "def set_up(log):\n" + "    log.append(nn.ReLU())\n" * 900
     train = "def train():\n    set_up([])" + CRITIC_THEN_ACTOR.replace("\n", "\n    ")
-    with mock.patch.multiple(driver, SCRIPT_BUDGET=800, TRAINING_BUDGET=800, BUDGET_PER_LINE=0):
+    with limits_set(SCRIPT_BUDGET=800, TRAINING_BUDGET=800, BUDGET_PER_LINE=0):
         analysis = analysed(set_up + train + "\ntrain()\n")
     assert [finding.rule for finding in analysis.findings] == ["step-before-backward"]
-    assert [place.kind for place in analysis.unexamined] == ["work"]
+    long_list, call = analysis.unexamined
+    assert "too long" in long_list.reason and "`set_up([])`" in call.reason
 
 
 def test_a_state_that_a_call_which_was_not_followed_may_cut_is_left_alone():
@@ -305,9 +305,10 @@ def test_a_state_that_a_call_which_was_not_followed_may_cut_is_left_alone():
         + "for x in torch.randn(9, 1, 2):\n    agent.hidden = agent.cell(x, agent.hidden)\n"
         + "    agent.hidden.sum().backward()\n    optimizer.step()\n    agent.forget()\n"
     )
-    with mock.patch.multiple(driver, SCRIPT_BUDGET=1200, BUDGET_PER_LINE=0):
-        (finding,) = analysed(program).findings
-    assert (finding.severity, finding.fix) == ("warning", "unsafe")
+    with limits_set(SCRIPT_BUDGET=1200, BUDGET_PER_LINE=0):
+        analysis = analysed(program)
+    assert not analysis.findings
+    assert any("`agent.forget()`" in place.reason for place in analysis.unexamined)
 
 
 def test_a_helper_that_imports_a_layer_by_name_is_followed():

@@ -1,9 +1,8 @@
 """Makes the analysis run out of work part of the way through a program."""
 
 from contextlib import nullcontext
-from unittest import mock
 
-from inplacefix.analysis import driver
+from limit_values import limits_set
 
 from .variant import Variant
 
@@ -22,8 +21,4 @@ def limited(variant):
     if variant.work_limit is None:
         return nullcontext()
     limits = dict.fromkeys(("SCRIPT_BUDGET", "TRAINING_BUDGET", "FORWARD_BUDGET"), variant.work_limit)
-    if hasattr(driver, "BUDGET_PER_LINE"):
-        return mock.patch.multiple(driver, BUDGET_PER_LINE=0, **limits)
-    # Release 0.1.0 adds four statements for each line.
-    allowance = 4 * _lines(variant.shown)
-    return mock.patch.multiple(driver, **{name: limit - allowance for name, limit in limits.items()})
+    return limits_set(BUDGET_PER_LINE=0, **limits)

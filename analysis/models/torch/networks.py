@@ -59,9 +59,8 @@ METHODS = RETURNS_ITSELF | set(hooks.SLOTS) | {
 CONTAINER_METHODS = {"append", "extend", "insert", "keys", "values", "items", "update", "pop", "get"}
 # The weights of these layers are modelled as fewer than they are.
 FUSED_WEIGHTS = re.compile("RNN|LSTM|GRU|Attention|Transformer")
-MOST_APPLIED = 24
 # What `apply` is given must be followed into every part if it does one of these.
-PREPARES_HOOKS = re.compile(r"\.inplace\b|register_full_backward")
+CHANGES_PARTS = re.compile(r"\binplace\b|register_\w*(hook|backward)|requires_grad|setattr\(")
 # A framework runs its forward in mixed precision.
 AUTOCASTS = "<autocasts>"
 
@@ -268,10 +267,12 @@ def call_method(m: Machine, module: Instance, name: str, args: Args, site: ast.A
             tensor_members.set_requires_grad(m, handle, args.get(0, "requires_grad") or TRUE)
     elif name == "apply":
         parts = list(parts_of(m, module))
-        followed = len(parts) if _prepares_hooks(args.first()) else MOST_APPLIED if m.record.trains else 0
-        for part in parts[:followed]:
+        # Otherwise it sets weights, and one layer of each class stands for the others.
+        kinds = {(part.cls, part.native) if isinstance(part, Instance) else part: part for part in parts}
+        followed = parts if _changes_parts(args.first()) else [*kinds.values()] if m.record.trains else []
+        for part in followed:
             calls.call(m, args.first(), Args([part]), site)
-        if parts[followed:]:
+        if len(followed) < len(parts):
             m.gap("shortened", site)
     elif name in RETURNS_ITSELF:
         if name in tensor_members.MOVES:
@@ -288,10 +289,10 @@ def call_method(m: Machine, module: Instance, name: str, args: Args, site: ast.A
     return module
 
 
-def _prepares_hooks(function: Value) -> bool:
+def _changes_parts(function: Value) -> bool:
     function = function.callee if isinstance(function, Partial) else function
     return isinstance(function, Function) and bool(
-        PREPARES_HOOKS.search(function.scope.source.code(function.node))
+        CHANGES_PARTS.search(function.scope.source.code(function.node))
     )
 
 

@@ -185,7 +185,7 @@ def discarded(m: Machine, statement: ast.Expr, value: Value, wrote: bool) -> Non
     if wrote:
         _follow_bare_call(m, statement)
     elif (operand := detached_operand(statement.value)) is not None:
-        for _, result in m.tensors_in(value, depth=1):
+        for _, result in m.tensors_in(value):
             detached = [handle for handle in result.lineage() if handle.site is operand]
             m.record.discards.extend(Discard(handle, m.run) for handle in detached[:1])
         rebinding.follow(m, operand, value)
