@@ -354,3 +354,8 @@ def test_a_layer_is_not_taken_for_the_others_in_its_dict(text):
     body = "".join(f"\n    x = self.parts[{text.format(name)}](x)" for name in layers)
     loop = "for level in range(6):"
     assert verdicts(module(f"{loop}{body}\nreturn x", setup=f"self.parts = {{}}\n{loop}{setup}")) == []
+
+
+def test_a_write_to_unknown_logits_that_are_only_sampled_from_is_no_finding():
+    body = "logits = net(x)\nlogits[:, 0] = -9\nchoice = torch.distributions.Categorical(logits=logits)\n"
+    assert verdicts(function(body + "return choice.log_prob(choice.sample())", "net, x")) == []

@@ -16,7 +16,9 @@ from .passes import leading_to, reach
 from .study import Study
 from .values import in_forward
 
-LOSS_OP = re.compile(r"[lL]oss|cross_entropy|kl_div|log_prob")
+LOSS_OP = re.compile(r"[lL]oss|cross_entropy|kl_div")
+# Code that only samples computes these too.
+LIKELIHOOD_OP = re.compile(r"log_prob")
 # The result of these has as many elements as the largest operand.
 ARITHMETIC = re.compile(r"(Add|Sub|Mult|Div|USub)=?|either")
 NETWORKS = conventions.NETWORK_WORDS | conventions.UNTRAINED_WORDS
@@ -39,7 +41,9 @@ def grounds_for(study: Study, fault: Fault) -> Grounds:
     node, is_real = fault.node, fault.backward.real
     if not (is_real or study.trust.is_tensor(fault.write.handle)):
         return Grounds.NONE
-    if not (is_real or node.needs_grad or in_forward(node.run) or _is_in_loss(study, fault)):
+    if not (is_real or node.needs_grad or in_forward(node.run) or _leads_to(study, fault, LOSS_OP)):
+        if _leads_to(study, fault, LIKELIHOOD_OP):
+            return Grounds.UNLIKELY if node.unseen or _is_data(study, fault) else Grounds.SHOWN
         is_certain = fault.save.certain and fault.write.certain and fault.raises
         is_presumed = is_certain and node.may_need_grad and study.record.is_open
         return Grounds.PRESUMED if is_presumed and not _is_data(study, fault) else Grounds.NONE
@@ -59,9 +63,9 @@ def _shares_only_by_guess(study: Study, fault: Fault) -> bool:
     return any(whole is None or not whole.array_like for whole in wholes)
 
 
-def _is_in_loss(study: Study, fault: Fault) -> bool:
+def _leads_to(study: Study, fault: Fault, op: re.Pattern[str]) -> bool:
     nodes = study.passes.nodes(fault.backward)
-    return any(LOSS_OP.search(node.op) for node in leading_to(nodes, {fault.node}) if not node.unseen)
+    return any(op.search(node.op) for node in leading_to(nodes, {fault.node}) if not node.unseen)
 
 
 def _is_scalar_loss(fault: Fault) -> bool:

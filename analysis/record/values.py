@@ -74,7 +74,7 @@ class Text(Plain):
 
     __slots__ = ("end", "start")
 
-    def __init__(self, start: str, end: str) -> None:
+    def __init__(self, start: str, end: str = "") -> None:
         super().__init__()
         self.start, self.end = start, end
 
