@@ -179,17 +179,24 @@ class Machine:
         return first
 
     def _capped(self, options: Options) -> Options:
+        """The newest options, and one that stands for the oldest where that can be done."""
         if not limits.OPTIONS.is_exceeded(len(options)):
             return options
-        most = limits.OPTIONS.value
-        remaining = {value for _, value in options[-most:]}
-        # A number or a text that is dropped hides no tensor, and any test on it is then taken both ways.
-        dropped = [option for option in options[:-most] if option[1] not in remaining]
-        if lost := [value for _, value in options[:-most] if _is_lost(value, remaining)]:
+        first_kept = len(options) - limits.OPTIONS.value + 1
+        old, kept = options[:first_kept], options[first_kept:]
+        shared, values = paths.common(guard for guard, _ in old), dict.fromkeys(value for _, value in old)
+        if all(isinstance(value, Const | Plain) for value in values):
+            return [(shared, Plain() if len(values) > 1 else old[0][1]), *kept]
+        is_one_thing = len({value.tensor if isinstance(value, Handle) else value for value in values}) == 1
+        if is_one_thing and all(paths.clashes(shared | guard) for guard, _ in kept):
+            if len(values) > 1:
+                self.gap("shortened", None, *values)  # Whatever reads the one may read the others.
+            return [(shared, old[-1][1]), *kept]
+        kept = [old[-1], *kept]
+        remaining = {value for _, value in kept}
+        if lost := [value for _, value in old[:-1] if value not in remaining or _has_graph(value)]:
             self.cut(limits.OPTIONS, None, *dict.fromkeys(lost))
-        if scalars := [guard for guard, value in dropped if isinstance(value, Const | Plain)]:
-            return [(paths.common(scalars), Plain()), *options[-most:]]
-        return options[-most:]
+        return kept
 
     def fork(self, value: Value, action: Callable[[Value], Value]) -> Value:
         """Run the action on each thing that the value may be, under its condition."""
@@ -343,10 +350,6 @@ def _may_be_part(holder: Holder, value: Value) -> bool:
     if isinstance(holder, Instance):
         return holder.is_module and not isinstance(value, Const | Plain)
     return isinstance(holder, Dict) and (isinstance(value, Instance | Choice) or _is_weight(value))
-
-
-def _is_lost(dropped: Value, remaining: set[Value]) -> bool:
-    return _has_graph(dropped) if dropped in remaining else not isinstance(dropped, Const | Plain)
 
 
 def _has_graph(value: Value) -> bool:
