@@ -33,6 +33,8 @@ SCRIPT_BUDGET = Limit(30_000, reason=OUT_OF_WORK)
 TRAINING_BUDGET = Limit(5_000, reason=OUT_OF_WORK)
 FORWARD_BUDGET = Limit(600, reason=OUT_OF_WORK)
 BUDGET_PER_LINE = Threshold(4)
+# How far a single statement may take a run past its budget.
+OVERDRAFT = Threshold(1_000)
 # Once only the reserve for training is left, a call of more statements is not followed again.
 COSTLY_CALL = Limit(40, reason="the analysis had no work left to follow {}")
 
@@ -43,11 +45,18 @@ NESTED_NETWORKS = Limit(6, 1, reason="the networks that {} builds are nested too
 # The values that one variable may have, and the tests that an old value is kept for when it is replaced.
 OPTIONS = Limit(14, 2, reason="{} has too many possible values to follow")
 SPLITS = Limit(6, 1, reason="{} depends on too many tests to follow")
+# Past this many handles of one tensor in a variable, one stands for all.
+ALIASES = Threshold(6, 1)
 # The tests on one value that are compared with each other.
 RELATED_TESTS = Limit(12, reason="{} is one of too many tests on the same value")
 LIST_ITEMS = Limit(256, 2, reason="the list at {} is too long to follow every item")
+# Lists inside lists, with each counted as often as it occurs.
+NESTED_ITEMS = Limit(5_000, reason="the lists at {} are nested too deeply to follow")
 # The conditions under which a backward gets to one node.
 CONDITIONS = Limit(16, 1, reason="too many branches lead to {}")
+# The nodes that all backwards run together, and the calls of `backward` whose faults are sought.
+WALKED_NODES = Limit(300_000, reason="the analysis had no work left for the graph of {}")
+FAILING_BACKWARDS = Limit(16, 1, reason="{} comes after too many backwards that fail")
 
 # A known loop of more rounds is sampled. A constructor's loops build layers, and others may call them.
 ROUNDS = Limit(4, 2, reason="not every item was followed at {}")
@@ -84,6 +93,8 @@ UNUSED_SUMMARIES = Threshold(6)
 WAYS_TO_A_CONTAINER = Threshold(32)
 # Past this many faults of one save, a write counts only if it has no fault yet.
 WRITES_PER_SAVE = Threshold(12, 1)
+# The faulty statements that write to one tensor and get a repair in one analysis.
+PLANNED_WRITES = Threshold(24, 1)
 # Past these, a repair that has to name a value is not made.
 ROUTE_LENGTH = Threshold(5, 1)
 ROUTE_VISITS = Threshold(3_000)

@@ -97,6 +97,7 @@ def call(m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
     if isinstance(callee, Class):
         return classes.instantiate(m, callee, args, site)
     if isinstance(callee, Instance):
+        m.spend(0)  # Layers are called from one statement, and may hold one another many times over.
         method = attributes.special(m, callee, "__call__")
         return call(m, method or Method(callee, "__call__"), args, site)
     if isinstance(callee, Choice):

@@ -6,7 +6,7 @@ import ast
 
 from .. import limits
 from ..record import paths
-from ..record.graph import Handle, identity
+from ..record.graph import Handle, identity, values_in
 from ..record.values import (
     FALSE,
     NONE,
@@ -33,7 +33,7 @@ from .machine import COST_OF_AN_ITEM, Machine
 def entries(m: Machine, container: Seq | Dict) -> Options:
     """The items of a sequence, or the keys of a dict, that may be there on the current path."""
     m.load_items(container)
-    m.budget -= COST_OF_AN_ITEM * len(container.entries if isinstance(container, Seq) else container.slots)
+    m.spend(COST_OF_AN_ITEM * len(container.entries if isinstance(container, Seq) else container.slots))
     if isinstance(container, Seq):
         return m.live(container.entries)
     present = ((m.live(options), key) for key, options in container.slots.items())
@@ -151,7 +151,24 @@ def shorten(m: Machine, sequence: Seq, site: ast.AST | None = None) -> Seq:
                 gap.values += tuple(lost)  # The list is named once.
             else:
                 m.memo["shortened", sequence] = m.cut(limits.LIST_ITEMS, site, *lost)
-        sequence.entries, sequence.vague = sequence.entries[:half] + sequence.entries[-half:], True
+        ends = sequence.entries[:half] + sequence.entries[-half:]
+        # A position no longer tells which constant is there.
+        sequence.entries = [(guard, Plain() if isinstance(v, Const) else v) for guard, v in ends]
+        sequence.vague = True
+    return flatten_if_large(m, sequence, site)
+
+
+def flatten_if_large(m: Machine, sequence: Seq, site: ast.AST | None) -> Seq:
+    """`a = [a, a]` doubles the work of whatever goes through `a`, so past the limit its lists are unknown."""
+    if inner := [value for _, value in sequence.entries if isinstance(value, Seq)]:
+        m.sizes[sequence] = size = sum(m.sizes.get(value, 1) + 1 for value in inner)
+        if limits.NESTED_ITEMS.is_exceeded(size):
+            del m.sizes[sequence]
+            has_objects = not all(isinstance(value, Seq | Const | Plain) for value in values_in(inner))
+            if has_objects:
+                m.cut(limits.NESTED_ITEMS, site, *inner)
+            unknown = m.unknown() if has_objects else Plain()
+            sequence.entries = [(g, unknown if isinstance(v, Seq) else v) for g, v in sequence.entries]
     return sequence
 
 

@@ -45,6 +45,7 @@ from ..record.values import (
     Run,
     Seq,
     Value,
+    options_of,
 )
 from ..source import Source
 from .observer import Observer
@@ -102,6 +103,8 @@ class Machine:
         # For what is worked out again and again. `structure` counts the changes to what networks hold.
         self.memo: dict[Hashable, Any] = {}
         self.structure = 0
+        # See containers.py.
+        self.sizes: dict[Seq, int] = {}
 
         self.time = 0
         self.path = 0
@@ -150,6 +153,12 @@ class Machine:
         self.time += 1
         return self.time
 
+    def spend(self, statements: float) -> None:
+        """For work within a statement. The budget is otherwise checked only between statements."""
+        self.budget -= statements
+        if limits.OVERDRAFT.is_exceeded(-self.budget):
+            raise Exhausted
+
     def decide(self) -> int:
         """The "true" outcome of a new decision."""
         self.decisions += 1
@@ -187,8 +196,7 @@ class Machine:
         shared, values = paths.common(guard for guard, _ in old), dict.fromkeys(value for _, value in old)
         if all(isinstance(value, Const | Plain) for value in values):
             return [(shared, Plain() if len(values) > 1 else old[0][1]), *kept]
-        is_one_thing = len({value.tensor if isinstance(value, Handle) else value for value in values}) == 1
-        if is_one_thing and all(paths.clashes(shared | guard) for guard, _ in kept):
+        if len(set(map(_look, values))) == 1 and all(paths.clashes(shared | guard) for guard, _ in kept):
             if len(values) > 1:
                 self.gap("shortened", None, *values)  # Whatever reads the one may read the others.
             return [(shared, old[-1][1]), *kept]
@@ -205,7 +213,7 @@ class Machine:
         outer = self.path
         results: Options = []
         for guard, option in self.live(value.options):
-            self.budget -= 0.25
+            self.spend(0.25)
             self.path = outer | guard
             results.append((guard, action(option)))
         self.path = outer
@@ -245,12 +253,29 @@ class Machine:
             self.structure += 1
         path = self.path
         old = holder.slots.get(key)
-        kept = self.outside_path(old) if old and (len(old) > 1 or path & ~old[0][0]) else []
+        is_partial = old and (len(old) > 1 or path & ~old[0][0])
+        if old and is_partial and self._joins_aliases(holder, key, old, value):
+            return
+        kept = self.outside_path(old) if old and is_partial else []
         if type(value) is Choice:
             kept += [(guard | path, option) for guard, option in self.live(value.options)]
         else:
             kept.append((path, value))
         holder.slots[key] = self._capped(kept) if len(kept) > 1 else kept
+
+    def _joins_aliases(self, holder: Holder, key: Hashable, old: Options, new: Value) -> bool:
+        """Each conditional `y += 1` adds a handle of the same tensor, and every later use would take each."""
+        if type(old[0][1]) is not Handle:
+            return False
+        count = sum(
+            (self.path & ~guard).bit_count() for guard, _ in old if not paths.clashes(guard | self.path)
+        )
+        options = [*old, *((guard | self.path, value) for guard, value in options_of(new))]
+        if not limits.ALIASES.is_exceeded(max(count, len(old))) or len({_look(v) for _, v in options}) > 1:
+            return False
+        self.gap("shortened", None, *(value for _, value in options))  # What reads one may read the others.
+        holder.slots[key] = [(paths.common(guard for guard, _ in options), options[-1][1])]
+        return True
 
     def outside_path(self, options: Options) -> Options:
         """What remains of the options when those on the current path are replaced."""
@@ -307,7 +332,7 @@ class Machine:
         return tensors_in(value, path=self.path, on_visit=self._visit)
 
     def _visit(self, container: Value, items: int) -> None:
-        self.budget -= items * COST_OF_AN_ITEM
+        self.spend((1 + items) * COST_OF_AN_ITEM)
         if type(container) is Seq and container.kind == "list":
             self.load_items(container)
 
@@ -350,6 +375,21 @@ def _may_be_part(holder: Holder, value: Value) -> bool:
     if isinstance(holder, Instance):
         return holder.is_module and not isinstance(value, Const | Plain)
     return isinstance(holder, Dict) and (isinstance(value, Instance | Choice) or _is_weight(value))
+
+
+def _look(value: Value) -> Hashable:
+    """The same for handles of one tensor that no op can tell apart."""
+    if not isinstance(value, Handle):
+        return value
+    return (
+        value.tensor,
+        value.rank,
+        value.piece,
+        value.strided,
+        value.may_be_copy,
+        value.view,
+        id(value.refusal),
+    )
 
 
 def _has_graph(value: Value) -> bool:

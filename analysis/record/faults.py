@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import ast
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import partial
+from typing import TypeVar
 
 from .. import limits
 from .graph import Backward, Node, Save, Step, Write
-from .history import between
+from .history import between, time_of
 from .passes import Passes
 from .refusal import RefusalKind
 from .values import in_forward
@@ -51,9 +54,27 @@ class Freed:
     backward: Backward
 
 
+Found = TypeVar("Found", Fault, Freed)
+
+
 def spoiled_saves(passes: Passes) -> list[Fault]:
     backwards = passes.record.backwards if passes.record.writes else ()
-    return [fault for backward in backwards for fault in _spoiled_for(passes, backward)]
+    return _for_each(passes, backwards, _spoiled_for)
+
+
+def _for_each(
+    passes: Passes, backwards: Iterable[Backward], find: Callable[[Passes, Backward], Iterable[Found]]
+) -> list[Found]:
+    """A program ends at its first error, so only the first calls that fail are examined."""
+    found: list[Found] = []
+    failing: set[ast.AST] = set()
+    for backward in backwards:
+        if backward.site not in failing and limits.FAILING_BACKWARDS.is_exceeded(len(failing) + 1):
+            passes.cut(limits.FAILING_BACKWARDS, backward)
+        elif faults := list(find(passes, backward)):
+            found += faults
+            failing.add(backward.site)
+    return found
 
 
 def _spoiled_for(passes: Passes, backward: Backward) -> Iterator[Fault]:
@@ -83,19 +104,22 @@ def _spoiled_for(passes: Passes, backward: Backward) -> Iterator[Fault]:
 
 def freed_nodes(passes: Passes) -> list[Freed]:
     steps = [step for step in passes.record.steps if not step.clears]
-    found: list[Freed] = []
-    for node, runners in passes.runners.items():
-        if len(runners) < 2 or not node.saves or not node.may_need_grad:
+    return _for_each(passes, passes.real if steps else (), partial(_freed_for, steps))
+
+
+def _freed_for(steps: list[Step], passes: Passes, later: Backward) -> Iterator[Freed]:
+    for node in passes.nodes(later):
+        runners = passes.runners[node]
+        if runners[0] is later or not node.saves or not node.may_need_grad:
             continue
-        for earlier, later in pairwise(runners):
-            if earlier.retains is not False:
-                continue
-            shared = list(passes.both_run(node, earlier, later))
-            for step in between(steps, earlier.time, later.time):
-                if passes.doubts.is_possible(path | step.path for path in shared):
-                    found.append(Freed(node, earlier, step, later))
-                    break
-    return found
+        earlier = runners[bisect_left(runners, later.time, key=time_of) - 1]
+        if earlier.retains is not False:
+            continue
+        shared = list(passes.both_run(node, earlier, later))
+        for step in between(steps, earlier.time, later.time):
+            if passes.doubts.is_possible(path | step.path for path in shared):
+                yield Freed(node, earlier, step, later)
+                break
 
 
 def is_forbidden(write: Write) -> bool:

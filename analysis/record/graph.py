@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Container, Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -367,6 +367,17 @@ def items_of(value: Value) -> Options:
     if type(value) is Dict or (type(value) is Instance and not value.is_module):
         return [option for options in value.slots.values() for option in options]
     return []
+
+
+def values_in(values: Iterable[Value]) -> list[Value]:
+    """These values and all that they hold, at any depth, each once."""
+    found = list(dict.fromkeys(values))
+    seen = set(found)
+    for value in found:
+        fresh = dict.fromkeys(item for _, item in items_of(value) if item not in seen)
+        seen.update(fresh)
+        found += fresh
+    return found
 
 
 def tensors_in(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -21,6 +22,7 @@ from .values import Choice, Const, Counter, Dict, Frame, Holder, Instance, Run, 
 Slot = tuple[Holder, Hashable]
 # A variable, then attribute names and subscripts, each as it is written: ("self", ".nets", "[0]").
 Route = tuple[str, ...]
+NAMED_INDEX = re.compile(r"\[[^\W\d]\w*\]")
 
 
 class Timed(Protocol):
@@ -293,6 +295,10 @@ class History:
             return value is holder or (isinstance(hidden, Handle) and hidden.tensor.members is holder)
 
         for route in self.routes(run, run.end, is_holder):
+            # A loop's variable may only happen to be a valid index.
+            indexed = ("".join(route[:end]) for end, one in enumerate(route, 1) if NAMED_INDEX.fullmatch(one))
+            if not all(code in run.frame.source.text for code in indexed):
+                continue
             # The statement may run for several agents; the name must not be that of one of them.
             kind = type(self.follow(route, run, run.end))
             others = (self.follow(route, other, other.end) for other in self.runs_of.get(run.node, ()))

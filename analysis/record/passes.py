@@ -6,11 +6,12 @@ import ast
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from heapq import heappop, heappush
 from itertools import count
 
 from .. import limits
+from ..limits import Limit
 from . import gaps, paths
 from .doubts import Doubts
 from .graph import Backward, Edge, Handle, Node, Step, Tensor
@@ -160,6 +161,7 @@ class Passes:
         self.record = record
         self.real = [backward for backward in record.backwards if backward.real]
         self._executed: dict[Backward, Reach] = {}
+        self._walked = 0
         self._sure: dict[Backward, Reach] = {}
         self.doubts = Doubts(record)
         self._consumers: dict[Backward, dict[Step, list[Tensor]]] = {}
@@ -169,12 +171,20 @@ class Passes:
 
     def nodes(self, backward: Backward) -> Reach:
         if backward not in self._executed:
-            self._executed[backward] = executed(backward, on_cut=partial(self._cut_short, backward))
+            if limits.WALKED_NODES.is_exceeded(self._walked):
+                self._executed[backward] = {}
+                self.cut(limits.WALKED_NODES, backward, backward.roots)
+            else:
+                self._executed[backward] = executed(
+                    backward, on_cut=lambda node: self.cut(limits.CONDITIONS, backward, node.edges)
+                )
+            self._walked += len(self._executed[backward])
         return self._executed[backward]
 
-    def _cut_short(self, backward: Backward, node: Node) -> None:
-        lost = (edge.handle for edge in node.edges if edge.handle)
-        gaps.cut(self.record.gaps, limits.CONDITIONS, backward.run, backward.site, backward.time, 0, *lost)
+    def cut(self, limit: Limit, backward: Backward, edges: Iterable[Edge] = ()) -> None:
+        """The gap of a backward whose graph was not examined beyond these edges."""
+        lost = (edge.handle for edge in edges if edge.handle)
+        gaps.cut(self.record.gaps, limit, backward.run, backward.site, backward.time, backward.path, *lost)
 
     def sure_nodes(self, backward: Backward) -> Reach:
         """Those that it runs whatever the calls did that were not followed."""
@@ -278,9 +288,8 @@ class Passes:
             if leaf and not self.is_stepped(leaf) and (self.is_trained(leaf) or not backward.accumulates):
                 found.add(leaf)
         # With no optimizer in sight, any weights that are not just a copy may be the ones that learn.
-        return found or {
-            node.leaf for node in self.nodes(backward) if node.leaf and not node.leaf.storage.writes
-        }
+        leaves = {node.leaf for node in self.nodes(backward) if node.leaf}
+        return found or {leaf for leaf in leaves if not leaf.storage.writes} or leaves
 
     @cached_property
     def _by_tensor(self) -> dict[Tensor | Node, dict[Backward, list[Edge]]]:

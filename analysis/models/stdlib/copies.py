@@ -8,6 +8,9 @@ from ...record.graph import Handle
 from ...record.values import Args, Dict, Instance, Seq, Value, options_of
 from ..torch import tensors
 
+# In statements, for each value.
+COST_OF_A_COPY = 0.1
+
 
 def shallow_copy(m: Machine, value: Value) -> Value:
     if isinstance(value, Seq):
@@ -21,6 +24,7 @@ def duplicate(m: Machine, value: Value, made: dict[object, Value]) -> Value:
     key = value.tensor if isinstance(value, Handle) else value
     if key in made:
         return made[key]
+    m.spend(COST_OF_A_COPY)
     if isinstance(value, Handle):
         m.read(value)
         copy = made[key] = m.fresh(None, False, value.tensor.array_like)
