@@ -32,7 +32,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "sac.py").write_text(PROGRAM)
         subprocess.run([sys.executable, "sac.py", "plain.pt"], cwd=folder, check=True)
-        command = [sys.executable, *tracer, "--max-backwards", "0", "sac.py", "traced.pt"]
+        command = [sys.executable, *tracer, "--no-contain", "--max-backwards", "0", "sac.py", "traced.pt"]
         result = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=False)
         plain, traced = (torch.load(Path(folder, name)) for name in ("plain.pt", "traced.pt"))
     findings = json.loads(result.stdout)["findings"]

@@ -22,6 +22,7 @@ FLAGS = {
         "--format",
         "--python",
         "--max-backwards",
+        "--contain",
         "-m",
     },
     "explain": set(),
