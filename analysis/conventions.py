@@ -121,7 +121,7 @@ CONSTRUCTS = re.compile(
 )
 PREPARES_DATA = re.compile(r"(^|\.)((\w+_)?transforms?|augment\w*|preprocess\w*|tokenizer)$")
 # These save no output. A write that is passed over on their account is listed as not examined.
-CRITERION = re.compile(r"loss|criterion", re.IGNORECASE)
+CRITERION = re.compile(r"loss|criteri|crit$", re.IGNORECASE)
 NORM = re.compile(r"(^|[._])(bn|norm)_?\d*$")
 MAKES_NORM = re.compile(r"norm_?(layer|cls|class|type|[123]d)?$", re.IGNORECASE)
 LOADER = re.compile(r"loader|dataset|data_?iter|batches", re.IGNORECASE)

@@ -20,7 +20,19 @@ from .models.torch import functions
 from .project import Project
 from .record.graph import Backward, Edge
 from .record.record import Record
-from .record.values import NONE, Args, Class, Const, Function, Instance, Plain, Run, Value
+from .record.values import (
+    NONE,
+    Args,
+    Class,
+    Const,
+    External,
+    Function,
+    Generator,
+    Instance,
+    Plain,
+    Run,
+    Value,
+)
 from .source import Definition, Source, dotted
 
 RECURSION_LIMIT = 6_000
@@ -104,6 +116,8 @@ def _run_routine(m: Machine, source: Source, entry: Entry) -> None:
         _call_others(m, receiver, found, ACTS if entry.trains else None)
         results.append(call_on(m, receiver, found))
         _call_others(m, receiver, found, RESETS if entry.trains else None)
+    if not entry.trains:
+        results += [_use(m, result) for result in results if isinstance(result, Generator | Function)]
     m.gap("outside", found.node, receiver, *results, *m.modules.values())
     if not m.record.backwards:
         kept = [
@@ -112,6 +126,13 @@ def _run_routine(m: Machine, source: Source, entry: Entry) -> None:
             if store.holder is receiver and store.time > m.sampling_since
         ]
         _hand_over(m, m.sequence([*results, *m.results, *kept]))
+
+
+def _use(m: Machine, result: Generator | Function) -> Value:
+    """A caller goes through a generator that it gets, and calls a function."""
+    if isinstance(result, Function):
+        return call_on(m, NONE, result)
+    return _call_with(m, External("builtins.list"), Args([result]))
 
 
 def _drive(m: Machine, receiver: Value, method: str) -> bool:
@@ -244,7 +265,7 @@ def _argument(
 
 
 def _form_of_input(function: Function, name: str) -> Literal["tensor", "list", "unknown"]:
-    """One whose items are replaced, as in `x[i] = head(x[i])`, is a tensor only if it is used as one."""
+    """One that is used item by item, as in `x[i] = head(x[i])`, may be a list or a dict."""
     source = function.scope.source
     rebinding = (n for n in source.names(function.node).get(name, ()) if isinstance(n, ast.Name))
     assigned = (source.parent(n) for n in rebinding if isinstance(n.ctx, ast.Store))
@@ -252,10 +273,11 @@ def _form_of_input(function: Function, name: str) -> Literal["tensor", "list", "
     users = [source.parent(read) for read in source.reads(function.node, name) if read.lineno <= last]
     stores = [user for user in users if isinstance(user, ast.Subscript) and isinstance(user.ctx, ast.Store)]
     members = {user.attr for user in users if isinstance(user, ast.Attribute)}
-    if any(map(_needs_array, users)) or not (stores or members):
-        return "tensor"
     callees = (dotted(user.func) or "" for user in users if isinstance(user, ast.Call))
     is_list = members <= set(dir(list)) and all(map(TAKES_LIST.fullmatch, callees))
+    is_taken_apart = is_list and any(isinstance(user, ast.Subscript) for user in users)
+    if any(map(_needs_array, users)) or not (stores or members or is_taken_apart):
+        return "tensor"
     return "list" if is_list and any(isinstance(store.slice, ast.Name) for store in stores) else "unknown"
 
 

@@ -66,6 +66,7 @@ PLAIN_FUNCTIONS = {
     "reduced": function("y = torch.relu(x)\ny -= 1\nreturn y.pow(2).sum()"),
     "saved input": function("y = x * 2\nz = y.sin()\ny += 1\nreturn z + y"),
     "own norm": function("y = x + 1\ny /= y.norm()\nreturn y"),
+    "closure": "def make():\n" + indent(SIGMOID, "    ") + "    return f\nf = [make][0]()\n",
     "method": "class Squash:\n" + indent(SIGMOID.replace("(x):", "(self, x):"), "    ") + "f = Squash().f\n",
     "call": "class Squash:\n"
     + indent(SIGMOID.replace("f(x):", "__call__(self, x):"), "    ")
@@ -88,6 +89,10 @@ def test_a_plain_function_is_repaired(text):
     with copying_saves():
         expected = value_and_gradient(run(text)["f"])
     torch.testing.assert_close(value_and_gradient(run(repaired(text))["f"]), expected)
+
+
+def test_what_a_generator_yields_leaves_it():
+    assert verdicts(SIGMOID.replace("return", "yield")) == [("warning", "safe")]
 
 
 def test_the_repair_of_a_plain_function_is_the_rebinding():
@@ -198,6 +203,7 @@ def test_labels_from_out_of_sight_have_no_graph(text):
         "previous": module("for i in range(1, len(x)):\n    x[i - 1] = x[i].sin() * self.w\nreturn x"),
         "rebound": module("x[0] = self.layer(x[0])\nx = torch.cat(x, 1)\nreturn x.view(-1)"),
         "appended": module("x.append(self.w)\nx[-1] = self.layer(x[-1])\nreturn x"),
+        "one written": module("y = self.layer(x[0])\nx[1][:, 0] = 0\nreturn y + x[1]"),
         "annotated": module("x[key] = self.layer(x[key])\nreturn x", "x: dict, key"),
         "items": module("for key, one in x.items():\n    x[key] = self.layer(one)\nreturn x"),
         "other name": module(
@@ -228,6 +234,7 @@ def test_what_may_be_a_list_or_a_dict_gets_no_finding(text):
         "later use": module(
             "h = self.part(x)\nfor i in range(1, 9):\n    h[i] = self.layer(h[i - 1])\nreturn h.sum(dim=0)"
         ),
+        "same item": module("y = self.layer(x[0])\nx[0][:, 0] = 0\nreturn y"),
         "layer": module("y = self.layer(x)\nx[mask] = 0\nreturn y", "x, mask"),
     }
 )

@@ -208,7 +208,15 @@ def row(m: Machine, owner: Handle, position: int, unpacking: bool = False, selec
     m.read(owner)
     if tensor.owner and not (tensor.from_network or unpacking):
         return unseen.member(m, owner, f"[{position}]")  # A second loop over it meets the same items.
+    # Until an item is set, one position of the same whole gives the same item.
+    known = tensor.derived = tensor.derived or {}
+    key = "item", position, len(tensor.storage.writes)
+    is_whole = selected and not owner.view
+    if is_whole and isinstance(earlier := known.get(key), Handle):
+        return m.handle(earlier.tensor, owner)
     item = m.fresh(tensor.node, tensor.grad, array_like=False, alias_of=None if unpacking else owner)
+    if is_whole:
+        known[key] = item
     item.parent, item.tensor.from_network, item.tensor.kin = owner, tensor.from_network, (tensor,)
     item.tensor.dtype = tensor.dtype
     if tensor.node and tensor.from_network and tensor.node.unseen and (unpacking or selected):
