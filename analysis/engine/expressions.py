@@ -100,7 +100,9 @@ def _display(m: Machine, node: ast.Tuple | ast.List | ast.Set) -> Value:
         else:
             found.append((0, evaluate(m, item)))
     display = Seq(m.tick(), "tuple" if isinstance(node, ast.Tuple) else "list", found, vague)
-    return containers.shorten(m, display, node) if len(found) > len(node.elts) else display
+    if len(found) > len(node.elts):
+        return containers.shorten(m, display, node)
+    return containers.flatten_if_large(m, display, node)
 
 
 def _dict(m: Machine, node: ast.Dict) -> Value:

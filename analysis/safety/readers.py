@@ -34,10 +34,12 @@ class Cut:
         for user in self._needs_same_tensor():
             yield self._relies(user)
         writes = between(self.memory.writes, self.handle.time, self.record.end + 1)
-        if writes and self._may_part_them(writes):
-            yield from self._parted_reads(writes)
+        possible = [write for write in writes if self.record.possible(self.handle.path | write.path)]
+        if possible and self._may_part_them(writes):
+            yield from self._parted_reads(possible)
+        sides = {side: [w for w in possible if self.is_below(w.handle) == side] for side in (True, False)}
         for reached in self.study.exposure.of(self.memory):
-            for write in writes:
+            for write in sides[not self.is_below(reached.handle)]:
                 if self._could_read(reached, write):
                     yield Objection(f"{self.study.tell(reached.gap)}, and could read the write")
                     return
@@ -85,7 +87,7 @@ class Cut:
     def _parted_reads(self, writes: Sequence[Write]) -> Iterator[Objection]:
         reads: dict[bool, list[tuple[Handle, int, int]]] = {True: [], False: []}
         for read in self.memory.reads:
-            if read[1] > self.handle.time:
+            if read[1] > self.handle.time and not paths.clashes(read[2] | self.handle.path):
                 reads[self.is_below(read[0])].append(read)
         for write in writes:
             for reader, time, path in reads[not self.is_below(write.handle)]:
@@ -120,7 +122,8 @@ class Cut:
     def _meets(self, write: Write, reader: Handle, path: int) -> bool:
         if write.refusal and self._is_not_meant(write, reader):
             return False
-        return _overlap(reader, write.handle) and self.record.possible(self.handle.path | write.path | path)
+        is_possible = self.record.possible(self.handle.path | write.path | path)
+        return is_possible and _overlap(self.study, reader, write.handle)
 
     def _is_not_meant(self, write: Write, reader: Handle) -> bool:
         """A write that torch refuses has never reached a reader, and cannot have been meant for these."""
@@ -150,7 +153,7 @@ class Cut:
 
     def _could_read(self, reached: Reached, write: Write) -> bool:
         reader, gap, kept, store = reached
-        if self.is_below(reader) == self.is_below(write.handle) or not (kept or gap.time > write.time):
+        if not (kept or gap.time > write.time):
             return False
         if not self._meets(write, reader, reader.path | (store.path if store else 0)):
             return False
@@ -227,13 +230,17 @@ def _uses_below(memory: Memory) -> dict[Handle, Uses]:
     return found
 
 
-def _overlap(one: Handle, other: Handle) -> bool:
-    own, others = _pieces(one), _pieces(other)
+def _overlap(study: Study, one: Handle, other: Handle) -> bool:
+    own, others = _pieces(study, one), _pieces(study, other)
     return all(
         own[split] == others[split] or min(own[split], others[split]) < 0 for split in own.keys() & others
     )
 
 
-def _pieces(handle: Handle) -> dict[object, int]:
+def _pieces(study: Study, handle: Handle) -> dict[object, int]:
     """Which output of each split it lies in. What may be a copy of a piece shares no more than the piece."""
-    return dict(above.piece for above in handle.lineage() if above.piece)
+    known: dict[Handle | None, dict[object, int]] = study.memo.setdefault(_pieces, {None: {}})
+    for step in reversed(list(takewhile(lambda above: above not in known, handle.lineage()))):
+        above = known[step.parent]
+        known[step] = dict([step.piece]) | above if step.piece else above
+    return known[handle]

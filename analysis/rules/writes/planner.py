@@ -6,9 +6,10 @@ import ast
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from ... import limits
 from ...record import wording
 from ...record.faults import Fault, is_forbidden
-from ...record.graph import Handle, Write
+from ...record.graph import Handle, Storage, Write
 from ...record.study import Study
 from ...safety import gate
 from ...safety.obligations import Evidence, Proposal
@@ -19,6 +20,15 @@ from .describing import describe, written_variable
 from .write_site import together
 
 
+def _writers(study: Study) -> dict[Storage, dict[ast.AST, int]]:
+    """Numbers the faulty writes to each tensor from one, in the order in which they first run."""
+    found: dict[Storage, dict[ast.AST, int]] = {}
+    for write in sorted({fault.write for fault in study.spoiled}, key=lambda write: write.time):
+        own = found.setdefault(write.handle.tensor.storage, {})
+        own.setdefault(write.site, len(own) + 1)
+    return found
+
+
 class Planner:
     def __init__(self, study: Study, evidence: Evidence, writes: list[Write], faults: list[Fault]) -> None:
         """`writes` are all executions of the statement."""
@@ -27,6 +37,10 @@ class Planner:
         self.forbidden = list(filter(is_forbidden, writes))
         self.forbidden.sort(key=lambda write: not (write.refusal and write.refusal.certain))
         self.site = describe(self.record, writes, [*(fault.write for fault in faults), *self.forbidden])
+        writers = study.once(_writers)[faults[0].write.handle.tensor.storage] if faults else {}
+        # One clone may serve many writes to a tensor. If not, the later ones wait for the next analysis.
+        self.is_one_of_many = limits.PLANNED_WRITES.is_exceeded(len(writers))
+        self.waits = self.is_one_of_many and limits.PLANNED_WRITES.is_exceeded(writers[faults[0].write.site])
 
     def proposals(self) -> Iterator[Proposal]:
         borrowed = [write for write in self.writes if write.is_borrowed]
@@ -34,7 +48,9 @@ class Planner:
             return
         # State on an object is best left where it is.
         on_object = any(isinstance(written_variable(write), ast.Attribute) for write in borrowed)
-        for group in (self._at_the_saves, self._at_the_write)[:: 1 if on_object else -1]:
+        for group in (self._at_the_saves, self._at_the_write)[
+            :: 1 if on_object or self.is_one_of_many else -1
+        ]:
             yield from group()
         if self.faults and not self.forbidden and all(fault.save.certain for fault in self.faults):
             yield from copying_saves(self.record, self.faults)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
 
 from ...findings import Finding, Related, Severity
 from ...record import wording
@@ -11,11 +12,12 @@ from ...record.graph import Write
 from ...record.record import Record
 from ...record.study import Study
 from ...safety import gate
-from ...safety.obligations import Evidence
+from ...safety.obligations import Evidence, Proposal
 from ...source import FrameworkSource, root_of
 from ..rule_parts import all_rules
 from .planner import Planner
 
+WAITS = "Its repair is planned once the earlier writes to this tensor are repaired."
 INSTALLED = (
     "Not repaired, since no flag turns that write off. Hook a layer whose output is not written to, such as "
     "a whole block, or call `output.register_hook(...)` in a forward hook instead."
@@ -30,7 +32,10 @@ def write_finding(study: Study, evidence: Evidence, writes: list[Write], faults:
     rule = next(rule for rule in all_rules() if rule.names_write(write, faults))
     is_certain = write.refusal.certain if forbidden and write.refusal else bool(faults and faults[0].certain)
     severity: Severity = "error" if is_certain else "warning" if faults or forbidden else "note"
-    proposals, advice = rule.plan(planner) if rule.plan else (planner.proposals(), "")
+    proposals: Iterable[Proposal] = ()
+    advice = WAITS
+    if not planner.waits:
+        proposals, advice = rule.plan(planner) if rule.plan else (planner.proposals(), "")
     repairs, refusal = gate.judge(proposals, evidence)
     if severity == "note":
         # A write that breaks nothing is worth no risk.
