@@ -122,8 +122,9 @@ CONSTRUCTS = re.compile(
 PREPARES_DATA = re.compile(r"(^|\.)((\w+_)?transforms?|augment\w*|preprocess\w*|tokenizer)$")
 # These save no output. A write that is passed over on their account is listed as not examined.
 CRITERION = re.compile(r"loss|criteri|crit$", re.IGNORECASE)
-NORM = re.compile(r"(^|[._])(bn|norm)_?\d*$")
-MAKES_NORM = re.compile(r"norm_?(layer|cls|class|type|[123]d)?$", re.IGNORECASE)
+# A layer goes by the name of its maker or of the parameter that brings it, and only then by its attribute.
+PLAIN_LAYER = re.compile(r"(^|[._])(bn|norm|plain layer)_?\d*$")
+MAKES_PLAIN_LAYER = re.compile(r"(norm|conv)_?(layer|cls|class|type|[123]d|\[\])$|norm$", re.IGNORECASE)
 LOADER = re.compile(r"loader|dataset|data_?iter|batches", re.IGNORECASE)
 LOSS = re.compile(r"loss", re.IGNORECASE)
 # An agent's methods that are called before, and after, a training method that nothing in sight calls.

@@ -210,7 +210,7 @@ def test_labels_from_out_of_sight_have_no_graph(text):
             "for i in range(len(maps)):\n    maps[i] = self.layer(maps[i])\nreturn torch.stack(maps)", "maps"
         ),
         "result": module(
-            "maps = self.part(x)\nfor i in range(self.part.n):\n    maps[i] = self.layer(maps[i])\nreturn maps"
+            "maps = self.part(x)\nfor i in range(9):\n    maps[i] = self.layer(maps[i])\nreturn maps"
         ),
         "pairs": module(
             "out = self.part(x)\nfor i in range(self.part.n):\n    out[i, 0] = out[i, 1].sin()\nreturn out"
@@ -366,3 +366,21 @@ def test_a_layer_is_not_taken_for_the_others_in_its_dict(text):
 def test_a_write_to_unknown_logits_that_are_only_sampled_from_is_no_finding():
     body = "logits = net(x)\nlogits[:, 0] = -9\nchoice = torch.distributions.Categorical(logits=logits)\n"
     assert verdicts(function(body + "return choice.log_prob(choice.sample())", "net, x")) == []
+
+
+@pytest.mark.parametrize(("last", "expected"), [("LayerNorm(3)", []), ("Tanh()", [("error", "safe")])])
+def test_the_attributes_of_a_sequential_are_its_stages(last, expected):
+    block = f"""
+        class Block(nn.Sequential):
+            def __init__(self):
+                super().__init__()
+                self.first, self.last = nn.Linear(3, 3), nn.{last}
+    """
+    net = module("y = self.block(self.layer(x).relu())\ny += x\nreturn y", setup="self.block = Block()")
+    assert verdicts(dedent(block) + net) == expected
+
+
+def test_what_is_joined_later_was_a_list():
+    body = "return self.weigh(x)\n"
+    weigh = "    def weigh(self, x):\n        for i, one in enumerate(x):\n            x[i] = self.w * one\n"
+    assert verdicts(module(body) + weigh + "        return torch.cat(x)\n") == []

@@ -144,10 +144,12 @@ def _without_graph(m: Machine, callee: Handle, args: Args, site: ast.AST, label:
 
 
 def layer_made_at(site: ast.AST) -> str:
-    """A label for what a constructor gets from `norm_layer(...)`, whatever attribute it is kept in."""
+    """A label for what a constructor gets from `norm_layer(...)` or the like, wherever it is kept."""
     called = getattr(site, "func", None)
-    maker = getattr(called, "attr", None) or getattr(called, "id", "")
-    return "norm" if conventions.MAKES_NORM.search(maker) else ""
+    is_chosen = isinstance(called, ast.Subscript)
+    called = getattr(called, "value", None) if is_chosen else called
+    maker = (getattr(called, "attr", None) or getattr(called, "id", "")) + "[]" * is_chosen
+    return "plain layer" if conventions.MAKES_PLAIN_LAYER.search(maker) else ""
 
 
 def _receivers(callee: Handle | None) -> list[Value]:

@@ -48,7 +48,7 @@ def grounds_for(study: Study, fault: Fault) -> Grounds:
         is_presumed = is_certain and node.may_need_grad and study.record.is_open
         return Grounds.PRESUMED if is_presumed else Grounds.NONE
     if node.unseen and fault.save.what == "output":
-        if _is_scalar_loss(fault):
+        if _is_scalar_loss(fault) or _takes_nothing(node):
             return Grounds.UNLIKELY
         if _harmless_name(study, fault):
             return Grounds.NAMED_HARMLESS
@@ -66,6 +66,11 @@ def _shares_only_by_guess(study: Study, fault: Fault) -> bool:
 def _leads_to(study: Study, fault: Fault, op: re.Pattern[str]) -> bool:
     nodes = study.passes.nodes(fault.backward)
     return any(op.search(node.op) for node in leading_to(nodes, {fault.node}) if not node.unseen)
+
+
+def _takes_nothing(node: Node) -> bool:
+    """A method without arguments converts or fetches, where a network would be given something."""
+    return isinstance(node.site, ast.Call) and not (node.site.args or node.site.keywords)
 
 
 def _is_scalar_loss(fault: Fault) -> bool:
@@ -104,7 +109,7 @@ def _harmless_name(study: Study, fault: Fault) -> str:
         return "a loss"
     # Only for a whole class with no training in sight. Whoever pastes a fragment has met the error.
     is_layer = callee and not callee.owner and not study.record.trains
-    return "a norm" if callee and is_layer and conventions.NORM.search(callee.label) else ""
+    return "a plain layer" if callee and is_layer and conventions.PLAIN_LAYER.search(callee.label) else ""
 
 
 def _is_data(study: Study, fault: Fault) -> bool:
@@ -139,7 +144,7 @@ def _gives_data(study: Study, node: Node, is_target: bool) -> bool:
 
 
 def dismissed_by_name(study: Study, fault: Fault) -> Unexamined:
-    call = study.code_at(fault.node.run, fault.node.site)
+    call = wording.quote(fault.node.run, fault.node.site)
     kind = _harmless_name(study, fault)
     reason = f"{call} is out of sight, and a name suggests {kind}, which saves no output."
     return Unexamined(wording.write_place(fault.write), "call", reason)
@@ -152,7 +157,7 @@ def writes_without_graph(study: Study) -> Iterator[Unexamined]:
         for call in filter(None, map(study.trust.call_of, _origins(write))):
             given = (handle.tensor for value in call.values for _, handle in tensors_in(value))
             if call.run.grad and not (call.node or call.weights) and any(map(_may_need_grad, given)):
-                code = study.code_at(call.run, call.site)
+                code = wording.quote(call.run, call.site)
                 reason = f"{code} is out of sight, and is taken by its name to be no network."
                 yield Unexamined(wording.write_place(write), "call", reason)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ..keeping_hooks import ANY_LAYER, layer_of
 from ..record.graph import Handle
 from ..record.study import Study
-from ..record.values import External, Function, Module
+from ..record.values import Dict, Holder, Instance, Seq, Value
 from .obligations import Objection
 
 
@@ -39,11 +39,16 @@ def _may_be_layer(handle: Handle, callee: ast.expr) -> bool:
     root = callee
     while isinstance(root, ast.Attribute | ast.Subscript):
         root = root.value
-    held = handle.run.frame.slots.get(getattr(root, "id", ""), ())
-    is_own = not isinstance(callee, ast.Attribute) or not any(
-        isinstance(value, Handle) and value.tensor.array_like for _, value in held
-    )
-    return is_own and any(not isinstance(value, External | Module | Function) for _, value in held)
+    held = [value for _, value in handle.run.frame.slots.get(getattr(root, "id", ""), ())]
+    if isinstance(callee, ast.Attribute) and callee.value is root:
+        held = [part for owner in held for part in _members(owner, callee.attr)]
+    return any(isinstance(value, Instance | Handle | Seq | Dict) for value in held)
+
+
+def _members(owner: Value, name: str) -> list[Value]:
+    unknown = owner.hidden if isinstance(owner, Instance) else owner
+    holders = owner, unknown.tensor.members if isinstance(unknown, Handle) else None
+    return [value for one in holders if isinstance(one, Holder) for _, value in one.slots.get(name, ())]
 
 
 def _unfollowed(study: Study) -> set[str]:

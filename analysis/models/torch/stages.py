@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 from ...engine import containers
 from ...engine.machine import Machine
-from ...record.values import Const, Dict, Instance, Options, Seq
+from ...record.values import Const, Dict, Instance, Options, Seq, options_of
 
 
 def name(m: Machine, module: Instance, key: Hashable, position: int) -> None:
@@ -33,6 +33,15 @@ def current(m: Machine, module: Instance, content: Seq) -> Options:
     for view, before in views:
         changed = (key for key in positions if view.slots.get(key) is not before.get(key))
         new |= {positions[key]: view.slots[key] for key in changed if key in view.slots}
+    listed = {stage for _, entry in stages for _, stage in options_of(entry)}
+    for key, options in module.slots.items():
+        # A module that is set as an attribute becomes the next stage.
+        if key not in named:
+            stages += [
+                (guard, part)
+                for guard, part in m.live(options)
+                if isinstance(part, Instance) and part.is_module and part not in listed
+            ]
     for position, options in new.items():
         if (live := m.live(options)) and position < len(stages):
             guard, old = stages[position]

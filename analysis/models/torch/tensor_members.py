@@ -251,6 +251,8 @@ def call_function(m: Machine, qualified: str, args: Args, site: ast.AST) -> Valu
         for name, value in bound.items():
             if name in op.params[:1] or name in ("target", "tensors", "other", "mat2"):
                 tensorhood.show(m, value)
+    if isinstance(joined := bound.get("tensors"), Handle):
+        tensorhood.doubt(m, joined.tensor)  # Torch takes a list or a tuple there, and no tensor.
     _show_mask(m, bound)
     if "device" in bound:
         m.record.traits.add("uses-devices")

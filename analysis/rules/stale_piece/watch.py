@@ -79,6 +79,8 @@ def _is_sure(study: Study, use: LateUse, path: int) -> bool:
     is_implied = paths.implies(path, write.path) or paths.implies(write.path | split.path, path)
     if not (split.run.grad and is_implied and record.possible(path | write.path)):
         return False
+    if split.tensor.not_torch_on:
+        return False  # It is used as a list too.
     if record.is_open and user.run.stack()[0] is not split.run.stack()[0]:
         return False  # The order of the calls is only the driver's idea.
     if not record.maybe_views.isdisjoint(set(piece.lineage()) ^ set(write.handle.lineage())):
