@@ -27,6 +27,7 @@ from ..record.values import (
     Value,
     constant,
     ends_of,
+    in_forward,
     is_number,
 )
 from . import calls, containers, loops, registries, scalars
@@ -85,7 +86,7 @@ def _sample_of(part: Value) -> Hashable:
 def _one_of(m: Machine, slots: list[Options]) -> list[int]:
     """A condition for each. They exclude one another where a layer would spoil what the others are given."""
     layers = (value for options in slots for _, value in options if isinstance(value, Instance))
-    if not any("inplace" in layer.slots for layer in layers):
+    if not any("inplace" in layer.slots for layer in layers) or not in_forward(m.run):
         return [0] * len(slots)
     conditions, rest = [], 0
     for _ in slots[1:]:
