@@ -33,7 +33,8 @@ def current(m: Machine, module: Instance, content: Seq) -> Options:
     for view, before in views:
         changed = (key for key in positions if view.slots.get(key) is not before.get(key))
         new |= {positions[key]: view.slots[key] for key in changed if key in view.slots}
-    listed = {stage for _, entry in stages for _, stage in options_of(entry)}
+    # A network that may be wrapped has itself as its `module`.
+    listed = {module, *(stage for _, entry in stages for _, stage in options_of(entry))}
     for key, options in module.slots.items():
         # A module that is set as an attribute becomes the next stage.
         if key not in named:
