@@ -384,3 +384,15 @@ def test_what_is_joined_later_was_a_list():
     body = "return self.weigh(x)\n"
     weigh = "    def weigh(self, x):\n        for i, one in enumerate(x):\n            x[i] = self.w * one\n"
     assert verdicts(module(body) + weigh + "        return torch.cat(x)\n") == []
+
+
+def test_one_tensor_may_be_passed_for_two_arguments():
+    text = function("z = g(a, b)\na += 1\nreturn z", "a, b")
+    text += "def g(a, b):\n    y = torch.sin(a)\n    b += 1\n    return y + a\n"
+
+    def twice(f):
+        return value_and_gradient(lambda x: f(*[x * 1] * 2))
+
+    with copying_saves():
+        expected = twice(run(text)["f"])
+    torch.testing.assert_close(twice(run(repaired(text))["f"]), expected)

@@ -46,7 +46,7 @@ def grounds_for(study: Study, fault: Fault) -> Grounds:
             return Grounds.UNLIKELY if node.unseen or _is_data(study, fault) else Grounds.SHOWN
         is_certain = fault.save.certain and fault.write.certain and fault.raises
         is_presumed = is_certain and node.may_need_grad and study.record.is_open
-        return Grounds.PRESUMED if is_presumed else Grounds.NONE
+        return Grounds.PRESUMED if is_presumed else Grounds.UNLIKELY if node.unseen else Grounds.NONE
     if node.unseen and fault.save.what == "output":
         if _is_scalar_loss(fault) or _takes_nothing(node):
             return Grounds.UNLIKELY
