@@ -14,6 +14,7 @@ from .project import Project
 from .scripts import looks_like_script
 from .stack_room import with_stack_room
 from .symptom import Symptom
+from .training import Training
 from .unexamined import Unexamined
 from .workers import Workers
 
@@ -32,8 +33,8 @@ class Analysis:
     unparsable: dict[str, Exception] = field(default_factory=dict)
     # Files on which the analysis itself failed, with the traceback.
     crashes: dict[str, str] = field(default_factory=dict)
-    # Which weights learn from which loss: the entry, the weights, the loss. A repair must not change it.
-    flows: set[tuple[Entry, str, str]] = field(default_factory=set)
+    # What each entry trains, by which a repaired program is tested.
+    training: dict[Entry, Training] = field(default_factory=dict)
     # The needless-retain-graph notes, asked for or not.
     needless: list[Finding] = field(default_factory=list)
     # Where the analysis could not look, in the given files; sorted, and one for each place.
@@ -204,7 +205,7 @@ def _merge(project: Project, stages: _Stages, notes: bool) -> Analysis:
         for entry, outcome in result.outcomes.items():
             if entry.is_legacy:
                 continue
-            analysis.flows.update((entry, *flow) for flow in outcome.flows)
+            analysis.training[entry] = outcome.training
             analysis.candidates += outcome.candidates
             outcomes[entry] = outcome
             if not entry.is_steered:

@@ -13,6 +13,7 @@ from .findings import Candidate, Claim, Finding, Place, Sighting
 from .memory import Question
 from .project import PARSE_ERRORS, Project
 from .scripts import Script, as_script
+from .training import Training
 from .unexamined import Unexamined
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ class Outcome(NamedTuple):
 
     findings: tuple[Finding, ...]
     note_places: frozenset[Place]
-    flows: frozenset[tuple[str, str]]
+    training: Training
     unexamined: tuple[Unexamined, ...]
     # The functions that it ran, and those of them that need no entry of their own.
     reached: frozenset[Site]
@@ -177,6 +178,7 @@ class Examiner:
         if entry.is_legacy:
             return self._run_for_legacy_rules(entry)
         # The engine is loaded only once a file gives it something to do.
+        from .record.training import training_of
         from .record.unexamined import unexamined
         from .rules.diagnosis import Diagnosis
 
@@ -206,7 +208,7 @@ class Examiner:
         return Outcome(
             tuple(findings),
             frozenset(diagnosis.note_places),
-            frozenset(study.passes.flows()),
+            training_of(study, findings),
             tuple(sorted({*unexamined(study), *diagnosis.unexamined})),
             frozenset(record.entered),
             frozenset(site for site, recording in record.entered.items() if judged or not recording)
@@ -228,7 +230,7 @@ class Examiner:
         seen, nothing = self._sightings(Study(record)), frozenset[Any]()
         reached, unfinished = frozenset(record.entered), frozenset(record.unfinished)
         return Outcome(
-            (), nothing, nothing, (), reached, nothing, nothing, nothing, (), False, seen, unfinished
+            (), nothing, Training(), (), reached, nothing, nothing, nothing, (), False, seen, unfinished
         )
 
     def _sightings(self, study: Study) -> tuple[Sighting, ...]:
@@ -299,7 +301,7 @@ class Examiner:
         evidence = RecordEvidence(kept.study)
         with self.project.watching() as questions:
             for claim in claims:
-                objection = evidence.objection(claim)
+                objection = evidence.reply(claim)
                 kept.replies[claim] = objection and (objection.reason, objection.is_seen)
         kept.questions.update(questions)
 

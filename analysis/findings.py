@@ -13,6 +13,8 @@ ClaimKind = Literal[
 ]
 ClaimPlace = Literal["expression", "variable", "write", "flag", "backward"]
 Role = Literal["saved", "written", "backward", "used"]
+# Why terms of a gradient were not meant; `safety/conventions.py` has the words.
+Convention = Literal["state", "ratio", "target", "sum", "stored", "constants"]
 
 
 @dataclass(frozen=True, order=True)
@@ -50,11 +52,14 @@ class Repair:
     summary: str
     edits: tuple[Edit, ...]
     safe: bool
-    # Whether every optimizer must still step on the same losses. A detach cuts some on purpose.
+    # Whether it keeps every term of every gradient. One that does not is safe only by a convention.
     keeps_losses: bool = True
     claims: tuple[Claim, ...] = ()
     # It is unsafe only for doubts that a traced run can settle.
     awaits_run: bool = False
+    # It is unsafe only since the program may work as it is.
+    awaits_failure: bool = False
+    conventions: tuple[Convention, ...] = ()
 
 
 class Fit(NamedTuple):

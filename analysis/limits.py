@@ -98,3 +98,12 @@ PLANNED_WRITES = Threshold(24, 1)
 # Past these, a repair that has to name a value is not made.
 ROUTE_LENGTH = Threshold(5, 1)
 ROUTE_VISITS = Threshold(3_000)
+# Past these, no further repair of a training step is proposed.
+FORWARD_STATEMENTS = Threshold(40)
+IDLE_CUTS = Threshold(3)
+SAFE_REPAIRS = Threshold(4, 1)
+UNSAFE_REPAIRS = Threshold(2)
+# Later executions of one backward share the finding of an earlier one.
+CASES_PER_BACKWARD = Threshold(3, 1)
+# Saved copies are safe only round a statement that calls at most this many layers.
+COPIED_LAYERS = Threshold(3)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from .claim_sites import Site, claims_of, code_at, code_run_by
@@ -39,7 +39,11 @@ def confirmed_everywhere(
     confirmed = []
     for finding in findings:
         given = (r for r in finding.repairs if all(edit.path in project.texts for edit in r.edits))
-        judged = filter(None, map(reconsidered, given))
+        judged: Iterable[Repair] = filter(None, map(reconsidered, given))
+        if finding.fit and finding.fit.is_convincing:
+            from .safety import gate
+
+            judged = map(gate.shown_to_fail, judged)
         repairs = tuple(repair for repair in judged if repair.safe or finding.severity != "note")
         if finding.repairs and not repairs:
             if finding.rule == "needless-retain-graph":

@@ -3,9 +3,18 @@
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
-from inplacefix.analysis.safety import discards, gradients, order, repeats, resets, retains, settings
+from inplacefix.analysis.safety import (
+    conventions,
+    discards,
+    gradients,
+    order,
+    repeats,
+    resets,
+    retains,
+    settings,
+)
 from inplacefix.analysis.safety.evidence import RecordEvidence
-from inplacefix.analysis.safety.obligations import Unmet
+from inplacefix.analysis.safety.obligations import MayWork, Unmet
 
 CHECKS = {
     "tensor": [(RecordEvidence, "is_tensor")],
@@ -15,6 +24,7 @@ CHECKS = {
     "settings": [
         (settings.KeepsWorkingRuns, "objection"),
         (settings.FailsWhereRepeated, "objection"),
+        (discards.ChangesNoWorkingRun, "objection"),
         (RecordEvidence, "fails"),
     ],
     "repeat": [(repeats.Repeatable, "objection")],
@@ -27,9 +37,10 @@ CHECKS = {
         (discards.WasMeantToBeKept, "objection"),
         (RecordEvidence, "is_idle"),
     ],
+    "convention": [(conventions.NotMeant, "objection")],
     "order": [(order.NothingSeesTheOrder, "objection")],
     "shared": [(retains.SharesGraph, "objection"), (retains.KeepsCurrentGraph, "objection")],
-    "intent": [(Unmet, "objection")],
+    "intent": [(Unmet, "objection"), (MayWork, "objection")],
 }
 
 

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..analysis.analyse import analyse
-from ..analysis.findings import Finding, Place, Repair
+from ..analysis.analyse import Analysis, analyse
+from ..analysis.findings import Convention, Finding, Place, Repair
 from ..analysis.project import Project
+from ..analysis.safety import gate
 from ..codemods.apply import EditError, apply_edits
 from ..workspace import runs
 from ..workspace.loading import Workspace
+from ..workspace.repair_loop import fails_a_test
 from ..workspace.repair_loop import repair as repair_statically
 from .events import Recording
 from .matching import corresponds, own_lines
@@ -39,7 +41,16 @@ class Attempt:
     @property
     def cuts(self) -> bool:
         """Whether it claims to drop what is stale, and not to compute it again."""
-        return any(not made.keeps_losses or one.rule != "step-before-backward" for one, made in self.repairs)
+        return not all(made.keeps_losses for _, made in self.repairs)
+
+    @property
+    def conventions(self) -> set[Convention]:
+        return {convention for _, made in self.repairs for convention in made.conventions}
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether only `--unsafe-fixes` asks for it. Its message has then said what it may change."""
+        return not self.needs_proof and not all(made.safe for _, made in self.repairs)
 
 
 class Attempts:
@@ -71,7 +82,7 @@ class Attempts:
         if stale and unsafe and (copying := snapshot(self._run, stale, self._files, self._origins)):
             yield self._edited([(one.finding, Option(copying, by_construction=True)) for one in on_weights])
 
-    def as_apply(self, wanted: Wanted, *, unsafe: bool) -> Attempt | None:
+    def as_apply(self, wanted: Wanted, *, unsafe: bool, fails: bool = False) -> Attempt | None:
         traced = self._project
 
         def admits(finding: Finding, current: Project) -> bool:
@@ -81,7 +92,7 @@ class Attempts:
 
             return runs.admits(self._workspace, finding, current, {}) and wanted(finding, lines)
 
-        outcome = repair_statically(traced, wanted=admits, unsafe=unsafe)
+        outcome = repair_statically(traced, wanted=admits, unsafe=unsafe, fails=fails)
         keeps_values = all(finding.training_rank is None for finding, _ in outcome.repaired)
         return (
             Attempt(outcome.changed, outcome.repaired, keeps_values, False, True) if outcome.changed else None
@@ -92,20 +103,26 @@ class Attempts:
             fits = (finding.training_rank is not None) == graphs
             return fits and any(corresponds(finding, fault, lines) for fault in self._faults)
 
-        yield self.as_apply(is_met, unsafe=False)
+        yield self.as_apply(is_met, unsafe=False, fails=True)
         if unsafe:
-            yield self.as_apply(is_met, unsafe=True)
+            yield self.as_apply(is_met, unsafe=True, fails=True)
         # One by one: each repair that the run may yet show to be safe, and the alternatives to those above.
         for finding in (one for one in self._findings if is_met(one, own_lines)):
-            for made in finding.repairs:
+            for made in map(gate.shown_to_fail, finding.repairs):
                 if made.safe or made.awaits_run or unsafe:
-                    yield self._edited(
-                        [(finding, Option(made, made.safe or unsafe))], keeps_values=not graphs
-                    )
+                    option = Option(made, made.safe or unsafe)
+                    attempt = self._edited([(finding, option)], keeps_values=not graphs)
+                    plan = finding, made if unsafe else gate.borne_out(made)
+                    if attempt and not fails_a_test(self._project, self._analysis, attempt.texts, plan):
+                        yield attempt
+
+    @cached_property
+    def _analysis(self) -> Analysis:
+        return analyse(self._project)
 
     @cached_property
     def _findings(self) -> list[Finding]:
-        found = analyse(self._project).findings
+        found = self._analysis.findings
         admitted = (one for one in found if runs.admits(self._workspace, one, self._project, {}))
         return sorted(admitted, key=lambda one: one.training_rank or 0)
 

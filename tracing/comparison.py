@@ -11,6 +11,8 @@ from .measurements import Fingerprint, Steps
 # A rewrite may change the order of a sum. Rounding then grows from one update to the next.
 _ROUNDINGS = 16
 _SINGLE_PRECISION = 2.0**-23
+# A statement that moves may cross the point at which a run is stopped, so the last few moments are compared.
+LAST_MOMENTS = 4
 
 
 def different_values(reference: Recording, trial: Recording, *, readouts: bool = True) -> str | None:
@@ -33,6 +35,15 @@ def different_values(reference: Recording, trial: Recording, *, readouts: bool =
         if not all_match([expected_sum], [found_sum], number):
             return "values that the program prints or keeps changed"
     return None
+
+
+def same_draws(reference: Recording, trial: Recording) -> bool:
+    last = 1 if reference.ending == trial.ending == "finished" else LAST_MOMENTS
+    return not set(reference.measured.draws[-last:]).isdisjoint(trial.measured.draws[-last:])
+
+
+def optimizer_name(optimizer: int | str) -> str:
+    return f"optimizer {optimizer + 1}" if isinstance(optimizer, int) else "a weight that is updated by hand"
 
 
 def is_informative(gradients: Sequence[Fingerprint]) -> bool:

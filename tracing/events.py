@@ -132,6 +132,8 @@ def read_events(events: Iterable[Mapping[str, Any]]) -> Recording:
                 run.torch_version = event["version"]
             case "fault":
                 run.faults.append(_fault(event))
+                if run.errors:
+                    run.measured.note_error()
             case "untraced" if UNTRACED[event["what"]] not in run.untraced:
                 run.untraced.append(UNTRACED[event["what"]])
             case "refused" if event["what"] not in run.refused:

@@ -8,19 +8,26 @@ from __future__ import annotations
 
 from collections import Counter
 
-from .comparison import all_match, is_informative, learning, unequal_steps
+from ..analysis.safety.conventions import CONVENTIONS, CUTS_FRESH_TERMS
+from .attempts import Attempt
+from .comparison import (
+    LAST_MOMENTS,
+    all_match,
+    is_informative,
+    learning,
+    optimizer_name,
+    same_draws,
+    unequal_steps,
+)
 from .events import Recording
 from .measurements import Fingerprint, Measurements, Reading, Steps
 from .process import Help
 from .trials import NOT_REPEATABLE, Texts, Trials, Verdict, counted
 
-# A statement that moves may cross the point at which a run is stopped, so the last few moments are compared.
-_LAST = 4
 _SLACK_IN_READINGS = 0.9
 
 
-def prove_graph(trials: Trials, before: Texts, after: Texts, *, cuts: bool) -> Verdict:
-    """With `cuts`, the repair claims to drop the terms of the gradient that pass through a stale graph."""
+def prove_graph(trials: Trials, before: Texts, after: Texts, attempt: Attempt) -> Verdict:
     help = trials.fullest_help(before, after)
     reference, trial = trials.run(before, help), trials.run(after, help)
     if _silent_writes(trial) > _silent_writes(reference):
@@ -29,8 +36,6 @@ def prove_graph(trials: Trials, before: Texts, after: Texts, *, cuts: bool) -> V
         return Verdict("open", "no backward pass was traced")
     if reference.ending == "fault" or trial.ending == "fault":
         return Verdict("open", "the program cannot get past its error, so there is no complete reference")
-    if lost := _stops_learning(reference.measured.steps, trial):
-        return trials.refutes(lost, before, help)
     if _keeps_old_gradients(reference, trial):
         return _blind_spot(reference.measured.steps, reference.measured.steps) or Verdict(
             "proved",
@@ -39,24 +44,11 @@ def prove_graph(trials: Trials, before: Texts, after: Texts, *, cuts: bool) -> V
         )
     if trials.repeatable is False:
         return NOT_REPEATABLE
-    return _Held(trials, before, after, reference.measured.steps, cuts).verdict()
+    return _Held(trials, before, after, reference.measured.steps, attempt).verdict()
 
 
 def _silent_writes(run: Recording) -> int:
     return sum(fault.kind == "silent" for fault in run.faults)
-
-
-def _stops_learning(reference: Steps, trial: Recording) -> str | None:
-    """A detach may rightly cut a parameter off from some steps, though not from all."""
-    for optimizer, steps in reference.items():
-        found = trial.measured.steps.get(optimizer, [])
-        if not found and (trial.ending == "finished" or len(steps) > 1):
-            return f"{_name(optimizer)} no longer steps"
-        # After the first step the runs part, and a unit that comes alive in one may stay dead in the other.
-        lost = learning(steps[:1]) - learning(found)
-        if found and lost:
-            return f"{len(lost)} of {_name(optimizer)}'s parameters no longer get a gradient"
-    return None
 
 
 def _keeps_old_gradients(reference: Recording, trial: Recording) -> bool:
@@ -68,7 +60,7 @@ def _keeps_old_gradients(reference: Recording, trial: Recording) -> bool:
     same_readouts = all(all_match([one], [other], number) for number, (one, other) in enumerate(readouts, 1))
     if not same_readouts and reference.ending == trial.ending == "finished":  # They may have moved.
         same_readouts = all_match([_total(old)], [_total(new)], len(old.readouts))
-    return same_steps and same_readouts and _same_draws(reference, trial)
+    return same_steps and same_readouts and same_draws(reference, trial)
 
 
 def _total(run: Measurements) -> Fingerprint:
@@ -85,17 +77,12 @@ def _other_count(reference: Recording, trial: Recording) -> str | None:
     for optimizer in {**_steps(reference), **_steps(trial)}:
         old, new = (len(_steps(run).get(optimizer, ())) for run in (reference, trial))
         if new < old - slack or (new > old + slack and reference.ending != "crashed"):
-            return f"{_name(optimizer)} takes {counted(new, 'step')} instead of {old}"
+            return f"{optimizer_name(optimizer)} takes {counted(new, 'step')} instead of {old}"
     return None
 
 
-def _same_draws(reference: Recording, trial: Recording) -> bool:
-    last = 1 if reference.ending == trial.ending == "finished" else _LAST
-    return not set(reference.measured.draws[-last:]).isdisjoint(trial.measured.draws[-last:])
-
-
 def _same_buffers(reference: Recording, trial: Recording) -> bool:
-    last = 1 if reference.ending == trial.ending == "finished" else _LAST
+    last = 1 if reference.ending == trial.ending == "finished" else LAST_MOMENTS
     old, new = reference.measured.buffers[-last:], trial.measured.buffers[-last:]
     return any(all_match([one], [other], reference.backwards) for one in old for other in new)
 
@@ -103,9 +90,9 @@ def _same_buffers(reference: Recording, trial: Recording) -> bool:
 def _blind_spot(real: Steps, compared: Steps) -> Verdict | None:
     for optimizer, steps in compared.items():
         if not is_informative([gradient for step in steps for gradient in step]):
-            return Verdict("open", f"the gradients of {_name(optimizer)} are zero or not finite")
+            return Verdict("open", f"the gradients of {optimizer_name(optimizer)} are zero or not finite")
         if unseen := learning(real.get(optimizer, ())) - learning(steps):
-            which = f"{len(unseen)} of {_name(optimizer)}'s parameters"
+            which = f"{len(unseen)} of {optimizer_name(optimizer)}'s parameters"
             return Verdict("open", f"{which} have no gradient to compare while the weights are held still")
     return None
 
@@ -113,8 +100,9 @@ def _blind_spot(real: Steps, compared: Steps) -> Verdict | None:
 class _Held:
     """Both programs with their weights held still."""
 
-    def __init__(self, trials: Trials, before: Texts, after: Texts, real: Steps, cuts: bool) -> None:
-        self._trials, self._before, self._after, self._real, self._cuts = trials, before, after, real, cuts
+    def __init__(self, trials: Trials, before: Texts, after: Texts, real: Steps, attempt: Attempt) -> None:
+        self._trials, self._before, self._after, self._real = trials, before, after, real
+        self._attempt, self._cuts = attempt, attempt.cuts
         self._use("held")
 
     def _use(self, help: Help) -> None:
@@ -124,7 +112,7 @@ class _Held:
     def verdict(self) -> Verdict:
         if obstacle := self._obstacle():
             return obstacle
-        if not _same_draws(self._old, self._new):
+        if not same_draws(self._old, self._new):
             return self._with_other_draws()
         unequal = unequal_steps(_steps(self._old), _steps(self._new))
         if self._cuts and (unequal or not self._same_losses()):
@@ -155,7 +143,7 @@ class _Held:
         redraws = "it draws other random numbers"
         if not self._cuts:
             self._use("held-draws")
-        if self._cuts or self._obstacle() or not _same_draws(self._old, self._new):
+        if self._cuts or self._obstacle() or not same_draws(self._old, self._new):
             return Verdict("open", f"{redraws}, so the gradients could not be compared")
         agreed = f"with the weights and the draws held still, the gradient at {self._extent()} is the same"
         return self._other_gradients() or self._other_meaning() or Verdict("open", f"{redraws}; {agreed}")
@@ -164,7 +152,9 @@ class _Held:
         difference = _other_count(self._old, self._new)
         if unequal := unequal_steps(_steps(self._old), _steps(self._new)):
             optimizer, number = min(unequal, key=lambda step: (step[1], str(step[0])))
-            difference = f"under the same weights, {_name(optimizer)} gets another gradient at step {number}"
+            difference = (
+                f"under the same weights, {optimizer_name(optimizer)} gets another gradient at step {number}"
+            )
         if difference is None:
             return None
         # A forward may keep a state, as spectral norm does. A write by hand may not use `.grad` at all.
@@ -181,10 +171,10 @@ class _Held:
         drops_terms = not self._same_losses()
         if unequal := unequal & unequal_steps(_steps(cut), _steps(self._new), any_scale=drops_terms):
             optimizer, number = min(unequal, key=lambda step: (step[1], str(step[0])))
-            return Verdict(
-                "open",
-                f"under the same weights, the gradient of {_name(optimizer)} at step {number} changes by "
-                "more than its terms through stale graphs, and a run cannot show whether that is meant",
+            return self._beyond_stale_terms(
+                f"under the same weights, the gradient of {optimizer_name(optimizer)} at step {number} "
+                "changes by more than its terms through stale graphs",
+                drops_terms,
             )
         scale = ", up to a factor," * bool(unequal_steps(_steps(cut), _steps(self._new)) and drops_terms)
         doubt = self._other_readings(losses_too=not drops_terms) or self._other_buffers()
@@ -198,9 +188,21 @@ class _Held:
             )
         )
 
+    def _beyond_stale_terms(self, difference: str, drops_terms: bool) -> Verdict:
+        """Only a convention may excuse that: a fixed value has no gradient even while its graph is fresh."""
+        excusing = self._attempt.conventions & {*CUTS_FRESH_TERMS, *(["sum"] if drops_terms else [])}
+        if excusing:
+            named = " and ".join(words for one, words in CONVENTIONS.items() if one in excusing)
+            return Verdict("open", f"{difference}, as the convention for {named} has it")
+        if self._attempt.is_guess:
+            return Verdict("open", f"{difference}, and a run cannot show whether that is meant")
+        return self._trials.refutes(difference, self._before, self._help)
+
     def _same_losses(self) -> bool:
         old, new = self._old.measured.losses, self._new.measured.losses
-        settled = old if self._old.ending == self._new.ending == "finished" else old[:-_LAST] or old[:1]
+        settled = (
+            old if self._old.ending == self._new.ending == "finished" else old[:-LAST_MOMENTS] or old[:1]
+        )
         return all(any(all_match(one.values, other.values) for other in new) for one in settled)
 
     def _other_meaning(self) -> Verdict | None:
@@ -259,7 +261,3 @@ def _extent(reference: Steps, trial: Steps) -> str:
     if all(isinstance(optimizer, str) for optimizer in reference):
         return f"{counted(count, 'update')} of a weight"
     return f"{counted(count, 'step')} of {counted(len(reference), 'optimizer')}"
-
-
-def _name(optimizer: int | str) -> str:
-    return f"optimizer {optimizer + 1}" if isinstance(optimizer, int) else "a weight that is updated by hand"

@@ -46,6 +46,10 @@ class Measurements:
     # A checksum of the random generators at the same moments.
     draws: list[int] = field(default_factory=list)
     steps: Steps = field(default_factory=dict)
+    # The same up to the first error, if there was one.
+    worked: Steps | None = None
+    # Whether one used a gradient that came through nodes from before that optimizer's last step.
+    has_stale_step: bool = False
     # The rest is known only where the weights were held still.
     # By weight, its gradient at each write that is no optimizer's.
     updates: Steps = field(default_factory=dict)
@@ -55,6 +59,10 @@ class Measurements:
     # Whether `readings` goes on to the end of the run.
     read_all: bool = False
     held_still: bool = False
+
+    def note_error(self) -> None:
+        if self.worked is None:
+            self.worked = {optimizer: list(steps) for optimizer, steps in self.steps.items()}
 
     def take(self, event: Mapping[str, Any]) -> None:
         match event["event"]:
@@ -66,6 +74,7 @@ class Measurements:
             case "step":
                 steps = self.steps if isinstance(event["optimizer"], int) else self.updates
                 steps.setdefault(event["optimizer"], []).append(_all(event["gradients"]))
+                self.has_stale_step |= event.get("stale", False)
             case "loss":
                 self.losses.append(Loss(_all(event["entries"]), frozenset(map(tuple, event["versions"]))))
             case "buffers":

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field, replace
 from ..analysis.findings import Finding, Place, Repair
 from ..analysis.project import Project
 from ..analysis.safety import gate
+from ..analysis.safety.training import Breach
 from ..workspace.loading import Workspace
 from ..workspace.paths import display_path
 from ..workspace.reports import Location
 from . import value_proof
 from .attempts import Attempt, Attempts
+from .breaches import measured_breach
 from .comparison import different_values
 from .events import Recording, TracedFault
 from .graph_proof import prove_graph
@@ -23,6 +25,8 @@ from .trials import Texts, Trials, Verdict, fail_alike
 
 MOST_TRIALS = 24
 _REMAINED = "the fault remained"
+# Such a repair may yet be right together with another.
+_INCOMPLETE = (_REMAINED, Breach.NOTHING_STALE.value)
 
 
 @dataclass
@@ -130,10 +134,12 @@ class Mender:
         verdict = self._failure(attempt, before, after)
         if verdict is None and must_progress and not self._makes_progress(after):
             verdict = Verdict("refuted", _REMAINED)
+        elif verdict is None and (breach := measured_breach(self._trials, before, after, attempt)):
+            verdict = breach
         elif verdict is None and attempt.keeps_values:
             verdict = value_proof.prove_values(self._trials, before, after)
         elif verdict is None:
-            verdict = prove_graph(self._trials, before, after, cuts=attempt.cuts)
+            verdict = prove_graph(self._trials, before, after, attempt)
         self._tried[key] = verdict
         return verdict
 
@@ -180,7 +186,7 @@ class Mender:
         state.rolled_back = [
             (finding, repair, why)
             for finding, repair, why in state.rolled_back
-            if not (why == _REMAINED and repair.summary in kept and finding.place in mended)
+            if not (why in _INCOMPLETE and repair.summary in kept and finding.place in mended)
         ]
         return True
 
@@ -189,7 +195,7 @@ class Mender:
         for finding, repair in attempt.repairs:
             given = self._as_given(finding)
             self.state.rolled_back.append((given, repair, reason))
-            if verdict.outcome == "refuted" and verdict.reason != _REMAINED:
+            if verdict.outcome == "refuted" and verdict.reason not in _INCOMPLETE:
                 self._refuted.add((given.rule, given.place.path, given.place.line))
 
     def _tell_of_unsafe_fixes(self) -> None:

@@ -1,4 +1,4 @@
-"""Rewrites, analyses again, and keeps a repair only if its fault is gone and none is new."""
+"""Rewrites, analyses again, and keeps a repair only if its fault is gone and no test fails."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from .credits import Kept, credit, line_of, traced_back
 from .footprints import Plan, independent
 
 MOST_ROUNDS = 200
-UNCONFIRMED = "Not repaired: a rewrite was tried, but a second analysis did not confirm it. It was to {}"
+UNCONFIRMED = "a second analysis did not confirm it"
+WITHDRAWN = "Not repaired: a rewrite was tried, but {}. It was to {}"
 
 
 @dataclass(frozen=True)
@@ -53,11 +54,15 @@ def repair(
     only: Finding | None = None,
     jobs: int = 1,
     progress: Callable[[int, int], None] | None = None,
+    fails: bool = False,
 ) -> Outcome:
-    """Repair the `wanted` findings, or `only` one. `approve` is asked repair by repair. Writes no file."""
+    """Repair the `wanted` findings, or `only` one. `approve` is asked repair by repair. Writes no file.
+
+    With `fails`, a run has shown that the wanted faults occur.
+    """
     again = partial(analyse, notes=notes, jobs=jobs)
     if not project.migration or approve or only:
-        loop = _Loop(project, again(project, progress=progress), wanted, again)
+        loop = _Loop(project, again(project, progress=progress), wanted, again, fails)
         return _repair(loop, unsafe, approve, only)
     # What needs no entry is repaired first, which spares a full analysis.
     first = _Loop(project, analyse_text(project), wanted, analyse_text)
@@ -91,15 +96,48 @@ def _repair(
             f for f in loop.open_findings() if only is None or (f.place, f.rule) == (only.place, only.rule)
         ]
         plans = loop.next_plans(findings, unsafe)
-        if not plans:
-            break
-        if loop.attempt(plans[:1] if approve else plans, approve) and only:
+        is_done = not plans or (loop.attempt(plans[:1] if approve else plans, approve) and only)
+        if is_done and not loop.withdraw_if_stale():
             break
     if not approve and any(one.finding.training_rank for one in loop.kept):
         loop.project, loop.analysis = loop.without_needless_retains(loop.project, loop.analysis, needless)
     left = replace(loop.analysis, findings=[loop.as_left(finding) for finding in loop.open_findings()])
     changed = {path: text for path, text in loop.project.texts.items() if text != project.texts[path]}
     return Outcome(loop.project, left, changed, credit(project, first, left.findings, loop.kept), first)
+
+
+def fails_a_test(project: Project, before: Analysis, texts: Mapping[str, str], plan: Plan) -> bool:
+    """Whether the second analysis rejects the program, for a caller that has made the repair itself."""
+    after = analyse(project.with_texts(texts))
+    return _harm([plan], before, after) not in ("", UNCONFIRMED) or bool(_stale_graph([plan], before, after))
+
+
+def _harm(plans: list[Plan], before: Analysis, after: Analysis) -> str:
+    """Why these repairs are not kept, if a fault is new or the program fails a test."""
+    from ..analysis.safety import training
+
+    is_legacy = plans[0][0].rule in LEGACY_RULES
+    # After a legacy repair the program gets further, where more legacy code may show.
+    allowed = ("note", *LEGACY_RULES) if is_legacy else ("note",)
+    added = _faults(after.findings) - _faults(before.findings)
+    repairs = [made for _, made in plans]
+    if is_legacy or not all(made.safe for made in repairs):
+        # Legacy repairs reword the losses. An unsafe repair has said what it risks, short of starving.
+        may_starve = all(not m.keeps_losses and (is_legacy or f.rule == "discarded-detach") for f, m in plans)
+        starves = not may_starve and training.loses_weights(before.training, after.training)
+        breach = training.Breach.NO_LEARNING_LOST if starves else None
+    else:
+        breach = training.breach(before.training, after.training, repairs)
+    is_new_fault = any(fault.split()[0] not in allowed for fault in added)
+    return breach.value if breach else UNCONFIRMED * is_new_fault
+
+
+def _stale_graph(plans: list[Plan], before: Analysis, after: Analysis) -> str:
+    from ..analysis.safety import training
+
+    is_bound = all(made.safe and finding.rule not in LEGACY_RULES for finding, made in plans)
+    is_stale = is_bound and training.leaves_stale(before.training, after.training)
+    return training.Breach.NOTHING_STALE.value if is_stale else ""
 
 
 def _faults(findings: Iterable[Finding]) -> Counter[str]:
@@ -118,16 +156,25 @@ class _Loop:
         analysis: Analysis,
         wanted: Callable[[Finding, Project], bool],
         analyse: Callable[[Project], Analysis],
+        fails: bool = False,
     ) -> None:
         self.project, self.analysis = project, analysis
         self.wanted, self.analyse = wanted, analyse
         self.kept: list[Kept] = []
-        self.failed: set[tuple[object, ...]] = set()
+        self.fails = fails
+        self.failing = {entry for entry, training in analysis.training.items() if training.always_fails}
+        # Each round that was kept, with the state before it.
+        self.rounds: list[tuple[list[Plan], Project, Analysis]] = []
+        self.failed: dict[tuple[object, ...], str] = {}
         self.tried_alone: set[tuple[object, ...]] = set()
         self.declined: set[tuple[object, ...]] = set()
 
     def open_findings(self) -> list[Finding]:
-        return [finding for finding in self.analysis.findings if self.wanted(finding, self.project)]
+        wanted = [finding for finding in self.analysis.findings if self.wanted(finding, self.project)]
+        # A program that fails anyway has no results to keep, and must not be left with a stale graph.
+        trainings = (one for entry, one in self.analysis.training.items() if entry in self.failing)
+        stale = {fault for training in trainings for fault in training.stale_faults}
+        return [_shown_to_fail(one) if self.fails or stale & one.faults else one for one in wanted]
 
     def _identity(self, finding: Finding, made: Repair | None = None) -> tuple[object, ...]:
         line = line_of(self.project, finding)
@@ -142,12 +189,10 @@ class _Loop:
 
     def as_left(self, finding: Finding) -> Finding:
         untried = tuple(self._untried(finding))
-        advice = (
-            UNCONFIRMED.format(finding.repairs[0].summary)
-            if finding.repairs and not untried
-            else finding.advice
-        )
-        return replace(finding, repairs=untried, advice=advice)
+        if untried or not finding.repairs:
+            return replace(finding, repairs=untried)
+        why = self.failed[self._identity(finding, finding.repairs[0])]
+        return replace(finding, repairs=(), advice=WITHDRAWN.format(why, finding.repairs[0].summary))
 
     def next_plans(self, findings: list[Finding], unsafe: bool) -> list[Plan]:
         """Repairs that cannot affect one another. Unsafe ones wait until no safe one is left."""
@@ -171,12 +216,13 @@ class _Loop:
 
     def attempt(self, plans: list[Plan], approve: Callable[[Preview], bool] | None) -> bool:
         result = self._rewritten(self.project, (edit for _, made in plans for edit in made.edits))
-        if result is None or not self._does_no_harm(plans, result[1]):
+        harm = _harm(plans, self.analysis, result[1]) if result else UNCONFIRMED
+        if result is None or harm:
             if len(plans) > 1:
                 # Once the first half is kept, the second's places are stale. The next round has them anew.
                 half = len(plans) // 2
                 return self.attempt(plans[:half], approve) or self.attempt(plans[half:], approve)
-            self.failed.add(self._identity(*plans[0]))
+            self.failed[self._identity(*plans[0])] = harm
             return False
         project, analysis = result
         if missed := self._missed(plans, project, analysis):
@@ -184,7 +230,7 @@ class _Loop:
                 # Faults are told apart by count, which another repair of the round may have changed.
                 self.tried_alone.update(self._identity(finding) for finding, _ in missed)
             else:
-                self.failed.add(self._identity(*plans[0]))
+                self.failed[self._identity(*plans[0])] = UNCONFIRMED
             return False
         if approve:
             finding, made = plans[0]
@@ -195,8 +241,23 @@ class _Loop:
                 self.declined.add(self._identity(finding))
                 return False
         self.kept += [Kept(mended, line_of(self.project, mended), used) for mended, used in plans]
+        self.rounds.append((plans, self.project, self.analysis))
         self.project, self.analysis = project, analysis
         return True
+
+    def withdraw_if_stale(self) -> bool:
+        """Goes back to before the repair that let the program run on with a stale graph, if one did."""
+        for position, (plans, project, analysis) in reversed(list(enumerate(self.rounds))):
+            if why := _stale_graph(plans, analysis, self.analysis):
+                del self.kept[sum(len(earlier) for earlier, *_ in self.rounds[:position]) :]
+                del self.rounds[position:]
+                self.project, self.analysis = project, analysis
+                if len(plans) > 1:
+                    self.tried_alone.update(self._identity(finding) for finding, _ in plans)
+                else:
+                    self.failed[self._identity(*plans[0])] = why
+                return True
+        return False
 
     def _rewritten(self, project: Project, edits: Iterable[Edit]) -> tuple[Project, Analysis] | None:
         texts = _edited(project, edits)
@@ -205,23 +266,6 @@ class _Loop:
     def _analysed(self, project: Project) -> tuple[Project, Analysis] | None:
         analysis = self.analyse(project)
         return None if analysis.crashes.keys() - self.analysis.crashes.keys() else (project, analysis)
-
-    def _does_no_harm(self, plans: list[Plan], analysis: Analysis) -> bool:
-        """No fault is new, and the same weights learn."""
-        added = _faults(analysis.findings) - _faults(self.analysis.findings)
-        if plans[0][0].rule in LEGACY_RULES:
-            # The program now gets further, where more legacy code may show. A flow is named by its text.
-            learning = {flow[:2] for flow in self.analysis.flows} <= {flow[:2] for flow in analysis.flows}
-            keeps = learning or not all(made.keeps_losses for _, made in plans)
-            return keeps and all(fault.split()[0] in ("note", *LEGACY_RULES) for fault in added)
-        if not all(fault.startswith("note ") for fault in added):
-            return False
-        old, new = self.analysis.flows, analysis.flows
-        if all(made.keeps_losses for _, made in plans):
-            return old == new
-        # A detach may cut a loss off from some weights, but no weights from every loss.
-        still_learning = {flow[:2] for flow in old} <= {flow[:2] for flow in new}
-        return still_learning or all(f.rule == "discarded-detach" and not made.safe for f, made in plans)
 
     def _missed(self, plans: list[Plan], project: Project, analysis: Analysis) -> list[Plan]:
         """Those whose fault is still there."""
@@ -258,6 +302,12 @@ class _Loop:
         if result and not _faults(result[1].findings) - _faults(analysis.findings):
             return result
         return project, analysis
+
+
+def _shown_to_fail(finding: Finding) -> Finding:
+    from ..analysis.safety import gate
+
+    return replace(finding, repairs=tuple(map(gate.shown_to_fail, finding.repairs)))
 
 
 def _files(finding: Finding) -> set[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from . import paths
 from .faults import Fault, Freed, update_of
@@ -24,16 +24,34 @@ def undecided_test(record: Record, needed: int, given: int, settings_only: bool)
     """A test that must come out right for the first condition, and is not among those of the second."""
 
     def tests(path: int) -> list[Gap]:
-        return [record.test_of(outcome) for outcome in paths.outcomes(path, path.bit_length())]
+        return [record.test_of(outcome) for outcome in paths.outcomes(path)]
 
     passed = {gap.run.node for gap in tests(given)}
     for gap in tests(needed):
-        node = gap.run.node
-        # One that is decided anew in each round comes true in time. A setting is decided once.
-        varies = _ends_loop(node) or sum(other.run.node is node for other in record.tests) > 1
-        if node not in passed and not (settings_only and varies):
+        if gap.run.node not in passed and not (settings_only and _varies(record, gap)):
             return gap
     return None
+
+
+def setting_that_avoids(record: Record, conditions: Iterable[int], given: int) -> Gap | None:
+    """A setting under which `given` can hold with none of the conditions."""
+    needs: list[int] = []
+    excluded = 0
+    for condition in conditions:
+        settings = (one for one in paths.outcomes(condition) if not _varies(record, record.test_of(one)))
+        if not paths.clashes((needed := sum(settings)) | given):
+            paths.add_alternative(needs, needed & ~given)
+        else:
+            excluded |= next((one for one in paths.outcomes(needed) if paths.clashes(one | given)), 0)
+    if 0 in needs:
+        return None
+    return record.test_of(paths.outcomes(needs[0] if needs else excluded or given)[-1])
+
+
+def _varies(record: Record, test: Gap) -> bool:
+    """One that is decided anew in each round comes true in time. A setting is decided once."""
+    node = test.run.node
+    return _ends_loop(node) or len({other.run for other in record.tests if other.run.node is node}) > 1
 
 
 def _ends_loop(node: ast.AST) -> bool:

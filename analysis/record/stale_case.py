@@ -15,6 +15,7 @@ from ..record.values import Frame, Seq
 from . import chances, paths, wording
 from .faults import Update, update_of
 from .gaps import Gap
+from .settings import deciding_setting, silencing_setting
 from .study import Study
 
 
@@ -44,25 +45,28 @@ class StaleCase:
 
     @cached_property
     def certain(self) -> bool:
-        lists = (store.holder for store in self.appended.values())
-        if (
-            self.gap_around
-            or self.study.guessed_backward
-            or any(isinstance(holder, Seq) and holder.windowed for holder in lists)
-        ):
+        """Whether torch raises, under every setting."""
+        if self.rests_on_gap or self.setting_that_silences:
             return False
-        return any(map(self._is_certain, self.faults))
+        raising = (fault for fault in self.faults if isinstance(fault, Freed) or fault.certain)
+        return any(self._is_unavoidable(f) and not silencing_setting(self.study, f) for f in raising)
 
-    def _is_certain(self, fault: Fault | Freed) -> bool:
-        if isinstance(fault, Fault) and not fault.certain:
-            return False
+    @property
+    def rests_on_gap(self) -> bool:
+        lists = (store.holder for store in self.appended.values())
+        is_windowed = any(isinstance(holder, Seq) and holder.windowed for holder in lists)
+        return bool(self.gap_around or self.study.guessed_backward or is_windowed)
+
+    def _is_unavoidable(self, fault: Fault | Freed) -> bool:
         if not fault.node.needs_grad and isinstance(fault, Freed):
             return False
         if all(leaf.maybe_frozen for leaf in chances.weights_at_stake(fault)):
             return False
         if self.earlier_rounds and chances.single_round(self.record, fault, ["count"]):
             return False
-        return not chances.undecided_test(self.record, update_of(fault).path, self.backward.path, True)
+        if chances.undecided_test(self.record, update_of(fault).path, self.backward.path, True):
+            return False
+        return not deciding_setting(self.study, fault, self.backward.run)
 
     @cached_property
     def gap_around(self) -> Gap | None:
@@ -80,7 +84,7 @@ class StaleCase:
             return None
 
         def is_tested(path: int) -> bool:
-            tests = map(self.record.test_of, paths.outcomes(path, path.bit_length()))
+            tests = map(self.record.test_of, paths.outcomes(path))
             return any(test.time > gaps[0].time for test in tests)
 
         always = any(not is_tested(path) for node in self.stale for path in self.nodes[node])
@@ -94,6 +98,18 @@ class StaleCase:
             (gap for gap in between(self.record.gaps, since, self.backward.time) if gap.for_want_of_work),
             None,
         )
+
+    @cached_property
+    def setting_that_silences(self) -> Gap | None:
+        """A test that leads to a stale graph that torch may let pass, and to none at which it raises."""
+        loud: set[int] = set()
+        quiet: set[int] = set()
+        for fault in self.faults:
+            own = update_of(fault).path | (fault.save.path if isinstance(fault, Fault) else 0)
+            conditions = (own | path for path in self.nodes[fault.node] if not paths.clashes(own | path))
+            (loud if isinstance(fault, Freed) or fault.raises else quiet).update(conditions)
+        found = (chances.setting_that_avoids(self.record, loud, given) for given in sorted(quiet) if loud)
+        return next(filter(None, found), None)
 
     @property
     def is_silent(self) -> bool:

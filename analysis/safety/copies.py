@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from .. import limits
 from ..record.graph import Handle
 from ..record.history import during
 from ..record.record import Record
 from ..record.values import Run
 from .obligations import Objection, Obligation
-
-FEW_LAYERS = 3
 
 
 @dataclass(eq=False, repr=False)
@@ -27,6 +26,6 @@ class CopiesLittle(Obligation):
             )
         made = [during(self.record.network_calls, run) for run in self.statements]
         is_unseen = any(isinstance(call.network, Handle) for calls in made for call in calls)
-        if is_unseen or any(len(calls) > FEW_LAYERS for calls in made):
+        if is_unseen or any(limits.COPIED_LAYERS.is_exceeded(len(calls)) for calls in made):
             return Objection("copies for a whole network cost real memory")
         return None

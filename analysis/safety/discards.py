@@ -16,6 +16,21 @@ CUTS_LEARNING = Objection("it cuts a path along which weights now learn")
 
 
 @dataclass(eq=False, repr=False)
+class ChangesNoWorkingRun(Obligation):
+    """Where no fault is in sight. A caller out of sight may run one backward through several calls."""
+
+    kind = "settings"
+    study: Study
+    is_state: bool
+
+    def objection(self) -> Objection | None:
+        record = self.study.record
+        if self.is_state and (record.is_open or not self.study.passes.real):
+            return Objection("the training loop is out of sight, and may rely on that graph", may_work=True)
+        return None
+
+
+@dataclass(eq=False, repr=False)
 class WasMeantToBeKept(Obligation):
     kind = "gradient"
     study: Study

@@ -8,13 +8,13 @@ from functools import cached_property
 from ..edits import Span
 from ..findings import Claim
 from ..record import wording
-from ..record.faults import is_forbidden
+from ..record.faults import Freed, is_forbidden
 from ..record.graph import Backward, Handle, Write
 from ..record.history import between
 from ..record.passes import Through
 from ..record.study import Study
-from ..record.values import Plain, is_number, options_of
 from ..source import Source
+from . import dtypes
 from .callers import unfollowed_callers, unseen_callers
 from .gradients import objection_to_cutting
 from .obligations import Objection
@@ -31,6 +31,12 @@ class RecordEvidence:
         self._retains = Retains(study)
 
     def objection(self, claim: Claim) -> Objection | None:
+        """For the run that makes the claim, whose silence is no answer."""
+        is_met = self._backwards(claim) if claim.at == "backward" else self._handles(claim)
+        return self.reply(claim) or (None if is_met else Objection("the analysis did not get to that code"))
+
+    def reply(self, claim: Claim) -> Objection | None:
+        """For any other run, which has no objection if it does not get there."""
         if claim not in self._known:
             check = {
                 "tensor": self.is_tensor,
@@ -135,16 +141,16 @@ class RecordEvidence:
 
     def is_unread(self, claim: Claim) -> Objection | None:
         doubt = None
-        cut = VariableCut if claim.at == "variable" else Cut
         for handle in self._handles(claim):
-            for objection in cut(self.study, handle).objections():
+            cut = (VariableCut if claim.at == "variable" else Cut)(self.study, handle)
+            for objection in cut.objections():
                 if objection.is_seen:
                     return objection
                 doubt = doubt or objection
             own = (
                 w
                 for w in between(handle.tensor.storage.writes, handle.time, handle.run.end)
-                if w.run is handle.run
+                if w.run is handle.run and cut.is_below(w.handle)
             )
             doubt = doubt or next(
                 filter(None, (unfollowed_callers(self.record, write) for write in own)), None
@@ -155,7 +161,9 @@ class RecordEvidence:
         statements = {write.run.node for write in self._writes(claim)}
         chained = (w for node in statements for w in self._writes_by_statement[node] if w.kind != "weights")
         return (
-            None if all(map(_keeps_dtype, chained)) else Objection("its operands may promote the dtype", True)
+            None
+            if all(map(dtypes.keeps_dtype, chained))
+            else Objection("its operands may promote the dtype", True)
         )
 
     def is_idle(self, claim: Claim) -> Objection | None:
@@ -182,7 +190,8 @@ class RecordEvidence:
     def fails(self, claim: Claim) -> Objection | None:
         """Asked of the other runs that share a training step, whose numbers an edit would change."""
         own = self._backwards(claim)
-        if not own or self.record.spent or any(backward in self.study.failing for backward in own):
+        faults = (fault for backward in own for fault in self.study.failing.get(backward, ()))
+        if not own or self.record.spent or any(isinstance(f, Freed) or f.raises is not False for f in faults):
             return None
         return Objection(f"{self.study.code_at(own[0].run.stack()[1])} runs the same step without the fault")
 
@@ -192,17 +201,3 @@ class RecordEvidence:
 
 def _is_at(claim: Claim, source: Source, node: ast.AST | None) -> bool:
     return source.path == claim.path and node is not None and source.span(node) == claim.span
-
-
-def _keeps_dtype(write: Write) -> bool:
-    """In place, the result has the target's dtype; out of place, operands may promote it."""
-    own = write.handle.tensor.dtype
-    if own in ("int", "bool"):
-        return False
-    others = [o for value in write.operands for _, o in options_of(value) if not is_number(o)]
-    if any(isinstance(other, Plain) and other.kind == "array" for other in others):
-        return False
-    dtypes = [other.tensor.dtype for other in others if isinstance(other, Handle)]
-    if write.autocast:
-        return write.kind == "augmented" and not dtypes
-    return {"other", "unseen"}.isdisjoint(dtypes) and not (own == "other" and set(dtypes) - {"int", "bool"})

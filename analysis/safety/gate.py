@@ -7,40 +7,61 @@ from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
 
+from .. import limits
 from ..edits import (
     AppendCall,
     CloneAtSave,
     CloneBeforeWrite,
     Detach,
     Edit,
+    Enclose,
     FlagOff,
     Hoist,
+    ImportTorch,
     Insert,
     OutOfPlace,
     ReassignDetach,
     Rebind,
+    RebindAndCast,
     Relocate,
     Remove,
     Respell,
     Reword,
+    SetKeyword,
+    Substitute,
     Where,
 )
 from ..findings import Claim, Repair
 from ..source import FRAMEWORK
+from .conventions import NotMeant
 from .obligations import Evidence, Objection, Proposal
 
-# What an edit owes, whichever rule proposes it.
-OWED: dict[type[Edit], set[str]] = {
-    **{edit: {"tensor", "unread", "dtype"} for edit in (Rebind, OutOfPlace)},
-    **{edit: {"tensor", "unread"} for edit in (Where, CloneBeforeWrite, CloneAtSave)},
-    FlagOff: {"unread"},
-    Detach: {"tensor", "gradient", "settings"},
-    ReassignDetach: {"gradient"},
-    Relocate: {"settings"},
-    **{edit: {"legacy"} for edit in (AppendCall, Reword, Respell, Hoist, Remove)},
+_VALUES = {"tensor", "unread"}
+_CUT = {"gradient", "settings"}
+_REPEAT = {"repeat", "settings"}
+_DROP = {"convention", "settings"}
+_LEGACY = {"legacy"}
+_ENCLOSE = [{"no-forward"}, _CUT, {"copies"}, _LEGACY]
+# What an edit owes, whichever rule proposes it: one of these sets for each use that it has.
+# An edit that is not listed is never safe.
+OWED: dict[type[Edit], list[set[str]]] = {
+    **{edit: [_VALUES | {"dtype"}] for edit in (Rebind, OutOfPlace)},
+    **{edit: [_VALUES] for edit in (RebindAndCast, Where, CloneBeforeWrite, CloneAtSave)},
+    FlagOff: [{"flag"}],
+    Detach: [_CUT | {"tensor"}],
+    ReassignDetach: [_CUT],
+    Relocate: [_REPEAT, {"order", "settings"}],
+    Insert: [_VALUES, {"flag"}, _REPEAT, _DROP | {"unread"}, _DROP | _CUT | {"tensor"}, _LEGACY],
+    Substitute: [_VALUES, {"flag"}, _REPEAT, _LEGACY],
+    SetKeyword: [_CUT, {"shared"}, {"needless"}, _LEGACY],
+    Enclose: _ENCLOSE,
+    # It comes with an edit that needs the name `torch`.
+    ImportTorch: [_VALUES, *_ENCLOSE],
+    Remove: [_REPEAT, _LEGACY],
+    **{edit: [_LEGACY] for edit in (AppendCall, Reword, Respell, Hoist)},
 }
-MOST_SAFE = 4
-MOST_UNSAFE = 2
+# What a repair owes besides if it drops terms of a gradient.
+OWED_FOR_DROPPING = [_DROP, _LEGACY]
 _UNSAFE = " It is unsafe since "
 
 
@@ -51,7 +72,7 @@ class Judgement(NamedTuple):
     refusal: str
 
 
-def judge(proposals: Iterable[Proposal], evidence: Evidence, most: int = MOST_SAFE) -> Judgement:
+def judge(proposals: Iterable[Proposal], evidence: Evidence) -> Judgement:
     safe: list[Repair] = []
     unsafe: list[Repair] = []
     refusal = ""
@@ -61,7 +82,16 @@ def judge(proposals: Iterable[Proposal], evidence: Evidence, most: int = MOST_SA
             continue
         objection = _gravest(_objections(proposal, evidence))
         claims = tuple(owed for owed in proposal.obligations if isinstance(owed, Claim))
-        repair = Repair(proposal.summary, proposal.edits, objection is None, proposal.keeps_losses, claims)
+        repair = Repair(
+            proposal.summary,
+            proposal.edits,
+            objection is None,
+            proposal.keeps_losses,
+            claims,
+            conventions=tuple(
+                one for owed in proposal.obligations if isinstance(owed, NotMeant) for one in owed.conventions
+            ),
+        )
         if objection is None:
             safe.append(repair)
             passed.add(proposal.edits)
@@ -69,10 +99,13 @@ def judge(proposals: Iterable[Proposal], evidence: Evidence, most: int = MOST_SA
             refusal = refusal or objection.reason
         else:
             awaits_run = _awaits_run(proposal, evidence)
-            unsafe.append(replace(_held_back(repair, objection), awaits_run=awaits_run))
-        if len(safe) == most:
+            may_work = all(doubt.may_work for doubt in _objections(proposal, evidence) if doubt)
+            unsafe.append(
+                replace(_held_back(repair, objection), awaits_run=awaits_run, awaits_failure=may_work)
+            )
+        if limits.SAFE_REPAIRS.is_exceeded(len(safe) + 1):
             break
-    return Judgement((*safe, *unsafe[:MOST_UNSAFE]), refusal)
+    return Judgement((*safe, *unsafe[: limits.UNSAFE_REPAIRS.value]), refusal)
 
 
 def reconsider(repair: Repair, objections: Mapping[Claim, Objection]) -> Repair | None:
@@ -81,7 +114,7 @@ def reconsider(repair: Repair, objections: Mapping[Claim, Objection]) -> Repair 
     if objection and objection.is_seen:
         return None
     if objection and not repair.safe:
-        return replace(repair, awaits_run=False)
+        return replace(repair, awaits_run=False, awaits_failure=False)
     return _held_back(repair, objection) if objection else repair
 
 
@@ -94,9 +127,17 @@ def doubted(repair: Repair, objection: Objection) -> Repair | None:
 
 def borne_out(repair: Repair) -> Repair:
     """With a traced run that has proved it, and so has seen through the gaps that held it back."""
-    if not repair.awaits_run:
-        return repair
-    return replace(repair, safe=True, awaits_run=False, summary=repair.summary.partition(_UNSAFE)[0])
+    return _released(repair) if repair.awaits_run else repair
+
+
+def shown_to_fail(repair: Repair) -> Repair:
+    """With a traceback, a run or another fault that shows that the program does not work as it is."""
+    return _released(repair) if repair.awaits_failure else repair
+
+
+def _released(repair: Repair) -> Repair:
+    summary = repair.summary.partition(_UNSAFE)[0]
+    return replace(repair, safe=True, awaits_run=False, awaits_failure=False, summary=summary)
 
 
 def joined(one: Repair, other: Repair) -> Repair | None:
@@ -117,21 +158,25 @@ def joined(one: Repair, other: Repair) -> Repair | None:
 
 
 def _objections(proposal: Proposal, evidence: Evidence) -> Iterator[Objection | None]:
-    owed = {kind for edit in proposal.edits for kind in OWED.get(type(edit), ())}
     for obligation in proposal.obligations:
         yield evidence.objection(obligation) if isinstance(obligation, Claim) else obligation.objection()
-    if not proposal.obligations or owed - {obligation.kind for obligation in proposal.obligations}:
-        yield Objection("not all that such an edit owes was checked")
+    checked = {
+        "flag" if isinstance(one, Claim) and one.at == "flag" else one.kind for one in proposal.obligations
+    }
+    owed = [OWED.get(type(edit), []) for edit in proposal.edits]
+    owed += [] if proposal.keeps_losses else [OWED_FOR_DROPPING]
+    if not owed or not all(any(kinds <= checked for kinds in uses) for uses in owed):
+        yield Objection("nothing shows that this edit keeps the program's results")
 
 
 def _awaits_run(proposal: Proposal, evidence: Evidence) -> bool:
-    """A run shows one path under one setting, so doubts about readers, settings and intent outlast it."""
+    """A run shows one path, so doubts about other readers and about intent outlast it."""
     shown = [
         owed.kind in ("tensor", "gradient") if isinstance(owed, Claim) else owed.a_run_can_show()
         for owed in proposal.obligations
     ]
     doubts = zip_longest(_objections(proposal, evidence), shown)
-    return all(is_shown for objection, is_shown in doubts if objection)
+    return all(is_shown or objection.may_work for objection, is_shown in doubts if objection)
 
 
 def _gravest(objections: Iterable[Objection | None]) -> Objection | None:

@@ -9,6 +9,7 @@ from .. import conventions
 from ..record.gaps import Gap
 from ..record.graph import Backward, Edge, Node, Tensor, identity
 from ..record.history import between
+from ..record.op_kinds import terms_of
 from ..record.passes import Reach, Severed, leading_to, reach
 from ..record.stale_case import StaleCase
 from ..record.study import Study
@@ -38,6 +39,10 @@ def _unseen_use(study: Study, backward: Backward, lost: set[Node]) -> Objection 
         for node in sorted(lost, key=lambda node: node.time):
             if study.trust.is_guess(node) and (gap := study.trust.call_of(node)):
                 return Objection(f"{study.tell(gap)}, and may run weights that learn from this loss")
+    if may_hold_more and (term := _idle_term(study, backward, lost)):
+        return Objection(
+            f"{study.code_at(term.run, term.site)} would be a term of the loss that trains nothing"
+        )
     if any(leaf.exposed for leaf in leaves):
         stepping = {step.owner for step in steps}
         for gap in between(record.gaps, 0, backward.time):
@@ -53,6 +58,13 @@ def _unseen_use(study: Study, backward: Backward, lost: set[Node]) -> Objection 
         if gap.kind in ("call", "handler") and any(identity(value) in optimizers for value in gap.values):
             return Objection(f"{study.tell(gap)}, and may step on a gradient that would be lost")
     return None
+
+
+def _idle_term(study: Study, backward: Backward, lost: set[Node]) -> Node | None:
+    """A whole term of the loss is there to train something, whatever the names of its networks suggest."""
+    nodes, learners = study.passes.nodes(backward), study.passes.learners(backward)
+    idle = leading_to(nodes, lost) - leading_to(nodes, {leaf.node for leaf in learners if leaf.node})
+    return next((term for term in terms_of(backward) if term in idle), None)
 
 
 def _unseen_backward(study: Study, severed: Severed) -> Objection | None:
@@ -134,11 +146,9 @@ class CutsOnlyStaleTerms(Obligation):
     kind = "gradient"
     case: StaleCase
     severed: Severed
-    # Why it is only a guess that the cut tensor is not meant to learn, if it is one.
-    guess: str = ""
 
     def a_run_can_show(self) -> bool:
-        return not self.guess
+        return True
 
     def objection(self) -> Objection | None:
         if objection_to_cutting(self.case.study, self.severed) is None:
@@ -147,4 +157,4 @@ class CutsOnlyStaleTerms(Obligation):
             return Objection("the loss would lose a term that is not stale", True)
         if self.case.starves(self.severed):
             return Objection("a network would no longer learn from its data", True)
-        return Objection(self.guess) if self.guess else _unseen_backward(self.case.study, self.severed)
+        return _unseen_backward(self.case.study, self.severed)

@@ -14,6 +14,8 @@ class Objection(NamedTuple):
     reason: str
     # The harm was seen. Otherwise a gap could hide it.
     is_seen: bool = False
+    # The doubt is only whether the program fails, which a traceback or a run can show.
+    may_work: bool = False
 
 
 class Obligation(ABC):
@@ -67,11 +69,22 @@ class Harmful(Obligation):
         return Objection(self.reason, is_seen=True)
 
 
+@dataclass(eq=False, repr=False)
+class MayWork(Obligation):
+    """The rule itself knows that torch may raise nothing."""
+
+    kind = "intent"
+    reason: str
+
+    def objection(self) -> Objection:
+        return Objection(self.reason, may_work=True)
+
+
 class Proposal(NamedTuple):
     summary: str
     edits: tuple[Edit, ...]
     obligations: Owed
-    # Whether every optimizer must still step on the same losses.
+    # Whether it keeps every term of every gradient. The second analysis holds it to that.
     keeps_losses: bool = True
 
     def owing(self, *more: Claim | Obligation) -> Proposal:

@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations, takewhile
 
+from .. import conventions
 from ..record import chances, wording
 from ..record.dependence import loads_behind
 from ..record.faults import Fault, Freed, update_of
 from ..record.gaps import Gap, GapKind
-from ..record.graph import Backward
+from ..record.graph import Backward, Edge, tensors_in
 from ..record.history import between, signature
-from ..record.passes import Severed
+from ..record.passes import Severed, reach
+from ..record.settings import deciding_setting, silencing_setting
 from ..record.stale_case import StaleCase
 from ..record.values import Run
 from .obligations import Objection, Obligation
@@ -35,6 +37,8 @@ class KeepsWorkingRuns(Obligation):
     spares_single_round: bool = False
     # It changes no gradient that is used, whether or not there is a fault.
     keeps_gradients: bool = False
+    # The stale networks run more often. One out of sight may then draw again, or move its statistics.
+    reruns: bool = False
 
     def a_run_can_show(self) -> bool:
         return self.differs_at is None
@@ -45,23 +49,60 @@ class KeepsWorkingRuns(Obligation):
             return Objection(f"{case.study.tell(guess)}, and is only taken for a backward by its name")
         if gap := self._unfinished_round() or (not self.keeps_gradients and case.gap_around):
             return Objection(case.study.tell(gap))
-        if self.keeps_gradients:
-            return None
+        if gap := self._dropped_graph():
+            return Objection(case.study.tell(gap))
+        doubt = "" if self.keeps_gradients else self._why_it_may_work()
+        return Objection(doubt, may_work=True) if doubt else None
+
+    def _why_it_may_work(self) -> str:
+        case = self.case
         raising = [fault for fault in case.faults if isinstance(fault, Freed) or fault.raises]
         if not raising:
-            return Objection("the program may run as it is, and its numbers would change")
+            return "the program may run as it is, and its numbers would change"
+        if gap := case.setting_that_silences:
+            return f"{case.study.tell(gap)}, so the program may work as it is"
+        if all(silencing_setting(case.study, fault) for fault in raising):
+            return f"{silencing_setting(case.study, raising[0])}, so the program may work as it is"
         if all(
             f.node.unseen and all(leaf.maybe_frozen for leaf in chances.weights_at_stake(f)) for f in raising
         ):
-            return Objection(f"{FROZEN}, so the program may work as it is")
+            return f"{FROZEN}, so the program may work as it is"
         if gap := self._may_end_in_time():
-            return Objection(
-                f"the loop at {case.line(wording.place(gap.run))} may end after two rounds, which work"
-            )
-        if self.differs_at is None:
-            return None
-        escapes = [self._escape(fault, self.differs_at) for fault in raising]
-        return Objection(f"{escapes[0]}, so the program may work as it is") if all(escapes) else None
+            return f"the loop at {case.line(wording.place(gap.run))} may end after two rounds, which work"
+        if self.reruns and all(map(self._may_not_be_stepped, raising)):
+            return "the optimizer may not hold that network, so the program may work as it is"
+        start = self.differs_at
+        if start is None:
+            # A stale graph that torch lets pass is changed too, also in runs that avoid the others.
+            quiet = (fault for fault in case.faults if fault not in raising)
+            if not all(map(self._avoided_by_setting, raising)) or all(map(self._avoided_by_setting, quiet)):
+                return ""
+            return f"{self._avoided_by_setting(raising[0])}, so the program may work as it is"
+        escapes = [self._escape(fault, start) for fault in raising]
+        return f"{escapes[0]}, so the program may work as it is" if all(escapes) else ""
+
+    def _avoided_by_setting(self, fault: Fault | Freed) -> str:
+        study = self.case.study
+        gap = chances.single_round(study.record, fault, ["count"])
+        return study.tell(gap) if gap else deciding_setting(study, fault, fault.backward.run)
+
+    def _may_not_be_stepped(self, fault: Fault | Freed) -> bool:
+        """An optimizer with no name of its own steps some networks out of sight, but need not step all."""
+        step = fault.write.step if isinstance(fault, Fault) else fault.step
+        if not fault.node.unseen or step is None or step.named is None or conventions.stem(step.named):
+            return False
+        stale = {node.leaf for node in reach(Edge(0, None, node) for node in self.case.stale)}
+        return any(leaf not in stale and leaf.node in self.case.nodes for leaf in step.leaves)
+
+    def _dropped_graph(self) -> Gap | None:
+        """A limit has left out tensors with a graph, whose terms the record then lacks."""
+        for gap in self.case.study.gaps_of("limit"):
+            dropped = (handle.tensor.node for value in gap.values for _, handle in tensors_in(value))
+            if not gap.for_want_of_work and any(
+                node and node.edges and node not in self.case.passes.runners for node in dropped
+            ):
+                return gap
+        return None
 
     def _unfinished_round(self) -> Gap | None:
         """Work ran out before one whole round of this training had been seen."""
@@ -104,7 +145,7 @@ class KeepsWorkingRuns(Obligation):
         if case.earlier_rounds and not gap:
             kinds: list[GapKind] = [] if self.spares_single_round else ["count"]
             gap = chances.single_round(case.record, fault, [*kinds, "length"] if self.redraws else kinds)
-        return case.study.tell(gap) if gap else ""
+        return case.study.tell(gap) if gap else deciding_setting(case.study, fault, start)
 
 
 def first_change(case: StaleCase, severed: Severed) -> Run | None:
@@ -136,7 +177,7 @@ class FailsWhereRepeated(Obligation):
             chances.undecided_test(case.record, needed, given, settings_only=True) for needed in conditions
         ]
         if tests[0] and all(tests) and self._takes_numbers(case.backward):
-            return Objection(f"{study.tell(tests[0])}, so the program may work as it is")
+            return Objection(f"{study.tell(tests[0])}, so the program may work as it is", may_work=True)
         return None
 
     def _takes_numbers(self, backward: Backward) -> bool:

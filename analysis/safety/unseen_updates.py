@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..record.gaps import Gap
-from ..record.graph import Backward, Edge, Node, Tensor, tensors_in
+from ..record.graph import Backward, Edge, Node, Tensor, items_of, tensors_in
 from ..record.study import Study
-from ..record.values import Dict, Instance, Seq, Value, options_of
+from ..record.values import Instance, Value
 from ..record.weights import optimized_leaves
 
 
@@ -38,15 +38,16 @@ def _stepped_on(study: Study, backward: Backward) -> Iterator[Tensor]:
     return (leaf for leaves in study.passes.consumers(backward).values() for leaf in leaves)
 
 
-def _objects(values: Sequence[Value], depth: int = 2) -> Iterator[Instance]:
+def _objects(values: Sequence[Value]) -> Iterator[Instance]:
     """Also those in a list or a dictionary, or in the attributes of an object."""
-    for _, value in (option for each in values for option in options_of(each)):
+    pending, seen = list(values), set(values)
+    for value in pending:
+        inner = [item for _, item in items_of(value)]
         if isinstance(value, Instance):
             yield value
-        if depth and isinstance(value, Seq):
-            yield from _objects([item for _, item in value.entries], depth - 1)
-        elif depth and isinstance(value, Dict | Instance):
-            yield from _objects([item for items in value.slots.values() for _, item in items], depth - 1)
+            inner += [item for options in value.slots.values() for _, item in options]
+        pending += [item for item in dict.fromkeys(inner) if item not in seen]
+        seen.update(inner)
 
 
 def _is_freed(study: Study, node: Node, gap: Gap) -> bool:

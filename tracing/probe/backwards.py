@@ -22,6 +22,8 @@ class Backward:
         self.keeps_graph = keeps_graph
         self.stack = stack
         self.returned: Any = None
+        # The tensors to which `inputs=` limits it.
+        self.inputs: Any = ()
         # The number of the last backward that was called from the same place, or 0.
         self.last_run = 0
         # The last save of a graph that is older than that one.
@@ -93,6 +95,7 @@ class Engine:
         if self.begun is not None:
             self.begun(self.count)
         backward = Backward(self.count, roots, bool(args[1:] and args[1]), stacks.current())
+        backward.inputs = args[3] if args[3:] else kwargs.get("inputs", ())
         site = stacks.identity(backward.stack)
         backward.last_run, self._last_runs[site] = self._last_runs.get(site, 0), self.count
         self.running = backward
@@ -104,4 +107,5 @@ class Engine:
             return returned
         finally:
             self.running = None
-            backward.roots, backward.returned = [], None  # Graphs remember who freed them.
+            # Graphs remember who freed them.
+            backward.roots, backward.returned, backward.inputs = [], None, ()

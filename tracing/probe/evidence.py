@@ -13,6 +13,7 @@ from . import fingerprints
 from .backwards import Backward, Emit
 from .detours import wrap
 from .fingerprints import Total, has_values
+from .staleness import Staleness
 
 # The ways in which a tensor's values leave torch: to be printed, logged, saved or acted on.
 READOUTS = [
@@ -32,6 +33,7 @@ class Evidence:
     def __init__(self, emit: Emit) -> None:
         self._emit = emit
         self._readouts = Total()
+        self._staleness = Staleness()
         self._optimizers: dict[int, int] = {}
         self._numbers = itertools.count()
         # The optimizer whose own code is running, which its closure is not.
@@ -53,6 +55,7 @@ class Evidence:
 
     def backward_ended(self, backward: Backward) -> None:
         self._tell_readouts()
+        self._staleness.backward_ended(backward)
         gradients = backward.returned
         if not gradients:  # `grad()` returns them; `backward()` leaves them on the leaves.
             gradients = [node.variable.grad for node in backward.nodes() if hasattr(node, "variable")]
@@ -103,4 +106,6 @@ class Evidence:
         self.stepping = None
         with torch._C.DisableTorchFunction():
             gradients = [fingerprints.gradient_entry(one) for one in parameters_of(optimizer)]
-        self._emit({"event": "step", "optimizer": self.number(optimizer), "gradients": gradients})
+            is_stale = self._staleness.stepped(parameters_of(optimizer))
+        number = self.number(optimizer)
+        self._emit({"event": "step", "optimizer": number, "gradients": gradients, "stale": is_stale})

@@ -9,10 +9,26 @@ from bisect import bisect_left
 from ... import conventions
 from ...engine import calls, containers, dicts, loops, scalars, statements
 from ...engine.machine import Machine
+from ...record.gaps import Gap
 from ...record.graph import Backward, Edge, Handle, NetworkCall, Step, Tensor, tensors_in
 from ...record.history import is_compound, time_of
-from ...record.values import NONE, TRUE, Args, Const, Dict, Instance, Plain, Seq, Value, constant, options_of
+from ...record.values import (
+    NONE,
+    TRUE,
+    Args,
+    Const,
+    Dict,
+    External,
+    Frame,
+    Instance,
+    Plain,
+    Seq,
+    Value,
+    constant,
+    options_of,
+)
 from ...record.weights import optimized_leaves, related_weights
+from ...source import names_in
 from .. import unseen
 from . import networks, tensorhood, tensors, writes
 
@@ -153,12 +169,43 @@ def step(m: Machine, owner: Value, leaves: list[Tensor], site: ast.AST, named: s
     event = Step(owner, leaves, site, m.run, m.tick(), m.path, named=named)
     m.record.steps.append(event)
     fused = m.merge(owner.slots.get(FUSED, [(0, NONE)])) if isinstance(owner, Instance) else NONE
+    if _is_foreign(m, owner):
+        fused = Plain()  # Many write through `.data`, which torch does not notice either.
     for leaf in leaves:
         tensors.settle(m, leaf)
         if leaf.grad:
             write = writes.mark(m, "weights", m.handle(leaf), site)
             write.recorded, write.certain, write.step = False, named is None and not leaf.maybe_frozen, event
             write.counted = not fused.value if isinstance(fused, Const) else None
+
+
+def _is_foreign(m: Machine, optimizer: Value) -> bool:
+    """It is seen to come from a package other than torch. Of one that is just passed in, nothing is seen."""
+    if isinstance(optimizer, Instance):
+        bases = optimizer.cls.foreign if optimizer.cls else []
+        return any(not base.startswith("torch.") for base in bases)
+    made = _call_that_made(m, optimizer)
+    return made is not None and made.weights is None and _is_imported(made)
+
+
+def _is_imported(made: Gap) -> bool:
+    """Whether its callee is named by an import, and so is no argument that might be torch's own class."""
+    names = names_in([getattr(made.site, "func", made.run.node)])
+    frame: Frame | None = made.run.frame
+    while frame:
+        for _, value in (option for name in names for option in frame.slots.get(name, ())):
+            if isinstance(value, External) and value.name.partition(".")[0] not in ("torch", "builtins"):
+                return True
+        frame = frame.outer
+    return False
+
+
+def _call_that_made(m: Machine, value: Value) -> Gap | None:
+    if not isinstance(value, Handle):
+        return None
+    latest = bisect_left(m.record.gaps, value.tensor.storage.born, key=time_of)
+    near = m.record.gaps[latest - 1 : latest]
+    return next((gap for gap in near if getattr(gap.result, "tensor", None) is value.tensor), None)
 
 
 def clear_gradients(m: Machine, owner: Value, leaves: list[Tensor], site: ast.AST) -> None:
@@ -272,16 +319,9 @@ def _more_specific(text: str, label: str) -> str:
 
 def given_to_maker(m: Machine, optimizer: Value) -> list[Tensor]:
     """An optimizer that is made out of sight is attached to the weights that its maker was given."""
-    if not isinstance(optimizer, Handle):
-        return []
-    latest = bisect_left(m.record.gaps, optimizer.tensor.storage.born, key=time_of)
-    made = (
-        gap
-        for gap in m.record.gaps[latest - 1 : latest]
-        if getattr(gap.result, "tensor", None) is optimizer.tensor
-    )
-    given = (handle.tensor for gap in made for value in gap.values for _, handle in tensors_in(value))
-    return [leaf for tensor in given if tensor.is_parameter for leaf in related_weights(tensor)]
+    made = _call_that_made(m, optimizer)
+    given = (handle.tensor for value in (made.values if made else ()) for _, handle in tensors_in(value))
+    return [leaf for tensor in given if tensor.is_leaf for leaf in related_weights(tensor)]
 
 
 def _wrapper_name(m: Machine) -> str | None:

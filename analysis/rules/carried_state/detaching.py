@@ -10,9 +10,11 @@ from ...record import paths, wording
 from ...record.faults import Update
 from ...record.graph import ITEMS, Access, Edge, Handle, Node, Site, tensors_in
 from ...record.history import Slot, between, frames_of, is_compound, signature, whole_update
+from ...record.op_kinds import SUMS
 from ...record.passes import Through, leading_to, reach
 from ...record.stale_case import Crossing, StaleCase
 from ...record.values import Const, Dict, Run, Seq, Value, options_of
+from ...safety.conventions import NotMeant
 from ...safety.gradients import CutsOnlyStaleTerms
 from ...safety.obligations import Owed, Proposal
 from ...safety.settings import KeepsWorkingRuns
@@ -20,7 +22,6 @@ from ...safety.states import HoldsTensors
 from ..graphs.detaches import detach_at, detach_claims, detachable
 from ..graphs.framework_rounds import after_last_use, start_of_call
 from ..rule_parts import Verdict
-from ..stored_graph.constant_uses import SUMS
 
 ADVICE = (
     "Not repaired, since the state cannot be named where the update ends. Detach it there, after the step: "
@@ -80,6 +81,8 @@ def _is_recurrent(case: StaleCase, crossing: Crossing) -> bool:
     old = crossing.edge.node
     if crossing.user.op in SUMS and case.passes.runners[old][0] is case.backward:
         return False  # Losses that are added up across steps, and all still wait for their backward.
+    if _only_decays(crossing.user, old):
+        return False
     moment = next(update.time for update in case.updates if update.time > old.time)
     if feeds_its_successor(case, crossing.user, old):
         return True
@@ -90,6 +93,11 @@ def _is_recurrent(case: StaleCase, crossing: Crossing) -> bool:
         if renews and old in reach(fresh):
             return True
     return False
+
+
+def _only_decays(user: Node, old: Node) -> bool:
+    """As in `scale = 0.9 * scale`, which takes in neither data nor weights, and so is no recurrence."""
+    return user.site is old.site and len(user.edges) == 1 and not user.takes_data
 
 
 def feeds_its_successor(case: StaleCase, user: Node, old: Node) -> bool:
@@ -171,6 +179,7 @@ def _inserted(
         summary += " The code cut it only every few updates; that span is now shorter."
     severed = {crossing.edge for crossing in carried}.__contains__
     owed: Owed = (
+        NotMeant(["state"]),
         CutsOnlyStaleTerms(case, severed),
         KeepsWorkingRuns(case),
         *(HoldsTensors(case.study, slot) for slot in slots),
@@ -303,5 +312,6 @@ def _at_store(case: StaleCase, stores: list[Access]) -> list[Proposal]:
     if not all(detachable(case, site) for site in sites):
         return []
     summary = "store the state without its graph; it is only trained through after a step."
-    owed: Owed = *detach_claims(case, sites), CutsOnlyStaleTerms(case, severed), KeepsWorkingRuns(case)
+    owed: Owed = NotMeant(["state"]), CutsOnlyStaleTerms(case, severed), KeepsWorkingRuns(case)
+    owed += tuple(detach_claims(case, sites))
     return [Proposal(summary, tuple(detach_at(case, site) for site in sites), owed, keeps_losses=False)]

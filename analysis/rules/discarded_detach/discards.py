@@ -16,8 +16,9 @@ from ...record.stale_case import StaleCase
 from ...record.study import Study
 from ...record.values import Seq, options_of
 from ...safety import gate
-from ...safety.discards import WasMeantToBeKept
-from ...safety.obligations import Evidence, Proposal
+from ...safety.conventions import NotMeant
+from ...safety.discards import ChangesNoWorkingRun, WasMeantToBeKept
+from ...safety.obligations import Evidence, Owed, Proposal
 from ...safety.settings import KeepsWorkingRuns
 from ...source import Source, detached_operand, dotted, is_pure
 from ..carried_state.detaching import feeds_its_successor
@@ -39,7 +40,14 @@ class DiscardedDetach:
         return any(self.severed(edge) for _, edge in case.tainted_edges())
 
     def is_repairable(self) -> bool:
-        return self._edit() is not None
+        """A value that is no state, and through which something learns, is left to the other causes."""
+        return self._edit() is not None and (self._is_state() or not self._drops_terms())
+
+    def _is_state(self) -> bool:
+        return self._is_fed_back() or self._is_named_like_state()
+
+    def _drops_terms(self) -> bool:
+        return self.study.passes.would_lose_gradient(self.severed)
 
     def finding(self, rule: Rule, evidence: Evidence) -> Finding | None:
         tensors = [discard.handle.tensor for discard in self.discards]
@@ -59,13 +67,22 @@ class DiscardedDetach:
                 f"that the step at {case.line(related[-2].place, here)} has changed"
             )
         edit = self._edit()
-        is_state = self._is_fed_back()
+        is_state, keeps_losses = self._is_state(), not self._drops_terms()
         handles = [discard.handle for discard in self.discards]
-        owed = WasMeantToBeKept(self.study, handles, self.cases, is_state, self._is_named_like_state())
-        obligations = (owed, *map(KeepsWorkingRuns, self.cases))
+        owed: Owed = (
+            WasMeantToBeKept(
+                self.study, handles, self.cases, self._is_fed_back(), self._is_named_like_state()
+            ),
+            *(
+                map(KeepsWorkingRuns, self.cases)
+                if self.cases
+                else [ChangesNoWorkingRun(self.study, is_state)]
+            ),
+            *[NotMeant(["state"] if is_state else [])] * (not keeps_losses),
+        )
         summary = "keep the result, so that gradients stop there."
-        proposals = [Proposal(summary, (edit,), obligations, keeps_losses=False)] if edit else []
-        story += "." + wording.trusting([Convention.KEPT_DETACH] * (is_state or self._is_named_like_state()))
+        proposals = [Proposal(summary, (edit,), owed, keeps_losses)] if edit else []
+        story += "." + wording.trusting([Convention.KEPT_DETACH] * is_state)
         advice = "Not repaired, since the result has no place to go: put it where the tensor is kept."
         severity: Severity = "error" if any(case.certain for case in self.cases) else "warning"
         source = self.run.frame.source

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from ... import limits
 from ...findings import Finding, Place, Repair, Severity
 from ...record import wording
 from ...record.faults import Fault, Freed, Update, update_of
-from ...record.graph import Backward, Node
+from ...record.graph import Node
 from ...record.history import shared_frames, signature
+from ...record.outdated import Outdated, essential, stale_graphs
 from ...record.stale_case import StaleCase
 from ...record.study import Study
 from ...record.values import Run
@@ -18,14 +20,11 @@ from ...safety.obligations import Evidence
 from ...source import FrameworkSource
 from ..rule_parts import Verdict, all_rules, first_verdict
 
-# Later executions of one backward are planned for only if they meet something new.
-MOST_CASES_PER_BACKWARD = 3
-
 
 def graph_findings(study: Study, evidence: Evidence) -> Iterator[Finding]:
     needed: list[Finding] = []
     others: list[Finding] = []
-    for faults, keys in _groups(study.failing):
+    for faults, keys in _groups(study):
         case = StaleCase(study, faults)
         verdict = first_verdict(case)
         if not verdict.is_told_apart:
@@ -38,19 +37,19 @@ def graph_findings(study: Study, evidence: Evidence) -> Iterator[Finding]:
         yield from rule.find(study, evidence)
 
 
-def _groups(
-    by_backward: dict[Backward, list[Fault | Freed]],
-) -> Iterator[tuple[list[Fault | Freed], frozenset[str]]]:
+def _groups(study: Study) -> Iterator[tuple[list[Fault | Freed], frozenset[str]]]:
+    by_backward = study.once(stale_graphs)
     by_place: dict[object, list[list[Fault | Freed]]] = {}
     for backward in sorted(by_backward, key=lambda backward: backward.time):
         by_place.setdefault(signature(backward.run), []).append(by_backward[backward])
     for executions in by_place.values():
-        keys = [_keys(own) for own in executions]
+        every_key = frozenset[str]().union(*map(_keys, executions))
         seen: frozenset[str] = frozenset()
         planned = 0
-        for own, own_keys in zip(executions, keys, strict=True):
-            if own_keys - seen and planned < MOST_CASES_PER_BACKWARD:
-                yield own, seen.union(*keys)
+        for own in filter(None, essential(study, executions)):
+            own_keys = _keys(own)
+            if own_keys - seen and not limits.CASES_PER_BACKWARD.is_exceeded(planned + 1):
+                yield own, every_key
                 seen, planned = seen | own_keys, planned + 1
 
 
@@ -130,16 +129,17 @@ def _statement_place(case: StaleCase, update: Update) -> Place:
 
 
 def _story(case: StaleCase, faults: Sequence[Fault | Freed], update: Update, here: Place) -> str:
-    fault = min(faults, key=lambda fault: (isinstance(fault, Freed), fault.node.time))
+    fault = min(faults, key=lambda f: (isinstance(f, Outdated), isinstance(f, Freed), f.node.time))
     forward = wording.call_of_network(fault.node.run)
     needs = wording.needed_by(case.record, case.backward, here).removesuffix(" it")
     made = f"{wording.quote(forward)} at {case.line(wording.place(forward), here)}"
     if isinstance(fault, Freed):
         freed_at = case.line(wording.place(fault.earlier.run, fault.earlier.site), here)
         return f"The backward at {freed_at} frees the graph of {made}, and after this step {needs} it again."
-    story = (
-        f"{wording.quote(update.run, update.site)} overwrites weights that {made} saved, and {needs} them."
-    )
+    writer = wording.quote(update.run, update.site)
+    if isinstance(fault, Outdated):
+        return f"{writer} changes weights that {made} was computed from, and {needs} that old result."
+    story = f"{writer} overwrites weights that {made} saved, and {needs} them."
     if fault.write.handle.tensor.maybe_frozen:
         story += " That is, unless a test or a setting leaves these weights out of the training."
     elif fault.node.unseen:

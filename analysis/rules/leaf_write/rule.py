@@ -12,7 +12,7 @@ from ...record.faults import is_refused_as
 from ...record.graph import Write
 from ...record.record import Record
 from ...safety.obligations import Proposal, Unmet
-from ...safety.updates import is_differentiated, is_forward_step, may_be_meant_to_last
+from ...safety.updates import is_forward_step, may_be_meant_to_last, objection_to_no_grad
 from ...source import Source
 from ..rule_parts import Rule, rewrites
 from ..torch_name import torch_name
@@ -38,8 +38,9 @@ def _proposals(planner: Planner) -> Iterator[Proposal]:
         for enclosed in under_no_grad(
             site.source, site.statement, write.site, _with_neighbours(record, write)
         ):
+            claims = (owed for owed in enclosed.obligations if isinstance(owed, Claim))
             if not any(
-                planner.evidence.objection(owed) for owed in enclosed.obligations if isinstance(owed, Claim)
+                objection.is_seen for objection in filter(None, map(planner.evidence.objection, claims))
             ):
                 yield enclosed
                 return
@@ -50,14 +51,14 @@ def _proposals(planner: Planner) -> Iterator[Proposal]:
         # Only a local name is rebound, and the next call starts from the weights again.
         unsure = Unmet("the write may have been meant to change the weights")
         others = (p._replace(obligations=(unsure,)) for p in islice(rewrites(site), 1))
-    # What is written now joins the graph, so more weights learn than before.
-    yield from (proposal._replace(keeps_losses=False) for proposal in others)
+    yield from others
 
 
 def _with_neighbours(record: Record, write: Write) -> Span:
     """The statement, and the writes to leaves that follow it at once."""
     source, statement = write.run.frame.source, write.run.node
-    alike = {w.run.node for w in record.writes if is_refused_as(w, "leaf") and not is_differentiated(w)}
+    refused = (w for w in record.writes if is_refused_as(w, "leaf"))
+    alike = {w.run.node for w in refused if not objection_to_no_grad(record, w)}
     following = takewhile(lambda node: node in alike and not hasattr(node, "body"), source.after(statement))
     return joined(source.span(statement), source.span([statement, *following][-1]))
 

@@ -1,4 +1,4 @@
-"""Writes that torch does not notice. The program runs, so no repair of one is safe."""
+"""Writes that torch does not notice. No repair of one is safe, unless the program fails elsewhere."""
 
 from __future__ import annotations
 
@@ -6,13 +6,15 @@ from collections.abc import Iterable, Sequence
 
 from ...record.faults import Fault
 from ...record.graph import Write
+from ...record.outdated import Outdated
 from ...record.stale_case import StaleCase
-from ...safety.obligations import Proposal, Unmet
+from ...safety.obligations import MayWork, Proposal
 from ..rule_parts import Cause, Rule, Verdict, first_verdict
 from ..writes.planner import Planner
 
 NOTHING_RAISES = " torch raises no error here, and computes the gradient from the new values."
-CHANGES_NUMBERS = Unmet("the program runs as it is, and its numbers would change")
+OLD_VALUES = " torch raises no error here, and goes on training with the old values."
+CHANGES_NUMBERS = MayWork("the program runs as it is, and its numbers would change")
 
 
 def _is_silent(write: Write, faults: Sequence[Fault]) -> bool:
@@ -34,7 +36,9 @@ def _explain(case: StaleCase) -> Verdict | None:
     return verdict._replace(
         rule="silent-write",
         proposals=[p.owing(CHANGES_NUMBERS) for p in verdict.proposals],
-        remark=NOTHING_RAISES,
+        remark=OLD_VALUES
+        if all(isinstance(f, Outdated) or f.save.is_copy for f in case.spoiled)
+        else NOTHING_RAISES,
     )
 
 

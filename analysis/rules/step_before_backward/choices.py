@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import chain, islice
 
+from ... import limits
 from ...record import wording
 from ...record.faults import Freed
 from ...record.graph import Node
@@ -19,11 +20,9 @@ from .rule import NAME
 from .same_forward import retaining
 from .separate_forwards import separate_forwards
 
-MOST_IDLE_CUTS = 3
-
 
 def without_idle_paths(case: StaleCase, nodes: set[Node] | None = None) -> Iterator[Proposal]:
-    yield from islice(idle_path_cuts(case, nodes or case.stale), MOST_IDLE_CUTS)
+    yield from islice(idle_path_cuts(case, nodes or case.stale), limits.IDLE_CUTS.value)
     yield from same_forward.narrower_backward(case)
 
 
@@ -36,7 +35,8 @@ def overwritten_copy(case: StaleCase) -> Verdict | None:
         "Not repaired: a network that learns needs the gradient through this one. "
         "Refresh the copy after the backward instead of before it."
     )
-    return Verdict(NAME, None, "", chain(without_idle_paths(case, copied), snapshot(case)), advice)
+    proposals = chain(without_idle_paths(case, copied), same_forward.later_refresh(case), snapshot(case))
+    return Verdict(NAME, None, "", proposals, advice)
 
 
 def step_before_backward(case: StaleCase) -> Verdict:

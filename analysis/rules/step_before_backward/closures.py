@@ -11,11 +11,11 @@ from ...record.dependence import loads_behind
 from ...record.history import during
 from ...record.stale_case import StaleCase
 from ...record.values import Frame, Run
+from ...safety.conventions import first_layers
 from ...safety.obligations import Owed, Proposal, Unmet
 from ...safety.repeats import Repeatable
 from ...safety.settings import FailsWhereRepeated, KeepsWorkingRuns
 from ...source import Definition, names_in, walk
-from ..stored_graph.constant_uses import first_layers
 from .forward_slice import ForwardSlice, Obstacle, covered
 
 
@@ -155,7 +155,7 @@ class ClosureForward(ForwardSlice):
         recounts = "statistics" in effects
         first = next(run for run in self.history.runs_of[self.anchor.node] if run.start > self.units[0].start)
         owed: Owed = (
-            KeepsWorkingRuns(case, first if recounts else None, recounts),
+            KeepsWorkingRuns(case, first if recounts else None, recounts, reruns=True),
             FailsWhereRepeated(case, self.units, [self.moment(run) for run in self.stepped_at]),
             Repeatable(case.study, self.units, (), self.moment(self.anchor)),
         )

@@ -175,7 +175,13 @@ class Forward(ForwardSlice):
         redraws = bool(self.side_effect)
         first = self.first_anchor
         owed = (
-            KeepsWorkingRuns(self.case, first if redraws else None, redraws, self._keeps_order_at(first)),
+            KeepsWorkingRuns(
+                self.case,
+                first if redraws else None,
+                redraws,
+                self._keeps_order_at(first),
+                reruns=len(as_often) < len(self.units),
+            ),
             FailsWhereRepeated(self.case, self.units, [self.moment(run) for run in self.stepped_at]),
             Repeatable(study, self.units, as_often, moment),
             KeepsOtherReaders(study, kept_names, moment, self.names.feeding),

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Sequence
 from itertools import pairwise
 
+from ... import limits
 from ...record import paths, wording
 from ...record.graph import ITEMS, Access, Handle, Tensor
 from ...record.history import between, during, is_compound
@@ -13,7 +14,6 @@ from ...record.stale_case import StaleCase
 from ...record.values import Frame, Instance, Plain, Run
 from ...source import inner_statements, names_in
 
-MOST_STATEMENTS = 40
 LOOPS = (ast.For, ast.While)
 
 
@@ -81,7 +81,7 @@ class ForwardSlice:
             repeats
             or unit.node in self.around
             or unit.node is self.anchor.node
-            or len(self.units) > MOST_STATEMENTS
+            or limits.FORWARD_STATEMENTS.is_exceeded(len(self.units))
         ):
             raise Obstacle(
                 f"the result of {wording.quote(unit)} depends on earlier rounds or on the step itself"

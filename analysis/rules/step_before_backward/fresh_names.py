@@ -10,13 +10,12 @@ from ...edits import Span, Substitute
 from ...record.dependence import loads_behind
 from ...record.graph import ITEMS, Access, Node, Tensor, tensors_in
 from ...record.history import between, during, is_compound, signature
+from ...record.op_kinds import terms_of
 from ...record.values import Function
 from ...safety.repeats import other_reader
 from ...source import Source, names_in, walk
-from ..stored_graph.constant_uses import SUMS
 from .forward_slice import ForwardSlice, covered
 
-SCALES = {"Mult", "Mult=", "mul", "Div", "Div=", "div", "USub", "neg"}
 Renames = tuple[tuple[Span, str], ...]
 
 
@@ -65,11 +64,7 @@ class FreshNames:
 
     @cached_property
     def _terms(self) -> set[Node]:
-        found = [edge.node for edge in self.case.backward.roots]
-        for node in found:
-            if node.op in SUMS or (node.op in SCALES and len(node.edges) == 1):
-                found += [edge.node for edge in node.edges if edge.node not in found]
-        return set(found)
+        return set(terms_of(self.case.backward))
 
     def _is_read(self, store: Access) -> bool:
         feeding = self.feeding if self._is_needed(store) else ()

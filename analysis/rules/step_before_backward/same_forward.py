@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ...edits import Edit, Relocate, SetKeyword
 from ...record import wording
+from ...record.faults import Fault
 from ...record.graph import Backward, Edge, Handle, Step, Tensor, identity
 from ...record.history import between, during, is_compound, shared_frames, signature
 from ...record.passes import executed
@@ -48,13 +49,15 @@ def narrower_backward(case: StaleCase) -> Iterator[Proposal]:
     edits += filter(None, retains)
     owed = LeavesOutIdleWeights(case.study, {b: _trained(case, b) for b in _executions(case)})
     spoiled = [f for f in case.spoiled if f.node in nodes]
+    if not nodes.keys().isdisjoint(case.stale) and case.earlier_rounds:
+        return  # Each round would go through the same old graph.
     if not spoiled:
         summary = (
             f"limit the backward to the weights that it trains (`inputs={inputs}`), "
             "which need no stale value."
         )
         yield Proposal(summary, tuple(edits), (owed, KeepsWorkingRuns(case, keeps_gradients=True)))
-    elif deferral := _deferral(case, list({f.write.run: f.write.step for f in spoiled}.items())):
+    elif _are_steps_of_others(case, spoiled) and (deferral := _deferral(case, spoiled)):
         summary = (
             f"take the step after this backward, and limit the backward to the weights that it trains "
             f"(`inputs={inputs}`). Both losses then use the weights as they were."
@@ -62,6 +65,28 @@ def narrower_backward(case: StaleCase) -> Iterator[Proposal]:
         leaves = {fault.write.handle.tensor for fault in spoiled}
         passed = NothingSeesTheOrder(case.study, leaves, min(f.write.run.end for f in spoiled), backward.time)
         yield Proposal(summary, (*edits, deferral), (owed, passed, KeepsWorkingRuns(case)))
+
+
+def _are_steps_of_others(case: StaleCase, spoiled: list[Fault]) -> bool:
+    trained = _trained(case, case.backward)
+    return all(fault.write.step and trained.isdisjoint(fault.write.step.leaves) for fault in spoiled)
+
+
+def later_refresh(case: StaleCase) -> Iterator[Proposal]:
+    """For weights that are loaded or copied, and that no optimizer steps."""
+    writes = [fault.write for fault in case.spoiled]
+    if len(writes) < len(case.faults) or any(case.passes.is_trained(write.handle.tensor) for write in writes):
+        return
+    since = min(write.run.end for write in writes)
+    # What is copied must be the same after the backward.
+    others = (write for write in between(case.record.writes, since, case.backward.time) if write.on_leaf)
+    if any(write.run not in {own.run for own in writes} for write in others):
+        return
+    if deferral := _deferral(case, case.spoiled):
+        leaves = {write.handle.tensor for write in writes}
+        summary = f"run {wording.quote(writes[0].run)} after the backward, which needs the old weights."
+        passed = NothingSeesTheOrder(case.study, leaves, since, case.backward.time)
+        yield Proposal(summary, (deferral,), (passed, KeepsWorkingRuns(case)))
 
 
 def _optimizers(case: StaleCase, backward: Backward) -> list[Step]:
@@ -128,33 +153,24 @@ def _roots(step: Step) -> list[Tensor]:
     return [leaf for leaf in step.leaves if not leaf.owner or leaf.owner.owner not in owners]
 
 
-def _deferral(case: StaleCase, steps: list[tuple[Run, Step | None]]) -> Edit | None:
-    frames = shared_frames([case.backward.run, *(run for run, _ in steps)])
+def _deferral(case: StaleCase, spoiled: list[Fault]) -> Edit | None:
+    updates = {fault.write.run: fault.write.handle.tensor for fault in spoiled}
+    frames = shared_frames([case.backward.run, *updates])
     anchor = case.backward.run.within(frames[0]) if frames else None
     if anchor is None or is_compound(anchor.node) or during(case.record.steps, anchor):
         return None
     source = anchor.frame.source
     block = source.block_of(anchor.node)
     moved: list[Run] = []
-    for run, step in sorted(steps, key=lambda pair: pair[0].start):
+    for run, leaf in sorted(updates.items(), key=lambda pair: pair[0].start):
         statement = run.within(anchor.frame)
-        if (
-            step is None
-            or statement is None
-            or not isinstance(statement.node, ast.Expr)
-            or statement.node not in block
-        ):
+        if statement is None or not isinstance(statement.node, ast.Expr) or statement.node not in block:
             return None
-        earlier = statement.node in source.before(anchor.node)
-        if (
-            not earlier
-            or during(case.record.backwards, statement)
-            or set(step.leaves) & _trained(case, case.backward)
-        ):
+        if statement.node not in source.before(anchor.node) or during(case.record.backwards, statement):
             return None
         if _exits_between(source, statement.node, anchor.node):
             return None
-        if any(b is not case.backward and step.leaves[0].node in case.passes.nodes(b)
+        if any(b is not case.backward and leaf.node in case.passes.nodes(b)
                for b in between(case.passes.real, statement.end, anchor.end)):  # fmt: skip
             return None
         moved.append(statement)

@@ -5,9 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from ...record.graph import ITEMS, Node
-from ...record.history import between, shared_frames
-from ...record.passes import leading_to
+from ...record.graph import ITEMS
+from ...record.history import shared_frames
 from ...record.stale_case import StaleCase
 from ...record.values import Frame, Run
 from ...safety.obligations import Proposal
@@ -18,8 +17,7 @@ from .forward_slice import Obstacle
 
 def separate_forwards(case: StaleCase) -> tuple[list[Proposal], list[Proposal], str]:
     """The proposals that change nothing else, those that draw or count again, and what stood in the way."""
-    outdated = case.tainted | leading_to(case.nodes, _derived_weights(case))
-    old = [node for node in outdated if node.time < case.last.time]
+    old = [node for node in case.tainted if node.time < case.last.time]
     frames = shared_frames([case.backward.run, *(u.run for u in case.updates), *(node.run for node in old)])
     clean: list[Proposal] = []
     redrawn: list[Proposal] = []
@@ -52,20 +50,6 @@ def separate_forwards(case: StaleCase) -> tuple[list[Proposal], list[Proposal], 
             if clean:
                 break
     return clean, redrawn, obstacle
-
-
-def _derived_weights(case: StaleCase) -> set[Node]:
-    """Such as `log_std.exp()` above a loop that steps: torch lets it pass, but it would never change."""
-    if not case.earlier_rounds:
-        return set()
-    stepped = {leaf for step in between(case.record.steps, 0, case.backward.time) for leaf in step.leaves}
-    return {
-        node
-        for node in case.nodes
-        if node in case.passes.nodes(case.earlier_rounds[0])
-        and {save.what for save in node.saves} == {"output"}
-        and all(edge.node.leaf in stepped for edge in node.edges)
-    }
 
 
 def _anchors(case: StaleCase, frame: Frame, statements: list[Run]) -> Iterator[tuple[Run, bool]]:

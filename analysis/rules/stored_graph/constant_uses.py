@@ -3,53 +3,19 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 
 from ... import conventions
-from ...record.graph import Edge, Handle, Node, Site, Storage
+from ...record import op_kinds as ops
+from ...record.graph import Edge, Handle, Node, Site
 from ...record.history import signature
-from ...record.passes import Severed, Through, leading_to, reach
+from ...record.passes import Severed, Through, leading_to
 from ...record.stale_case import StaleCase
-from ...record.values import Seq
+from ...safety.conventions import CONVENTIONS, FixedValues, NotMeant
 from ...safety.gradients import CutsOnlyStaleTerms
 from ...safety.obligations import Proposal
 from ...safety.settings import KeepsWorkingRuns, first_change
 from ..graphs.detaches import detach_at, detach_claims, detachable, quoted, severed_at
-
-LOG_PROBABILITIES = {"log_prob", "log_softmax", "LogSoftmax", "log", "exp", "cross_entropy", "nll_loss"}
-PROBABILITIES = LOG_PROBABILITIES | {"softmax", "Softmax", "probs"}
-REGRESSIONS = {
-    "mse_loss",
-    "smooth_l1_loss",
-    "huber_loss",
-    "l1_loss",
-    "MSELoss",
-    "SmoothL1Loss",
-    "HuberLoss",
-    "L1Loss",
-}
-DIVERGENCES = {"kl_div", "KLDivLoss", "kl_divergence"}
-DISTANCES = {"Pow", "pow", "square", "abs", "norm"}
-CLIPS = {"clamp", "clip"}
-PRODUCTS = {"Mult", "mul", "Mult=", "dot"}
-DIFFERENCES = {"Sub", "sub", "Sub="}
-SUMS = DIFFERENCES | {"Add", "Add=", "add", "add_", "either"}
-KEEPS_VALUES = {
-    "stack",
-    "cat",
-    "clone",
-    "either",
-    "indexing",
-    "reshape",
-    "contiguous",
-    "flatten",
-    "float",
-    "to",
-}
-JOINS = {"cat", "stack", "hstack", "concat"}
-NEARBY = 5
 
 
 class Uses:
@@ -65,95 +31,41 @@ class Uses:
             for user, edge in case.tainted_edges()
             if (user is None or user in self.fresh) and edge.node not in self.fresh
         ]
-        self._heeds_names = False
-        self._shown = [edge for user, edge in self.meetings if user and self._is_constant(user, edge)]
-        self._heeds_names = True
-        self.constant = [edge for user, edge in self.meetings if user and self._is_constant(user, edge)]
+        met = [(user, edge) for user, edge in self.meetings if user]
+        self._fixed = FixedValues(case, self.fresh, met)
+        operands = [(user, edge) for user, edge in met if self._is_operand(user)]
+        self.conventions = {
+            edge: named for user, edge in operands if (named := self._fixed.convention(user, edge))
+        }
+        # With those that only look like constants, for which neither a detach nor a new forward is safe.
+        self.constant = [
+            edge for user, edge in operands if edge in self.conventions or self._may_be_constant(user, edge)
+        ]
         self.others = [(user, edge) for user, edge in self.meetings if edge not in self.constant]
 
-    @cached_property
-    def _users(self) -> dict[Node, list[Node]]:
-        found: dict[Node, list[Node]] = {}
-        for node in self.case.nodes:
-            for edge in node.edges:
-                found.setdefault(edge.node, []).append(node)
-        return found
+    def _is_operand(self, user: Node) -> bool:
+        """As against a term that is added to the loss, or an item that is trained on beside fresh ones."""
+        if user.op in ops.ADDITIONS | {"either"}:  # A new value may be kept close to an old one.
+            return any(edge.node.op in ops.CLIPS and edge.node in self.fresh for edge in user.edges)
+        return not (user.op in ops.DIFFERENCES | ops.JOINS and self._fixed.is_term(user))
 
-    def _is_named(self, pattern: re.Pattern[str], names: str) -> bool:
-        return self._heeds_names and bool(pattern.search(names))
-
-    def _may_be_target(self, edge: Edge, other: list[Edge]) -> bool:
-        """Of the two sides of a distance. A prediction is a network's output; a target is built from one."""
-        if not self._heeds_names:
-            return _is_built(edge.node) and not any(_is_built(side.node) for side in other)
-        aims_at_fresh = any(self._is_named(conventions.TARGET_NAME, _names(side)) for side in other)
-        return not aims_at_fresh or self._is_named(conventions.TARGET_NAME, _names(edge))
-
-    def _followed_by(self, node: Node, ops: set[str], depth: int = 2) -> bool:
-        users = self._users.get(node, [])
-        squared = (
-            any(u.op in PRODUCTS and sum(e.node is node for e in u.edges) == 2 for u in users)
-            and "Pow" in ops
-        )
-        return squared or any(u.op in ops or (depth and self._followed_by(u, ops, depth - 1)) for u in users)
-
-    def _made_by(self, edges: Iterable[Edge], ops: set[str], depth: int = NEARBY) -> bool:
-        for edge in edges:
-            if edge.node.op in ops or (
-                edge.node.unseen
-                and self._is_named(conventions.LOG_PROBABILITY_NAME, _names(edge) + edge.node.op)
-            ):
-                return True
-            is_layer = any(inner.node.leaf for inner in edge.node.edges)
-            if depth and not is_layer and self._made_by(self._fresh_side(edge.node), ops, depth - 1):
-                return True
-        return False
-
-    def _fresh_side(self, node: Node) -> list[Edge]:
-        return [edge for edge in node.edges if edge.node in self.fresh]
-
-    def _is_constant(self, user: Node, edge: Edge) -> bool:
-        other = self._fresh_side(user)
-        if user.op not in JOINS | SUMS and self._is_older_twin(edge, other):
+    def _may_be_constant(self, user: Node, edge: Edge) -> bool:
+        fixed = self._fixed
+        if not edge.node.takes_data and user.op in ops.PRODUCTS:
+            return False  # A factor made of weights alone is learned.
+        if user.op == "log_prob" and edge.param == "value":
             return True
-        if user.op in PRODUCTS:
-            if not edge.node.takes_data:
-                return False  # A factor made of weights alone is learned, and is no advantage.
-            return self._made_by(other, LOG_PROBABILITIES) or any(self._is_ratio(e.node) for e in other)
-        if user.op in ("Div", "div"):
-            return edge.param in ("right", "other") and self._made_by(other, PROBABILITIES)
-        if user.op in DIVERGENCES or (user.op == "log_prob" and edge.param == "value"):
+        if user.op not in ops.JOINS | ops.ADDITIONS and fixed.is_older_twin(user, edge):
             return True
-        if user.op in REGRESSIONS:
-            return edge.param == "target" or self._may_be_target(edge, other)
-        if user.op in DIFFERENCES:
-            is_ratio = self._followed_by(user, {"exp"}, 1) or all(
-                _is_log_probability(side.node) for side in (edge, *other)
-            )
-            is_distance = self._followed_by(user, DISTANCES, 0) and self._may_be_target(edge, other)
-            return is_ratio or is_distance or self._followed_by(user, CLIPS, 0)
-        if user.op == "Add" and any(e.node.op in CLIPS for e in other):
-            return True  # The old value that a new one is kept close to.
-        return self._is_replayed_input(user, edge)
-
-    def _is_older_twin(self, stale: Edge, fresh: list[Edge]) -> bool:
-        """Both come from the same weights on the same input, so computing it again would compare equals."""
-        return not first_layers(reach([stale])).isdisjoint(first_layers(reach(fresh).keys() & self.fresh))
-
-    def _is_ratio(self, node: Node, depth: int = 2) -> bool:
-        if node.op in ("Div", "div") and self._made_by(self._fresh_side(node), PROBABILITIES):
+        if fixed.weighs_policy(user) or fixed.divides_probabilities(user):
             return True
-        return bool(depth) and any(self._is_ratio(edge.node, depth - 1) for edge in self._fresh_side(node))
-
-    def _is_replayed_input(self, user: Node, edge: Edge) -> bool:
-        """A stored action or observation that is fed to a network again."""
-        case = self.case
-        if not case.is_in_container or not (user.op in JOINS or any(inner.node.leaf for inner in user.edges)):
-            return False
-        lists = (store.holder for store in case.appended.values())
-        if any(isinstance(holder, Seq) and (holder.bounded or holder.drawn_from) for holder in lists):
-            return True
-        return self._is_named(conventions.ACTION_NAME, _names(edge))
+        names = conventions.words(_names(edge))
+        is_named = conventions.TARGET_NAME.search(" ".join(names)) or conventions.UNTRAINED_WORDS & set(names)
+        if fixed.compares(user) or user.op in ops.DIVERGENCES:
+            return bool(is_named) or fixed.adds_data(edge.node) or self.case.is_in_container
+        if user.op in ops.DIFFERENCES | ops.QUOTIENTS | ops.PRODUCTS:
+            return bool(is_named)
+        return self.case.is_in_container and bool(conventions.ACTION_NAME.search(" ".join(names)))
 
     def _severs_constants(self) -> Severed | None:
         """The same uses in every round."""
@@ -198,19 +110,21 @@ class Uses:
         found = self._at_source(severed) or {self._nearest_site(edge) for edge in self.constant}
         sites = sorted(filter(None, found), key=lambda site: case.handles_at[site][0].time)
         severed = severed_at(case, sites)
+        named = list(dict.fromkeys(self.conventions.values())) * (len(self.conventions) == len(self.constant))
+        role = " and ".join(CONVENTIONS[one] for one in named)
         summary = (
             f"detach {quoted(case, sites)}: the loss uses it as a fixed number, "
             "and trains through the fresh forward alone."
         )
-        is_shown = all(edge in self._shown for edge in self.constant)
-        guess = "" if is_shown else "only its name suggests that it is not meant to learn"
+        summary += f" That is the convention for {role}." if role else ""
         changed = first_change(case, severed)
         owed = (
-            CutsOnlyStaleTerms(case, severed, guess),
+            *([NotMeant(named)] if changed else []),
+            CutsOnlyStaleTerms(case, severed),
             KeepsWorkingRuns(case, changed, keeps_gradients=changed is None),
         )
         edits = tuple(detach_at(case, site) for site in sites)
-        yield Proposal(summary, edits, (*detach_claims(case, sites), *owed), keeps_losses=False)
+        yield Proposal(summary, edits, (*detach_claims(case, sites), *owed), keeps_losses=changed is None)
 
     def _at_source(self, at_uses: Severed) -> set[Site | None]:
         """Fewer detaches, where the tensors are kept, if that cuts just the same paths."""
@@ -229,30 +143,6 @@ class Uses:
             ):
                 return set()
         return sites
-
-
-def _is_built(node: Node) -> bool:
-    """Whether it is a sum, such as `reward + gamma * value`."""
-    if node.op in KEEPS_VALUES:
-        return any(_is_built(edge.node) for edge in node.edges)
-    return node.op in ("Add", "Add=", "add", "where") and not any(edge.node.leaf for edge in node.edges)
-
-
-def _is_log_probability(node: Node) -> bool:
-    if node.op in KEEPS_VALUES | {"gather", "sum"}:
-        return any(_is_log_probability(edge.node) for edge in node.edges[:1])
-    return node.op in ("log_prob", "log_softmax", "LogSoftmax", "log")
-
-
-def first_layers(nodes: Iterable[Node]) -> set[tuple[Node, Storage]]:
-    """Each weight that is applied to data, with that data."""
-    return {
-        (edge.node, save.handle.tensor.storage)
-        for node in nodes
-        for edge in node.edges
-        for save in node.saves
-        if edge.node.leaf and save.what == "input" and not save.handle.tensor.grad
-    }
 
 
 def _is_kept_here(handle: Handle) -> bool:

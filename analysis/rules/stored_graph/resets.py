@@ -10,16 +10,18 @@ from ...edits import Insert
 from ...record import wording
 from ...record.graph import ITEMS, Access, Backward, Node, tensors_in
 from ...record.history import Slot, between, during, is_compound, shared_frames, whole_update
+from ...record.op_kinds import JOINS, SUMS
 from ...record.passes import leading_to
 from ...record.stale_case import Crossing, StaleCase
 from ...record.values import NONE, Frame, Holder, Run, Seq
+from ...safety.conventions import NotMeant
 from ...safety.obligations import Proposal, Unmet
 from ...safety.resets import ResetIsUnnoticed
 from ...safety.settings import KeepsWorkingRuns
 from ..graphs.framework_rounds import after_last_use
 from ..rule_parts import Verdict
 from . import sibling_lists, tallies
-from .constant_uses import JOINS, SUMS, Uses
+from .constant_uses import Uses
 
 PAIRWISE = {"MatMult", "matmul", "mm", "bmm", "einsum", "cdist", "cosine_similarity", "Mult", "mul"}
 LINEAR = SUMS | {
@@ -142,7 +144,8 @@ def _siblings(case: StaleCase, store: Access, earlier: Backward, known: dict[Hol
         if key != ITEMS or not isinstance(holder, Seq) or holder in known or holder.born > store.time:
             continue
         emptied = any(change.value is NONE and change.time > earlier.time for change in changes)
-        if not emptied and growth((holder, key)) == growth((store.holder, store.key)):
+        is_memory = holder.bounded or holder.drawn_from
+        if not (emptied or is_memory) and growth((holder, key)) == growth((store.holder, store.key)):
             filled = max(change.time for change in changes if change.time < earlier.time)
             if between(case.history.loads.get((holder, ITEMS), []), filled, earlier.time):
                 found.append(holder)
@@ -198,7 +201,8 @@ def _reset_at(case: StaleCase, slots: list[Slot], anchor: Run, step: Run) -> Pro
         edit = Insert(source.path, source.span(anchor.node), statements, after=True)
     shown = "; ".join(statements)
     summary = f"start each update afresh (`{shown}`), so that it trains on its own data only."
-    return Proposal(summary, (edit,), (ResetIsUnnoticed(case, slots, anchor), KeepsWorkingRuns(case)))
+    owed = NotMeant(["sum"]), ResetIsUnnoticed(case, slots, anchor), KeepsWorkingRuns(case)
+    return Proposal(summary, (edit,), owed, keeps_losses=False)
 
 
 def _uses(case: StaleCase, slot: Slot) -> list[Access]:

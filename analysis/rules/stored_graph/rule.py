@@ -18,4 +18,11 @@ def _kept_outputs(case: StaleCase) -> Verdict | None:
     return kept_outputs(case)
 
 
-RULE = Rule("stored-graph", 120, causes=(Cause(1, _never_reset), Cause(5, _kept_outputs)))
+def _derived_in_constructor(case: StaleCase) -> Verdict | None:
+    from .derived_values import derived_in_constructor
+
+    return derived_in_constructor(case)
+
+
+CAUSES = Cause(1, _never_reset), Cause(5, _derived_in_constructor), Cause(6, _kept_outputs)
+RULE = Rule("stored-graph", 120, causes=CAUSES)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable, Iterator
 
 from ...record.dependence import loads_behind
 from ...record.graph import ITEMS, Access, Backward, identity
 from ...record.history import during
+from ...record.op_kinds import ADDITIONS
 from ...record.stale_case import StaleCase
 from ...record.values import Holder
-from ...source import Source
+from ...source import Source, children
 
 CONVERSIONS = re.compile(r"\w*[tT]ensor|(as)?array|from_numpy|stack|cat|list|to|float|cuda")
 REDUCTIONS = {"sum", "len", "mean", "average", "std", "var", "median", "max", "min"}
@@ -35,7 +36,36 @@ def to_reset(case: StaleCase, siblings: list[Holder], backward: Backward) -> tup
         for holder in feeding
         if holder not in paired and all(_items(case, holder) != _items(case, other) for other in paired)
     ]
-    return [holder for holder in feeding if holder in paired or holder in summed], bool(summed)
+    met = _met_by_stale_items(case)
+    is_guess = bool(summed) or not met.issuperset(paired)
+    return [holder for holder in feeding if holder in paired or holder in summed], is_guess
+
+
+def _met_by_stale_items(case: StaleCase) -> set[Holder]:
+    """The lists behind the other operands of the ops on stale values. Another term may have its own data."""
+    operands: list[Access] = []
+    for node in case.tainted:
+        is_term = node.op in ADDITIONS and len(node.edges) > 1
+        if node.site and node.time > case.updates[0].time and not is_term:
+            stale = {edge.handle.site for edge in node.edges if edge.node in case.tainted and edge.handle}
+            names = set(_names_outside(node.site, stale))
+            loads = during(case.record.loads, node.run)
+            named = {load.value for load in loads if load.key in names}
+            operands += [
+                load for load in loads if load.key in names or (load.key == ITEMS and load.holder in named)
+            ]
+    stores = (
+        s for one in operands for s in case.history.definitions((one.holder, one.key), one.time, one.path)
+    )
+    behind = loads_behind(case.history, [store.run for store in stores], 0)
+    return {load.holder for load in (*operands, *behind)}
+
+
+def _names_outside(node: ast.AST, left_out: Collection[object]) -> Iterator[str]:
+    if node not in left_out:
+        yield getattr(node, "id", None) or getattr(node, "attr", None) or getattr(node, "value", "")
+        for child in children(node):
+            yield from _names_outside(child, left_out)
 
 
 def _items(case: StaleCase, holder: Holder) -> list[Hashable]:

@@ -15,13 +15,14 @@ from ... import conventions
 from ...edits import Edit, Insert, Substitute
 from ...record.graph import Edge, Handle, Node
 from ...record.history import between, during
+from ...record.op_kinds import DIFFERENCES, KEEPS_VALUES, PRODUCTS, REGRESSIONS
 from ...record.passes import Through, leading_to, reach
 from ...record.stale_case import StaleCase
 from ...record.values import Instance, Run
 from ...safety.obligations import Proposal, Unmet
 from ...source import names_in
 from ..graphs.detaches import detach_at
-from .constant_uses import DIFFERENCES, KEEPS_VALUES, PRODUCTS, REGRESSIONS, Uses
+from .constant_uses import Uses
 
 
 class Output(NamedTuple):

@@ -1,0 +1,88 @@
+"""Graphs that outlive an update of their own weights, although torch raises nothing.
+
+`log_std.exp()` saves no weights. Kept past a step, it goes on giving the old value and the old gradient.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from .faults import Fault, Freed
+from .graph import Backward, Save, Tensor, Write, tensors_in
+from .history import between, signature
+from .study import Study
+from .values import in_forward
+
+Faults = dict[Backward, list[Fault | Freed]]
+
+
+class Outdated(Fault):
+    """Its save only stands for the node's use of the weights."""
+
+
+def stale_graphs(study: Study) -> Faults:
+    """The faults of the training loop with the outdated nodes, by the backward that meets them."""
+    found = {backward: list(faults) for backward, faults in study.failing.items()}
+    raising = {signature(backward.run) for backward in found}
+    for backward in study.passes.real if study.record.trains else ():
+        # A round that raises tells more than an earlier one that gets by.
+        if backward in found or signature(backward.run) not in raising:
+            for fault in _outdated(study, backward):
+                found.setdefault(backward, []).append(fault)
+    return found
+
+
+def feeds_stale_step(study: Study, fault: Fault | Freed) -> bool:
+    """Whether the overwritten weights themselves learn through the old node."""
+    return isinstance(fault, Fault) and fault.write.handle.tensor in study.passes.learners(fault.backward)
+
+
+def _outdated(study: Study, backward: Backward) -> Iterator[Outdated]:
+    passes, trust = study.passes, study.trust
+    if not backward.accumulates:
+        return
+    for node, conditions in passes.sure_nodes(backward).items():
+        for edge in node.edges:
+            leaf = edge.node.leaf
+            if not (leaf and edge.handle) or node.unseen:
+                continue
+            writes = between(leaf.storage.memory.writes, node.time, backward.time)
+            if any(save.handle.tensor is leaf for save in node.saves):
+                # torch's own check sees all but those through `.data`.
+                writes = [write for write in writes if write.handle.tensor.storage is not leaf.storage]
+            use = Save(edge.handle, "weights", node.time, node.path | edge.guard, certain=True, checked=False)
+            for write in (write for write in writes if _is_update(study, write, leaf)):
+                fault = Outdated(node, use, replace(write, handle=edge.handle, kind="weights"), backward)
+                if (
+                    feeds_stale_step(study, fault)
+                    and any(study.record.possible(path | use.path | write.path) for path in conditions)
+                    and node in trust.credible(backward)
+                ):
+                    yield fault
+                    break
+
+
+def _is_update(study: Study, write: Write, leaf: Tensor) -> bool:
+    """As against an initialisation, a clip, or a step that passes these weights over."""
+    if write.step:
+        return not study.passes.has_no_gradient(write.step, leaf)
+    if write.time < study.passes.real[0].time or in_forward(write.run):
+        return False
+    if write.handle.tensor.storage is leaf.storage:
+        return write.kind == "weights" or not write.recorded
+    operands = (handle.tensor for value in write.operands for _, handle in tensors_in(value))
+    in_optimizer = any(run.frame.receiver in study.record.optimizers for run in write.run.stack())
+    return in_optimizer or any(tensor.from_gradient for tensor in operands)
+
+
+def essential(study: Study, executions: list[list[Fault | Freed]]) -> list[list[Fault | Freed]]:
+    """Of one backward's faults, those that raise or that feed a stale step, if there are any.
+
+    A gradient that only passes through other weights, which changed unnoticed, may be in a step that works.
+    """
+    kept = [
+        [f for f in faults if isinstance(f, Freed) or f.raises or feeds_stale_step(study, f)]
+        for faults in executions
+    ]
+    return kept if any(kept) else executions

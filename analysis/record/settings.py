@@ -1,0 +1,203 @@
+"""Values that the run took for constants, though something could have changed them.
+
+A setting is a parameter's default, an attribute or an entry of a dictionary. It is a constant only where
+nothing out of sight can get at it.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+
+from ..source import Definition, names_in, walk
+from .faults import Fault, Freed, update_of
+from .gaps import Gap
+from .graph import Access
+from .history import between, during
+from .study import Study
+from .values import Class, Const, Dict, Frame, Holder, Instance, Run, Value, options_of
+
+# What may keep a graph from getting to a later backward.
+_CUTS = {"detach", "detach_", "no_grad", "set_grad_enabled", "requires_grad", "requires_grad_", "data"}
+_SETS_GLOBALS = {"globals", "exec"}
+
+
+def deciding_setting(study: Study, fault: Fault | Freed, start: Run) -> str:
+    """Words for a setting under which a run could pass `start` and never meet this fault."""
+    return _first_setting(study, _decisions(study, fault, start), (object,))
+
+
+def silencing_setting(study: Study, fault: Fault | Freed) -> str:
+    """Words for one under which torch may let it pass: it picks the optimizer, autocast or `retain_graph`."""
+    if isinstance(fault, Freed):
+        return _first_setting(study, [fault.earlier.run], (bool,))
+    optimizer = fault.write.step.owner if fault.write.step else None
+    made = optimizer.run.stack() if isinstance(optimizer, Instance) else []
+    choices = [run for run in made if run is made[-1] or isinstance(run.node, ast.If)]
+    contexts = [run for run in fault.node.run.stack() if isinstance(run.node, ast.With)]
+    around = {run.node for run in fault.backward.run.stack() if isinstance(run.node, ast.If)}
+    return _first_setting(
+        study, (run for run in (*choices, *contexts) if run.node not in around), (bool, str)
+    )
+
+
+def _first_setting(study: Study, runs: Iterable[Run], types: tuple[type, ...]) -> str:
+    for run in runs:
+        for load in _constants_behind(study, run):
+            values = (option.value for _, option in options_of(load.value) if isinstance(option, Const))
+            if any(isinstance(value, types) for value in values) and _may_be_changed(study, load):
+                return f"`{load.key}` is a setting, which decides {study.code_at(run, _header(run))}"
+    return ""
+
+
+def _header(run: Run) -> ast.AST:
+    return getattr(run.node, "iter", None) or getattr(run.node, "test", run.node)
+
+
+def _decisions(study: Study, fault: Fault | Freed, start: Run) -> Iterator[Run]:
+    """The loops that must go round again for the fault, and the tests that lead to it or could avoid it."""
+    update, backward, node = update_of(fault), fault.backward, fault.node
+    passed = {run.node for run in start.stack()}
+    for run in backward.run.stack():
+        if isinstance(run.node, ast.For | ast.While) and run.start > node.time and run.covers(update.time):
+            yield run
+    for run in (*node.run.stack(), *update.run.stack(), *backward.run.stack()):
+        if isinstance(run.node, ast.If) and run.node not in passed:
+            yield run
+    used = {load.key for load in between(study.record.loads, update.time, backward.time)}
+    for gap in between(study.gaps_of("branch"), node.time, backward.time):
+        if any(_may_avoid(part, used) for statement in gap.block for part in walk(statement)):
+            yield gap.run
+
+
+def _may_avoid(node: ast.AST, used: set[object]) -> bool:
+    name = getattr(node, "attr", None) or getattr(node, "id", None)
+    is_set = isinstance(getattr(node, "ctx", None), ast.Store) and name in used
+    return is_set or name in _CUTS or isinstance(node, ast.Break | ast.Continue)
+
+
+def _constants_behind(study: Study, decision: Run) -> Iterator[Access]:
+    pending = _constants_in(study, decision)
+    seen = set(pending)
+    for load in pending:
+        yield load
+        sources = [found for gap in _skipped_stores(study, load) for found in _constants_in(study, gap.run)]
+        for store in study.history.definitions((load.holder, load.key), load.time, load.path):
+            sources += _sources(study, store)
+        pending += [source for source in dict.fromkeys(sources) if source not in seen]
+        seen.update(sources)
+
+
+def _constants_in(study: Study, run: Run) -> list[Access]:
+    """Those that the statement reads itself, and that the functions which it calls return."""
+    loads = [load for load in during(study.record.loads, run) if load.run is run and _is_constant(load.value)]
+    return loads + [load for end in study.history.returns.get(run, ()) for load in _constants_in(study, end)]
+
+
+def _is_constant(value: Value) -> bool:
+    return any(isinstance(option, Const) for _, option in options_of(value))
+
+
+def _skipped_stores(study: Study, load: Access) -> Iterator[Gap]:
+    for gap in between(study.gaps_of("branch"), load.holder.born, load.time):
+        if any(
+            _may_avoid(part, {load.key}) for one in gap.block for part in walk(one) if hasattr(part, "ctx")
+        ):
+            yield gap
+
+
+def _sources(study: Study, store: Access) -> list[Access]:
+    is_parameter = isinstance(store.run.node, Definition | ast.Lambda) and store.run.parent is not None
+    run = store.run.parent if is_parameter and store.run.parent else store.run
+    loads = _constants_in(study, run)
+    if same := [load for load in loads if load.value is store.value]:
+        return same
+    # Of a call's other arguments, only those count that may have been computed into this one.
+    literals = (node.value for node in walk(run.node) if isinstance(node, ast.Constant))
+    if is_parameter and isinstance(store.value, Const) and store.value.value in literals:
+        return []
+    chosen_by = run.parent if run.parent and isinstance(run.parent.node, ast.If) else None
+    return loads + (_constants_in(study, chosen_by) if chosen_by and not is_parameter else [])
+
+
+def _may_be_changed(study: Study, load: Access) -> bool:
+    holder = load.holder
+    if isinstance(holder, Frame) and holder.function:
+        return _is_open_default(study, load, holder)
+    if isinstance(holder, Frame) and holder.outer is None:
+        gap = study.exposure.holders.get(holder)
+        return bool(gap and gap.kind == "library") or _is_touched_unrun(study, holder, _SETS_GLOBALS)
+    # A class's attribute stands in for that of each object.
+    owners = [other.value for other in during(study.record.loads, load.run) if other.time < load.time]
+    holders = [holder] if not isinstance(holder, Frame) else [_holder_of(one, holder) for one in owners]
+    return any(_is_open_holder(study, one) for one in holders if one)
+
+
+def _holder_of(value: Value, body: Frame) -> Holder | None:
+    cls = value.cls if isinstance(value, Instance) else value
+    if isinstance(cls, Class) and any(one.body is body for one in (cls, *cls.ancestors)):
+        return value if isinstance(value, Instance) else cls.body
+    return None
+
+
+def _is_open_default(study: Study, load: Access, frame: Frame) -> bool:
+    """The parameter has its default, in a call with `**` or one that stands for callers out of sight."""
+    assert frame.function
+    signature, caller = frame.function.node.args, frame.caller
+    positional = [*signature.posonlyargs, *signature.args]
+    defaults = zip(positional[::-1], signature.defaults[::-1], strict=False)
+    optional = (*defaults, *zip(signature.kwonlyargs, signature.kw_defaults, strict=True))
+    if caller is None or not any(default and arg.arg == load.key for arg, default in optional):
+        return False
+    if isinstance(caller.node, ast.Module):
+        return True
+    parts = walk(_header(caller))
+    if any(isinstance(part, ast.keyword) and part.arg == load.key for part in parts):
+        return False
+    spread = [
+        part.value
+        for part in parts
+        if isinstance(part, ast.Starred | ast.keyword) and not getattr(part, "arg", None)
+    ]
+    given = {other.key: other.value for other in during(study.record.loads, caller) if other.run is caller}
+    values = (given.get(getattr(part, "id", None)) for part in spread)
+    return any(not isinstance(value, Holder) or _is_open_holder(study, value) for value in values)
+
+
+def _is_open_holder(study: Study, holder: Holder) -> bool:
+    if getattr(holder, "vague", False) or not all(isinstance(key, str | int | tuple) for key in holder.slots):
+        return True
+    # `setattr` with an unknown name leaves a slot with a number in brackets.
+    if any(str(key)[:1] == "<" and str(key)[1:-1].isdigit() for key in holder.slots):
+        return True
+    gap = study.exposure.holders.get(holder)
+    if gap and gap.kind != "handler":
+        return True
+    if holder in study.once(_updated_objects):
+        return True
+    names = ((load.holder, str(load.key)) for load in study.record.loads if load.value is holder)
+    return any(
+        isinstance(scope, Frame) and _is_touched_unrun(study, scope, {name}) for scope, name in set(names)
+    )
+
+
+def _updated_objects(study: Study) -> set[Value]:
+    """The objects whose attributes are set in bulk, by `vars(x).update(...)` or through `__dict__`."""
+    found: set[Value] = set()
+    for run in study.record.runs:
+        call = run.node.value if isinstance(run.node, ast.Expr) else None
+        if isinstance(call, ast.Call) and getattr(call.func, "attr", "") == "update":
+            code = run.frame.source.code(call.func)
+            if "__dict__" in code or code.startswith("vars("):
+                loaded = (load.value for load in during(study.record.loads, run))
+                found.update(value for value in loaded if isinstance(value, Instance | Dict))
+    return found
+
+
+def _is_touched_unrun(study: Study, scope: Frame, names: set[str]) -> bool:
+    """Of an imported module, only the statements that bind a wanted name are run."""
+    if scope.pending is None or scope.outer:
+        return False
+    unrun = (node for node in scope.source.tree.body if node not in study.history.runs_of)
+    acting = [node for node in unrun if isinstance(node, ast.Expr | ast.If | ast.With | ast.For | ast.Try)]
+    return not names.isdisjoint(names_in(acting))

@@ -1,0 +1,119 @@
+"""Reads off a record which weights learn from which loss, and whether they do so through stale nodes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from ..findings import Finding
+from ..training import Term, Training
+from . import chances, paths, wording
+from .faults import Fault, is_forbidden
+from .graph import Backward, Node, Tensor
+from .history import is_compound, is_constructing, signature
+from .outdated import feeds_stale_step, stale_graphs
+from .stale_case import StaleCase
+from .study import Study
+from .values import Run
+
+
+def training_of(study: Study, findings: Sequence[Finding]) -> Training:
+    if not study.passes.real:
+        return Training()
+    stale = list(_silently_stale(study))
+    places = {wording.related("backward", backward.run, backward.site) for backward in stale}
+    faulty = [finding for finding in findings if finding.severity != "note"]
+    about_stale = [f for f in faulty if f.training_rank is not None and places.intersection(f.related)]
+    has_error = any(finding.severity == "error" for finding in faulty)
+    return Training(
+        frozenset(_terms(study)),
+        frozenset(map(_loss_name, stale)),
+        frozenset(fault for finding in about_stale for fault in finding.faults),
+        frozenset(fault for finding in faulty if finding not in about_stale for fault in finding.faults),
+        has_error,
+        has_error and bool(stale) and _always_fails(study),
+    )
+
+
+def _terms(study: Study) -> Iterator[Term]:
+    passes = study.passes
+    own = (leaf for leaf in study.record.leaves if not leaf.owner)
+    numbers = {leaf: str(number) for number, leaf in enumerate(own)}
+    error = min(_times_of_faults(study), default=study.record.end)
+    first_steps = {leaf: s for s in reversed(study.record.steps) if not s.clears for leaf in s.leaves}
+    by_loss: dict[str, list[Counter[str]]] = {}
+    early: Counter[tuple[str, str]] = Counter()
+    for backward in passes.real:
+        loss, uses = _loss_name(backward), _uses(study, backward)
+        names = {leaf: numbers.get(leaf, leaf.label) for leaf in uses}
+        by_loss.setdefault(loss, []).append(Counter({names[leaf]: count for leaf, count in uses.items()}))
+        for step, leaves in passes.consumers(backward).items():
+            for leaf in leaves if step.time < error else ():
+                if first_steps[leaf] is step and leaf in uses:
+                    early[names[leaf], loss] = max(early[names[leaf], loss], uses[leaf])
+    for loss, rounds in by_loss.items():
+        for weights in {weights for counts in rounds for weights in counts}:
+            each = [counts[weights] for counts in rounds]
+            yield Term(weights, loss, min(each), max(each), early[weights, loss])
+
+
+def _uses(study: Study, backward: Backward) -> dict[Tensor, int]:
+    """Whole statements are counted, since a summary merges the nodes within a call."""
+    around = set(backward.run.stack()[:-1])
+    # What follows a write that torch refuses has never been computed.
+    sound = (
+        leaf for leaf in study.passes.learners(backward) if not any(map(is_forbidden, leaf.storage.writes))
+    )
+    found: dict[Tensor, set[object]] = {leaf: set() for leaf in sound}
+    statements: dict[Run, object] = {}
+    for node in study.passes.nodes(backward):
+        for edge in node.edges:
+            if edge.node.leaf in found and edge.node.leaf:
+                if node.run not in statements:
+                    statements[node.run] = _statement(node, around)
+                found[edge.node.leaf].add(statements[node.run])
+    return {leaf: len(uses - {None}) or 1 for leaf, uses in found.items()}
+
+
+def _statement(node: Node, around: set[Run]) -> object:
+    """None within a constructor: a repair takes such a use into a forward that may have its own."""
+    if is_constructing(node.run):
+        return None
+    return next((r.node for r in node.run.stack() if r not in around and not is_compound(r.node)), None)
+
+
+def _times_of_faults(study: Study) -> Iterator[int]:
+    yield from (fault.backward.time for fault in (*study.spoiled, *study.stale))
+    yield from (shared.later.time for shared in study.shared)
+    yield from (write.time for write in study.record.writes if is_forbidden(write))
+
+
+def _silently_stale(study: Study) -> Iterator[Backward]:
+    stale = study.once(stale_graphs)
+    loud = {
+        signature(backward.run)
+        for backward, faults in stale.items()
+        if any(not isinstance(fault, Fault) or fault.raises for fault in faults)
+    }
+    for backward, faults in stale.items():
+        own = [fault for fault in faults if feeds_stale_step(study, fault)]
+        if own and signature(backward.run) not in loud and not StaleCase(study, own).rests_on_gap:
+            yield backward
+
+
+def _always_fails(study: Study) -> bool:
+    record = study.record
+    conditions = [
+        min(study.passes.nodes(f.backward)[f.node], key=int.bit_count) | f.save.path | f.write.path
+        for f in study.spoiled
+        if f.certain and not f.hits_weights
+    ]
+    conditions += [w.path for w in record.writes if is_forbidden(w) and w.refusal and w.refusal.certain]
+    conditions += [b.path for b, faults in study.failing.items() if StaleCase(study, faults).certain]
+    trains = paths.common(backward.path for backward in study.passes.real)
+    return any(not chances.undecided_test(record, needed, trains, True) for needed in conditions)
+
+
+def _loss_name(backward: Backward) -> str:
+    runs = [run for run in backward.run.stack() if not hasattr(run.node, "body")][-2:]
+    return " ".join(run.frame.source.fingerprint(run.node) for run in runs)

@@ -1,0 +1,44 @@
+"""The three tests of a repaired program, put to its runs. `analysis/safety/training.py` names them."""
+
+from __future__ import annotations
+
+from ..analysis.safety.conventions import CUTS_FRESH_TERMS
+from ..analysis.safety.training import Breach
+from .attempts import Attempt
+from .comparison import learning, optimizer_name, same_draws, unequal_steps
+from .events import Recording
+from .measurements import Steps
+from .trials import Texts, Trials, Verdict
+
+
+def measured_breach(trials: Trials, before: Texts, after: Texts, attempt: Attempt) -> Verdict | None:
+    old, new = trials.run(before), trials.run(after)
+    if old.errors and not new.errors and new.measured.has_stale_step and not attempt.is_guess:
+        return Verdict("refuted", Breach.NOTHING_STALE.value)
+    if attempt.keeps_values:
+        return None  # Its proof compares every gradient.
+    help = trials.fullest_help(before, after)
+    reference, trial = trials.run(before, help), trials.run(after, help)
+    if "fault" in (reference.ending, trial.ending):
+        return None
+    if lost := _stops_learning(reference.measured.steps, trial):
+        return trials.refutes(lost, before, help)
+    may_change = (
+        attempt.is_guess or attempt.conventions & CUTS_FRESH_TERMS or not same_draws(reference, trial)
+    )
+    if not may_change and unequal_steps(old.measured.worked or {}, trial.measured.steps):
+        return trials.refutes(Breach.WHAT_WORKED_STAYS.value, before, help)
+    return None
+
+
+def _stops_learning(reference: Steps, trial: Recording) -> str | None:
+    """A detach may rightly cut a parameter off from some steps, though not from all."""
+    for optimizer, steps in reference.items():
+        found = trial.measured.steps.get(optimizer, [])
+        if not found and (trial.ending == "finished" or len(steps) > 1):
+            return f"{optimizer_name(optimizer)} no longer steps"
+        # After the first step the runs part, and a unit that comes alive in one may stay dead in the other.
+        lost = learning(steps[:1]) - learning(found)
+        if found and lost:
+            return f"{len(lost)} of {optimizer_name(optimizer)}'s parameters no longer get a gradient"
+    return None
