@@ -13,6 +13,8 @@ class Migration(NamedTuple):
     torch: Release = LAST_OLD_TORCH
     # Where that comes from, as a clause; empty for the default.
     reason: str = ""
+    # The last release that it can be for, where --from-torch or its API shows that. Pins count by folder.
+    latest: Release | None = None
     # Whether it imported gym before any repair, and gymnasium beside it.
     had_gym: bool = False
     had_gymnasium: bool = False

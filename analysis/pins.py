@@ -3,73 +3,59 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
+from .migration import Release
 from .project import Project
 
-BOUND = re.compile(r"([=<>~^!]*) *(\d+)\.(\d+)(\.\d+)?")
-COMMENT = re.compile(r"#.*")
+if TYPE_CHECKING:
+    from .requirements import Pin
 
 
-def requirement(package: str) -> re.Pattern[str]:
-    """As pip, conda and Poetry write it: the name, then one or more bounds."""
-    name = "(?:py)?torch" if package == "torch" else package
-    return re.compile(
-        rf"""(?:^|["'])[ \t-]*(?:\w+::)?{name}(?:\[[\w,-]*\])? *(= *["']|[=<>~!])([^\n#;"']*)""", re.M
-    )
+def torch_before(project: Project, release: Release, path: str) -> str | None:
+    """A file that allows only earlier releases, in the nearest folder above `path` that pins torch."""
+    pins = _nearest(project, "torch", os.path.dirname(path))
+    # Several pins in one file are alternatives, as for different platforms.
+    allow_it = {pin.path for pin in pins if not pin.is_before(release)}
+    return next((pin.path for pin in pins if pin.path not in allow_it), None)
 
 
-def torch_before(project: Project, release: tuple[int, int], path: str) -> str | None:
-    """A file that allows only earlier releases, in the nearest folder above `path` that names torch."""
-    folder = path
-    while len(folder) > len(project.root):
-        folder = os.path.dirname(folder)
-        answers = {
-            file: _is_before(_bounds(first, rest), release)
-            for file in project.requirement_files(folder)
-            for first, rest in requirement("torch").findall(COMMENT.sub("", project.text(file) or ""))
-        }
-        if answers:
-            return next((file for file, is_before in answers.items() if is_before), None)
-    return None
-
-
-def lowest_release(project: Project, package: str, folder: str) -> tuple[tuple[int, int], str] | None:
+def lowest_release(project: Project, package: str, folder: str) -> tuple[Release, str] | None:
     """The release that is pinned or is the least allowed, with its file, from the nearest folder."""
-    for file in files_above(project, folder):
-        for first, rest in requirement(package).findall(COMMENT.sub("", project.text(file) or "")):
-            for operator, major, minor, _ in BOUND.findall(first.rstrip("\"'") + rest):
-                if not operator.startswith(("<", "!")):
-                    return (int(major), int(minor)), file
-    return None
+    lowest: dict[str, Release] = {}
+    for pin in _nearest(project, package, folder):
+        if pin.lowest:
+            lowest[pin.path] = min(pin.lowest, lowest.get(pin.path, pin.lowest))
+    # Of two files that disagree, the one with the older pin is the leftover.
+    return max(((release, path) for path, release in lowest.items()), default=None)
 
 
-def files_above(project: Project, folder: str) -> Iterator[str]:
-    """The files of requirements in the folder and in those above it, the nearest first."""
+def _nearest(project: Project, package: str, folder: str) -> list[Pin]:
+    for outer in folders_above(project, folder):
+        if pins := [pin for pin in pins_in(project, outer, package) if pin.lowest or pin.limit]:
+            return pins
+    return []
+
+
+def folders_above(project: Project, folder: str) -> Iterator[str]:
+    """The folder itself comes first, and the project's root last."""
     while len(folder) >= len(project.root):
-        yield from project.requirement_files(folder)
+        yield folder
         if folder == (folder := os.path.dirname(folder)):
             break
 
 
-def allows_only_before(line: str, package: str, release: tuple[int, int]) -> bool:
-    return any(_is_before(_bounds(*found), release) for found in requirement(package).findall(line))
+def pins_in(project: Project, folder: str, package: str) -> list[Pin]:
+    """Those of the folder's own files, and of the files that they include."""
+    if not (files := project.requirement_files(folder)):
+        return []
+    from .requirements import included_by, read_pins
 
-
-def _bounds(first: str, rest: str) -> str:
-    return first.strip("= \"'") + rest if first[-1] in "\"'" else first + rest
-
-
-def _is_before(bounds: str, release: tuple[int, int]) -> bool:
-    for operator, major, minor, patch in BOUND.findall(bounds):
-        version = int(major), int(minor)
-        if operator == "^" or (operator == "~=" and not patch):
-            is_before = version[0] < release[0]
-        elif operator == "<":
-            is_before = (*version, int(patch[1:] or 0)) <= (*release, 0)
-        else:
-            is_before = operator in ("", "=", "==", "===", "<=", "~=", "~") and version < release
-        if is_before:
-            return True
-    return False
+    pins: list[Pin] = []
+    for path in files:
+        text = project.text(path) or ""
+        files += (other for other in included_by(path, text) if other not in files)
+        if package in text.lower():
+            pins += (pin for pin in read_pins(path, text) if pin.package == package)
+    return pins

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import ClassVar, NamedTuple
 
+from ...era import is_shown_before
 from ...findings import Finding, Severity
 from ...migration import Release
 from ...project import Project
@@ -80,6 +81,18 @@ def legacy_rules() -> list[LegacyRule]:
     return [importlib.import_module(f".{name}.rule", __package__).RULE for name in names]
 
 
+def era_doubt(study: Study, source: Source, changed_in: Release) -> str:
+    """Empty if the code is shown to be from before the change."""
+    return "" if is_shown_before(study.record.project, changed_in, source.path) else unshown(changed_in)
+
+
+def unshown(changed_in: Release) -> str:
+    return (
+        "nothing shows that the code was written for a torch before {}.{}; if it was, "
+        "give that release with `--from-torch`"
+    ).format(*changed_in)
+
+
 def finding_at(
     rule: str,
     source: Source,
@@ -90,8 +103,15 @@ def finding_at(
     advice: str = "",
     severity: Severity = "error",
     evidence: Evidence | None = None,
+    guess: str = "",
 ) -> Finding:
-    """An error is known to fail or to change the numbers, and a warning may. `evidence` is for claims."""
+    """An error is known to fail or to change the numbers, and a warning may. `evidence` is for claims.
+
+    Where the code runs today, and its repair gives other numbers, `guess` is what `era_doubt` says.
+    """
+    if guess:
+        severity = "warning"
+        proposals = [one._replace(obligations=(Shown(guess), *one.obligations)) for one in proposals]
     repairs, refusal = gate.judge(proposals, evidence or NoRun())
     if refusal and not repairs:
         advice = f"Not repaired, since {refusal}. {advice}".strip()

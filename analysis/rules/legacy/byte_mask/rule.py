@@ -7,12 +7,14 @@ import re
 from collections.abc import Iterator
 
 from ....edits import AppendCall, Edit, Reword
-from ....findings import Finding
+from ....findings import Finding, Severity
+from ....record.facts import Sight
 from ....record.study import Study
+from ....record.values import is_number
 from ....safety.obligations import Proposal
 from ....source import Source
 from .. import values
-from ..parts import Answer, Fine, LegacyRule, Shown, finding_at
+from ..parts import Answer, Fine, LegacyRule, Shown, era_doubt, finding_at
 
 NAME = "byte-mask"
 NEED_BOOL = ("masked_fill", "masked_fill_", "masked_select", "masked_scatter", "masked_scatter_")
@@ -50,6 +52,15 @@ def _as_bool(source: Source, mask: ast.expr) -> Edit:
     return AppendCall(source.path, source.span(mask), "bool")
 
 
+def _fills(sight: Sight, position: int) -> bool:
+    """Only a single number is written by way of `masked_fill_`."""
+    return (sight.name, position) == ("Index=", 1) and not any(fact.has_axes for fact in sight.operand(2))
+
+
+def _fills_with_number(sight: Sight, position: int) -> bool:
+    return _fills(sight, position) and is_number(sight.args.get(2))
+
+
 def _inverted(study: Study, source: Source, site: ast.UnaryOp) -> Answer:
     facts = values.facts_at(study, site, 0)
 
@@ -65,7 +76,12 @@ def _inverted(study: Study, source: Source, site: ast.UnaryOp) -> Answer:
             f"`{source.code(site.operand)}` is a uint8 tensor. `~` was a logical not, and now gives "
             "254 or 255, both of which count as true."
         )
-        return finding_at(NAME, source, site, story, [proposal], severity="error" if is_mask else "warning")
+        raises = any(
+            sight.name in NEED_BOOL or _fills_with_number(sight, position) for sight, position in uses
+        )
+        guess = "" if raises else era_doubt(study, source, BOOL_MASKS)
+        severity: Severity = "error" if is_mask else "warning"
+        return finding_at(NAME, source, site, story, [proposal], severity=severity, guess=guess)
 
     others = [fact for fact in facts if not IS_BOOL(fact)]
     if not others or not values.may_predate(study, BOOL_MASKS):
@@ -82,8 +98,7 @@ def _look(study: Study, source: Source, site: ast.expr) -> Answer:
     assert user
     sights = values.sights_at(study, user)
     if is_index := isinstance(user, ast.Subscript):
-        # Only a single number is written by way of `masked_fill_`.
-        sights = [s for s in sights if s.name == "Index=" and not any(f.has_axes for f in s.operand(2))]
+        sights = [sight for sight in sights if _fills(sight, 1)]
     facts = [fact for sight in sights for fact in sight.operand(1, "mask")]
     inverted = any(isinstance(origin, ast.UnaryOp) for fact in facts for origin in fact.origins)
     if inverted and values.may_predate(study, BOOL_MASKS):

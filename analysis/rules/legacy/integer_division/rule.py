@@ -7,15 +7,14 @@ import re
 from collections.abc import Iterator
 
 from ....edits import Edit, Reword, SetKeyword, Span
-from ....findings import Finding
-from ....pins import torch_before
+from ....findings import Finding, Severity
 from ....record.facts import FLOATS, INTEGERS, Sight
 from ....record.study import Study
 from ....safety.obligations import Proposal
 from ....source import Source
 from ...torch_name import torch_name
 from .. import values
-from ..parts import Answer, Fine, LegacyRule, Shown, finding_at
+from ..parts import Answer, Fine, LegacyRule, Shown, era_doubt, finding_at
 
 NAME = "integer-division"
 MAKES_INTEGERS = re.compile(
@@ -28,6 +27,13 @@ TAKE_POSITIONS = {
 }  # fmt: skip
 # Their first argument must be whole, or would have no need of them if it were not.
 TAKE_WHOLE = {"Embedding", "embedding", "one_hot", "bincount", "Eq", "eq", "Mod", "fmod", "float", "double"}
+# The argument for which each raises if it is not an integer tensor.
+REFUSE_FRACTIONS = {
+    **dict.fromkeys(("Embedding", "embedding", "one_hot", "bincount"), 0),
+    **dict.fromkeys(("take", "nll_loss", "NLLLoss"), 1),
+    **dict.fromkeys(("gather", "index_select", "scatter", "scatter_", "scatter_add_"), 2),
+    **dict.fromkeys(("index_add_", "index_fill_"), 2),
+}
 ROUND_ANYWAY = {"long", "int", "trunc", "floor"}
 TRUE_DIVISION = (1, 6)
 HARM = "other callers divide fractions here"
@@ -82,11 +88,13 @@ def _has_remainder(study: Study, source: Source, division: ast.AST) -> bool:
     )
 
 
-def _is_known_to_round(study: Study, source: Source) -> bool:
-    """`Variable` is no sign of that, since people still write it, and nor is a lower bound in a pin."""
-    project = study.record.project
-    is_stated = bool(project.migration and "--from-torch" in project.migration.reason)
-    return is_stated or bool(torch_before(project, TRUE_DIVISION, source.path))
+def _refuses_fractions(sight: Sight, position: int) -> bool:
+    """As against the uses that only suggest whole numbers. A loss may also take fractions for its target."""
+    if values.is_index(sight, position):
+        return True
+    if sight.name in ("cross_entropy", "CrossEntropyLoss"):
+        return position == 1 and all(fact.rank == 1 for fact in sight.operand(1))
+    return REFUSE_FRACTIONS.get(sight.name) == position
 
 
 def _needs_whole(sight: Sight, position: int) -> bool:
@@ -122,16 +130,16 @@ def _look(study: Study, source: Source, site: ast.expr) -> Answer:
     is_meant = raises or bool(needs - {"float", "double"}) or _has_remainder(study, source, division)
     if is_ratio and not is_meant and not (needs and is_whole and all(f.dtype == "int" for f in left)):
         return Fine("other callers want the fraction")
-    is_meant = is_meant or (not is_ratio and (bool(needs) or _is_known_to_round(study, source)))
+    era = era_doubt(study, source, TRUE_DIVISION)
+    guess = "" if raises or any(_refuses_fractions(*use) for use in uses) else era
 
     def found(doubt: str) -> Finding:
-        doubt = doubt or ("" if is_meant else "nothing shows that the rounding was meant")
+        doubt = doubt or ("" if is_meant or not is_ratio else "nothing shows that the rounding was meant")
         proposal = Proposal("round toward zero, as before.", _edits(source, division), (Shown(doubt),))
         story = "This divides an integer tensor, which once rounded toward zero. It now "
         story += "raises." if raises else "gives fractions."
-        return finding_at(
-            NAME, source, division, story, [proposal], severity="error" if is_meant else "warning"
-        )
+        severity: Severity = "error" if is_meant or not is_ratio else "warning"
+        return finding_at(NAME, source, division, story, [proposal], severity=severity, guess=guess)
 
     return values.judged(left, IS_INTEGER, found, HARM, "its dtype is not known on every path")
 

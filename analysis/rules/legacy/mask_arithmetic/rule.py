@@ -14,7 +14,7 @@ from ....record.values import constant
 from ....safety.obligations import Proposal
 from ....source import Source
 from .. import values
-from ..parts import Answer, Fine, LegacyRule, Shown, finding_at
+from ..parts import Answer, Fine, LegacyRule, Shown, era_doubt, finding_at
 
 NAME = "mask-arithmetic"
 BOOL_MASKS = (1, 2)
@@ -79,9 +79,8 @@ def _sum(study: Study, source: Source, site: ast.BinOp) -> Answer:
     def found(doubt: str) -> Finding:
         edit = AppendCall(source.path, source.span(site.left), "byte")
         story = "This sum of masks once reached 2. It is now a logical or, and what follows counts on it."
-        return finding_at(
-            NAME, source, site, story, [Proposal("add them as uint8.", (edit,), (Shown(doubt),))]
-        )
+        proposal = Proposal("add them as uint8.", (edit,), (Shown(doubt),))
+        return finding_at(NAME, source, site, story, [proposal], guess=era_doubt(study, source, BOOL_MASKS))
 
     return values.judged(left, IS_BOOL, found, HARM, UNKNOWN)
 

@@ -16,9 +16,10 @@ from ....record.values import Run
 from ....safety.obligations import Proposal
 from ....source import Source
 from ...torch_name import torch_name
-from ..parts import Shown, finding_at
-from ..values import called_name, sights_at
+from ..parts import Shown, finding_at, unshown
+from ..values import called_name, may_predate, sights_at
 
+IGNORED_SINCE = (0, 4)
 ADVICE = "Compute what follows from it under `torch.no_grad()`."
 
 
@@ -93,7 +94,9 @@ class Leaks:
         first = next(iter(own))
         through = self._study.code_at(self._statements(first, own[first])[0])
         story = f"`volatile` is now ignored, so gradients flow back through {through}."
-        return finding_at(rule, source, flag, story, proposals, advice=ADVICE)
+        # The flag itself shows the era, unless a pin, newer API or the user says otherwise.
+        guess = "" if may_predate(self._study, IGNORED_SINCE) else unshown(IGNORED_SINCE)
+        return finding_at(rule, source, flag, story, proposals, advice=ADVICE, guess=guess)
 
     def _doubt(self, own: dict[Node, Volatile]) -> str:
         if not all(mark.certain for mark in own.values()):

@@ -10,6 +10,7 @@ from heapq import heappop, heappush
 from itertools import permutations
 from typing import NamedTuple
 
+from ....era import is_shown_before
 from ....record import paths
 from ....record.graph import Backward, Node, Step, Tensor, identity
 from ....record.history import between
@@ -20,7 +21,7 @@ from ....record.weights import held_weights
 # A gradient of zero moves the weights or the running averages of these.
 KEEP_MOVING = {"Adam", "AdamW", "Adamax", "NAdam", "RAdam", "RMSprop", "Adadelta", "ASGD"}
 MOVE_WITH = {"SGD": "momentum", "Adagrad": "lr_decay"}
-CHOICE_OF_NONE = (1, 7)
+CHOICE_OF_NONE, SETS_NONE = (1, 7), (2, 0)
 # The engine cannot tell a setting from data. A test like these is seen to change from update to update.
 VARIES = re.compile(r"%|rand|uniform|bernoulli|len\(|\.(?:item|any|sum)\(")
 
@@ -185,8 +186,9 @@ def _by_a_known_test(study: Study, updates: list[Update]) -> list[Update]:
 def idle_weights(study: Study, backwards: Mapping[Backward, Reached]) -> Iterator[tuple[Step, str]]:
     record, migration = study.record, study.record.project.migration
     # Newer API gives only the earliest release, and current code counts on idle weights being skipped.
-    is_recent = migration and migration.torch >= CHOICE_OF_NONE and "--from-torch" not in migration.reason
-    if is_recent or any(sight.name == "grad=" for sight in record.sights):
+    is_recent = migration and migration.torch >= CHOICE_OF_NONE
+    is_shown = any(is_shown_before(record.project, SETS_NONE, source.path) for source in record.sources)
+    if (is_recent and not is_shown) or any(sight.name == "grad=" for sight in record.sights):
         return
     steps: dict[Instance, list[Step]] = {}
     for step in record.steps:

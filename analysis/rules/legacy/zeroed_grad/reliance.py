@@ -12,7 +12,7 @@ from ....record.study import Study
 from ....record.weights import related_weights
 from ....source import Source, walk
 from ..values import called_name
-from .idle import idle_weights, reached_by
+from .idle import SETS_NONE, idle_weights, reached_by
 
 
 def _tests_for_none(source: Source, read: ast.AST) -> bool:
@@ -38,9 +38,18 @@ class Reliance:
         self._uses = [sight for sight in record.sights if sight.owner == "attribute"]
         # For each call, a sentence.
         self.reasons: dict[ast.AST, str] = {}
-        for clear, reason in (*self._lent(), *self._read(), *idle_weights(study, self._backwards)):
+        loans = list(self._lent())
+        faults = [(clear, reason) for clear, reason, adds_up in loans if adds_up]
+        changes: list[tuple[Step, str]] = []
+        if record.project.migration and record.project.migration.torch < SETS_NONE:
+            faults += self._read()
+            changes += ((clear, reason) for clear, reason, adds_up in loans if not adds_up)
+            changes += idle_weights(study, self._backwards)
+        for clear, reason in (*faults, *changes):
             if clear in self.clears:
                 self.reasons.setdefault(clear.site, reason)
+        # With these the program raises, or is wrong whichever torch it was written for.
+        self.faulty = {clear.site for clear, _ in faults}
 
     @staticmethod
     def _owners(sight: Sight) -> set[Tensor]:
@@ -48,7 +57,8 @@ class Reliance:
             leaf for _, handle in tensors_in(sight.args.first()) for leaf in related_weights(handle.tensor)
         }
 
-    def _lent(self) -> Iterator[tuple[Step, str]]:
+    def _lent(self) -> Iterator[tuple[Step, str, bool]]:
+        """Also tells whether the gradients add up."""
         loans: dict[ast.AST, list[Sight]] = {}
         for sight in self._uses:
             lenders = {fact.gradient_of for fact in sight.operand(1)} - {None}
@@ -68,10 +78,10 @@ class Reliance:
             of_borrower = [c for c in self.clears if c in guessed or not borrowers.isdisjoint(c.leaves)]
             if not self._starts_afresh(of_lender, sights):
                 reason = f"It once also cleared the gradients that {where} lends, and those now add up."
-                yield from ((clear, reason) for clear in of_borrower)
+                yield from ((clear, reason, True) for clear in of_borrower)
             elif not of_borrower and _tests_for_none(first.source, first.site):
                 reason = f"So the gradients that {where} lends only once are never renewed."
-                yield from ((clear, reason) for clear in of_lender)
+                yield from ((clear, reason, False) for clear in of_lender)
 
     def _starts_afresh(self, clears: list[Step], loans: list[Sight]) -> bool:
         """The lender is cleared, or is a new network, between one backward and the next."""

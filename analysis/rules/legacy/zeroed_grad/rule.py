@@ -9,7 +9,7 @@ from ....record.study import Study
 from ....record.values import Instance
 from ....safety.obligations import Proposal
 from ....source import Source
-from ..parts import Answer, Fine, LegacyRule, Shown, finding_at
+from ..parts import Answer, Fine, LegacyRule, Shown, era_doubt, finding_at
 from ..values import calls_of
 
 NAME = "zeroed-grad"
@@ -20,7 +20,7 @@ def _sites(source: Source) -> list[ast.expr]:
 
 
 def _look(study: Study, source: Source, site: ast.expr) -> Answer:
-    from .reliance import Reliance
+    from .reliance import SETS_NONE, Reliance
 
     if site in study.record.call_sites:
         return Fine("the project's own `zero_grad` is called here too, and may not take the keyword")
@@ -37,7 +37,8 @@ def _look(study: Study, source: Source, site: ast.expr) -> Answer:
         edit = Respell(source.path, source.span(site), r"\)$", "set_to_none=False)")  # Spares loading libcst.
     proposal = Proposal("fill the gradients with zeros, as before.", (edit,), (Shown(doubt),))
     story = f"`zero_grad()` now sets gradients to None. {reliance.reasons[site]}"
-    return finding_at(NAME, source, site, story, [proposal])
+    guess = "" if site in reliance.faulty else era_doubt(study, source, SETS_NONE)
+    return finding_at(NAME, source, site, story, [proposal], guess=guess)
 
 
-RULE = LegacyRule(NAME, clues=("zero_grad(",), changed_in=(2, 0), is_silent=True, sites=_sites, look=_look)
+RULE = LegacyRule(NAME, clues=("zero_grad(",), is_silent=True, sites=_sites, look=_look)
