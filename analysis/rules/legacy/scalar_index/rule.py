@@ -57,11 +57,11 @@ def _losses(study: Study) -> set[Tensor]:
     """`backward()` without a gradient takes a tensor of one element only."""
     bare = (s for s in study.record.sights if s.name == "backward" and constant(s.args.get(1)) is None)
     given = (s.args.first() for s in bare if not s.args.positional[1:] and "gradient" not in s.args.keywords)
-    return {handle.tensor for value in given for _, handle in tensors_in(value, depth=1)}
+    return {handle.tensor for value in given for _, handle in tensors_in(value)}
 
 
 def _is_a_loss(study: Study, tensor: ast.expr) -> bool:
-    seen = [h for one in study.record.values.get(tensor, ()) for _, h in tensors_in(one.value, depth=1)]
+    seen = [h for one in study.record.values.get(tensor, ()) for _, h in tensors_in(one.value)]
     return bool(seen) and all(handle.tensor in study.once(_losses) and not handle.view for handle in seen)
 
 

@@ -153,7 +153,7 @@ def _by_a_test(study: Study, updates: list[Update]) -> list[Update]:
     for update in updates:
         for leaf in _weights(update):
             needed = paths.common(reached[leaf] for reached in update.backwards.values() if leaf in reached)
-            for outcome in paths.outcomes(needed & ~update.step.path, paths.MOST_SPLITS):
+            for outcome in paths.outcomes(needed & ~update.step.path):
                 test = study.record.test_of(outcome)
                 text = test.run.frame.source.code(getattr(test.run.node, "test", test.run.node))
                 runs = (run for run in study.record.runs if update.start < run.start < update.step.time)
@@ -166,7 +166,7 @@ def _by_a_test(study: Study, updates: list[Update]) -> list[Update]:
 
 def _by_a_known_test(study: Study, updates: list[Update]) -> list[Update]:
     """A statement of the training code is skipped in one update, which then reaches fewer weights."""
-    for one, other in permutations(updates[:4], 2):
+    for one, other in permutations(updates, 2):
         if _parts(one) > _parts(other):
             ran, also = (
                 {run.node for run in study.record.runs if u.start < run.start < u.step.time}
