@@ -153,7 +153,7 @@ def _constraints(name: str, text: str, is_prefix: bool = False) -> Iterator[Entr
     """The notations of Poetry and conda. In conda's, a version without an operator `is_prefix`."""
     for alternative in re.split(r"\|+", text):
         with suppress(ValueError):
-            parts = (_specifier(*found, is_prefix) for found in CONSTRAINT.findall(alternative))
+            parts = (_specifier(one[1], one[2], is_prefix) for one in CONSTRAINT.finditer(alternative))
             yield name, SpecifierSet(",".join(parts))
 
 

@@ -16,7 +16,7 @@ from .errors import Refusal
 from .paths import common_folder, is_below, project_root
 from .reports import Diagnostic, Location
 from .settings import Settings
-from .sources import SourceFile, decode, read_source
+from .sources import SourceFile, decode, read_plain_text, read_source
 from .suppression import is_suppressed
 
 if TYPE_CHECKING:
@@ -66,8 +66,9 @@ class Workspace:
         if path in self.sources:
             return self.sources[path]
         if path not in self._neighbours:
+            read = read_plain_text if may_hold_pins(path) and not path.endswith(".py") else self._reader
             try:
-                self._neighbours[path] = None if path in self.skipped else self._reader(path)
+                self._neighbours[path] = None if path in self.skipped else read(path)
             except Refusal:
                 self._neighbours[path] = None
         return self._neighbours[path]

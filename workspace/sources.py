@@ -117,13 +117,28 @@ def decode(path: str, content: bytes | str) -> SourceFile:
 
 
 def read_source(path: str) -> SourceFile:
+    return decode(path, _read_bytes(path))
+
+
+def read_plain_text(path: str) -> SourceFile:
+    """For a file that is no code and is never written, such as one of requirements."""
+    return decode(path, text_of(_read_bytes(path)))
+
+
+def text_of(data: bytes) -> str:
+    """PowerShell's `>` writes UTF-16. Bytes of a legacy encoding could matter only in names."""
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
+
+
+def _read_bytes(path: str) -> bytes:
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
             raise Refusal("not a regular file")
         check_size(status.st_size, MAX_NOTEBOOK_BYTES if is_notebook(path) else MAX_CODE_BYTES)
         with open(path, "rb") as file:
-            return decode(path, file.read())
+            return file.read()
     except OSError as error:
         raise Refusal(f"cannot be read: {error.strerror}") from error
 

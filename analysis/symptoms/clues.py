@@ -75,15 +75,25 @@ class Clues:
         return False if is_shown or (votes and not votes[0][1]) else None
 
     def names_class_of(self, run: Run) -> bool:
-        """Whether a frame's function gives a call the name of the entry's class, as `getattr` takes it."""
-        entry = _call_stack(run)[-1:]
-        around = (outer for own in entry for outer in own.frame.source.ancestors(own.node))
-        names = {outer.name for outer in around if isinstance(outer, ast.ClassDef)}
-        simple = (s for line in self.failing for s in statements_in(line.scope) if not inner_statements(s))
-        calls = (node for statement in simple for node in walk(statement) if isinstance(node, ast.Call))
-        given = (getattr(argument, "value", None) for call in calls for argument in call.args)
-        texts = (text for text in given if isinstance(text, str))
-        return bool(names) and any(text.partition("(")[0].rpartition(".")[2] in names for text in texts)
+        """Whether a frame's function makes the class of the run's entry by its name."""
+        for entry in _call_stack(run)[-1:]:
+            source = entry.frame.source
+            owners = (outer for outer in source.ancestors(entry.node) if isinstance(outer, ast.ClassDef))
+            return any(_looks_up(line, owner) for owner in owners for line in self.failing)
+        return False
+
+
+def _looks_up(line: Line, cls: ast.ClassDef) -> bool:
+    """A call is given the name, or a computed name is looked up in a file that has no other class."""
+    simple = (statement for statement in statements_in(line.scope) if not inner_statements(statement))
+    calls = [node for statement in simple for node in walk(statement) if isinstance(node, ast.Call)]
+    given = (getattr(argument, "value", None) for call in calls for argument in call.args)
+    if any(isinstance(text, str) and text.partition("(")[0].rpartition(".")[2] == cls.name for text in given):
+        return True
+    classes = [
+        statement for statement in statements_in(line.source.tree) if isinstance(statement, ast.ClassDef)
+    ]
+    return classes == [cls] and any(getattr(call.func, "id", "") in ("globals", "eval") for call in calls)
 
 
 class Route(NamedTuple):

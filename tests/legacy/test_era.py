@@ -76,13 +76,17 @@ def project_of(files):
     return load_paths(["."], Settings(jobs=1, migrate=True)).project()
 
 
-@pytest.mark.parametrize("spelling", ["{}", "\ufeff{}", "crlf"], ids=["plain", "BOM", "CRLF"])
 @pytest.mark.parametrize(("name", "text", "expected"), PINS)
-def test_a_pin_is_read_in_each_form(folder, name, text, expected, spelling):
-    text = text.replace("\n", "\r\n") if spelling == "crlf" else spelling.format(text)
-    project = project_of({name: text.encode()})
+def test_a_pin_is_read_in_each_form(folder, name, text, expected):
+    project = project_of({name: text})
     lowest = lowest_release(project, "torch", str(folder))
     assert (lowest and lowest[0], bool(torch_before(project, (1, 6), str(folder / "main.py")))) == expected
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_file_from_windows_is_read(folder, encoding):
+    project = project_of({"requirements.txt": "torch==1.1.0\r\n# Für später\r\n".encode(encoding)})
+    assert project.migration.torch == (1, 1)
 
 
 def test_an_included_file_is_read(folder):

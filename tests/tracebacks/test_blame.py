@@ -170,3 +170,9 @@ def test_a_class_that_the_frames_make_by_name_is_borne_out(folder, name, expecte
     main = "import torch\nfrom layer import *\n\neval('{}(3, 3)')(torch.ones(3)).sum().backward()\n"
     log = log_of({"main.py": main.format("Block"), "layer.py": LAYER})
     assert matches(checked({"main.py": main.format(name), "layer.py": LAYER}, log)) == expected
+
+
+@pytest.mark.parametrize(("others", "expected"), [("", [("main.py", 8)]), ("class Other: ...\n", [])])
+def test_a_computed_name_leads_only_to_a_file_s_one_class(folder, others, expected):
+    main = f"{LAYER}{others}globals()['kcolB'[::-1].strip()](3, 3)(torch.ones(3)).sum().backward()\n"
+    assert matches(checked({"main.py": main}, log_of({"main.py": main}))) == expected

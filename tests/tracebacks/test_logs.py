@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from inplacefix.analysis.symptom import Message
+from inplacefix.workspace.sources import text_of
 from inplacefix.workspace.tracebacks.logs import error_in
-from inplacefix.workspace.tracebacks.reading import text_of
 from rich.console import Console
 from rich.traceback import Traceback
 
@@ -262,8 +262,10 @@ def test_text_round_a_wrapped_log_may_be_wider():
     assert error == error_in(log)
 
 
-def test_a_path_that_rich_folded_is_read_at_any_width(tmp_path):
-    script = tmp_path / DEEP.strip("/") / "train.py"
+@pytest.mark.parametrize("length", [146, 152])
+def test_a_path_that_rich_folded_is_read_at_any_width(tmp_path, length):
+    # The folder is padded, so that the breaks fall alike wherever the test runs.
+    script = tmp_path / "x".ljust(length - len(str(tmp_path)), "x") / "train.py"
     script.parent.mkdir(parents=True)
     script.write_text(f"def main():\n    raise RuntimeError(TEXT)\n\n\nTEXT = {RELU!r}\n\n\nmain()\n")
     with pytest.raises(RuntimeError) as raised:

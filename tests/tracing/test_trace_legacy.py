@@ -66,12 +66,6 @@ def test_what_works_is_left_alone(migrate):
             "net(hidden(torch.tensor(hidden([np.cos(1), 1]))))",
             "net(hidden(torch.tensor(hidden([np.cos(1), 1]), dtype=torch.float32)))",
         ),
-        # These two stop nothing.
-        ("x[~hidden(x.byte())]", "x[~hidden(x.byte()).bool()]"),
-        (
-            "(hidden(x.long()) / 2).float()",
-            '(torch.div(hidden(x.long()), 2, rounding_mode="trunc")).float()',
-        ),
     ],
 )
 def test_the_run_tells_what_reading_cannot(migrate, before, after):
@@ -171,3 +165,21 @@ def test_an_interruption_changes_nothing(migrate, monkeypatch):
     monkeypatch.setattr(legacy, "run_program", lambda program, **options: Recording("interrupted"))
     result, texts = migrate(program("print(np.float(1))"))
     assert (result.interrupted, texts) == (True, {})
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("x[~hidden(x.byte())]", "x[~hidden(x.byte()).bool()]"),
+        (
+            "(hidden(x.long()) / 2).float()",
+            '(torch.div(hidden(x.long()), 2, rounding_mode="trunc")).float()',
+        ),
+    ],
+)
+def test_what_stops_nothing_is_changed_only_for_an_old_pin(migrate, before, after):
+    result, texts = migrate(program(f"print({before})"))
+    assert (texts, [finding.fix for finding in result.report.findings]) == ({}, ["unsafe"])
+    result, texts = migrate(program(f"print({before})"), {"requirements.txt": "torch==1.1.0\n"})
+    assert texts == {"main.py": program(f"print({after})")}
+    assert (result.run.ending, result.run.backwards) == ("finished", 3)

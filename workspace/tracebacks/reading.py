@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from typing import BinaryIO
 
 from ..errors import SettingsError
 from ..limits import MAX_LOG_BYTES, MEGABYTE
+from ..sources import text_of
 from .logs import LoggedError, error_in
 
 NO_ERROR = (
@@ -44,9 +44,3 @@ def read_stream(stream: BinaryIO, name: str) -> LoggedError:
     if error := error_in(text_of(data)):
         return error
     raise SettingsError(NO_ERROR.format(name))
-
-
-def text_of(data: bytes) -> str:
-    """PowerShell's `2>` writes UTF-16. Bytes of a legacy encoding could matter only in names."""
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_wide else "utf-8-sig", "replace")

@@ -16,7 +16,7 @@ _ERROR = re.compile(r"RuntimeError|Traceback")
 # After a line that happens to be full, these show that the next is one of its own.
 _OWN_LINE = re.compile(r'  File "|Traceback \(|[A-Z]\w+(Error|Warning): |\[(rank|default)\d+\]|[│╭╰]')
 # In a box, only the heading of a frame begins right at the margin.
-_HEADING = re.compile(r"(?:^│ [^\s❱│╭╰].*│\n){2,}", re.MULTILINE)
+_HEADING = re.compile(r"(?:^│ (?:[^\s❱│╭╰]| in ).*│\n){2,}", re.MULTILINE)
 
 
 def unwrapped(text: str, legibility: Callable[[str], tuple[int, ...]]) -> str:

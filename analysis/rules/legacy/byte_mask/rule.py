@@ -10,7 +10,7 @@ from ....edits import AppendCall, Edit, Reword
 from ....findings import Finding, Severity
 from ....record.facts import Sight
 from ....record.study import Study
-from ....record.values import is_number
+from ....record.values import NONE, is_number
 from ....safety.obligations import Proposal
 from ....source import Source
 from .. import values
@@ -58,7 +58,7 @@ def _fills(sight: Sight, position: int) -> bool:
 
 
 def _fills_with_number(sight: Sight, position: int) -> bool:
-    return _fills(sight, position) and is_number(sight.args.get(2))
+    return _fills(sight, position) and is_number(sight.args.get(2) or NONE)
 
 
 def _inverted(study: Study, source: Source, site: ast.UnaryOp) -> Answer:

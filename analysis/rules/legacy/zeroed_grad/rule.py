@@ -20,7 +20,8 @@ def _sites(source: Source) -> list[ast.expr]:
 
 
 def _look(study: Study, source: Source, site: ast.expr) -> Answer:
-    from .reliance import SETS_NONE, Reliance
+    from .idle import SETS_NONE
+    from .reliance import Reliance
 
     if site in study.record.call_sites:
         return Fine("the project's own `zero_grad` is called here too, and may not take the keyword")
