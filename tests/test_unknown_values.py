@@ -396,3 +396,36 @@ def test_one_tensor_may_be_passed_for_two_arguments():
     with copying_saves():
         expected = twice(run(text)["f"])
     torch.testing.assert_close(twice(run(repaired(text))["f"]), expected)
+
+
+STACKED = """for i in range(part.depth):
+    self.stack += [nn.Linear(3, 3), nn.ReLU(True)]
+    setattr(self, f"fc{i}", nn.Linear(3, 3))
+    setattr(self, f"act{i}", nn.ReLU(True))"""
+
+
+@each(
+    {
+        "positions": "x = self.stack[2 * i + 1](self.stack[2 * i](x))",
+        "attributes": "x = getattr(self, f'act{i}')(getattr(self, f'fc{i}')(x))",
+        "setting": "x = [nn.GELU(), nn.ReLU(True)][self.part.kind](self.layer(x))",
+    }
+)
+def test_an_unknown_pick_is_not_taken_for_the_layer_that_writes(text):
+    body = f"for i in range(self.part.depth):\n    {text}\nreturn x"
+    assert verdicts(module(body, setup="self.stack = nn.ModuleList()\n" + STACKED)) == []
+
+
+def test_a_pick_among_layers_that_all_write_is_a_write():
+    setup = "self.acts = nn.ModuleList([nn.ReLU(True), nn.ELU(inplace=True)])"
+    assert verdicts(module("return self.acts[self.part.kind](self.layer(x).tanh())", setup=setup))
+
+
+@pytest.mark.parametrize(
+    "parts", ["[torch.ones(3), torch.ones(3)]", "dict(a=torch.ones(3), b=torch.ones(3))"]
+)
+@pytest.mark.parametrize(("written", "count"), [("keys.first", 1), ("keys.second", 0)])
+def test_only_the_same_unknown_key_picks_the_same_item(parts, written, count):
+    body = f"parts = {parts}\nloss = nn.Linear(3, 1)(parts[keys.first])\n"
+    body += f"parts[{written}].mul_(2)\nloss.backward()"
+    assert len(verdicts(function(body, "keys"))) == count

@@ -40,6 +40,7 @@ from . import (
     decorators,
     dicts,
     expressions,
+    guesses,
     loops,
     statements,
     work,
@@ -103,7 +104,7 @@ def call(m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
     if isinstance(callee, Choice):
         # None is not callable, so those paths do not go on.
         callables = Choice([option for option in callee.options if not isinstance(option[1], Const)])
-        return m.fork(callables, lambda option: call(m, option, args, site))
+        return guesses.call_each(m, callables, args, site)
     if isinstance(callee, Context):
         return _under(callee, args.first())
     return (m.observer or m.outside).call(m, callee, args, site)

@@ -8,6 +8,7 @@ from collections.abc import Hashable
 from .. import limits
 from ..record import paths
 from ..record.graph import Handle, identity
+from ..record.record import Guess
 from ..record.values import (
     NONE,
     Args,
@@ -18,7 +19,6 @@ from ..record.values import (
     Dict,
     External,
     Function,
-    Instance,
     Options,
     Partial,
     Plain,
@@ -27,10 +27,9 @@ from ..record.values import (
     Value,
     constant,
     ends_of,
-    in_forward,
     is_number,
 )
-from . import calls, containers, loops, registries, scalars
+from . import calls, containers, guesses, loops, registries, scalars
 from .machine import Machine
 
 
@@ -68,10 +67,9 @@ def lookup(m: Machine, mapping: Dict, key: Value) -> Value | None:
     for name in alike[-limits.OPTIONS.value :] if mapping.vague else ():
         m.load(mapping, name)
     unlike = {name for name in alike if alike[1:] and not _look_alike(key, mapping.keys.get(name, key))}
-    choices = _one_of(m, [mapping.slots[name] for name in alike])
     others = [
-        (guard | rest | choice, _guessed(m, value) if name in unlike else value)
-        for name, choice in zip(alike, choices, strict=True)
+        (guard | rest, guesses.guessed(m, value, Guess(own)) if name in unlike else value)
+        for name in alike
         for guard, value in m.live(mapping.slots[name])
         for rest in unset
         if not paths.clashes(guard | rest)
@@ -81,19 +79,6 @@ def lookup(m: Machine, mapping: Dict, key: Value) -> Value | None:
 
 def _sample_of(part: Value) -> Hashable:
     return part.sample if isinstance(part, Counter) else constant(part, part)
-
-
-def _one_of(m: Machine, slots: list[Options]) -> list[int]:
-    """A condition for each. They exclude one another where a layer would spoil what the others are given."""
-    layers = (value for options in slots for _, value in options if isinstance(value, Instance))
-    if not any("inplace" in layer.slots for layer in layers) or not in_forward(m.run):
-        return [0] * len(slots)
-    conditions, rest = [], 0
-    for _ in slots[1:]:
-        outcome = m.decide()
-        conditions.append(rest | outcome)
-        rest |= paths.opposite(outcome)
-    return [*conditions, rest]
 
 
 def _by_setting(m: Machine, table: Dict, key: Value) -> Value | None:
@@ -155,14 +140,6 @@ def _look_alike(one: Value, other: Value) -> bool:
         return True
     own, theirs = ends_of(one), ends_of(other)
     return bool(own and theirs and any(own) and any(theirs))
-
-
-def _guessed(m: Machine, value: Value) -> Value:
-    """It holds a repair back like any other alias, but gives no finding."""
-    if isinstance(value, Handle):
-        value = m.handle(value.tensor, value)
-        m.record.guessed[value] = None
-    return value
 
 
 def get_key(m: Machine, mapping: Dict, key: Value, site: ast.AST) -> Value:

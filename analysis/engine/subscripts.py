@@ -5,11 +5,13 @@ from __future__ import annotations
 import ast
 
 from ..record.graph import Handle, identity
+from ..record.record import Guess
 from ..record.values import (
     NONE,
     Args,
     Choice,
     Const,
+    Counter,
     Dict,
     External,
     Instance,
@@ -19,7 +21,7 @@ from ..record.values import (
     Value,
     constant,
 )
-from . import attributes, calls, containers, dicts, expressions, rebinding
+from . import attributes, calls, containers, dicts, expressions, guesses, rebinding
 from .machine import Machine
 
 
@@ -32,7 +34,7 @@ def get(m: Machine, owner: Value, index: Value, site: ast.AST) -> Value:
     if isinstance(owner, Seq) and owner.kind == "pieces" and not isinstance(index, Slice):
         return m.outside.row(m, owner, constant(index, -1))
     if isinstance(owner, Seq):
-        return m.fork(index, lambda at: containers.item(m, owner, at))
+        return m.fork(index, lambda at: _item(m, owner, at))
     if isinstance(owner, Dict):
         return m.fork(index, lambda key: dicts.get_key(m, owner, key, site))
     if isinstance(owner, Instance):
@@ -52,6 +54,12 @@ def get(m: Machine, owner: Value, index: Value, site: ast.AST) -> Value:
         kind = "other" if isinstance(index, Slice) and owner.kind != "array" else owner.kind
         return owner.derived.setdefault(("item", identity(index)), Plain(kind))
     return Plain() if isinstance(owner, Const) else m.unknown()
+
+
+def _item(m: Machine, sequence: Seq, index: Value) -> Value:
+    found = containers.item(m, sequence, index)
+    is_any = isinstance(found, Choice) and not isinstance(index, Const | Counter) and not sequence.vague
+    return guesses.guessed(m, found, Guess(identity(index), is_likely=True)) if is_any else found
 
 
 def assign(m: Machine, target: ast.Subscript, value: Value) -> None:

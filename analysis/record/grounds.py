@@ -58,9 +58,14 @@ def grounds_for(study: Study, fault: Fault) -> Grounds:
 def _shares_only_by_guess(study: Study, fault: Fault) -> bool:
     """The two are one tensor only if two keys are equal, or if what may be a list is a tensor."""
     guessed = study.record.guessed
-    apart = set(fault.save.handle.lineage()) ^ set(fault.write.handle.lineage()) if guessed else ()
-    wholes = (guessed[handle] for handle in apart if handle in guessed)
-    return any(whole is None or not whole.array_like for whole in wholes)
+    if not guessed:
+        return False
+    saved, written = set(fault.save.handle.lineage()), set(fault.write.handle.lineage())
+    one, other = ({guessed[h] for h in side if h in guessed} for side in (saved - written, written - saved))
+    if any(guess.whole and not guess.whole.array_like for guess in one | other):
+        return True
+    one, other = ({guess for guess in side if not guess.whole} for side in (one, other))
+    return one != other and (bool(one and other) or not all(guess.is_likely for guess in one | other))
 
 
 def _leads_to(study: Study, fault: Fault, op: re.Pattern[str]) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -29,6 +30,16 @@ class Replica(NamedTuple):
     path: int
     # A framework wraps it, and only if several processes are started.
     by_framework: bool
+
+
+class Guess(NamedTuple):
+    """A handle shares its parent's storage only if an unknown key picks it."""
+
+    key: Hashable
+    # The position may well be that of a tensor that the program also has by name.
+    is_likely: bool = False
+    # What it is taken from, if that may be a list as well as a tensor.
+    whole: Tensor | None = None
 
 
 class Seen(NamedTuple):
@@ -74,8 +85,7 @@ class Record:
     watched: set[Handle] = field(default_factory=set)
     # The results of ops such as `reshape` and `to`, which are taken for views although they can copy.
     maybe_views: set[Handle] = field(default_factory=set)
-    # Items that share a storage only on a guess: that two keys are equal, or that this whole is no list.
-    guessed: dict[Handle, Tensor | None] = field(default_factory=dict)
+    guessed: dict[Handle, Guess] = field(default_factory=dict)
     gaps: list[Gap] = field(default_factory=list)
     # The gap of each decision, in the order of their bits in a path.
     tests: list[Gap] = field(default_factory=list)

@@ -15,7 +15,7 @@ TAKES_OVER = re.compile(r"from_numpy|as_tensor|asarray|from_dlpack|frombuffer|\w
 # Functions and methods of numpy whose result has memory of its own.
 MAKES_NEW = re.compile(
     r"array|copy|astype|flatten|tolist|item|sum|mean|min|max|arg(min|max)|(zeros|ones|empty|full)(_like)?|eye"
-    r"|[hv]?stack|concatenate|arange|linspace|randn?|randint|random|normal|uniform|choice|where|load"
+    r"|[hv]?stack|concatenate|arange|linspace|randn?|randint|random|normal|uniform|where"
 )
 
 

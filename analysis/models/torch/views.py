@@ -7,6 +7,7 @@ import ast
 from ...engine import containers
 from ...engine.machine import Machine
 from ...record.graph import Handle, Tensor
+from ...record.record import Guess
 from ...record.values import Choice, Const, Counter, External, Plain, Seq, Slice, Value, constant, is_number
 from .. import unseen
 from . import refusals, tensorhood, tensors
@@ -188,7 +189,7 @@ def _item_of_unknown(m: Machine, owner: Handle) -> Handle:
     tensor.dtype, tensor.from_network, tensor.kin = whole.dtype, whole.from_network, (whole,)
     item = m.handle(tensor, owner)
     item.rank = tensor
-    m.record.guessed[item] = whole
+    m.record.guessed[item] = Guess(None, True, whole)
     return item
 
 

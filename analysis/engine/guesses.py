@@ -1,0 +1,42 @@
+"""What an unknown key picks may be any item. Such an alias holds a repair back, but shows no fault."""
+
+from __future__ import annotations
+
+import ast
+
+from ..record import paths
+from ..record.graph import Handle
+from ..record.record import Guess
+from ..record.values import Args, Choice, Instance, Options, Value
+from . import calls
+from .machine import Machine
+
+
+def guessed(m: Machine, value: Value, guess: Guess) -> Value:
+    if isinstance(value, Choice):
+        return Choice([(guard, guessed(m, option, guess)) for guard, option in value.options])
+    if isinstance(value, Handle):
+        value = m.handle(value.tensor, value)
+        m.record.guessed[value] = guess
+    return value
+
+
+def call_each(m: Machine, callees: Choice, args: Args, site: ast.AST) -> Value:
+    """Each candidate is run on the same input, which one with an `inplace` flag would spoil for the rest."""
+    options = m.live(callees.options)
+    writers = [layer for _, layer in options if isinstance(layer, Instance) and "inplace" in layer.slots]
+    doubted = {layer for guard, layer in options if layer in writers and _has_rival(options, guard, layer)}
+    if len(writers) == len(options):
+        doubted -= set(writers[:1])  # Whichever it is, one of them writes.
+
+    def call(callee: Value) -> Value:
+        if callee not in doubted:
+            return calls.call(m, callee, args, site)
+        given = [guessed(m, value, Guess(m.tick())) for value in args.positional]
+        return calls.call(m, callee, Args(given, args.keywords, args.vague), site)
+
+    return m.fork(callees, call)
+
+
+def _has_rival(options: Options, guard: int, layer: Value) -> bool:
+    return any(other is not layer and not paths.clashes(own | guard) for own, other in options)
