@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterator
 
+from . import parsing
 from .source import Definition
 
 REGISTERS = re.compile(r"register_(module_)?forward_(pre_)?hook")
@@ -21,7 +22,7 @@ COPIES = re.compile(
 def hooked_in(text: str) -> Iterator[str]:
     """The layer of each."""
     try:
-        tree = ast.parse(text)
+        tree = parsing.parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return
     for call in ast.walk(tree):

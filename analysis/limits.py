@@ -35,6 +35,9 @@ FORWARD_BUDGET = Limit(600, reason=OUT_OF_WORK)
 BUDGET_PER_LINE = Threshold(4)
 # How far a single statement may take a run past its budget.
 OVERDRAFT = Threshold(1_000)
+# The same for a survey of environments.
+SURVEY_SCRIPT_BUDGET = Limit(20_000, reason=OUT_OF_WORK)
+SURVEY_FUNCTION_BUDGET = Limit(2_000, reason=OUT_OF_WORK)
 # Once only the reserve for training is left, a call of more statements is not followed again.
 COSTLY_CALL = Limit(40, reason="the analysis had no work left to follow {}")
 
@@ -53,10 +56,13 @@ LIST_ITEMS = Limit(256, 2, reason="the list at {} is too long to follow every it
 # Lists inside lists, with each counted as often as it occurs.
 NESTED_ITEMS = Limit(5_000, reason="the lists at {} are nested too deeply to follow")
 # The conditions under which a backward gets to one node.
-CONDITIONS = Limit(16, 1, reason="too many branches lead to {}")
+CONDITIONS = Limit(8, 1, reason="too many branches lead to {}")
 # The nodes that all backwards run together, and the calls of `backward` whose faults are sought.
 WALKED_NODES = Limit(300_000, reason="the analysis had no work left for the graph of {}")
 FAILING_BACKWARDS = Limit(16, 1, reason="{} comes after too many backwards that fail")
+# The environments that one `gym.make` may give, and the stacks of wrappers that one environment may be.
+REGISTERED_ENVIRONMENTS = Limit(8, 1, reason="{} may make too many environments to follow")
+WRAPPER_STACKS = Limit(24, 1, reason="{} may be wrapped in too many ways to follow")
 
 # A known loop of more rounds is sampled. A constructor's loops build layers, and others may call them.
 ROUNDS = Limit(4, 2, reason="not every item was followed at {}")
@@ -64,12 +70,16 @@ BUILDING_ROUNDS = Threshold(8, 2)
 CALLING_ROUNDS = Threshold(64, 2)
 
 # Past these, a computed constant is an unknown number, text or list.
-CONSTANT_BITS = Threshold(256)
+CONSTANT_BITS = Threshold(256, 32)
 CONSTANT_LENGTH = Threshold(1_000)
 REPEATED_ITEMS = Threshold(32)
 # The values that arithmetic is done on one by one, and the rows of a table that one key chooses from.
 OPERANDS = Threshold(5, 2)
 CHOSEN_ROWS = Threshold(8)
+
+# Past these, less is known of a value's dtype and rank.
+FACT_ALTERNATIVES = Threshold(4, 1)
+FACT_DEPTH = Threshold(4)
 
 # A run is spared nothing until it has taken this many statements.
 FREE_STATEMENTS = Threshold(300)
@@ -95,9 +105,6 @@ WAYS_TO_A_CONTAINER = Threshold(32)
 WRITES_PER_SAVE = Threshold(12, 1)
 # The faulty statements that write to one tensor and get a repair in one analysis.
 PLANNED_WRITES = Threshold(24, 1)
-# Past these, a repair that has to name a value is not made.
-ROUTE_LENGTH = Threshold(5, 1)
-ROUTE_VISITS = Threshold(3_000)
 # Past these, no further repair of a training step is proposed.
 FORWARD_STATEMENTS = Threshold(40)
 IDLE_CUTS = Threshold(3)
@@ -107,3 +114,5 @@ UNSAFE_REPAIRS = Threshold(2)
 CASES_PER_BACKWARD = Threshold(3, 1)
 # Saved copies are safe only round a statement that calls at most this many layers.
 COPIED_LAYERS = Threshold(3)
+# The ways to write one object that are tried, shortest first, when a repair has to name a part of it.
+ROUTES = Threshold(6, 1)

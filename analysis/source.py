@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import ast
 import re
-import warnings
 from bisect import bisect_left
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
+from . import parsing
 from .edits import Span
 from .findings import Claim, ClaimKind, ClaimPlace, Place
 
@@ -33,9 +33,7 @@ class Source:
     def __init__(self, path: str, text: str) -> None:
         self.path = path
         self.text = text
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Bad escapes in the user's strings are not ours to report.
-            self.tree = ast.parse(text, path)
+        self.tree = parsing.parse(text, path)
         self._bindings: dict[ast.AST, Bindings] = {}
         self._parents: dict[ast.AST, ast.AST] = {}
         # What later stages work out about this file.

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .definitions import Defined, Definitions
-from .entries import CALLER_LEVELS, Routine, Start, has_backward, routines, trains
+from .entries import Routine, Start, has_backward, routines, trains
 from .project import Project
 from .source import Definition, Source, dotted
 from .text_search import TextSearch, spelled
@@ -101,7 +101,9 @@ class _Search:
             for source, routine, trainer in self._routines(path)
             if trains(source, routine.node)
         }
-        for distance in range(1, CALLER_LEVELS + 1):
+        distance = 0
+        while fresh:
+            distance += 1
             self._known |= fresh
             callers = [*self._inherited_callers(fresh), *self._callers(fresh)]
             fresh = {}
@@ -111,7 +113,6 @@ class _Search:
                     fresh[trainer] = Reason(distance, needs)
                 elif before.needs and before.needs is not needs and trainer in fresh:
                     fresh[trainer] = Reason(distance, before.needs | needs)
-        self._known |= fresh
 
     def entries_of(self, path: str) -> tuple[Start, ...]:
         found = [

@@ -6,6 +6,7 @@ it can, so that it has their imports parsed already.
 
 from __future__ import annotations
 
+import errno
 import os
 import sys
 import time
@@ -28,6 +29,9 @@ Answer = TypeVar("Answer")
 SECONDS_ALONE = 1.5
 # Fewer items are not worth a fork.
 FEWEST_ITEMS = 4
+# The status of a worker that has run out of memory, and the signal with which the kernel ends such a one.
+NO_MEMORY = errno.ENOMEM
+KILLED = 9
 
 
 class Workers(Generic[State]):
@@ -129,7 +133,10 @@ class Workers(Generic[State]):
         try:
             failure, answer, used = self._pipes[number].recv()
         except (EOFError, OSError) as error:
-            raise RuntimeError("a worker process ended early, perhaps for want of memory") from error
+            self._processes[number].join()
+            if (status := self._processes[number].exitcode) in (NO_MEMORY, -KILLED):
+                raise MemoryError from error
+            raise RuntimeError(f"a worker process ended early, with status {status}") from error
         if failure:
             raise RuntimeError(f"a worker process failed:\n{failure}")
         for key, known in used.items():
@@ -153,9 +160,13 @@ class Workers(Generic[State]):
                 work, item = pipe.recv()
                 try:
                     reply = "", work(self._state, item), self._memory.take_used()
+                except MemoryError:
+                    raise
                 except Exception:
                     reply = traceback.format_exc(), None, {}
                 pipe.send(reply)
+        except MemoryError:
+            os._exit(NO_MEMORY)  # To send a reply would take memory.
         except (EOFError, OSError):
             return
 

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..workspace.errors import SettingsError
+from ..workspace.errors import OUT_OF_MEMORY, SettingsError
 from .streams import OutputError, say
 from .summary import FAILED, print_internal_error
 
@@ -18,6 +18,10 @@ def guarded(subject: str) -> Iterator[None]:
         yield
     except (SettingsError, OutputError) as error:
         say(f"inplacefix: {error}", "red")
+        raise SystemExit(FAILED) from error
+    except MemoryError as error:
+        traceback.clear_frames(error.__traceback__)
+        say(f"{subject}: {OUT_OF_MEMORY}", "red")
         raise SystemExit(FAILED) from error
     except Exception as error:
         print_internal_error(subject, traceback.format_exc())

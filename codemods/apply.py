@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from ..analysis import edits as kinds
 from ..analysis.edits import Edit
+from ..analysis.parsing import UNKNOWN_ITEMS
 from .draft import Draft
 from .errors import EditError
 from .layout import Layout
@@ -58,12 +59,17 @@ def apply_edits(text: str, edits: Sequence[Edit]) -> str:
         result = layout.draft.result()
     except RecursionError as error:
         raise EditError("the code is nested too deeply to rewrite") from error
+    except MemoryError:
+        raise
     except Exception as error:
         import libcst as cst
 
         if not isinstance(error, cst.ParserSyntaxError | cst.CSTValidationError):
             raise
         raise EditError(f"the edit does not give valid code: {str(error).splitlines()[0]}") from error
+    del source, layout  # The tree of a large file is many times its size.
+    if result.count(UNKNOWN_ITEMS) > text.count(UNKNOWN_ITEMS):
+        raise EditError("the edit would copy a table of numbers that was not read")
     parse(result, "the result")
     return result if terminated else result.removesuffix("\n")
 

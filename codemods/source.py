@@ -6,12 +6,12 @@ import ast
 import io
 import re
 import tokenize
-import warnings
 from bisect import bisect_left
 from collections.abc import Iterable
 from itertools import accumulate, chain
 from typing import NamedTuple, TypeVar
 
+from ..analysis import parsing
 from ..analysis.edits import Span
 from ..analysis.source import children
 from .errors import EditError
@@ -36,10 +36,8 @@ class Extent(NamedTuple):
 
 def parse(text: str, what: str) -> ast.Module:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        return parsing.parse(text)
+    except (SyntaxError, ValueError, RecursionError) as error:
         raise EditError(f"{what} does not parse: {error}") from error
 
 
@@ -59,7 +57,7 @@ class SourceText:
         self.tree = parse(text, "the file")
         self.lines = text.split("\n")
         self._line_starts = [0, *accumulate(len(line) + 1 for line in self.lines)]
-        self._original = original or self
+        self._original_lines: list[str] = original._original_lines if original else self.lines
         self.parents: dict[ast.AST, ast.AST] = {}
         self._nodes: list[Code] = []
         pending: list[ast.AST] = [self.tree]
@@ -72,7 +70,7 @@ class SourceText:
         self._last_lines = {node.end_lineno for node in self._nodes}
         self._starting_at: dict[Position, list[Code]] = {}
         self._end_of: dict[ast.AST, tuple[int | None, int | None]] = {}
-        for old, new in zip(self._original._nodes, self._nodes, strict=True):
+        for old, new in zip((original or self)._nodes, self._nodes, strict=True):
             self._starting_at.setdefault((old.lineno, old.col_offset), []).append(new)
             self._end_of[new] = (old.end_lineno, old.end_col_offset)
 
@@ -107,7 +105,7 @@ class SourceText:
 
     def _positions(self, span: Span) -> tuple[Position, Position]:
         """ast counts columns in UTF-8 bytes."""
-        lines = self._original.lines
+        lines = self._original_lines
         if not 1 <= span.line <= span.end_line <= len(lines):
             raise EditError(f"the file has no lines {span.line} to {span.end_line}")
         return (

@@ -15,3 +15,11 @@ class WriteRefusal(Refusal):
 
 class SettingsError(Exception):
     """An option or a setting is wrong, so nothing is done."""
+
+
+OUT_OF_MEMORY = "ran out of memory; allow more, lower --jobs, or leave out the largest files"
+
+
+def is_out_of_memory(trace: str) -> bool:
+    """Whether a traceback ends in that."""
+    return trace.strip().rpartition("\n")[2].startswith("MemoryError")

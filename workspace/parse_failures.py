@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 
+from .errors import OUT_OF_MEMORY
 from .sources import SourceFile
 from .tracebacks.reading import IS_TRACEBACK, is_traceback
 
@@ -40,6 +41,9 @@ _LONGEST_LINE = 1000
 def explain_parse_failure(source: SourceFile, error: Exception) -> str:
     if source.nesting_problem:
         return source.nesting_problem
+    # The parser also raises MemoryError when its stack is full.
+    if isinstance(error, MemoryError) and "overflow" not in str(error):
+        return OUT_OF_MEMORY
     if isinstance(error, (RecursionError, MemoryError)):
         return "nested too deeply for Python's parser"
     if is_traceback(source.text):

@@ -10,7 +10,7 @@ from ..analysis.analyse import Analysis, analyse
 from ..analysis.findings import Finding
 from ..analysis.legacy_signs import legacy_signs
 from ..analysis.project import Project
-from .errors import Refusal, WriteRefusal
+from .errors import OUT_OF_MEMORY, Refusal, WriteRefusal, is_out_of_memory
 from .loading import Workspace
 from .reports import Change, Location, Repaired, Report, Unexamined
 from .sources import SourceFile
@@ -102,6 +102,7 @@ def report_outcome(workspace: Workspace, outcome: Outcome) -> Report:
         tell_old_step_order(report)
     edited: dict[str, SourceFile] = {}
     failures = {path: "internal error" for path in outcome.changed if path in report.crashes}
+    failures |= {path: OUT_OF_MEMORY for path in outcome.changed if report.skipped.get(path) == OUT_OF_MEMORY}
     for path, text in sorted(outcome.changed.items()):
         source = workspace.sources[path]
         try:
@@ -109,6 +110,8 @@ def report_outcome(workspace: Workspace, outcome: Outcome) -> Report:
             report.changes[path] = Change(path, source.data, edited[path].data)
         except Refusal as refusal:
             failures[path] = str(refusal)
+        except MemoryError:
+            failures[path] = OUT_OF_MEMORY
         except Exception:
             report.crashes[path], failures[path] = traceback.format_exc(), "internal error"
     report.findings = [workspace.describe(finding, edited) for finding in outcome.left.findings]
@@ -165,7 +168,9 @@ def _start_report(workspace: Workspace, analysis: Analysis) -> Report:
             report.file_count -= 1
     for path, trace in analysis.crashes.items():
         source = workspace.source(path)
-        if source and source.nesting_problem:
+        if is_out_of_memory(trace):
+            report.skipped[path] = OUT_OF_MEMORY
+        elif source and source.nesting_problem:
             report.skipped[path] = source.nesting_problem
         else:
             report.crashes[path] = trace

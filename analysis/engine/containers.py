@@ -6,7 +6,7 @@ import ast
 
 from .. import limits
 from ..record import paths
-from ..record.graph import Handle, identity, values_in
+from ..record.graph import Handle, identity
 from ..record.values import (
     FALSE,
     NONE,
@@ -164,11 +164,8 @@ def flatten_if_large(m: Machine, sequence: Seq, site: ast.AST | None) -> Seq:
         m.sizes[sequence] = size = sum(m.sizes.get(value, 1) + 1 for value in inner)
         if limits.NESTED_ITEMS.is_exceeded(size):
             del m.sizes[sequence]
-            has_objects = not all(isinstance(value, Seq | Const | Plain) for value in values_in(inner))
-            if has_objects:
-                m.cut(limits.NESTED_ITEMS, site, *inner)
-            unknown = m.unknown() if has_objects else Plain()
-            sequence.entries = [(g, unknown if isinstance(v, Seq) else v) for g, v in sequence.entries]
+            m.cut(limits.NESTED_ITEMS, site, *inner)
+            sequence.entries = [(g, m.unknown() if isinstance(v, Seq) else v) for g, v in sequence.entries]
     return sequence
 
 

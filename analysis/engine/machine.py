@@ -51,7 +51,6 @@ from ..source import Source
 from .observer import Observer
 from .outside import Outside
 
-MOST_OPTIONS = limits.OPTIONS.value
 # In statements: the work of looking at one item of a container.
 COST_OF_AN_ITEM = 1 / 200
 # What imports bind. No question about the record turns on where these were read.
@@ -327,7 +326,7 @@ class Machine:
         handle.tensor.label = label
         return handle
 
-    def tensors_in(self, value: Value, depth: int = 0) -> list[tuple[int, Handle]]:
+    def tensors_in(self, value: Value) -> list[tuple[int, Handle]]:
         """Those that may be there on the current path. Looking into a list counts as a load of it."""
         return tensors_in(value, path=self.path, on_visit=self._visit)
 

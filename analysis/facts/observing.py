@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable, Iterable
 from itertools import product
 
+from .. import limits
 from ..engine.machine import Machine
 from ..models.torch.ops import table
 from ..observed import key_of
@@ -32,10 +33,6 @@ from . import arithmetic, of_numpy, of_torch
 from .arithmetic import FLOAT, INTEGER
 from .operation import Operation
 
-MOST_ALTERNATIVES = 4
-MOST_DEPTH = 4
-# Of a long list, the first and the last few speak for all.
-MOST_ITEMS = 12
 CHANGE_RANK = {"squeeze_", "unsqueeze_", "resize_", "resize_as_", "set_", "t_", "transpose_"}
 GRADIENT = ("grad", "_grad")
 NUMBER = Fact("number", rank=0)
@@ -59,7 +56,7 @@ def _few(facts: Iterable[Fact]) -> Facts:
     if len(found) == 1:
         return found
     found = tuple(dict.fromkeys(found))
-    return found if 0 < len(found) <= MOST_ALTERNATIVES else (joined(found or [UNKNOWN]),)
+    return found if found and not limits.FACT_ALTERNATIVES.is_exceeded(len(found)) else (joined(found or [UNKNOWN]),)
 
 
 def _of_constant(value: object) -> Fact:
@@ -103,7 +100,7 @@ class FactObserver:
         # For a function and its object: what came back, by what was given.
         self._results: dict[tuple[Function, Value | None], dict[tuple[Facts, ...], list[Facts]]] = {}
 
-    def facts(self, m: Machine, value: Value, depth: int = MOST_DEPTH) -> Facts:
+    def facts(self, m: Machine, value: Value, depth: int = 0) -> Facts:
         if isinstance(value, Handle):
             return self._of_handle(value)
         if isinstance(value, Const):
@@ -112,10 +109,9 @@ class FactObserver:
             return _few(fact for _, option in m.live(value.options) for fact in self.facts(m, option, depth))
         if value in self._facts:
             return self._facts[value]
-        if isinstance(value, Seq) and depth and value.kind != "pieces":
+        if isinstance(value, Seq) and value.kind != 'pieces' and not limits.FACT_DEPTH.is_exceeded(depth + 1):
             items = [item for _, item in m.live(value.entries)]
-            items[MOST_ITEMS // 2 : -MOST_ITEMS // 2] = []
-            inner = [self.facts(m, item, depth - 1) for item in items]
+            inner = [self.facts(m, item, depth + 1) for item in items]
             result = arithmetic.listed([fact for facts in inner for fact in facts])
             # What differs from path to path, or in a sample, need not differ within one list.
             certain = [joined(facts) for facts in inner] if result.is_ragged else []
@@ -215,7 +211,7 @@ class FactObserver:
         if not m.frame.source.is_framework:
             sight = Sight(
                 owner, name, site, m.run, m.path, start, m.tick(), args, operands, keywords, callee, value,
-                self.facts(m, value, depth=0),
+                self.facts(m, value, depth=limits.FACT_DEPTH.value),
             )  # fmt: skip
             m.record.sights.append(sight)
         return value

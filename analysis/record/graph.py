@@ -369,12 +369,13 @@ def items_of(value: Value) -> Options:
     return []
 
 
-def values_in(values: Iterable[Value]) -> list[Value]:
-    """These values and all that they hold, at any depth, each once."""
+def values_in(values: Iterable[Value], holders: tuple[type[Value], ...]) -> list[Value]:
+    """These values and all that lies in such holders among them, at any depth, each once."""
     found = list(dict.fromkeys(values))
     seen = set(found)
     for value in found:
-        fresh = dict.fromkeys(item for _, item in items_of(value) if item not in seen)
+        items = items_of(value) if isinstance(value, holders) else ()
+        fresh = dict.fromkeys(item for _, item in items if item not in seen)
         seen.update(fresh)
         found += fresh
     return found

@@ -242,13 +242,13 @@ class History:
         """Shortest first."""
         pending: deque[tuple[Route, Value]] = deque(((name,), value) for name, value in starts.items())
         steps = self._known_steps.setdefault((run, time), {})
-        for _ in range(limits.ROUTE_VISITS.value):
-            if not pending:
-                return
+        visits: dict[Value, int] = {}
+        while pending:
             route, value = pending.popleft()
+            visits[value] = visits.get(value, 0) + 1
             if wanted(value):
                 yield route
-            elif not limits.ROUTE_LENGTH.is_exceeded(len(route) + 1):
+            elif not limits.ROUTES.is_exceeded(visits[value]):
                 if value not in steps:
                     steps[value] = list(self._steps(value, run, time))
                 pending += [((*route, step), inner) for step, inner in steps[value]]

@@ -88,16 +88,23 @@ def _reach_with_branches(
             node = edge.node
             if (within is not None and node not in within) or (severed and severed(edge)):
                 continue
-            for outer in conditions:
-                if not paths.clashes(condition := outer | edge.guard | node.path):
-                    paths.add_alternative(found.setdefault(node, []), condition)
-                    if node not in waiting:
-                        waiting.add(node)
-                        heappush(pending, (-node.time, next(order), node))
-            if limits.CONDITIONS.is_exceeded(len(known := found.get(node, []))):
+            own, known = edge.guard | node.path, found.get(node, [])
+            arriving = [both for outer in conditions if not (both := outer | own) & (both >> 1)]
+            if not arriving:
+                continue
+            if not known and arriving == conditions:
+                known = arriving
+            else:
+                for condition in arriving:
+                    paths.add_alternative(known, condition)
+            if limits.CONDITIONS.is_exceeded(len(known)):
+                known = known[: limits.CONDITIONS.value] if on_cut else [paths.common(known)]
                 if on_cut:
                     on_cut(node)
-                known[:] = known[: limits.CONDITIONS.value] if on_cut else [paths.common(known)]
+            found[node] = known
+            if node not in waiting:
+                waiting.add(node)
+                heappush(pending, (-node.time, next(order), node))
 
     follow(roots, [path])
     followed: Reach = {}
@@ -171,15 +178,20 @@ class Passes:
 
     def nodes(self, backward: Backward) -> Reach:
         if backward not in self._executed:
-            if limits.WALKED_NODES.is_exceeded(self._walked):
-                self._executed[backward] = {}
-                self.cut(limits.WALKED_NODES, backward, backward.roots)
-            else:
-                self._executed[backward] = executed(
-                    backward, on_cut=lambda node: self.cut(limits.CONDITIONS, backward, node.edges)
-                )
-            self._walked += len(self._executed[backward])
+            self._executed[backward] = found = self._walk(backward)
+            self._walked += len(found)
         return self._executed[backward]
+
+    def _walk(self, backward: Backward) -> Reach:
+        if limits.WALKED_NODES.is_exceeded(self._walked):
+            self.cut(limits.WALKED_NODES, backward, backward.roots)
+            return {}
+        crowded: list[Node] = []
+        found = executed(backward, on_cut=crowded.append)
+        if crowded:
+            missed = executed(backward).keys() - found.keys()
+            self.cut(limits.CONDITIONS, backward, (e for node in found for e in node.edges if e.node in missed))
+        return found
 
     def cut(self, limit: Limit, backward: Backward, edges: Iterable[Edge] = ()) -> None:
         """The gap of a backward whose graph was not examined beyond these edges."""
@@ -191,8 +203,9 @@ class Passes:
         if not self.doubts.calls:
             return self.nodes(backward)
         if backward not in self._sure:
-            sure = executed(backward, self.doubts.may_be_cut, lambda node: None)
-            self._sure[backward] = {node: sure[node] for node in self.nodes(backward) if node in sure}
+            nodes, cuts = self.nodes(backward), set(filter(self.doubts.may_be_cut, self._edges(backward)))
+            sure = executed(backward, cuts.__contains__, lambda node: None) if cuts else nodes
+            self._sure[backward] = {node: sure[node] for node in nodes if node in sure}
         return self._sure[backward]
 
     def both_run(self, node: Node, earlier: Backward, later: Backward) -> Iterator[int]:
@@ -371,19 +384,3 @@ class Passes:
             or "keeps-zero-gradients" in self.record.traits
         )
         return not hidden and step in self._fed and leaf not in self._fed[step]
-
-    def flows(self) -> set[tuple[str, str]]:
-        """Which weights learn from which loss, in terms that outlast an edit."""
-        numbers = {
-            leaf: str(n) for n, leaf in enumerate(leaf for leaf in self.record.leaves if not leaf.owner)
-        }
-        found: set[tuple[str, str]] = set()
-        for backward in self.real:
-            loss = _loss_name(backward)
-            found.update((numbers.get(leaf, leaf.label), loss) for leaf in self.learners(backward))
-        return found
-
-
-def _loss_name(backward: Backward) -> str:
-    runs = [run for run in backward.run.stack() if not hasattr(run.node, "body")][-2:]
-    return " ".join(run.frame.source.fingerprint(run.node) for run in runs)

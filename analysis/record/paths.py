@@ -48,21 +48,21 @@ def add_alternative(alternatives: list[int], path: int) -> None:
     """Keeps the list short: "a and b" together with "a and not b" is just "a"."""
     pending = [path]
     while pending:
-        path = pending.pop()
-        if any(path & other == other for other in alternatives):
-            continue
-        if needless := next(filter(None, (_needless(path, other) for other in alternatives)), 0):
-            pending.append(path ^ needless)
-            continue
-        changed = [other for other in alternatives if other & path == path or _needless(other, path)]
-        alternatives[:] = [*(other for other in alternatives if other not in changed), path]
-        pending += changed
-
-
-def _needless(path: int, other: int) -> int:
-    """The outcome in the path, if any, for whose opposite the other condition holds."""
-    extra = other & ~path
-    return path & opposite(extra) if extra.bit_count() == 1 else 0
+        path, kept, weaker = pending.pop(), [], []
+        for other in alternatives:
+            theirs, own = other & ~path, path & ~other
+            if not theirs:
+                break
+            if not theirs & (theirs - 1) and (needless := own & (theirs << 1 | theirs >> 1)):
+                pending.append(path ^ needless)
+                break
+            if own and (own & (own - 1) or not theirs & (own << 1 | own >> 1)):
+                kept.append(other)
+            elif own:
+                weaker.append(other)
+        else:
+            alternatives[:] = [*kept, path]
+            pending += weaker
 
 
 def common(paths: Iterable[int]) -> int:

@@ -23,9 +23,7 @@ def _places(study: Study) -> Iterator[Unexamined]:
     gaps = study.record.gaps
     in_sight = {gap.site for gap in gaps if gap.for_want_of_work or gap.passed_over}
     for gap in gaps:
-        if not gap.limit and (gap.kind == "work" or gap.for_want_of_work):
-            yield Unexamined(wording.place(gap.run), "work", "The analysis ran out of work here.")
-        elif gap.limit and (not gap.uncompared or gap in study.passes.doubts.used):
+        if gap.limit and (not gap.uncompared or gap in study.passes.doubts.used):
             site = gap.site or getattr(gap.run.node, "test", None)
             reason = gap.limit.reason.format(wording.quote(gap.run, site))
             yield Unexamined(wording.place(gap.run, gap.site), "work", f"{reason[0].upper()}{reason[1:]}.")

@@ -10,9 +10,12 @@ from .. import driver, gym_names
 from ..engine import attributes, calls, classes, scopes
 from ..engine.machine import Machine
 from ..findings import Place
+from .. import limits
+from ..limits import Limit
+from ..record import wording
 from ..record.contacts import Incident, Layer
 from ..record.graph import Handle
-from ..record.values import NONE, Args, Class, Function, Instance, Method, Module, Value, constant, options_of
+from ..record.values import NONE, Args, Class, Function, Instance, Method, Module, Run, Value, constant, options_of
 from ..source import Source
 
 # Values of `Instance.native`.
@@ -20,8 +23,6 @@ MADE, LIBRARY, BUILTIN, ENVIRONMENT, WRAPPER = (
     f"gym {k}" for k in ("made", "library", "builtin", "env", "wrapper")
 )
 WRAPPERS = (MADE, LIBRARY, WRAPPER)
-MOST_REGISTERED = 8
-MOST_LAYERS = 24
 FOREIGN = "<foreign>"
 
 Registration = tuple[Source, dict[str, ast.expr]]
@@ -46,6 +47,13 @@ class Gym:
     def note(self, m: Machine, kind: Literal["lost", "doubt", "harm"], site: ast.AST, reason: str) -> None:
         if isinstance(site, ast.expr) and not m.frame.source.is_framework:
             self.incidents[Incident(kind, m.frame.source.place(site), reason)] = None
+
+    def cut(self, m: Machine, limit: Limit, run: Run) -> None:
+        """What a limit hides may use an environment, as code out of sight may."""
+        reason = f"is not all examined, since {limit.reason.format(wording.quote(run))}"
+        m.cut(limit, None)
+        if hasattr(run.node, "lineno") and not run.frame.source.is_framework:
+            self.incidents[Incident("lost", wording.place(run), reason)] = None
 
     def call(self, m: Machine, name: str, args: Args, site: ast.AST) -> Value:
         last = name.rpartition(".")[2]
@@ -72,7 +80,9 @@ class Gym:
             text = constant(wanted)
             text = text.rpartition(":")[2] if isinstance(text, str) else None
             own = [one for one in self._registry if text is None or _literal(one[1].get("id")) == text]
-            made = [self._registered(m, *one, site) for one in own[:MOST_REGISTERED]]
+            if limits.REGISTERED_ENVIRONMENTS.is_exceeded(len(own)):
+                self.cut(m, limits.REGISTERED_ENVIRONMENTS, m.run)
+            made = [self._registered(m, *one, site) for one in own[: limits.REGISTERED_ENVIRONMENTS.value]]
             if text is None or not own:
                 made.append(self._around(m, self._new(m, BUILTIN, text or ""), site, was_bare=False))
             return m.merge([(0, option) for option in made])
@@ -161,17 +171,24 @@ class Gym:
             ] = None
 
 
-def layers_of(m: Machine, env: Instance, name: str, depth: int = 0) -> list[tuple[tuple[Layer, ...], int]]:
+def layers_of(
+    m: Machine, gym: Gym, env: Instance, name: str, outer: tuple[Instance, ...] = ()
+) -> list[tuple[tuple[Layer, ...], int]]:
     """Each stack of wrappers that the environment may be, with the first layer that has the attribute."""
     own = (layer_of(env),)
-    inner = [v for _, v in env.slots.get("env", ()) if isinstance(v, Instance) and is_environment(v)]
-    if env.native not in WRAPPERS or depth > MOST_LAYERS:
+    if env.native not in WRAPPERS or env in outer:
         return [(own, 0)]
+    inner = [v for _, v in env.slots.get("env", ()) if isinstance(v, Instance) and is_environment(v)]
     if not inner:
         return [((*own, Layer("made"), Layer("builtin")), 0 if _has(m, env, name) else 2)]
-    below = [found for value in dict.fromkeys(inner) for found in layers_of(m, value, name, depth + 1)]
+    below: list[tuple[tuple[Layer, ...], int]] = []
+    for value in dict.fromkeys(inner):
+        if limits.WRAPPER_STACKS.is_exceeded(len(below) + 1):
+            gym.cut(m, limits.WRAPPER_STACKS, env.run)
+            break
+        below += layers_of(m, gym, value, name, (*outer, env))
     has = _has(m, env, name)
-    return [((*own, *layers), 0 if has else holder + 1) for layers, holder in below[:MOST_LAYERS]]
+    return [((*own, *layers), 0 if has else holder + 1) for layers, holder in below]
 
 
 def layer_of(env: Instance) -> Layer:

@@ -12,7 +12,7 @@ from .. import driver, gym_names
 from ..engine import calls, loops, mentions
 from ..engine.machine import Machine
 from ..models import dispatch
-from ..record.graph import Handle
+from ..record.graph import Handle, values_in
 from ..record.values import (
     NONE,
     Args,
@@ -26,6 +26,7 @@ from ..record.values import (
     Partial,
     Seq,
     Value,
+    options_of,
     constant,
 )
 from .gym_model import FOREIGN, WRAPPERS, Gym, is_environment, is_foreign
@@ -33,6 +34,7 @@ from .gym_model import FOREIGN, WRAPPERS, Gym, is_environment, is_foreign
 # These step no environment that they are given.
 HARMLESS = sys.stdlib_module_names | {"torch", "numpy", "cloudpickle", "dill", "tqdm", "matplotlib", "cv2"}
 # Methods of pools that call their first argument with the others.
+CONTAINERS = (Choice, Seq, Dict)
 RUN_ONE = ("apply", "apply_async", "spawn")
 RUN_EACH = ("map", "imap", "imap_unordered", "map_async", "starmap")
 NUMBERS = re.compile(r"\b(?:nn|torch|np|F)\.\w")
@@ -152,7 +154,7 @@ class Surveyor:
             return
         wanted = constant(args.get(1))
         is_wrapped = any(
-            isinstance(one, Instance) and one.native in WRAPPERS for one in _parts([args.first()], 0)
+            isinstance(one, Instance) and one.native in WRAPPERS for _, one in options_of(args.first())
         )
         if (
             is_wrapped
@@ -183,13 +185,6 @@ def _may_lead_on(value: Value) -> bool:
     return isinstance(value, Function | Partial | Class)
 
 
-def _parts(values: list[Value], depth: int = 2) -> Iterator[Value]:
-    for value in values:
-        if isinstance(value, Choice):
-            yield from _parts([option for _, option in value.options], depth)
-        elif isinstance(value, Seq) and depth:
-            yield from _parts([item for _, item in value.entries], depth - 1)
-        elif isinstance(value, Dict) and depth:
-            yield from _parts([item for options in value.slots.values() for _, item in options], depth - 1)
-        else:
-            yield value
+def _parts(values: list[Value]) -> list[Value]:
+    """What the values are, or hold in lists and dicts."""
+    return [value for value in values_in(values, CONTAINERS) if not isinstance(value, CONTAINERS)]

@@ -13,6 +13,8 @@ from ..engine import classes, mentions, scopes, statements
 from ..engine.machine import Exhausted, Machine
 from ..engine.outside import Outside
 from ..entries import routines
+from .. import limits
+from ..limits import Limit
 from ..project import Project
 from ..record import paths
 from ..record.contacts import Contact, Layer, Survey
@@ -23,8 +25,6 @@ from ..source import Definition, Source, walk
 from . import gym_model
 from .outside import Surveyor
 
-SCRIPT_BUDGET = 20_000
-FUNCTION_BUDGET = 2_000
 INTERFACE = frozenset(prefix + name for name in gym_names.CALLED_BY_USERS for prefix in ("", "_"))
 
 
@@ -76,7 +76,7 @@ class _Run:
         )
         self._outside, self._source = Surveyor(self._gym), source
         record = Record(project, trains=False, is_open=False)
-        self._m = Machine(record, source, SCRIPT_BUDGET, cast(Outside, self._outside))
+        self._m = Machine(record, source, 0, cast(Outside, self._outside))
         self._m.keeps_values, self._m.explorer = True, self._explore
         self._m.spares = self._outside.spares
         self._settings: dict[tuple[str, object], int] = {}
@@ -90,7 +90,7 @@ class _Run:
             if as_script:
                 m.modules[source.path] = m.frame
                 m.frame.slots["__name__"] = [(0, Const("__main__"))]
-                self._attempt(lambda: statements.execute(m, source.tree.body), SCRIPT_BUDGET)
+                self._attempt(lambda: statements.execute(m, source.tree.body), limits.SURVEY_SCRIPT_BUDGET)
             self._gym.is_made_up, self._made_up_since = True, m.tick()
             self._call_the_rest()
         finally:
@@ -103,14 +103,15 @@ class _Run:
             contacts, tuple(self._gym.incidents), frozenset(m.record.entered), files, self._gym.has_made
         )
 
-    def _attempt(self, action: Callable[[], object], budget: int) -> None:
+    def _attempt(self, action: Callable[[], object], budget: Limit) -> None:
         m = self._m
-        m.budget, m.path, m.mark = budget, 0, 0
+        m.budget, m.path, m.mark = budget.value, 0, 0
         state = m.state()
         try:
             action()
         except (Exhausted, RecursionError):
             m.calls.clear()
+            self._gym.cut(m, budget, m.run)
         m.restore(state)
 
     def _call_the_rest(self) -> None:
@@ -122,7 +123,7 @@ class _Run:
             for node in (one for one in bound if isinstance(one, Definition | ast.ClassDef)):
                 if _is_of_interest(source, node):
                     self._attempt(
-                        partial(self._start, partial(scopes.own_name, m, frame, name)), FUNCTION_BUDGET
+                        partial(self._start, partial(scopes.own_name, m, frame, name)), limits.SURVEY_FUNCTION_BUDGET
                     )
                     called = self._call_methods(called)
         inner = (access.value for access in m.record.stores)
@@ -135,7 +136,7 @@ class _Run:
         for function in [
             one for one in (*inner, *lambdas) if isinstance(one, Function) and one.scope.function
         ]:
-            self._attempt(partial(self._call, NONE, function), FUNCTION_BUDGET)
+            self._attempt(partial(self._call, NONE, function), limits.SURVEY_FUNCTION_BUDGET)
 
     def _start(self, look_up: Callable[[], Value | None]) -> None:
         found = look_up()
@@ -163,7 +164,7 @@ class _Run:
                 m.memo[kind] = True
                 bodies = [cls.body for cls in (instance.cls, *instance.cls.ancestors) if cls.body]
                 for name in dict.fromkeys(name for body in bodies for name in body.pending or ()):
-                    self._attempt(partial(self._call_method, instance, name), FUNCTION_BUDGET)
+                    self._attempt(partial(self._call_method, instance, name), limits.SURVEY_FUNCTION_BUDGET)
         return start
 
     def _call_method(self, instance: Instance, name: str) -> None:
@@ -230,7 +231,7 @@ class _Run:
             if name not in INTERFACE:
                 return []
         if isinstance(owner, Instance) and gym_model.is_environment(owner):
-            return gym_model.layers_of(self._m, owner, name)
+            return gym_model.layers_of(self._m, self._gym, owner, name)
         if isinstance(owner, Instance | Class) and (
             cls := owner.cls if isinstance(owner, Instance) else owner
         ):
