@@ -10,7 +10,7 @@ import os
 import re
 
 from .definitions import Defined, Definitions
-from .entries import CALLER_LEVELS, body_text, has_backward
+from .entries import body_text, has_backward
 from .frameworks import clues
 from .may_write import write_scan
 from .project import Project
@@ -29,13 +29,13 @@ def idle_reach(
 ) -> set[str] | None:
     """The files and folders whose code `work` may run; None if it may get to a backward or a write.
 
-    The top level of a module in a `package` is mostly a demonstration or a tool. It counts for a backward
-    that is a few calls away, and for the writes of its own file. The rest has entries of its own.
+    The top level of a module in a `package` is mostly a demonstration or a tool. It counts for a backward,
+    and for the writes of its own file. The rest has entries of its own.
     """
     walk = _Walk(project)
     walk.add(*(Defined(script.path, statement) for statement in work))
     files, level = {script.path}, 0
-    writes = uses_torch = False
+    writes = uses_torch = looks_up = False
     while reached := walk.next_level():
         for path, node in reached:
             files.add(path)
@@ -43,7 +43,8 @@ def idle_reach(
             text = _text(source, node)
             if has_backward(text) or (has_backward(source.text) and re.search(r"\bgrad\(", text)):
                 return None
-            if package is None and (LOOKS_UP_NAMES.search(text) or _may_write(source, node)):
+            looks_up = looks_up or bool(LOOKS_UP_NAMES.search(text))
+            if package is None and (looks_up or _may_write(source, node)):
                 return None
             if source is script:
                 writes |= (own := _may_write(source, node))
@@ -51,12 +52,10 @@ def idle_reach(
                 uses_torch |= is_about_tensors and bool(USES_TORCH.search(text))
         if writes and uses_torch:
             return None
-        if package and level == CALLER_LEVELS:
-            return files | {os.path.join(package, "")}
         for path, node in reached:
             walk.mention(path, _text(project.parse(path), node))
         level += 1
-    return files
+    return files | {os.path.join(package, "")} if package and looks_up else files
 
 
 def _may_write(source: Source, node: ast.stmt) -> bool:

@@ -382,7 +382,7 @@ def values_in(values: Iterable[Value], holders: tuple[type[Value], ...]) -> list
 
 
 def tensors_in(
-    value: Value, depth: int = 0, path: int = 0, on_visit: Callable[[Value, int], None] | None = None
+    value: Value, path: int = 0, on_visit: Callable[[Value, int], None] | None = None
 ) -> list[tuple[int, Handle]]:
     """The handles in a value and in the plain containers inside it, each with its condition.
 

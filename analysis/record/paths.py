@@ -8,9 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-# Past this many open decisions, the oldest are taken as settled.
-MOST_SPLITS = 6
-
 
 def clashes(path: int) -> bool:
     return bool(path & (path >> 1))
