@@ -16,9 +16,6 @@ from .may_write import write_scan
 from .source import Definition, Source, inner_statements, is_main_guard
 from .unrecorded import only_called_under_no_grad
 
-# How many calls away from a backward a function still counts as training code.
-CALLER_LEVELS = 4
-
 # The names of a function, as in an entry, and its line.
 Start = tuple[tuple[str, ...], int]
 

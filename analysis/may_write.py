@@ -8,6 +8,7 @@ import weakref
 from bisect import bisect_left
 
 from .source import Definition, Source, detached_operand, dotted, inner_statements
+from .unrecorded import SWITCHES_OFF
 
 # Each pattern starts with a literal, which the regex engine finds many times faster than an alternation.
 MAY_WRITE = [
@@ -46,7 +47,7 @@ class WriteScan:
     def in_function(self, node: Definition) -> bool:
         if not self._touches(node):
             return False
-        unrecorded = any("no_grad" in self.source.code(decorator) for decorator in node.decorator_list)
+        unrecorded = any(SWITCHES_OFF.search(self.source.code(line)) for line in node.decorator_list)
         text = self.source.text
         torchless = (
             "import " in text and "torch" not in text and "import *" not in text and node.name != "forward"

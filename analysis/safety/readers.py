@@ -34,27 +34,30 @@ class Cut:
         for user in self._needs_same_tensor():
             yield self._relies(user)
         writes = between(self.memory.writes, self.handle.time, self.record.end + 1)
-        possible = [write for write in writes if self.record.possible(self.handle.path | write.path)]
-        if possible and self._may_part_them(writes):
-            yield from self._parted_reads(possible)
-        sides = {side: [w for w in possible if self.is_below(w.handle) == side] for side in (True, False)}
-        for reached in self.study.exposure.of(self.memory):
-            for write in sides[not self.is_below(reached.handle)]:
-                if self._could_read(reached, write):
-                    yield Objection(f"{self.study.tell(reached.gap)}, and could read the write")
-                    return
-        if any(self.is_below(w.handle) for w in writes) and (hook := unseen_hook(self.study, self.handle)):
+        if writes and self._may_part_them(writes):
+            yield from self._parted_reads(self._possible(writes))
+        if exposed := self.study.exposure.of(self.memory):
+            yield from islice(self._unseen_reads(exposed, self._possible(writes)), 1)
+        if (hook := unseen_hook(self.study, self.handle)) and any(self.is_below(w.handle) for w in writes):
             yield hook
         yield from self._unseen_writes(writes)
         yield from self._writes_to_other_arguments()
 
+    def _possible(self, writes: Sequence[Write]) -> list[Write]:
+        return [write for write in writes if self.record.possible(self.handle.path | write.path)]
+
+    def _unseen_reads(self, exposed: list[Reached], writes: list[Write]) -> Iterator[Objection]:
+        sides = {side: [w for w in writes if self.is_below(w.handle) == side] for side in (True, False)}
+        for reached in exposed:
+            if any(self._could_read(reached, write) for write in sides[not self.is_below(reached.handle)]):
+                yield Objection(f"{self.study.tell(reached.gap)}, and could read the write")
+
     def _unseen_writes(self, writes: Sequence[Write]) -> Iterator[Objection]:
         """A callee out of sight may write to what it is given, as an in-place ReLU does."""
-        uses = [*self.memory.reads, *((write.handle, write.time, write.path) for write in writes)]
         for given, gap, _, _ in self.study.exposure.of(self.memory):
             if given.run is not gap.run or gap.time < self.handle.time or not _may_write(gap, given):
                 continue
-            for user, time, path in uses:
+            for user, time, path in chain(self.memory.reads, ((w.handle, w.time, w.path) for w in writes)):
                 is_parted = time > gap.time and self.is_below(user) != self.is_below(given)
                 if is_parted and self.record.possible(gap.path | path | self.handle.path):
                     later = self.study.code_at(user.run, user.site)
