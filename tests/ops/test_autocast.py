@@ -67,6 +67,7 @@ def findings(cli, program):
         (INSIDE.format("y = x @ one.weight; x *= 2"), False),
         (INSIDE.format("y = one(x).relu() * 2; y += two(y)"), True),
         (INSIDE.format("y = one(x).float(); y += two(y)"), False),
+        (INSIDE.format("y = one(x); one.weight.detach().mul_(2)"), False),
         (INSIDE.format("y = norm(x); x *= 2"), True),
         (INSIDE.format("y = one(x).tanh(); y *= 2"), True),
         (INSIDE.format("y = F.mse_loss(x, x * 2); x *= 2"), True),

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ...engine.machine import Machine
 from ...record.graph import Handle, Tensor
-from ...record.values import TRUE, Args, Autocast, Const, Context, External, Value, constant
+from ...record.values import NONE, TRUE, Args, Autocast, Const, Context, External, Value, constant, options_of
 from .ops import table
 from .ops.casts import CAST_WEIGHTS
 from .ops.schema import Op
@@ -31,13 +31,20 @@ def context(qualified: str, args: Args) -> Context:
         enabled, dtype = args.get(2, "enabled"), args.get(1, "dtype")
     if args.vague or not isinstance(enabled := enabled or TRUE, Const):
         return region("maybe")
-    if not enabled.value or (isinstance(dtype, External) and dtype.name.endswith((".float32", ".float"))):
+    lowers = {_is_low(option) for _, option in options_of(dtype or NONE)}
+    if not enabled.value or lowers == {False}:
         return region("")
-    # A setting may choose float32, and a device type that is computed is taken from the tensors.
-    if dtype is not None and not isinstance(dtype, External | Const):
+    if lowers != {True}:
         return region("maybe")
+    # A device type that the program works out is taken to be that of its tensors.
     states: dict[object, Autocast] = {"cpu": "cpu", "cuda": "cuda", "any": "any"}
     return region(states.get(device, "maybe"))
+
+
+def _is_low(dtype: Value) -> bool | None:
+    if isinstance(dtype, External):
+        return dtype.name.endswith(("float16", ".half"))
+    return True if isinstance(dtype, Const) else None
 
 
 def of_framework(precision: Value | None, vague: bool = False) -> Autocast:

@@ -142,7 +142,10 @@ def save(
         copied = None
     checked = m.modes.checks_saves and (None if copied is None else not copied)
     handle.tensor.storage.is_saved = True
-    node.saves.append(Save(handle, what, m.tick(), m.path | guard, certain, checked, only_in=only_in))
+    made = Save(
+        handle, what, m.tick(), m.path | guard, certain, checked, only_in=only_in, is_copy=bool(copied)
+    )
+    node.saves.append(made)
 
 
 def gather_operands(m: Machine, bound: Bound) -> Operands:
