@@ -10,6 +10,7 @@ from ..record.values import (
     Choice,
     Class,
     Const,
+    Context,
     Dict,
     External,
     Function,
@@ -50,6 +51,8 @@ def get(m: Machine, owner: Value, name: str, site: ast.AST) -> Value:
         return _of_class(m, owner, name)
     if isinstance(owner, Function) and name == "__get__":
         return Partial(External("types.MethodType"), Args([owner]))
+    if isinstance(owner, Context) and name == "__enter__":
+        return Partial(m.unknown(name), Args([owner]))
     if isinstance(owner, Partial) and name == "__self__" and owner.args.positional:
         return owner.args.positional[0]
     if isinstance(owner, Seq) and name in owner.fields:

@@ -28,7 +28,7 @@ from ..record.values import (
 )
 from ..source import dotted
 from . import registry, unseen
-from .torch import functions, relevance, tensor_members, tensorhood, tensors, views, writes
+from .torch import autocast, functions, relevance, tensor_members, tensorhood, tensors, views, writes
 
 NUMERIC_CONSTANTS = {"math.pi", "math.e", "math.inf", "numpy.pi", "numpy.inf", "torch.pi", "torch.inf"}
 
@@ -70,6 +70,8 @@ def exports(module: str, name: str) -> bool:
 
 
 def call(m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
+    if not isinstance(callee, External):
+        autocast.may_enter(m, args)
     if isinstance(callee, Handle):
         for library in registry.libraries():
             if library.unknown_call and (result := library.unknown_call(m, callee, args, site)) is not None:

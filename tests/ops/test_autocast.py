@@ -25,6 +25,12 @@ RESIDUAL = "with {}:\n    x += one(x)\nx.sum().backward()\n"
 INSIDE = "with torch.autocast('cpu'):\n    {}\ny.float().sum().backward()\n"
 DECORATED = "@{}\ndef block(x):\n    return one(x)\nx += block(x)\nx.sum().backward()\n"
 STALE = """\
+mixed = torch.autocast("cpu")
+class Entering:
+    def __enter__(self):
+        mixed.__enter__()
+    def __exit__(self, *error):
+        mixed.__exit__(*error)
 optimizer = torch.optim.SGD({layer}.parameters(), lr=0.1)
 x = torch.randn(3, 4, requires_grad=True)
 with {context}:
@@ -106,6 +112,8 @@ def test_a_network_that_is_moved_to_the_gpu_is_under_its_autocast(cli):
     [
         ("one", "torch.autocast('cpu')", False),
         ("one", "torch.autocast('cpu', enabled=amp)", False),
+        ("one", "contextlib.ExitStack() as stack, contextlib.nullcontext(stack.enter_context(mixed))", False),
+        ("one", "Entering()", False),
         ("one", "torch.autocast('cpu', enabled=False)", True),
         ("norm", "torch.autocast('cpu')", True),
     ],

@@ -41,6 +41,14 @@ def context(qualified: str, args: Args) -> Context:
     return region(states.get(device, "maybe"))
 
 
+def may_enter(m: Machine, args: Args) -> None:
+    """Code that is handed a region, as `ExitStack.enter_context` is, may enter it."""
+    for value in args.all():
+        for _, option in options_of(value):
+            if isinstance(option, Context) and option.change(m.modes).autocast != m.modes.autocast:
+                m.modes = m.modes._replace(autocast="maybe")
+
+
 def _is_low(dtype: Value) -> bool | None:
     if isinstance(dtype, External):
         return dtype.name.endswith(("float16", ".half"))
