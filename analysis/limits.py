@@ -57,9 +57,9 @@ LIST_ITEMS = Limit(256, 2, reason="the list at {} is too long to follow every it
 NESTED_ITEMS = Limit(5_000, reason="the lists at {} are nested too deeply to follow")
 # The conditions under which a backward gets to one node.
 CONDITIONS = Limit(8, 1, reason="too many branches lead to {}")
-# The nodes that all backwards run together, and the calls of `backward` whose faults are sought.
+# The nodes that all backwards run together, and the calls of `backward` that fail on one node.
 WALKED_NODES = Limit(300_000, reason="the analysis had no work left for the graph of {}")
-FAILING_BACKWARDS = Limit(16, 1, reason="{} comes after too many backwards that fail")
+FAILING_BACKWARDS = Limit(6, reason="{} comes after too many backwards that fail")
 # The environments that one `gym.make` may give, and the stacks of wrappers that one environment may be.
 REGISTERED_ENVIRONMENTS = Limit(8, 1, reason="{} may make too many environments to follow")
 WRAPPER_STACKS = Limit(24, 1, reason="{} may be wrapped in too many ways to follow")
@@ -69,6 +69,12 @@ ROUNDS = Limit(4, 2, reason="not every item was followed at {}")
 BUILDING_ROUNDS = Threshold(8, 2)
 CALLING_ROUNDS = Threshold(64, 2)
 
+# Past these, a traceback is not followed further, and is reported as unmatched.
+STEERED_STARTS = Threshold(5, 2)
+STEERED_RUNS = Threshold(4, 1)
+CANDIDATES_PER_RUN = Threshold(12)
+FORWARDS_RUN_AGAIN = Threshold(20)
+
 # Past these, a computed constant is an unknown number, text or list.
 CONSTANT_BITS = Threshold(256, 32)
 CONSTANT_LENGTH = Threshold(1_000)
@@ -76,10 +82,6 @@ REPEATED_ITEMS = Threshold(32)
 # The values that arithmetic is done on one by one, and the rows of a table that one key chooses from.
 OPERANDS = Threshold(5, 2)
 CHOSEN_ROWS = Threshold(8)
-
-# Past these, less is known of a value's dtype and rank.
-FACT_ALTERNATIVES = Threshold(4, 1)
-FACT_DEPTH = Threshold(4)
 
 # A run is spared nothing until it has taken this many statements.
 FREE_STATEMENTS = Threshold(300)

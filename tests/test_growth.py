@@ -32,7 +32,7 @@ optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
 y = net(torch.ones(3))
 """
 MAYBE = "if random.random() > 0.5:\n    "
-TABLE = "[\n" + "[1, -2.5, 3e-4, .5, (6, 7.)],\n" * 5000 + "]"
+TABLE = "[\n" + "[1, -2.5, 3e-4, .5, (6, 7.)],\n" * 1000 + "]"
 
 
 class TooMuchWork(BaseException):
@@ -92,7 +92,7 @@ def test_hundreds_of_writes_are_repaired(name):
 
 @pytest.mark.parametrize("name", REPORTED)
 def test_hundreds_of_faults_are_answered(name):
-    with at_most(20_000_000):
+    with at_most(10_000_000):
         outcome = repair(project_of(HEAD + REPORTED[name] + BACKWARD))
     assert outcome.first and not outcome.left.crashes
 

@@ -21,7 +21,7 @@ CASES = {case.name: case for case in read_cases()}
 STILL_FAILS = "it still fails, and nothing says so"
 ANALYSIS = Path(limits.__file__).parent
 HEAD = "import random, sys, types\nimport torch\nw = torch.ones(3, requires_grad=True)\n"
-OF_MIGRATE = re.compile("SURVEY|FACT|REGISTERED|WRAPPER")
+OF_MIGRATE = re.compile("SURVEY|REGISTERED|WRAPPER")
 BOUND = re.compile(
     r"\b((?:MOST|MAX|DEEPEST|LONGEST|LARGEST)\w*|\w*(?:BUDGET|LEVELS)|depth)(?:: int)? ?= ?[1-9]"
 )

@@ -6,8 +6,7 @@ import ast
 from collections.abc import Callable, Iterable
 from itertools import product
 
-from .. import limits
-from ..engine.machine import Machine
+from ..engine.machine import COST_OF_AN_ITEM, Machine
 from ..models.torch.ops import table
 from ..observed import key_of
 from ..record.facts import UNKNOWN, Fact, Facts, Sight, Volatile, bearer, joined, refined
@@ -56,7 +55,7 @@ def _few(facts: Iterable[Fact]) -> Facts:
     if len(found) == 1:
         return found
     found = tuple(dict.fromkeys(found))
-    return found if found and not limits.FACT_ALTERNATIVES.is_exceeded(len(found)) else (joined(found or [UNKNOWN]),)
+    return found or (UNKNOWN,)
 
 
 def _of_constant(value: object) -> Fact:
@@ -100,18 +99,20 @@ class FactObserver:
         # For a function and its object: what came back, by what was given.
         self._results: dict[tuple[Function, Value | None], dict[tuple[Facts, ...], list[Facts]]] = {}
 
-    def facts(self, m: Machine, value: Value, depth: int = 0) -> Facts:
+    def facts(self, m: Machine, value: Value, closed: tuple[Value, ...] = ()) -> Facts:
+        """The `closed` lists are not looked into."""
         if isinstance(value, Handle):
             return self._of_handle(value)
         if isinstance(value, Const):
             return (_of_constant(value.value),)
         if isinstance(value, Choice):
-            return _few(fact for _, option in m.live(value.options) for fact in self.facts(m, option, depth))
+            return _few(fact for _, option in m.live(value.options) for fact in self.facts(m, option, closed))
         if value in self._facts:
             return self._facts[value]
-        if isinstance(value, Seq) and value.kind != 'pieces' and not limits.FACT_DEPTH.is_exceeded(depth + 1):
+        if isinstance(value, Seq) and value.kind != "pieces" and value not in closed:
             items = [item for _, item in m.live(value.entries)]
-            inner = [self.facts(m, item, depth + 1) for item in items]
+            m.spend(len(items) * COST_OF_AN_ITEM)
+            inner = [self.facts(m, item, (*closed, value)) for item in items]
             result = arithmetic.listed([fact for facts in inner for fact in facts])
             # What differs from path to path, or in a sample, need not differ within one list.
             certain = [joined(facts) for facts in inner] if result.is_ragged else []
@@ -211,7 +212,7 @@ class FactObserver:
         if not m.frame.source.is_framework:
             sight = Sight(
                 owner, name, site, m.run, m.path, start, m.tick(), args, operands, keywords, callee, value,
-                self.facts(m, value, depth=limits.FACT_DEPTH.value),
+                self.facts(m, value, tuple(one for _, one in options_of(value))),
             )  # fmt: skip
             m.record.sights.append(sight)
         return value

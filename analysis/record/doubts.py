@@ -100,7 +100,7 @@ class Doubts:
         if isinstance(value, Seq | Choice):
             yield from (item for _, item in items_of(value))
         if isinstance(value, Holder):
-            yield from self._stored.get(value, ())
+            yield from self._ever_held.get(value, ())
             yield from (held for options in value.slots.values() for _, held in options)
         if isinstance(value, Instance):
             yield from (value.cls, value.content, value.hidden)
@@ -116,10 +116,10 @@ class Doubts:
             yield from _objects_around(value)
 
     @cached_property
-    def _stored(self) -> dict[Value, list[Value]]:
+    def _ever_held(self) -> dict[Value, list[Value]]:
         found: dict[Value, list[Value]] = {}
-        for store in self._record.stores:
-            found.setdefault(store.holder, []).append(store.value)
+        for access in (*self._record.stores, *self._record.loads):
+            found.setdefault(access.holder, []).append(access.value)
         return found
 
     @cached_property

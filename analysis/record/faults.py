@@ -65,15 +65,19 @@ def spoiled_saves(passes: Passes) -> list[Fault]:
 def _for_each(
     passes: Passes, backwards: Iterable[Backward], find: Callable[[Passes, Backward], Iterable[Found]]
 ) -> list[Found]:
-    """A program ends at its first error, so only the first calls that fail are examined."""
+    """A program ends at its first error, so only the first calls that fail on one node are examined."""
     found: list[Found] = []
-    failing: set[ast.AST] = set()
+    failing: dict[Node, set[ast.AST]] = {}
+    crowded: set[Node] = set()
     for backward in backwards:
-        if backward.site not in failing and limits.FAILING_BACKWARDS.is_exceeded(len(failing) + 1):
+        if crowded and not crowded.isdisjoint(passes.nodes(backward)):
             passes.cut(limits.FAILING_BACKWARDS, backward)
-        elif faults := list(find(passes, backward)):
-            found += faults
-            failing.add(backward.site)
+            continue
+        for fault in find(passes, backward):
+            found.append(fault)
+            failing.setdefault(fault.node, set()).add(backward.site)
+            if limits.FAILING_BACKWARDS.is_exceeded(len(failing[fault.node])):
+                crowded.add(fault.node)
     return found
 
 

@@ -6,16 +6,27 @@ import ast
 import re
 from typing import Literal
 
-from .. import driver, gym_names
-from ..engine import attributes, calls, classes, scopes
+from .. import driver, gym_names, limits
+from ..engine import attributes, calls, classes, mentions, scopes
 from ..engine.machine import Machine
 from ..findings import Place
-from .. import limits
 from ..limits import Limit
 from ..record import wording
 from ..record.contacts import Incident, Layer
 from ..record.graph import Handle
-from ..record.values import NONE, Args, Class, Function, Instance, Method, Module, Run, Value, constant, options_of
+from ..record.values import (
+    NONE,
+    Args,
+    Class,
+    Function,
+    Instance,
+    Method,
+    Module,
+    Run,
+    Value,
+    constant,
+    options_of,
+)
 from ..source import Source
 
 # Values of `Instance.native`.
@@ -49,11 +60,16 @@ class Gym:
             self.incidents[Incident(kind, m.frame.source.place(site), reason)] = None
 
     def cut(self, m: Machine, limit: Limit, run: Run) -> None:
-        """What a limit hides may use an environment, as code out of sight may."""
-        reason = f"is not all examined, since {limit.reason.format(wording.quote(run))}"
+        """What a limit hides may use an environment, so the migration around it is held back."""
         m.cut(limit, None)
-        if hasattr(run.node, "lineno") and not run.frame.source.is_framework:
-            self.incidents[Incident("lost", wording.place(run), reason)] = None
+        for outer in run.stack()[::-1]:
+            frame, source = outer.frame, outer.frame.source
+            text = mentions.text_of(source, frame.function.node) if frame.function else source.text
+            is_own = hasattr(outer.node, "lineno") and not source.is_framework
+            if is_own and gym_names.MAY_USE_ENVIRONMENT.search(text):
+                reason = f"is not all examined, since {limit.reason.format(wording.quote(outer))}"
+                self.incidents[Incident("doubt", wording.place(outer), reason)] = None
+                return
 
     def call(self, m: Machine, name: str, args: Args, site: ast.AST) -> Value:
         last = name.rpartition(".")[2]

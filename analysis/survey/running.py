@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import ast
+import math
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import cast
 
-from .. import driver, gym_names
+from .. import driver, gym_names, limits
 from ..engine import classes, mentions, scopes, statements
 from ..engine.machine import Exhausted, Machine
 from ..engine.outside import Outside
 from ..entries import routines
-from .. import limits
 from ..limits import Limit
 from ..project import Project
 from ..record import paths
@@ -76,7 +76,7 @@ class _Run:
         )
         self._outside, self._source = Surveyor(self._gym), source
         record = Record(project, trains=False, is_open=False)
-        self._m = Machine(record, source, 0, cast(Outside, self._outside))
+        self._m = Machine(record, source, limits.SURVEY_SCRIPT_BUDGET.value, cast(Outside, self._outside))
         self._m.keeps_values, self._m.explorer = True, self._explore
         self._m.spares = self._outside.spares
         self._settings: dict[tuple[str, object], int] = {}
@@ -113,6 +113,7 @@ class _Run:
             m.calls.clear()
             self._gym.cut(m, budget, m.run)
         m.restore(state)
+        m.budget = math.inf  # What is looked up between attempts must not end the survey.
 
     def _call_the_rest(self) -> None:
         """The methods of the objects that exist, with their real attributes; then this file's other code."""
@@ -123,7 +124,8 @@ class _Run:
             for node in (one for one in bound if isinstance(one, Definition | ast.ClassDef)):
                 if _is_of_interest(source, node):
                     self._attempt(
-                        partial(self._start, partial(scopes.own_name, m, frame, name)), limits.SURVEY_FUNCTION_BUDGET
+                        partial(self._start, partial(scopes.own_name, m, frame, name)),
+                        limits.SURVEY_FUNCTION_BUDGET,
                     )
                     called = self._call_methods(called)
         inner = (access.value for access in m.record.stores)
