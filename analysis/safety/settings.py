@@ -67,6 +67,8 @@ class KeepsWorkingRuns(Obligation):
             f.node.unseen and all(leaf.maybe_frozen for leaf in chances.weights_at_stake(f)) for f in raising
         ):
             return f"{FROZEN}, so the program may work as it is"
+        if not any(map(self._raises_on_every_device, case.passes.rounds(case.backward))):
+            return "only some devices save these weights, so the program may work as it is"
         if gap := self._may_end_in_time():
             return f"the loop at {case.line(wording.place(gap.run))} may end after two rounds, which work"
         if self.reruns and all(map(self._may_not_be_stepped, raising)):
@@ -113,15 +115,14 @@ class KeepsWorkingRuns(Obligation):
         loops = [run for run in backward.run.stack() if isinstance(run.node, ast.For | ast.While)]
         return None if rounds > 1 or (loops and loops[-1].end < record.end) else record.spent
 
+    def _raises_on_every_device(self, backward: Backward) -> bool:
+        faults = self.case.study.failing.get(backward, ())
+        return any(isinstance(fault, Freed) or fault.save.on_every_device for fault in faults)
+
     def _may_end_in_time(self) -> Gap | None:
         """A round goes back into the one before it and need not fail, so only a third is bound to."""
         case, passes = self.case, self.case.passes
-
-        def works(backward: Backward) -> bool:
-            faults = case.study.failing.get(backward, ())
-            return not any(isinstance(fault, Freed) or fault.save.on_every_device for fault in faults)
-
-        working = list(takewhile(works, passes.rounds(case.backward)))
+        working = list(takewhile(lambda one: not self._raises_on_every_device(one), passes.rounds(case.backward)))
         if not any(self._share_graph(one, two) for one, two in combinations(working, 2)):
             return None
         unknown = {gap.run: gap for gap in case.study.gaps_of("count", "length")}
