@@ -36,11 +36,13 @@ def confirmed_everywhere(
         if reply
     ]
     reconsidered = _reconsidering(dict(sorted(raised, key=lambda pair: pair[1][1])))
+    failing = (outcome.training for outcome in outcomes.values() if outcome.training.always_fails)
+    stale_in_failing = {fault for training in failing for fault in training.stale_faults}
     confirmed = []
     for finding in findings:
         given = (r for r in finding.repairs if all(edit.path in project.texts for edit in r.edits))
         judged: Iterable[Repair] = filter(None, map(reconsidered, given))
-        if finding.fit and finding.fit.is_convincing:
+        if (finding.fit and finding.fit.is_convincing) or stale_in_failing & finding.faults:
             from .safety import gate
 
             judged = map(gate.shown_to_fail, judged)

@@ -5,12 +5,17 @@ import re
 import numpy
 import pytest
 from inplacefix.analysis import conventions
-from inplacefix.analysis.edits import Rebind, Span
+from inplacefix.analysis.driver import run_entry
+from inplacefix.analysis.edits import Edit, Rebind, Span
+from inplacefix.analysis.entries import Entry
 from inplacefix.analysis.findings import Claim
 from inplacefix.analysis.models.torch.ops import table
 from inplacefix.analysis.models.torch.tensorhood import NUMPY_METHODS
 from inplacefix.analysis.project import Project
+from inplacefix.analysis.record.study import Study
 from inplacefix.analysis.safety import gate
+from inplacefix.analysis.safety.conventions import CONVENTIONS
+from inplacefix.analysis.safety.evidence import RecordEvidence
 from inplacefix.analysis.safety.obligations import Objection, Proposal
 from inplacefix.workspace.repair_loop import repair
 from sample_programs import CHECKOUT
@@ -109,3 +114,40 @@ def test_each_script_gets_the_clone_that_it_needs():
     assert changed == {
         path: text.replace("y = x", "y = x.clone()") for path, text in texts.items() if "y = x" in text
     }
+
+
+def test_every_kind_of_edit_states_what_it_owes():
+    assert set(gate.OWED) == set(Edit.__subclasses__())
+    assert all(uses and all(uses) for uses in gate.OWED.values())
+
+
+def test_an_edit_that_states_nothing_is_never_safe(monkeypatch):
+    monkeypatch.delitem(gate.OWED, Rebind)
+    assert not gate.judge([REBIND], Objects()).repairs[0].safe
+
+
+def test_a_repair_that_drops_terms_needs_a_convention():
+    assert not gate.judge([REBIND._replace(keeps_losses=False)], Objects()).repairs[0].safe
+
+
+def test_a_claim_about_code_that_the_run_did_not_reach_is_unmet():
+    project = Project("/p", {"/p/f.py": "import torch\n"})
+    evidence = RecordEvidence(Study(run_entry(project, project.parse("/p/f.py"), Entry("/p/f.py"))[0]))
+    assert all(evidence.objection(claim) and not evidence.reply(claim) for claim in CLAIMS)
+
+
+def test_a_failure_that_is_shown_answers_no_other_doubt():
+    may_work, reader = Objection("a setting", may_work=True), Objection("a reader")
+    for evidence, is_released in (
+        (Objects(tensor=may_work), True),
+        (Objects(tensor=may_work, unread=reader), False),
+    ):
+        (held,) = gate.judge([REBIND], evidence).repairs
+        assert not held.safe and gate.shown_to_fail(held).safe is is_released
+
+
+def test_the_manual_lists_exactly_the_conventions_for_dropping_terms():
+    page = (CHECKOUT / "docs" / "assumptions.md").read_text(encoding="utf-8")
+    table = page.partition("| Convention | It shows in |\n|---|---|\n")[2].partition("\n\n")[0]
+    listed = [row.split(" | ")[0].removeprefix("| ") for row in table.splitlines()]
+    assert [words[0].lower() + words[1:] for words in listed] == list(CONVENTIONS.values())

@@ -171,7 +171,7 @@ class _Loop:
 
     def open_findings(self) -> list[Finding]:
         wanted = [finding for finding in self.analysis.findings if self.wanted(finding, self.project)]
-        # A program that fails anyway has no results to keep, and must not be left with a stale graph.
+        # A program that failed at first has no results to keep, and must not be left with a stale graph.
         trainings = (one for entry, one in self.analysis.training.items() if entry in self.failing)
         stale = {fault for training in trainings for fault in training.stale_faults}
         return [_shown_to_fail(one) if self.fails or stale & one.faults else one for one in wanted]

@@ -297,7 +297,9 @@ class Machine:
         return Seq(self.tick(), kind, [(0, value) for value in values], vague)
 
     def node(self, op: str, site: ast.AST | None) -> Node:
-        return Node(op, site, self.run, self.tick(), self.path)
+        node = Node(op, site, self.run, self.tick(), self.path)
+        node.saves_copies = self.modes.copies_saves
+        return node
 
     def handle(self, tensor: Tensor, parent: Handle | None = None, site: Site | None = None) -> Handle:
         self.time += 1

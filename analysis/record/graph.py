@@ -220,6 +220,7 @@ class Node:
         "path",
         "run",
         "saves",
+        "saves_copies",
         "site",
         "takes_data",
         "time",
@@ -235,6 +236,8 @@ class Node:
         self.path = path
         self.edges: list[Edge] = []
         self.saves: list[Save] = []
+        # The program has asked for that by a hook, and so means the graph to outlive a write.
+        self.saves_copies = False
         self.leaf: Tensor | None = None
         # Something that it depends on is known to need a gradient.
         self.needs_grad = False

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from .faults import Fault, Freed
-from .graph import Backward, Save, Tensor, Write, tensors_in
+from .graph import Backward, Node, Save, Tensor, Write, tensors_in
 from .history import between, signature
 from .study import Study
 from .values import in_forward
@@ -45,7 +45,7 @@ def _outdated(study: Study, backward: Backward) -> Iterator[Outdated]:
     for node, conditions in passes.sure_nodes(backward).items():
         for edge in node.edges:
             leaf = edge.node.leaf
-            if not (leaf and edge.handle) or node.unseen:
+            if not (leaf and edge.handle) or node.unseen or node.saves_copies:
                 continue
             writes = between(leaf.storage.memory.writes, node.time, backward.time)
             if any(save.handle.tensor is leaf for save in node.saves):
@@ -53,7 +53,10 @@ def _outdated(study: Study, backward: Backward) -> Iterator[Outdated]:
                 writes = [write for write in writes if write.handle.tensor.storage is not leaf.storage]
             use = Save(edge.handle, "weights", node.time, node.path | edge.guard, certain=True, checked=False)
             for write in (write for write in writes if _is_update(study, write, leaf)):
-                fault = Outdated(node, use, replace(write, handle=edge.handle, kind="weights"), backward)
+                # With an update by hand, a freed graph is no fault of another kind.
+                raises = not write.step and _is_freed(study, node, backward)
+                update = replace(write, handle=edge.handle, kind="weights", counted=raises or write.counted)
+                fault = Outdated(node, use._replace(checked=raises), update, backward)
                 if (
                     feeds_stale_step(study, fault)
                     and any(study.record.possible(path | use.path | write.path) for path in conditions)
@@ -61,6 +64,10 @@ def _outdated(study: Study, backward: Backward) -> Iterator[Outdated]:
                 ):
                     yield fault
                     break
+
+
+def _is_freed(study: Study, node: Node, backward: Backward) -> bool:
+    return any(shared.later is backward and node in shared.nodes for shared in study.shared)
 
 
 def _is_update(study: Study, write: Write, leaf: Tensor) -> bool:

@@ -113,7 +113,9 @@ def _sources(study: Study, store: Access) -> list[Access]:
     if same := [load for load in loads if load.value is store.value]:
         return same
     # Of a call's other arguments, only those count that may have been computed into this one.
-    literals = (node.value for node in walk(run.node) if isinstance(node, ast.Constant))
+    calls = (node for node in walk(run.node) if isinstance(node, ast.Call))
+    given = (one for call in calls for one in (*call.args, *(keyword.value for keyword in call.keywords)))
+    literals = (one.value for one in given if isinstance(one, ast.Constant))
     if is_parameter and isinstance(store.value, Const) and store.value.value in literals:
         return []
     chosen_by = run.parent if run.parent and isinstance(run.parent.node, ast.If) else None
@@ -165,20 +167,34 @@ def _is_open_default(study: Study, load: Access, frame: Frame) -> bool:
 
 
 def _is_open_holder(study: Study, holder: Holder) -> bool:
+    """Also if it lies in an open one, as a section of a configuration does."""
+    holders = [holder]
+    for inner in holders:
+        for load in study.once(_loads_by_value).get(inner, ()):
+            if not isinstance(load.holder, Frame) and load.holder not in holders:
+                holders.append(load.holder)
+    return any(_may_be_written(study, one) for one in holders)
+
+
+def _loads_by_value(study: Study) -> dict[Value, list[Access]]:
+    found: dict[Value, list[Access]] = {}
+    for load in study.record.loads:
+        if isinstance(load.value, Dict | Instance):
+            found.setdefault(load.value, []).append(load)
+    return found
+
+
+def _may_be_written(study: Study, holder: Holder) -> bool:
     if getattr(holder, "vague", False) or not all(isinstance(key, str | int | tuple) for key in holder.slots):
         return True
     # `setattr` with an unknown name leaves a slot with a number in brackets.
     if any(str(key)[:1] == "<" and str(key)[1:-1].isdigit() for key in holder.slots):
         return True
     gap = study.exposure.holders.get(holder)
-    if gap and gap.kind != "handler":
+    if (gap and gap.kind != "handler") or holder in study.once(_updated_objects):
         return True
-    if holder in study.once(_updated_objects):
-        return True
-    names = ((load.holder, str(load.key)) for load in study.record.loads if load.value is holder)
-    return any(
-        isinstance(scope, Frame) and _is_touched_unrun(study, scope, {name}) for scope, name in set(names)
-    )
+    names = {(load.holder, str(load.key)) for load in study.once(_loads_by_value).get(holder, ())}
+    return any(isinstance(scope, Frame) and _is_touched_unrun(study, scope, {name}) for scope, name in names)
 
 
 def _updated_objects(study: Study) -> set[Value]:

@@ -14,6 +14,7 @@ from ..record.faults import Fault, Freed, update_of
 from ..record.gaps import Gap, GapKind
 from ..record.graph import Backward, Edge, tensors_in
 from ..record.history import between, signature
+from ..record.outdated import stale_graphs
 from ..record.passes import Severed, reach
 from ..record.settings import deciding_setting, silencing_setting
 from ..record.stale_case import StaleCase
@@ -116,13 +117,15 @@ class KeepsWorkingRuns(Obligation):
         return None if rounds > 1 or (loops and loops[-1].end < record.end) else record.spent
 
     def _raises_on_every_device(self, backward: Backward) -> bool:
-        faults = self.case.study.failing.get(backward, ())
-        return any(isinstance(fault, Freed) or fault.save.on_every_device for fault in faults)
+        faults = self.case.study.once(stale_graphs).get(backward, ())
+        return any(isinstance(f, Freed) or (f.save.on_every_device and f.raises is not False) for f in faults)
 
     def _may_end_in_time(self) -> Gap | None:
         """A round goes back into the one before it and need not fail, so only a third is bound to."""
         case, passes = self.case, self.case.passes
-        working = list(takewhile(lambda one: not self._raises_on_every_device(one), passes.rounds(case.backward)))
+        working = list(
+            takewhile(lambda one: not self._raises_on_every_device(one), passes.rounds(case.backward))
+        )
         if not any(self._share_graph(one, two) for one, two in combinations(working, 2)):
             return None
         unknown = {gap.run: gap for gap in case.study.gaps_of("count", "length")}

@@ -73,7 +73,7 @@ def static(monkeypatch):
     """Puts a given rewrite in the place of the static analysis. Without one, the analysis sees nothing."""
 
     def propose(old=None, new=None, rule="augmented-assignment"):
-        def repair(project, *, wanted, unsafe):
+        def repair(project, *, wanted, unsafe, fails):
             path = os.path.realpath("main.py")
             text = project.texts[path]
             if old is not None and old in text and new not in text:

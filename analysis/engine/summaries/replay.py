@@ -72,7 +72,11 @@ class Replay:
         node.edges = [Edge(guard, None, self.nodes[inner]) for guard, inner in part.inner]
         node.edges += [edge if edge.node.leaf else self._edge(edge) for edge in part.outer]
         node.needs_grad, node.may_need_grad, node.unseen = model.needs_grad, model.may_need_grad, model.unseen
-        node.weighted, node.takes_data = model.weighted, model.takes_data
+        node.weighted, node.takes_data, node.saves_copies = (
+            model.weighted,
+            model.takes_data,
+            model.saves_copies,
+        )
         return node
 
     def _edge(self, edge: Edge) -> Edge:

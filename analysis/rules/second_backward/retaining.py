@@ -8,6 +8,7 @@ from dataclasses import replace
 from ...findings import Finding, Severity
 from ...record import paths, wording
 from ...record.history import between
+from ...record.outdated import stale_graphs
 from ...record.sharing import Shared, conditions
 from ...record.study import Study
 from ...safety import gate
@@ -27,7 +28,7 @@ def findings(study: Study, evidence: Evidence, rule: Rule) -> Iterator[Finding]:
     for shared in study.shared:
         is_certain = _is_certain(study, shared)
         # Short of that, only the error itself shows that the two meet in a real run.
-        if shared.later not in study.failing and (
+        if shared.later not in study.once(stale_graphs) and (
             is_certain or (symptom and symptom.message.kind == "freed")
         ):
             yield _finding(study, evidence, rule, shared, is_certain)
