@@ -236,6 +236,8 @@ hann_window hamming_window | window_length=4
 tensor new_tensor | data=x(3)
 as_tensor | data=x(3); data=[1.0]
 from_numpy | ndarray=numpy.ones(3)
+from_dlpack | ext_tensor=numpy.ones(3)
+frombuffer | buffer=bytearray(8), dtype=torch.float32
 Tensor FloatTensor DoubleTensor HalfTensor LongTensor IntTensor ByteTensor BoolTensor | data=([1, 0],)
 normal | mean=x(3), std=x(3, 3); mean=x(3), std=1.0
 multinomial | num_samples=1

@@ -19,7 +19,7 @@ FUNCTIONS = {
     "they run a function that they are given": r"""
         compile cond while_loop vmap fork wait apply_ map2?_""",
     "they exchange data with files, devices or other libraries": r"""
-        load save from_file frombuffer (from|to)_dlpack pin_memory ipu mtia xpu module_load""",
+        load save from_file to_dlpack pin_memory ipu mtia xpu module_load""",
     "modelled in code": r"""
         backward detach_? requires_grad_ retain_grad broadcast_tensors meshgrid set_ float_power_""",
     "removed from torch, deprecated or undocumented": r"""

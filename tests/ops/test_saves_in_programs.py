@@ -106,3 +106,24 @@ def test_mean_saves_its_input_in_the_releases_that_a_project_asks_for(cli, pin):
 def test_mean_saves_nothing_otherwise(cli, pin):
     assert gradient(START + CENTRED) is not None
     assert findings(cli, START + CENTRED, **{"requirements.txt": pin}) == []
+
+
+SCALED_LOSS = """\
+import lightning, torch
+class Net(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(3, 1)
+    def training_step(self, batch, batch_idx):
+        self.loss = self.layer(batch).pow(2).mean().sqrt()
+        return self.loss
+    def on_before_backward(self, loss):
+        {} *= 0.5
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), lr=0.1)
+"""
+
+
+@pytest.mark.parametrize(("written", "count"), [("loss", 0), ("self.loss", 1)])
+def test_lightning_hands_its_hooks_a_quotient_of_the_loss(cli, written, count):
+    assert len(findings(cli, SCALED_LOSS.format(written))) == count

@@ -27,6 +27,8 @@ tensor | data | | ->i
 as_tensor | data dtype device | | maybe-view
 asarray | obj | | maybe-view
 from_numpy | ndarray | | ->i view other
+from_dlpack | ext_tensor | | ->i view other
+frombuffer | buffer dtype | | ->i view
 Tensor FloatTensor | *data | | ->i float
 # Given one tensor, not a list of them, the legacy constructors return an alias of it.
 Tensor.tensor FloatTensor.tensor | *data | | view same-rank
