@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from . import garbage
+from . import garbage, limits
 from .entries import Entry, Start
 from .examiner import Examiner, Outcome, Query, Reply, Result, Task
 from .findings import Candidate, Claim, Finding, Place
@@ -19,7 +19,6 @@ from .unexamined import Unexamined
 from .workers import Workers
 
 SEVERITIES = ("error", "warning", "note")
-MOST_RUN_AGAIN = 20
 
 Progress = Callable[[int, int], None]
 
@@ -157,7 +156,8 @@ class _Stages:
                 self._perform([Task("steered", entry.path, self._lines(path), ((entry.names, line),))])
                 followed.update(*(outcome.covered for outcome in self.done[-1][1].outcomes.values()))
         # A fault is known to exist, so a forward for which the work ran out is worth the budget of a trainer.
-        again = [entry for entry in cut_short if entry.names[-1] == "forward"][:MOST_RUN_AGAIN]
+        again = [entry for entry in cut_short if entry.names[-1] == "forward"]
+        again = again[: limits.FORWARDS_RUN_AGAIN.value]
         self._total += len(again)
         self._perform([Task("steered", entry.path, trainers=((entry.names, 0),)) for entry in again])
 
