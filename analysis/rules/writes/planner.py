@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from ... import limits
 from ...record import wording
 from ...record.faults import Fault, is_forbidden
-from ...record.graph import Handle, Storage, Write
+from ...record.graph import Handle, Node, Write
 from ...record.study import Study
 from ...safety import gate
 from ...safety.obligations import Evidence, Proposal
@@ -20,12 +20,12 @@ from .describing import describe, written_variable
 from .write_site import together
 
 
-def _writers(study: Study) -> dict[Storage, dict[ast.AST, int]]:
-    """Numbers the faulty writes to each tensor from one, in the order in which they first run."""
-    found: dict[Storage, dict[ast.AST, int]] = {}
-    for write in sorted({fault.write for fault in study.spoiled}, key=lambda write: write.time):
-        own = found.setdefault(write.handle.tensor.storage, {})
-        own.setdefault(write.site, len(own) + 1)
+def _writers(study: Study) -> dict[Node, dict[ast.AST, int]]:
+    """Numbers the writes that spoil the saves of each node from one, in the order in which they first run."""
+    found: dict[Node, dict[ast.AST, int]] = {}
+    for fault in sorted(study.spoiled, key=lambda fault: fault.write.time):
+        own = found.setdefault(fault.node, {})
+        own.setdefault(fault.write.site, len(own) + 1)
     return found
 
 
@@ -37,10 +37,10 @@ class Planner:
         self.forbidden = list(filter(is_forbidden, writes))
         self.forbidden.sort(key=lambda write: not (write.refusal and write.refusal.certain))
         self.site = describe(self.record, writes, [*(fault.write for fault in faults), *self.forbidden])
-        writers = study.once(_writers)[faults[0].write.handle.tensor.storage] if faults else {}
-        # One clone may serve many writes to a tensor. If not, the later ones wait for the next analysis.
-        self.is_one_of_many = limits.PLANNED_WRITES.is_exceeded(len(writers))
-        self.waits = self.is_one_of_many and limits.PLANNED_WRITES.is_exceeded(writers[faults[0].write.site])
+        # One clone may serve many writes to a save. If not, the later ones wait for the next analysis.
+        writers, is_many = study.once(_writers), limits.PLANNED_WRITES.is_exceeded
+        self.is_one_of_many = any(is_many(len(writers[fault.node])) for fault in faults)
+        self.waits = bool(faults) and all(is_many(writers[f.node][f.write.site]) for f in faults)
 
     def proposals(self) -> Iterator[Proposal]:
         borrowed = [write for write in self.writes if write.is_borrowed]
