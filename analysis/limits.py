@@ -105,7 +105,7 @@ UNUSED_SUMMARIES = Threshold(6)
 WAYS_TO_A_CONTAINER = Threshold(32)
 # Past this many faults of one save, a write counts only if it has no fault yet.
 WRITES_PER_SAVE = Threshold(12, 1)
-# The faulty statements that write to one tensor and get a repair in one analysis.
+# The faulty statements that spoil one save and get a repair in one analysis.
 PLANNED_WRITES = Threshold(24, 1)
 # Past these, no further repair of a training step is proposed.
 FORWARD_STATEMENTS = Threshold(40)

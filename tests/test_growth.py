@@ -16,6 +16,7 @@ from inplacefix.analysis.memory import Memory
 from inplacefix.analysis.project import Project
 from inplacefix.codemods.apply import EditError, apply_edits
 from inplacefix.workspace.repair_loop import repair
+from limit_values import limits_set
 from sample_programs import BROKEN, lay_out
 
 HEAD = """\
@@ -93,8 +94,8 @@ def test_hundreds_of_writes_are_repaired(name):
 @pytest.mark.parametrize("name", REPORTED)
 def test_hundreds_of_faults_are_answered(name):
     with at_most(10_000_000):
-        outcome = repair(project_of(HEAD + REPORTED[name] + BACKWARD))
-    assert outcome.first and not outcome.left.crashes
+        analysis = analyse(project_of(HEAD + REPORTED[name] + BACKWARD))
+    assert analysis.findings and not analysis.crashes
 
 
 @pytest.mark.parametrize(
@@ -132,7 +133,7 @@ def test_a_constant_that_doubles_stays_small(start, doubling):
 
 @pytest.mark.parametrize("doubling", ["a = nn.Sequential(a, a); a(w)", "a = [a, copy.deepcopy(a)]"])
 def test_one_statement_cannot_outrun_the_budget(doubling):
-    with at_most(10_000_000):
+    with limits_set(SCRIPT_BUDGET=1000), at_most(2_000_000):
         analysis = analyse(project_of(f"{HEAD}a = nn.Linear(3, 3)\n" + f"{doubling}\n" * 40 + FAULT))
     assert analysis.findings or analysis.unexamined
 

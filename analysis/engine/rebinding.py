@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Hashable
+from itertools import takewhile
 
 from ..record.graph import Access, Handle
 from ..record.values import NONE, Holder, Instance, Options, Seq, Value, constant, options_of
@@ -21,7 +22,8 @@ def follow(m: Machine, root: ast.expr, value: Value) -> None:
     used: Options = []
     for guard, option in options_of(value):
         lineage = option.lineage() if isinstance(option, Handle) else ()
-        used += [(guard, handle) for handle in lineage if handle.site is root and handle.run is m.run][:1]
+        recent = takewhile(lambda handle: handle.time >= m.run.start, lineage)
+        used += [(guard, handle) for handle in recent if handle.site is root and handle.run is m.run][:1]
     holder: Value = NONE
     key: Hashable = None
     if isinstance(root, ast.Name):

@@ -54,15 +54,15 @@ class Freed:
     backward: Backward
 
 
-Found = TypeVar("Found", Fault, Freed)
+Found = TypeVar("Found", bound=Fault | Freed)
 
 
 def spoiled_saves(passes: Passes) -> list[Fault]:
     backwards = passes.record.backwards if passes.record.writes else ()
-    return _for_each(passes, backwards, _spoiled_for)
+    return until_crowded(passes, backwards, _spoiled_for)
 
 
-def _for_each(
+def until_crowded(
     passes: Passes, backwards: Iterable[Backward], find: Callable[[Passes, Backward], Iterable[Found]]
 ) -> list[Found]:
     """A program ends at its first error, so only the first calls that fail on one node are examined."""
@@ -71,7 +71,7 @@ def _for_each(
     crowded: set[Node] = set()
     for backward in backwards:
         if crowded and not crowded.isdisjoint(passes.nodes(backward)):
-            passes.cut(limits.FAILING_BACKWARDS, backward)
+            passes.leave_out(backward)
             continue
         for fault in find(passes, backward):
             found.append(fault)
@@ -108,7 +108,7 @@ def _spoiled_for(passes: Passes, backward: Backward) -> Iterator[Fault]:
 
 def freed_nodes(passes: Passes) -> list[Freed]:
     steps = [step for step in passes.record.steps if not step.clears]
-    return _for_each(passes, passes.real if steps else (), partial(_freed_for, steps))
+    return until_crowded(passes, passes.real if steps else (), partial(_freed_for, steps))
 
 
 def _freed_for(steps: list[Step], passes: Passes, later: Backward) -> Iterator[Freed]:

@@ -190,7 +190,9 @@ class Passes:
         found = executed(backward, on_cut=crowded.append)
         if crowded:
             missed = executed(backward).keys() - found.keys()
-            self.cut(limits.CONDITIONS, backward, (e for node in found for e in node.edges if e.node in missed))
+            self.cut(
+                limits.CONDITIONS, backward, (e for node in found for e in node.edges if e.node in missed)
+            )
         return found
 
     def cut(self, limit: Limit, backward: Backward, edges: Iterable[Edge] = ()) -> None:
@@ -198,9 +200,14 @@ class Passes:
         lost = (edge.handle for edge in edges if edge.handle)
         gaps.cut(self.record.gaps, limit, backward.run, backward.site, backward.time, backward.path, *lost)
 
+    def leave_out(self, backward: Backward) -> None:
+        """No more faults are sought in it."""
+        self._sure[backward] = {}
+        self.cut(limits.FAILING_BACKWARDS, backward)
+
     def sure_nodes(self, backward: Backward) -> Reach:
         """Those that it runs whatever the calls did that were not followed."""
-        if not self.doubts.calls:
+        if not (self.doubts.calls or backward in self._sure):
             return self.nodes(backward)
         if backward not in self._sure:
             nodes, cuts = self.nodes(backward), set(filter(self.doubts.may_be_cut, self._edges(backward)))

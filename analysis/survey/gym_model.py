@@ -65,10 +65,10 @@ class Gym:
         for outer in run.stack()[::-1]:
             frame, source = outer.frame, outer.frame.source
             text = mentions.text_of(source, frame.function.node) if frame.function else source.text
-            is_own = hasattr(outer.node, "lineno") and not source.is_framework
-            if is_own and gym_names.MAY_USE_ENVIRONMENT.search(text):
-                reason = f"is not all examined, since {limit.reason.format(wording.quote(outer))}"
-                self.incidents[Incident("doubt", wording.place(outer), reason)] = None
+            if not source.is_framework and gym_names.MAY_USE_ENVIRONMENT.search(text):
+                node = outer.node if hasattr(outer.node, "lineno") else source.tree.body[0]
+                reason = f"is not all examined, since {limit.reason.format(wording.quote(outer, node))}"
+                self.incidents[Incident("doubt", wording.place(outer, node), reason)] = None
                 return
 
     def call(self, m: Machine, name: str, args: Args, site: ast.AST) -> Value:
