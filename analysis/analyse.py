@@ -51,14 +51,18 @@ def analyse(
     jobs: int = 1,
     progress: Progress | None = None,
     asked: Sequence[Claim] = (),
+    fails: bool = False,
 ) -> Analysis:
-    """`progress` is told how many pieces of work are done, and of how many."""
+    """`progress` is told how many pieces of work are done, and of how many.
+
+    With `fails`, the caller has a failed run to compare with, and also gets the findings that need one.
+    """
     with garbage.paused():
         examiner = Examiner(project, notes, jobs)
         with Workers(examiner, project.memory, jobs, examiner.prepare_to_fork) as workers:
             stages = _Stages(project, workers, progress)
             with_stack_room(stages.run)
-            analysis = _merge(project, stages, notes)
+            analysis = _merge(project, stages, notes, fails)
             if asked:
                 analysis.replies = replies_to(
                     project, asked, [result for _, result in stages.done], stages.ask
@@ -191,7 +195,7 @@ class _Stages:
         return found
 
 
-def _merge(project: Project, stages: _Stages, notes: bool) -> Analysis:
+def _merge(project: Project, stages: _Stages, notes: bool, fails: bool) -> Analysis:
     analysis = Analysis()
     outcomes: dict[Entry, Outcome] = {}
     merged: dict[tuple[str, int, int], Finding] = {}
@@ -213,6 +217,8 @@ def _merge(project: Project, stages: _Stages, notes: bool) -> Analysis:
                 unexamined.update(outcome.unexamined)
             for finding in outcome.findings:
                 if (entry, finding.place) in stages.unwanted and not finding.fit:
+                    continue
+                if finding.needs_traceback and not (fails or project.symptom):
                     continue
                 start = finding.place.path, finding.place.line, finding.place.column
                 merged[start] = _graver(merged.get(start), finding)

@@ -271,7 +271,7 @@ for _ in range(9):
 """
     )
     (finding,) = analysed(program).findings
-    assert "detach `self.slow(x)`" in finding.message
+    assert any("detach `self.slow(x)`" in made.summary for made in finding.repairs)
 
 
 def test_the_reserve_of_work_goes_to_the_forward_that_is_trained():

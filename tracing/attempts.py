@@ -118,7 +118,7 @@ class Attempts:
 
     @cached_property
     def _analysis(self) -> Analysis:
-        return analyse(self._project)
+        return analyse(self._project, fails=True)
 
     @cached_property
     def _findings(self) -> list[Finding]:

@@ -19,6 +19,8 @@ def measured_breach(trials: Trials, before: Texts, after: Texts, attempt: Attemp
         return None  # Its proof compares every gradient.
     help = trials.fullest_help(before, after)
     reference, trial = trials.run(before, help), trials.run(after, help)
+    if _silent_writes(trial) > _silent_writes(reference):
+        return Verdict("refuted", "a backward then uses weights that were overwritten unnoticed")
     if "fault" in (reference.ending, trial.ending):
         return None
     if lost := _stops_learning(reference.measured.steps, trial):
@@ -29,6 +31,10 @@ def measured_breach(trials: Trials, before: Texts, after: Texts, attempt: Attemp
     if not may_change and unequal_steps(old.measured.worked or {}, trial.measured.steps):
         return trials.refutes(Breach.WHAT_WORKED_STAYS.value, before, help)
     return None
+
+
+def _silent_writes(run: Recording) -> int:
+    return sum(fault.kind == "silent" for fault in run.faults)
 
 
 def _stops_learning(reference: Steps, trial: Recording) -> str | None:

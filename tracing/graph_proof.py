@@ -30,8 +30,6 @@ _SLACK_IN_READINGS = 0.9
 def prove_graph(trials: Trials, before: Texts, after: Texts, attempt: Attempt) -> Verdict:
     help = trials.fullest_help(before, after)
     reference, trial = trials.run(before, help), trials.run(after, help)
-    if _silent_writes(trial) > _silent_writes(reference):
-        return Verdict("refuted", "a backward then uses weights that were overwritten unnoticed")
     if not reference.measured.passes:
         return Verdict("open", "no backward pass was traced")
     if reference.ending == "fault" or trial.ending == "fault":
@@ -45,10 +43,6 @@ def prove_graph(trials: Trials, before: Texts, after: Texts, attempt: Attempt) -
     if trials.repeatable is False:
         return NOT_REPEATABLE
     return _Held(trials, before, after, reference.measured.steps, attempt).verdict()
-
-
-def _silent_writes(run: Recording) -> int:
-    return sum(fault.kind == "silent" for fault in run.faults)
 
 
 def _keeps_old_gradients(reference: Recording, trial: Recording) -> bool:

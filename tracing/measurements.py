@@ -46,7 +46,7 @@ class Measurements:
     # A checksum of the random generators at the same moments.
     draws: list[int] = field(default_factory=list)
     steps: Steps = field(default_factory=dict)
-    # The same up to the first error, if there was one.
+    # The same up to the first error or stale step, if there was one.
     worked: Steps | None = None
     # Whether one used a gradient that came through nodes from before that optimizer's last step.
     has_stale_step: bool = False
@@ -72,9 +72,11 @@ class Measurements:
                 self.readouts.append(_one(event["entry"]))
                 self.draws.append(event["draws"])
             case "step":
+                if event.get("stale"):
+                    self.has_stale_step = True
+                    self.note_error()
                 steps = self.steps if isinstance(event["optimizer"], int) else self.updates
                 steps.setdefault(event["optimizer"], []).append(_all(event["gradients"]))
-                self.has_stale_step |= event.get("stale", False)
             case "loss":
                 self.losses.append(Loss(_all(event["entries"]), frozenset(map(tuple, event["versions"]))))
             case "buffers":

@@ -13,6 +13,7 @@ from ..analysis.findings import Finding, Repair
 from ..analysis.project import Project
 from ..analysis.rules import LEGACY_RULES
 from .credits import Kept, credit, line_of, traced_back
+from .errors import is_out_of_memory
 from .footprints import Plan, independent
 
 MOST_ROUNDS = 200
@@ -60,7 +61,7 @@ def repair(
 
     With `fails`, a run has shown that the wanted faults occur.
     """
-    again = partial(analyse, notes=notes, jobs=jobs)
+    again = partial(analyse, notes=notes, jobs=jobs, fails=fails)
     if not project.migration or approve or only:
         loop = _Loop(project, again(project, progress=progress), wanted, again, fails)
         return _repair(loop, unsafe, approve, only)
@@ -108,7 +109,7 @@ def _repair(
 
 def fails_a_test(project: Project, before: Analysis, texts: Mapping[str, str], plan: Plan) -> bool:
     """Whether the second analysis rejects the program, for a caller that has made the repair itself."""
-    after = analyse(project.with_texts(texts))
+    after = analyse(project.with_texts(texts), fails=True)
     return _harm([plan], before, after) not in ("", UNCONFIRMED) or bool(_stale_graph([plan], before, after))
 
 
@@ -265,7 +266,13 @@ class _Loop:
 
     def _analysed(self, project: Project) -> tuple[Project, Analysis] | None:
         analysis = self.analyse(project)
-        return None if analysis.crashes.keys() - self.analysis.crashes.keys() else (project, analysis)
+        failed = [text for path, text in analysis.crashes.items() if path not in self.analysis.crashes]
+        unread = [
+            error for path, error in analysis.unparsable.items() if path not in self.analysis.unparsable
+        ]
+        if any(map(is_out_of_memory, failed)) or any(isinstance(error, MemoryError) for error in unread):
+            raise MemoryError
+        return None if failed or unread else (project, analysis)
 
     def _missed(self, plans: list[Plan], project: Project, analysis: Analysis) -> list[Plan]:
         """Those whose fault is still there."""

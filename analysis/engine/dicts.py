@@ -19,6 +19,7 @@ from ..record.values import (
     Dict,
     External,
     Function,
+    Holder,
     Options,
     Partial,
     Plain,
@@ -169,8 +170,18 @@ def new_dict(m: Machine, args: Args) -> Dict:
     return mapping
 
 
+def forget_numbers(m: Machine, holder: Holder) -> None:
+    """Entries under unknown names may have replaced these defaults. Only training turns on their values."""
+    for name, options in list(holder.slots.items()) if m.record.trains else ():
+        numbers = [value for _, value in options if isinstance(value, Const) and is_number(value)]
+        if options and len(numbers) == len(options) and "inplace" not in str(name):
+            m.store(holder, name, Plain("number"))
+
+
 def update(m: Machine, mapping: Dict, args: Args) -> None:
     def add(source: Value) -> Value:
+        if source is not NONE and getattr(source, "vague", True):
+            forget_numbers(m, mapping)
         if isinstance(source, Dict):
             mapping.vague |= source.vague
             for _, key in containers.entries(m, source):

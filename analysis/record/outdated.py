@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from .faults import Fault, Freed
+from .faults import Fault, Freed, until_crowded
 from .graph import Backward, Node, Save, Tensor, Write, tensors_in
 from .history import between, signature
 from .study import Study
@@ -23,14 +23,19 @@ class Outdated(Fault):
 
 def stale_graphs(study: Study) -> Faults:
     """The faults of the training loop with the outdated nodes, by the backward that meets them."""
+    if not study.record.trains:
+        return {}
     found = {backward: list(faults) for backward, faults in study.failing.items()}
     raising = {signature(backward.run) for backward in found}
-    for backward in study.passes.real if study.record.trains else ():
-        # A round that raises tells more than an earlier one that gets by.
-        if backward in found or signature(backward.run) not in raising:
-            for fault in _outdated(study, backward):
-                found.setdefault(backward, []).append(fault)
+    # A round that raises tells more than an earlier one that gets by.
+    backwards = [b for b in study.passes.real if b in found or signature(b.run) not in raising]
+    for fault in until_crowded(study.passes, backwards, lambda _, b: _outdated(study, b)):
+        found.setdefault(fault.backward, []).append(fault)
     return found
+
+
+def always_raises(fault: Fault | Freed) -> bool:
+    return isinstance(fault, Freed) or (fault.raises is True and fault.save.on_every_device)
 
 
 def feeds_stale_step(study: Study, fault: Fault | Freed) -> bool:

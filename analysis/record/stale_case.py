@@ -10,7 +10,7 @@ from ..findings import Place, Related
 from ..record.faults import Fault, Freed
 from ..record.graph import ITEMS, Access, Backward, Edge, Handle, Node, Site, Tensor
 from ..record.history import between, signature
-from ..record.passes import Reach, Severed, fed_by_data, leading_to, reach
+from ..record.passes import Reach, Severed, executed, fed_by_data, leading_to, reach
 from ..record.values import Frame, Seq
 from . import chances, paths, wording
 from .faults import Update, update_of
@@ -55,18 +55,42 @@ class StaleCase:
     def rests_on_gap(self) -> bool:
         lists = (store.holder for store in self.appended.values())
         is_windowed = any(isinstance(holder, Seq) and holder.windowed for holder in lists)
-        return bool(self.gap_around or self.study.guessed_backward or is_windowed)
+        return bool(self.gap_around or self.unseen_cut or self.study.guessed_backward or is_windowed)
 
     def _is_unavoidable(self, fault: Fault | Freed) -> bool:
         if not fault.node.needs_grad and isinstance(fault, Freed):
             return False
         if all(leaf.maybe_frozen for leaf in chances.weights_at_stake(fault)):
             return False
+        if all(leaf.exposed for leaf in chances.weights_at_stake(fault)) and self._others_learn:
+            return False  # Code out of sight may have frozen them.
         if self.earlier_rounds and chances.single_round(self.record, fault, ["count"]):
             return False
         if chances.undecided_test(self.record, update_of(fault).path, self.backward.path, True):
             return False
         return not deciding_setting(self.study, fault, self.backward.run)
+
+    @cached_property
+    def _others_learn(self) -> bool:
+        """Whether every backward would still have weights to train if those of the stale part were frozen."""
+        stale = {node.leaf for node in reach(Edge(0, None, node) for node in self.stale)}
+        return all(self.passes.learners(backward) - stale for backward in self.passes.real)
+
+    @cached_property
+    def unseen_cut(self) -> Gap | None:
+        """A call out of sight that may have detached the old graph, and through which nothing need learn."""
+        trust = self.study.trust
+        old = (
+            node for node in self.tainted if node.unseen and node not in self.stale and trust.is_guess(node)
+        )
+        calls = [node for node in old if all(e.node in self.tainted or e.node.leaf for e in node.edges)]
+        if not calls:
+            return None
+        rest = executed(self.backward, {edge for node in calls for edge in node.edges}.__contains__)
+        learners = filter(trust.is_network, self.passes.learners(self.backward))
+        ways = (path | update_of(fault).path for fault in self.faults for path in rest.get(fault.node, ()))
+        is_cut = not any(map(self.record.possible, ways)) and all(leaf.node in rest for leaf in learners)
+        return trust.call_of(min(calls, key=lambda node: node.time)) if is_cut else None
 
     @cached_property
     def gap_around(self) -> Gap | None:

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from ..findings import Finding
 from ..training import Term, Training
 from . import chances, paths, wording
-from .faults import Fault, is_forbidden
+from .faults import is_forbidden
 from .graph import Backward, Node, Tensor
-from .history import is_compound, is_constructing, signature
-from .outdated import feeds_stale_step, stale_graphs
+from .history import is_compound, is_constructing
+from .outdated import always_raises, feeds_stale_step, stale_graphs
 from .stale_case import StaleCase
 from .study import Study
 from .values import Run
@@ -41,20 +41,22 @@ def _terms(study: Study) -> Iterator[Term]:
     numbers = {leaf: str(number) for number, leaf in enumerate(own)}
     error = min(_times_of_faults(study), default=study.record.end)
     first_steps = {leaf: s for s in reversed(study.record.steps) if not s.clears for leaf in s.leaves}
-    by_loss: dict[str, list[Counter[str]]] = {}
+    rounds: Counter[str] = Counter()
+    counts: dict[tuple[str, str], dict[Backward, int]] = {}
     early: Counter[tuple[str, str]] = Counter()
     for backward in passes.real:
         loss, uses = _loss_name(backward), _uses(study, backward)
         names = {leaf: numbers.get(leaf, leaf.label) for leaf in uses}
-        by_loss.setdefault(loss, []).append(Counter({names[leaf]: count for leaf, count in uses.items()}))
+        rounds[loss] += 1
+        for leaf, count in uses.items():
+            counts.setdefault((names[leaf], loss), {})[backward] = count
         for step, leaves in passes.consumers(backward).items():
             for leaf in leaves if step.time < error else ():
                 if first_steps[leaf] is step and leaf in uses:
                     early[names[leaf], loss] = max(early[names[leaf], loss], uses[leaf])
-    for loss, rounds in by_loss.items():
-        for weights in {weights for counts in rounds for weights in counts}:
-            each = [counts[weights] for counts in rounds]
-            yield Term(weights, loss, min(each), max(each), early[weights, loss])
+    for (weights, loss), each in counts.items():
+        fewest = min(each.values()) if len(each) == rounds[loss] else 0
+        yield Term(weights, loss, fewest, max(each.values()), early[weights, loss])
 
 
 def _uses(study: Study, backward: Backward) -> dict[Tensor, int]:
@@ -89,16 +91,11 @@ def _times_of_faults(study: Study) -> Iterator[int]:
 
 
 def _silently_stale(study: Study) -> Iterator[Backward]:
-    stale = study.once(stale_graphs)
-    loud = {
-        signature(backward.run)
-        for backward, faults in stale.items()
-        if any(not isinstance(fault, Fault) or fault.raises for fault in faults)
-    }
-    for backward, faults in stale.items():
-        own = [fault for fault in faults if feeds_stale_step(study, fault)]
-        if own and signature(backward.run) not in loud and not StaleCase(study, own).rests_on_gap:
-            yield backward
+    for backward, faults in study.once(stale_graphs).items():
+        if own := [fault for fault in faults if feeds_stale_step(study, fault)]:
+            is_loud = any(map(always_raises, faults)) and not StaleCase(study, faults).setting_that_silences
+            if not is_loud and not StaleCase(study, own).rests_on_gap:
+                yield backward
 
 
 def _always_fails(study: Study) -> bool:

@@ -44,9 +44,10 @@ class Diagnosis:
                 finding = write_finding(study, evidence, writes, faults)
                 self.findings.append(self._qualified(finding, writes, faults))
         if trains:
-            from .graphs.report import graph_findings
+            from .graphs.report import graph_findings, hidden_faults
 
             self.findings += graph_findings(study, evidence)
+            self.unexamined += hidden_faults(study)
         self.note_places |= {finding.place for finding in self.findings if finding.severity == "note"}
 
     def _writes_to_report(self, notes: bool) -> Iterator[tuple[list[Write], list[Fault]]]:

@@ -23,7 +23,9 @@ def keeps_dtype(write: Write) -> bool:
     dtypes = [other.tensor.dtype for other in others if isinstance(other, Handle)]
     if write.autocast:
         return write.kind == "augmented" and not dtypes
-    return {"other", "unseen"}.isdisjoint(dtypes) and not (own == "other" and set(dtypes) - {"int", "bool"})
+    return {"other", "unseen"}.isdisjoint(dtypes) and not (
+        own in ("other", "low") and set(dtypes) - {"int", "bool"}
+    )
 
 
 def may_be_promoted(write: Write) -> bool:

@@ -97,7 +97,7 @@ def judge(proposals: Iterable[Proposal], evidence: Evidence) -> Judgement:
             passed.add(proposal.edits)
         elif objection.is_seen:
             refusal = refusal or objection.reason
-        else:
+        elif all(proposal.edits != other.edits for other in unsafe):
             awaits_run = _awaits_run(proposal, evidence)
             may_work = all(doubt.may_work for doubt in _objections(proposal, evidence) if doubt)
             unsafe.append(

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from ..record import wording
-from ..record.graph import Access
+from ..record.graph import ITEMS, Access
 from ..record.history import between, during
 from ..record.study import Study
 from ..record.values import Frame, Holder, Run
@@ -89,7 +89,11 @@ class KeepsOtherReaders(Obligation):
 
 def other_reader(study: Study, store: Access, moment: int, feeding: Collection[Access]) -> Access | None:
     slot, history = (store.holder, store.key), study.history
+    later = between(history.stores.get(slot, []), store.time, study.record.end) if store.key != ITEMS else ()
+    replaced = next((other for other in later if not other.path), None)
     for load in between(history.loads.get(slot, []), moment, study.record.end):
+        if replaced and load.time > replaced.time:
+            break
         if (
             load not in feeding
             and store in history.definitions(slot, load.time, load.path)

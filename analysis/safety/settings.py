@@ -14,7 +14,7 @@ from ..record.faults import Fault, Freed, update_of
 from ..record.gaps import Gap, GapKind
 from ..record.graph import Backward, Edge, tensors_in
 from ..record.history import between, signature
-from ..record.outdated import stale_graphs
+from ..record.outdated import always_raises, stale_graphs
 from ..record.passes import Severed, reach
 from ..record.settings import deciding_setting, silencing_setting
 from ..record.stale_case import StaleCase
@@ -60,7 +60,7 @@ class KeepsWorkingRuns(Obligation):
         raising = [fault for fault in case.faults if isinstance(fault, Freed) or fault.raises]
         if not raising:
             return "the program may run as it is, and its numbers would change"
-        if gap := case.setting_that_silences:
+        if gap := case.unseen_cut or case.setting_that_silences:
             return f"{case.study.tell(gap)}, so the program may work as it is"
         if all(silencing_setting(case.study, fault) for fault in raising):
             return f"{silencing_setting(case.study, raising[0])}, so the program may work as it is"
@@ -118,7 +118,7 @@ class KeepsWorkingRuns(Obligation):
 
     def _raises_on_every_device(self, backward: Backward) -> bool:
         faults = self.case.study.once(stale_graphs).get(backward, ())
-        return any(isinstance(f, Freed) or (f.save.on_every_device and f.raises is not False) for f in faults)
+        return any(map(always_raises, faults))
 
     def _may_end_in_time(self) -> Gap | None:
         """A round goes back into the one before it and need not fail, so only a third is bound to."""

@@ -93,10 +93,10 @@ def objection_to_no_grad(record: Record, write: Write) -> Objection | None:
     lasts = _updates(record, write) or _initialises(record, write)
     if not lasts or is_forward_step(record, write):
         return Objection("it is not clear whether the write should last", True)
-    return _objection_to_dropping_graph(record, write)
+    return objection_to_dropping_graph(record, write)
 
 
-def _objection_to_dropping_graph(record: Record, write: Write) -> Objection | None:
+def objection_to_dropping_graph(record: Record, write: Write) -> Objection | None:
     """Only a parameter that is set from constants, or from other weights, is sure to want no gradient."""
     others = [node for node in _operand_graph(write) if node.leaf is not write.handle.tensor]
     if not is_weight(record, write):

@@ -98,7 +98,7 @@ def static(monkeypatch):
         monkeypatch.setattr(attempts, "repair_statically", repair)
 
     for module in (runs, attempts):
-        monkeypatch.setattr(module, "analyse", lambda project: Analysis())
+        monkeypatch.setattr(module, "analyse", lambda project, **options: Analysis())
     propose()
     return propose
 

@@ -122,6 +122,28 @@ def picked_again(*lines):
     return "other.zero_grad()", "\n    ".join([*repeat, "other.zero_grad()"])
 
 
+DERIVED = """
+raw = torch.zeros(2, requires_grad=True)
+opt = torch.optim.SGD([raw], lr=0.5)
+scale = raw.exp()
+for _ in range(3):
+    opt.zero_grad()
+    (scale * torch.randn(2)).sum().backward()
+    opt.step()
+"""
+TWO_SUMS = """
+one, two = nn.Linear(2, 2), nn.Linear(2, 2)
+opt = torch.optim.SGD([*one.parameters(), *two.parameters()], lr=0.5)
+first = second = 0
+for _ in range(3):
+    hidden = one(torch.randn(3, 2)).tanh()
+    first, second = first + hidden.mean(), second + two(hidden).tanh().mean()
+    opt.zero_grad()
+    (first + second).backward(retain_graph=True)
+    opt.step()
+"""
+
+
 def after_step(line):
     return "    opt.step()", f"    opt.step()\n    {line}"
 
@@ -141,14 +163,18 @@ def prove(tmp_path, monkeypatch):
     monkeypatch.setattr(attempts, "options_for", lambda *_: [])
     monkeypatch.setattr(attempts, "corresponds", lambda *_: True)
 
-    def run(program, rule, rewrite, limit=50):
+    def run(program, rule, rewrite, limit=50, safe=False):
         text, path = HEAD + program, os.path.realpath("main.py")
         assert rewrite[0] in text
         write(tmp_path, {"main.py": text})
-        repair = Repair("so.", (Insert(path, Span(1, 0, 1, 1), ()),), safe=False, awaits_run=True)
+        edits, drops = (Insert(path, Span(1, 0, 1, 1), ()),), rule == STORED
+        conventions = ("sum" if "clear" in rewrite[1] else "state",) * drops
+        repair = Repair("so.", edits, safe, not drops, awaits_run=not safe, conventions=conventions)
         rank = None if rule == WRITE else 1
         finding = Finding(Place(path, 1, 1, 1, 2), rule, "error", "", repairs=(repair,), training_rank=rank)
-        monkeypatch.setattr(attempts, "analyse", lambda now: Analysis([finding] * (now.texts[path] == text)))
+        monkeypatch.setattr(
+            attempts, "analyse", lambda now, **_: Analysis([finding] * (now.texts[path] == text))
+        )
         monkeypatch.setattr(attempts, "apply_edits", lambda old, edits: old.replace(*rewrite))
         traced = Program("python", "main.py", max_backwards=limit)
         result = runs.trace_program(traced, Settings(), fix=True, tell=print)
@@ -164,7 +190,7 @@ WRONG = {
     "a rebinding that an alias misses": (SHIFT, WRITE, ("y += 1", "y = y + 1"), "prints or keeps changed"),
     "a change to a step that worked": (
         *(FACTOR, STORED, ("loss = precision", "loss = precision.detach()")),
-        "at step 1 changes by more than",
+        "a step that works today",
     ),
     "a repeat that consumes data": (GAN, STEP, again("judge(maker(next(batches)))"), "another gradient"),
     "a repeat that draws other data": (
@@ -189,7 +215,7 @@ WRONG = {
     "a detach that loses one term": (GAN, STEP, again("judge(made.detach())"), "another gradient at step 1"),
     "a detach within a round": (
         *(CARRIED, STORED, ("2), state)", "2), state.detach())")),
-        "at step 1 changes by more than",
+        "a step that works today",
     ),
     "gradients that are all zero": (
         *(GAN, STEP, before_maker("maker_loss = 0 * made.sum()")),
@@ -206,6 +232,14 @@ WRONG = {
         STORED,
         ("backward()", "backward(retain_graph=True)"),
         "remained",
+    ),
+    "retain_graph round a derived weight": (
+        *(DERIVED, STEP, ("backward()", "backward(retain_graph=True)")),
+        "a graph from before its last step",
+    ),
+    "one of two sums": (
+        *(TWO_SUMS, STORED, after_step("second = 0")),
+        "a graph from before its last step",
     ),
     "a step through .data": (
         *(GAN, STEP, ("judge_opt.step()", "[p.data.sub_(0.5 * p.grad) for p in judge.parameters()]")),
@@ -238,6 +272,15 @@ def test_a_wrong_repair_is_rejected(prove, name):
     *case, words = WRONG[name]
     kept, said = prove(*case)
     assert not kept and words in said and "Proved" not in said
+
+
+@pytest.mark.parametrize(
+    "name", ["a change to a step that worked", "retain_graph round a derived weight", "one of two sums"]
+)
+def test_a_measured_breach_outranks_what_reading_called_safe(prove, name):
+    *case, words = WRONG[name]
+    kept, said = prove(*case, safe=True)
+    assert not kept and words in said
 
 
 @pytest.mark.parametrize("name", RIGHT)

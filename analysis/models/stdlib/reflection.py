@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from ...engine import attributes, classes, scalars
+from ...engine import attributes, classes, dicts, scalars
 from ...engine.machine import Builtin, Machine
 from ...record import paths
 from ...record.graph import Handle, Tensor
@@ -161,6 +161,8 @@ def _set_attribute(m: Machine, args: Args, site: ast.AST) -> Value:
     if not isinstance(name, str):
         name = f"<{len(getattr(owner, 'slots', ()))}>"
         m.gap("shortened", site, value)
+        if isinstance(owner, Instance) and not owner.is_module:
+            dicts.forget_numbers(m, owner)
     attributes.assign(m, owner, name, value, site)
     return NONE
 

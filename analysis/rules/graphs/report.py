@@ -18,6 +18,7 @@ from ...record.values import Run
 from ...safety import gate
 from ...safety.obligations import Evidence
 from ...source import FrameworkSource
+from ...unexamined import Unexamined
 from ..rule_parts import Verdict, all_rules, first_verdict
 
 
@@ -35,6 +36,16 @@ def graph_findings(study: Study, evidence: Evidence) -> Iterator[Finding]:
     yield from (*needed, *others)
     for rule in all_rules():
         yield from rule.find(study, evidence)
+
+
+def hidden_faults(study: Study) -> Iterator[Unexamined]:
+    """The calls out of sight on which it depends whether a graph is stale."""
+    for faults, _ in _groups(study):
+        if gap := StaleCase(study, faults).unseen_cut:
+            reason = (
+                f"{wording.quote(gap.run, gap.site)} is out of sight, and is taken to detach an old graph."
+            )
+            yield Unexamined(wording.place(gap.run, gap.site), "call", reason)
 
 
 def _groups(study: Study) -> Iterator[tuple[list[Fault | Freed], frozenset[str]]]:
@@ -94,6 +105,7 @@ def _findings(
         faults=keys,
         training_rank=rank,
         in_framework=case.backward.run.frame.source.is_framework,
+        needs_traceback=case.unseen_cut is not None,
     )
     if verdict.place:
         yield finding(verdict.place, story=verdict.story + remarks, related=case.related, at_cause=True)

@@ -12,7 +12,12 @@ from ...record.faults import is_refused_as
 from ...record.graph import Write
 from ...record.record import Record
 from ...safety.obligations import Proposal, Unmet
-from ...safety.updates import is_forward_step, may_be_meant_to_last, objection_to_no_grad
+from ...safety.updates import (
+    is_differentiated,
+    is_forward_step,
+    may_be_meant_to_last,
+    objection_to_dropping_graph,
+)
 from ...source import Source
 from ..rule_parts import Rule, rewrites
 from ..torch_name import torch_name
@@ -58,7 +63,9 @@ def _with_neighbours(record: Record, write: Write) -> Span:
     """The statement, and the writes to leaves that follow it at once."""
     source, statement = write.run.frame.source, write.run.node
     refused = (w for w in record.writes if is_refused_as(w, "leaf"))
-    alike = {w.run.node for w in refused if not objection_to_no_grad(record, w)}
+    alike = {
+        w.run.node for w in refused if not (is_differentiated(w) or objection_to_dropping_graph(record, w))
+    }
     following = takewhile(lambda node: node in alike and not hasattr(node, "body"), source.after(statement))
     return joined(source.span(statement), source.span([statement, *following][-1]))
 
