@@ -168,12 +168,15 @@ class WriteScan:
             return declared is not None and bool(
                 re.match(r"int|float|[dD]ict|[lL]ist|str", self.source.code(declared))
             )
-        values = [
-            value for s in self.source.bindings(scope).get(target.id, ()) for value in _assigned(s, target.id)
-        ]
-        return bool(values) and all(
-            value is not None and _is_no_tensor(value, numbers=True) for value in values
-        )
+        known: dict[str, bool] = self.source.memo.setdefault(("starts plain", scope), {})
+        if (name := target.id) not in known:
+            values = [
+                value for s in self.source.bindings(scope).get(name, ()) for value in _assigned(s, name)
+            ]
+            known[name] = bool(values) and all(
+                v is not None and _is_no_tensor(v, numbers=True) for v in values
+            )
+        return known[name]
 
 
 def write_scan(source: Source) -> WriteScan:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 from ... import limits
 from ...record import wording
@@ -17,7 +18,7 @@ from ..rule_parts import rewrites
 from ..saved_copies import copying_saves
 from .clones import Spot, clone_at, spots, spots_below_view
 from .describing import describe, written_variable
-from .write_site import together
+from .write_site import WriteSite, together
 
 
 def _writers(study: Study) -> dict[Node, dict[ast.AST, int]]:
@@ -36,11 +37,14 @@ class Planner:
         self.writes, self.faults = writes, faults
         self.forbidden = list(filter(is_forbidden, writes))
         self.forbidden.sort(key=lambda write: not (write.refusal and write.refusal.certain))
-        self.site = describe(self.record, writes, [*(fault.write for fault in faults), *self.forbidden])
         # One clone may serve many writes to a save. If not, the later ones wait for the next analysis.
         writers, is_many = study.once(_writers), limits.PLANNED_WRITES.is_exceeded
         self.is_one_of_many = any(is_many(len(writers[fault.node])) for fault in faults)
         self.waits = bool(faults) and all(is_many(writers[f.node][f.write.site]) for f in faults)
+
+    @cached_property
+    def site(self) -> WriteSite:
+        return describe(self.record, self.writes, [*(fault.write for fault in self.faults), *self.forbidden])
 
     def proposals(self) -> Iterator[Proposal]:
         borrowed = [write for write in self.writes if write.is_borrowed]
