@@ -67,8 +67,8 @@ def limits_reached(work):
 
 
 @cache
-def under_torch(name, texts):
-    """What is wrong with a patch that is not the fixture's own."""
+def under_torch(name, texts, is_alternative):
+    """What is wrong with a patch that is not the fixture's own. An alternative repair may train otherwise."""
     from fixture_runs import assert_same_values, run_program
     from test_fixtures import check_after
 
@@ -77,6 +77,8 @@ def under_torch(name, texts):
         run = run_program(case.after)
         if case.rule == LEFT_ALONE:
             assert_same_values(run, run_program(case.before))
+        elif is_alternative:
+            assert run.backwards and not run.starved
         else:
             check_after(case)
     except (RuntimeError, AssertionError) as error:
@@ -94,13 +96,16 @@ def complaint(case, usual):
     errors = [finding.message for finding in analysis.findings if finding.severity == "error"]
     if case.rule == LEFT_ALONE and errors and analysis.unexamined:
         return f"a gap gives an error: {errors[0]}"
-    program = case.before
+    program, is_alternative = case.before, False
     if any(finding.fix == "safe" for finding in analysis.findings):
         outcome = repair(project_of(case.before))
+        offered = {made.edits for one in usual if one.training_rank for made in one.repairs if made.safe}
+        is_alternative = all(made.edits in offered for _, made in outcome.repaired)
         analysis, program = outcome.left, {name: outcome.project.texts[f"/p/{name}"] for name in program}
     if program == case.after or (program == case.before and case.rule == LEFT_ALONE):
         return ""
-    problem = STILL_FAILS if program == case.before else under_torch(case.name, tuple(program.items()))
+    texts = tuple(program.items())
+    problem = STILL_FAILS if program == case.before else under_torch(case.name, texts, is_alternative)
     return "" if problem == STILL_FAILS and (analysis.findings or analysis.unexamined) else problem
 
 

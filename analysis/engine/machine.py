@@ -51,8 +51,9 @@ from ..source import Source
 from .observer import Observer
 from .outside import Outside
 
-# In statements: the work of looking at one item of a container.
+# In statements: the work of looking at one item of a container, and that of comparing two events.
 COST_OF_AN_ITEM = 1 / 200
+COST_OF_A_PAIR = 1 / 10
 # What imports bind. No question about the record turns on where these were read.
 NEVER_CHANGE = (External, Module)
 # A third of all events are accesses, and a named tuple's own constructor takes twice as long.
@@ -157,6 +158,10 @@ class Machine:
         self.budget -= statements
         if limits.OVERDRAFT.is_exceeded(-self.budget):
             raise Exhausted
+
+    def spend_on_pairs(self, earlier: int) -> None:
+        """For an event that the rules compare with each of these earlier ones."""
+        self.spend(earlier * COST_OF_A_PAIR)
 
     def decide(self) -> int:
         """The "true" outcome of a new decision."""

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
 
+from . import paths
 from .gaps import Gap
 from .graph import Edge, Handle, Save, Write, items_of
 from .history import between
@@ -25,7 +26,7 @@ class Doubts:
     def __init__(self, record: Record) -> None:
         self._record = record
         self.calls = [gap for gap in record.gaps if gap.for_want_of_work]
-        self._tests = [gap for gap in record.gaps if gap.uncompared]
+        self._tests = {_decision(gap.uncompared[0]): gap for gap in record.gaps if gap.uncompared}
         self._nodes = {gap.node for gap in self.calls}
         self._replaceable: dict[ast.AST, set[Handle]] = {}
         # The gaps of tests that have taken a fault away. The others hide nothing.
@@ -44,7 +45,8 @@ class Doubts:
     def _uncompared_in(self, path: int) -> Gap | None:
         """Two tests that both fail rarely exclude each other, and every long `elif` chain has such."""
         either_way = path | path >> 1
-        for gap in self._tests if path.bit_count() > 1 else ():
+        decisions = map(_decision, paths.outcomes(path) if self._tests else ())
+        for gap in filter(None, map(self._tests.get, decisions)):
             assert gap.uncompared
             own, others = gap.uncompared
             if (path & own and either_way & others) or (path & others and either_way & own):
@@ -133,6 +135,10 @@ class Doubts:
         names = set(re.findall(r"\w+", " ".join(declared)))
         stores = (s for s in self._record.stores if isinstance(s.holder, Frame) and s.key in names)
         return self._walk([Seq(0, "list", [(0, store.value) for store in stores])])
+
+
+def _decision(outcome: int) -> int:
+    return (outcome.bit_length() - 1) // 3
 
 
 def _objects_around(function: Function) -> Iterator[Value]:
