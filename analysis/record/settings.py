@@ -42,10 +42,11 @@ def silencing_setting(study: Study, fault: Fault | Freed) -> str:
 
 
 def _first_setting(study: Study, runs: Iterable[Run], types: tuple[type, ...]) -> str:
+    """`types` are those of the values that matter where the statement itself reads them."""
     for run in runs:
-        for load in _constants_behind(study, run):
-            values = (option.value for _, option in options_of(load.value) if isinstance(option, Const))
-            if any(isinstance(value, types) for value in values) and _may_be_changed(study, load):
+        read = (load for load in _constants_in(study, run) if _is_constant(load.value, types))
+        for load in _constants_behind(study, list(read)):
+            if _may_be_changed(study, load):
                 return f"`{load.key}` is a setting, which decides {study.code_at(run, _header(run))}"
     return ""
 
@@ -76,8 +77,7 @@ def _may_avoid(node: ast.AST, used: set[object]) -> bool:
     return is_set or name in _CUTS or isinstance(node, ast.Break | ast.Continue)
 
 
-def _constants_behind(study: Study, decision: Run) -> Iterator[Access]:
-    pending = _constants_in(study, decision)
+def _constants_behind(study: Study, pending: list[Access]) -> Iterator[Access]:
     seen = set(pending)
     for load in pending:
         yield load
@@ -94,8 +94,10 @@ def _constants_in(study: Study, run: Run) -> list[Access]:
     return loads + [load for end in study.history.returns.get(run, ()) for load in _constants_in(study, end)]
 
 
-def _is_constant(value: Value) -> bool:
-    return any(isinstance(option, Const) for _, option in options_of(value))
+def _is_constant(value: Value, types: tuple[type, ...] = (object,)) -> bool:
+    return any(
+        isinstance(option, Const) and isinstance(option.value, types) for _, option in options_of(value)
+    )
 
 
 def _skipped_stores(study: Study, load: Access) -> Iterator[Gap]:
