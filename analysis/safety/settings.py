@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations, takewhile
 
-from .. import conventions
+from .. import conventions, limits
 from ..record import chances, wording
 from ..record.dependence import loads_behind
 from ..record.faults import Fault, Freed, update_of
@@ -101,6 +101,8 @@ class KeepsWorkingRuns(Obligation):
         """A limit has left out tensors with a graph, whose terms the record then lacks."""
         for gap in self.case.study.gaps_of("limit"):
             dropped = (handle.tensor.node for value in gap.values for _, handle in tensors_in(value))
+            if gap.limit is limits.NESTED_ITEMS:
+                return gap  # What is added to those lists later is missing too.
             if not gap.for_want_of_work and any(
                 node and node.edges and node not in self.case.passes.runners for node in dropped
             ):

@@ -62,6 +62,7 @@ def backward(m: Machine, roots: Value, args: Args, site: ast.AST, accumulates: b
         differentiated = not accumulates and constant(args.get(2)) is True
         for _, handle in () if differentiated else m.tensors_in(inputs):
             handle.tensor.storage.memory.identity_uses.append(handle)
+    m.spend_on_pairs(len(m.record.backwards))
     m.record.backwards.append(event)
 
 
