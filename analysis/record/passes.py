@@ -285,14 +285,12 @@ class Passes:
         for position in range(bisect_right(own, backward.time, key=time_of), len(own)):
             step = own[position]
             both = step.path | backward.path
-            if not self.record.possible(both):
-                continue
             if step.clears:
                 if paths.implies(backward.path, step.path):
                     break
                 clears.append(step.path)
-            elif not any(paths.implies(both, clear) for clear in clears):
-                steps.append(step)
+            elif not any(paths.implies(both, clear) for clear in reversed(clears)):
+                steps += [step] * self.record.possible(both)
         return steps
 
     def learners(self, backward: Backward) -> set[Tensor]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import re
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 from .. import driver, gym_names
@@ -26,8 +25,8 @@ from ..record.values import (
     Partial,
     Seq,
     Value,
-    options_of,
     constant,
+    options_of,
 )
 from .gym_model import FOREIGN, WRAPPERS, Gym, is_environment, is_foreign
 
