@@ -124,7 +124,9 @@ PREPARES_DATA = re.compile(r"(^|\.)((\w+_)?transforms?|augment\w*|preprocess\w*|
 CRITERION = re.compile(r"loss|criteri|crit$", re.IGNORECASE)
 # A layer goes by the name of its maker or of the parameter that brings it, and only then by its attribute.
 PLAIN_LAYER = re.compile(r"(^|[._])(bn|norm|plain layer)_?\d*$")
-MAKES_PLAIN_LAYER = re.compile(r"(norm|conv)_?(layer|cls|class|type|[123]d|\[\])$|norm$", re.IGNORECASE)
+MAKES_PLAIN_LAYER = re.compile(
+    r"(norm|conv)_?(layer|cls|class|type|[123]d|\[\])$|(norm|conv)$", re.IGNORECASE
+)
 LOADER = re.compile(r"loader|dataset|data_?iter|batches", re.IGNORECASE)
 LOSS = re.compile(r"loss", re.IGNORECASE)
 # An agent's methods that are called before, and after, a training method that nothing in sight calls.

@@ -80,8 +80,10 @@ class FixedValues:
             for node in _behind(self.fresh_side(user), _CARRIES | ops.CLIPS | ops.PRODUCTS)
         )
 
-    def divides_probabilities(self, user: Node) -> bool:
+    def divides_probabilities(self, user: Node, edge: Edge) -> bool:
         """Whether it looks like an importance ratio, though it may not be shown to be one."""
+        if not self._share_weights(edge, self.fresh_side(user)):
+            return False
         return _is_like_ratio(user) or (
             user.op in ops.DIFFERENCES
             and any(node.op == "exp" for node in self._next_users(user, _CARRIES | ops.CLIPS))
@@ -177,8 +179,7 @@ class FixedValues:
 
     def _is_stored_data(self, user: Node, edge: Edge) -> bool:
         case = self._case
-        lists = (store.holder for store in case.appended.values())
-        if case.is_in_container and any(isinstance(s, Seq) and (s.bounded or s.drawn_from) for s in lists):
+        if case.stale.isdisjoint(reach([edge], severed=self._comes_from_buffer, within=case.tainted)):
             return True
         # A ratio shows a rollout. Its actions, values and returns are of one piece with its probabilities.
         if not self._ratios:
@@ -189,6 +190,11 @@ class FixedValues:
         return (is_compared or case.is_in_container) and (
             self.is_older_twin(user, edge) or not self._rollout.isdisjoint(reach([edge]))
         )
+
+    def _comes_from_buffer(self, edge: Edge) -> bool:
+        handles = edge.handle.journey() if edge.handle else ()
+        lists = (store.holder for handle in handles for store in self._case.history.stores_of(handle))
+        return any(isinstance(one, Seq) and (one.bounded or one.drawn_from) for one in lists)
 
     @cached_property
     def _rollout(self) -> set[Node]:

@@ -65,12 +65,17 @@ CHANGES_PARTS = re.compile(r"\binplace\b|register_\w*(hook|backward)|requires_gr
 AUTOCASTS = "<autocasts>"
 
 
+# These bring a forward of their own, that of the layer named.
+PRIVATE_BASES = {"_BatchNorm": "BatchNorm2d", "_InstanceNorm": "InstanceNorm2d"}
+
+
 def is_module_class(name: str) -> bool:
     return name == "Module" or name in LISTS | DICTS | WRAPPERS or table.layer(name) is not None
 
 
 def adopt(instance: Instance, base: str) -> bool:
     name = base.rpartition(".")[2]
+    name = PRIVATE_BASES.get(name, name) if base.startswith("torch.nn") else name
     if base.startswith("torch.optim"):
         instance.native = training.OPTIMIZER
     elif base.startswith("torch.distributions") and table.distribution(name):

@@ -10,7 +10,7 @@ from ...record import paths, wording
 from ...record.faults import Update
 from ...record.graph import ITEMS, Access, Edge, Handle, Node, Site, tensors_in
 from ...record.history import Slot, between, frames_of, is_compound, signature, whole_update
-from ...record.op_kinds import SUMS
+from ...record.op_kinds import SUMS, terms_of
 from ...record.passes import Through, leading_to, reach
 from ...record.stale_case import Crossing, StaleCase
 from ...record.values import Const, Dict, Run, Seq, Value, options_of
@@ -79,7 +79,10 @@ def _is_recurrent(case: StaleCase, crossing: Crossing) -> bool:
     ):
         return False
     old = crossing.edge.node
-    if crossing.user.op in SUMS and case.passes.runners[old][0] is case.backward:
+    is_added_up = crossing.user.op in SUMS and (
+        old in terms_of(case.backward) or old.site is crossing.user.site
+    )
+    if is_added_up and case.passes.runners[old][0] is case.backward:
         return False  # Losses that are added up across steps, and all still wait for their backward.
     if _only_decays(crossing.user, old):
         return False
