@@ -125,7 +125,7 @@ CRITERION = re.compile(r"loss|criteri|crit$", re.IGNORECASE)
 # A layer goes by the name of its maker or of the parameter that brings it, and only then by its attribute.
 PLAIN_LAYER = re.compile(r"(^|[._])(bn|norm|plain layer)_?\d*$")
 MAKES_PLAIN_LAYER = re.compile(
-    r"(norm|conv)_?(layer|cls|class|type|[123]d|\[\])$|(norm|conv)$", re.IGNORECASE
+    r"(norm|conv)_?(layer|cls|class|type|[123]d|\[\])$|norm$|^conv$", re.IGNORECASE
 )
 LOADER = re.compile(r"loader|dataset|data_?iter|batches", re.IGNORECASE)
 LOSS = re.compile(r"loss", re.IGNORECASE)

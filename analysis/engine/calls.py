@@ -30,6 +30,7 @@ from ..record.values import (
     Seq,
     Value,
     constant,
+    is_number,
 )
 from ..source import SCOPES, Definition
 from . import (
@@ -248,6 +249,8 @@ def _bind_parameters(m: Machine, frame: Frame, function: Function, args: Args) -
             values[name] = m.unknown(name, may_need_grad=function.name != "__init__")
         else:
             values[name] = default_value(m, function.scope, default)
+            if args.vague and m.record.trains and is_number(values[name]) and name != "inplace":
+                values[name] = Plain("number")  # A `**` may have replaced it.
     if signature.vararg:
         values[signature.vararg.arg] = m.sequence(args.positional[len(names) :], "tuple", args.vague)
     if signature.kwarg:

@@ -198,6 +198,8 @@ def update(m: Machine, mapping: Dict, args: Args) -> None:
 
     for source in args.positional:
         m.fork(source, add)
+    if args.vague:
+        forget_numbers(m, mapping)
     for name, value in args.keywords.items():
         set_key(m, mapping, Const(name), value)
     mapping.vague |= args.vague

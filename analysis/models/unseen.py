@@ -127,7 +127,9 @@ def call_unknown(m: Machine, callee: Handle, args: Args, site: ast.AST) -> Value
         return call_function(m, name, args.after(receiver), site, network=tensor.from_network)
     if takes_data and conventions.PREPARES_DATA.search(tensor.label):
         return call_function(m, tensor.label, args, site)
-    if not takes_data or conventions.CONSTRUCTS.search(name or tensor.label):
+    in_constructor = m.frame.function is not None and m.frame.function.name == "__init__"
+    makes_layer = in_constructor and not tensor.owner and layer_made_at(site)
+    if not takes_data or makes_layer or conventions.CONSTRUCTS.search(name or tensor.label):
         if isinstance(m.run.node, ast.Expr):
             m.effect("output")
         return _without_graph(m, callee, args, site)

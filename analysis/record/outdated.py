@@ -47,6 +47,8 @@ def _outdated(study: Study, backward: Backward) -> Iterator[Outdated]:
     passes, trust = study.passes, study.trust
     if not backward.accumulates:
         return
+    # Under another setting, the weights of these may be written unnoticed.
+    faulty = {fault.node for fault in study.failing.get(backward, ())}
     for node, conditions in passes.sure_nodes(backward).items():
         for edge in node.edges:
             leaf = edge.node.leaf
@@ -63,7 +65,7 @@ def _outdated(study: Study, backward: Backward) -> Iterator[Outdated]:
                 update = replace(write, handle=edge.handle, kind="weights", counted=raises or write.counted)
                 fault = Outdated(node, use._replace(checked=raises), update, backward)
                 if (
-                    feeds_stale_step(study, fault)
+                    (node in faulty or feeds_stale_step(study, fault))
                     and any(study.record.possible(path | use.path | write.path) for path in conditions)
                     and node in trust.credible(backward)
                 ):
@@ -89,12 +91,12 @@ def _is_update(study: Study, write: Write, leaf: Tensor) -> bool:
 
 
 def essential(study: Study, executions: list[list[Fault | Freed]]) -> list[list[Fault | Freed]]:
-    """Of one backward's faults, those that raise or that feed a stale step, if there are any.
+    """Of one backward's faults, those at nodes that raise or that feed a stale step, if there are any.
 
     A gradient that only passes through other weights, which changed unnoticed, may be in a step that works.
     """
-    kept = [
-        [f for f in faults if isinstance(f, Freed) or f.raises or feeds_stale_step(study, f)]
-        for faults in executions
-    ]
+    kept = []
+    for faults in executions:
+        nodes = {f.node for f in faults if isinstance(f, Freed) or f.raises or feeds_stale_step(study, f)}
+        kept.append([fault for fault in faults if fault.node in nodes])
     return kept if any(kept) else executions

@@ -10,8 +10,9 @@ from ..training import Term, Training
 from . import chances, paths, wording
 from .faults import is_forbidden
 from .graph import Backward, Node, Tensor
-from .history import is_compound, is_constructing
+from .history import is_compound, is_constructing, signature, time_of
 from .outdated import always_raises, feeds_stale_step, stale_graphs
+from .settings import silencing_setting
 from .stale_case import StaleCase
 from .study import Study
 from .values import Run
@@ -93,7 +94,8 @@ def _times_of_faults(study: Study) -> Iterator[int]:
 def _silently_stale(study: Study) -> Iterator[Backward]:
     for backward, faults in study.once(stale_graphs).items():
         if own := [fault for fault in faults if feeds_stale_step(study, fault)]:
-            is_loud = any(map(always_raises, faults)) and not StaleCase(study, faults).setting_that_silences
+            raising = (f for f in faults if always_raises(f) and not silencing_setting(study, f))
+            is_loud = any(raising) and not StaleCase(study, faults).setting_that_silences
             if not is_loud and not StaleCase(study, own).rests_on_gap:
                 yield backward
 
@@ -106,7 +108,12 @@ def _always_fails(study: Study) -> bool:
         if f.certain and not f.hits_weights
     ]
     conditions += [w.path for w in record.writes if is_forbidden(w) and w.refusal and w.refusal.certain]
-    conditions += [b.path for b, faults in study.failing.items() if StaleCase(study, faults).certain]
+    # A loop may end before the round that raises, so only the first that meets an old graph counts.
+    first = {signature(b.run): b for b in sorted(study.failing, key=time_of, reverse=True)}
+    for backward in first.values():
+        faults = study.once(stale_graphs)[backward]
+        if any(map(always_raises, faults)) and StaleCase(study, faults).certain:
+            conditions.append(backward.path)
     trains = paths.common(backward.path for backward in study.passes.real)
     return any(not chances.undecided_test(record, needed, trains, True) for needed in conditions)
 

@@ -39,6 +39,13 @@ def _unseen_use(study: Study, backward: Backward, lost: set[Node]) -> Objection 
         for node in sorted(lost, key=lambda node: node.time):
             if study.trust.is_guess(node) and (gap := study.trust.call_of(node)):
                 return Objection(f"{study.tell(gap)}, and may run weights that learn from this loss")
+    later = between(record.steps, backward.time, record.end)
+    if any(step.named is not None and not conventions.stem(step.named) for step in later):
+        for leaf in (
+            leaf for leaf in leaves if leaf.owner and leaf.storage.writes and not passes.is_stepped(leaf)
+        ):
+            if conventions.UNTRAINED_WORDS.isdisjoint(conventions.words(leaf.label)):
+                return Objection(f"an optimizer out of sight may hold the weights of `{leaf.label}`")
     if may_hold_more and (term := _idle_term(study, backward, lost)):
         return Objection(
             f"{study.code_at(term.run, term.site)} would be a term of the loss that trains nothing"

@@ -132,7 +132,14 @@ class KeepsWorkingRuns(Obligation):
             return None
         unknown = {gap.run: gap for gap in case.study.gaps_of("count", "length")}
         loops = [run for run in case.backward.run.stack() if isinstance(run.node, ast.For | ast.While)]
+        if not any(map(self._outlives_its_loop, passes.rounds(case.backward))):
+            loops = loops[-1:]
         return unknown[loops[-1]] if loops and all(run in unknown for run in loops) else None
+
+    def _outlives_its_loop(self, backward: Backward) -> bool:
+        """Whether it meets a graph from before the innermost loop around it, which an outer one continues."""
+        starts = [run.start for run in backward.run.stack() if isinstance(run.node, ast.For | ast.While)]
+        return not starts or any(f.node.time < starts[-1] for f in self.case.study.failing.get(backward, ()))
 
     def _share_graph(self, one: Backward, two: Backward) -> bool:
         """As against being the same round under two settings."""

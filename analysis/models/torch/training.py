@@ -339,7 +339,10 @@ def _wrapper_name(m: Machine) -> str | None:
 
 def _by_convention(m: Machine, owner: Value, name: str, text: str, site: ast.AST) -> Value:
     text = _wrapper_name(m) or text if not conventions.stem(text) else text
-    leaves = list(dict.fromkeys((*given_to_maker(m, owner), *_named_leaves(m, text))))
+    given = given_to_maker(m, owner)
+    # Where its maker is seen to get weights, a name adds only those of networks out of sight.
+    named = (leaf for leaf in _named_leaves(m, text) if leaf.owner or not given)
+    leaves = list(dict.fromkeys((*given, *named)))
     if name == "step":
         step(m, owner, leaves, site, named=text)
     else:

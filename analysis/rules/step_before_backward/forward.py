@@ -8,7 +8,7 @@ from ...edits import Relocate
 from ...record import wording
 from ...record.dependence import loads_behind
 from ...record.graph import Access, tensors_in
-from ...record.history import between, during
+from ...record.history import between, during, is_compound
 from ...record.stale_case import StaleCase
 from ...record.values import Run
 from ...safety.obligations import Proposal
@@ -46,6 +46,7 @@ class Forward(ForwardSlice):
         self.moved = self._movable()
         self.side_effect = self._side_effect()
         self._check_draws_agree()
+        self._check_fixed_values_stay(statements)
 
     def _movable(self) -> list[Run]:
         """The statements whose first result nothing uses."""
@@ -121,6 +122,16 @@ class Forward(ForwardSlice):
                 if any(covered(later, store.time) for store in stores):
                     user = wording.quote(load.run.within(self.frame) or load.run)
                     raise Obstacle(f"{user} belongs to the random numbers that were drawn the first time")
+
+    def _check_fixed_values_stay(self, statements: list[Run]) -> None:
+        """A block is repeated whole, and may also compute what the loss takes as a fixed number."""
+        in_graph = {node.run.within(self.frame) for node in self.case.nodes}
+        feeding = {load.run for load in self.names.feeding}
+        for unit in (unit for unit in self.units if is_compound(unit.node)):
+            for called in during(self.record.network_calls, unit):
+                run = called.run.within(self.frame)
+                if run and run not in in_graph and run not in statements and run in feeding:
+                    raise Obstacle(f"{wording.quote(run)} would then get other values too")
 
     def _keeps_order_at(self, anchor: Run) -> bool:
         """Whether the statements only move, and pass no other draw on their way to this execution."""
