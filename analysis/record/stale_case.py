@@ -15,6 +15,7 @@ from ..record.values import Frame, Seq
 from . import chances, paths, wording
 from .faults import Update, update_of
 from .gaps import Gap
+from .op_kinds import terms_of
 from .settings import deciding_setting, silencing_setting
 from .study import Study
 
@@ -84,6 +85,8 @@ class StaleCase:
             node for node in self.tainted if node.unseen and node not in self.stale and trust.is_guess(node)
         )
         calls = [node for node in old if all(e.node in self.tainted or e.node.leaf for e in node.edges)]
+        # A term of the loss is there for its gradient.
+        calls = [node for node in calls if node not in terms_of(self.backward)]
         if not calls:
             return None
         rest = executed(self.backward, {edge for node in calls for edge in node.edges}.__contains__)
