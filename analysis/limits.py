@@ -40,6 +40,8 @@ SURVEY_SCRIPT_BUDGET = Limit(20_000, reason=OUT_OF_WORK)
 SURVEY_FUNCTION_BUDGET = Limit(2_000, reason=OUT_OF_WORK)
 # Once only the reserve for training is left, a call of more statements is not followed again.
 COSTLY_CALL = Limit(40, reason="the analysis had no work left to follow {}")
+# In a function's first run, a call that is given no tensor gets this many statements.
+QUICK_STATEMENTS = Limit(25, reason="what {} builds was not followed")
 
 CALL_DEPTH = Limit(30, reason="the call {} is nested too deeply to follow")
 RECURSION = Limit(3, 1, reason="the recursion of {} was not followed to its end")
@@ -85,10 +87,9 @@ CHOSEN_ROWS = Threshold(8)
 
 # A run is spared nothing until it has taken this many statements.
 FREE_STATEMENTS = Threshold(300)
-# In statements: a loop that may be shortened, a bystander that may be given up, and a call in a quick run.
+# In statements: a loop that may be shortened, and a bystander that may be given up.
 LONG_LOOP = Threshold(40)
 BYSTANDER_STATEMENTS = Threshold(60)
-QUICK_STATEMENTS = Threshold(25)
 # A call that can reach more values is no bystander.
 BYSTANDER_VALUES = Threshold(2_000)
 # A call with fewer events is followed as quickly as its summary is checked.

@@ -226,3 +226,14 @@ def test_a_write_to_what_such_a_call_may_have_replaced_is_no_finding():
     with limits_set(CALL_DEPTH=0):
         assert not analysed(program.format("box")).findings
         assert analysed(program.format("types.SimpleNamespace(y=w * 2)")).findings
+
+
+def test_a_layer_from_a_factory_that_was_passed_over_is_named():
+    program = (
+        "def make():\n" + "    print()\n" * 40 + "    return torch.nn.ReLU(inplace=True)\n"
+        "class Net(torch.nn.Module):\n    def __init__(self):\n        super().__init__()\n"
+        "        self.act = make()\n"
+        "    def forward(self, x):\n        z = x + 1\n        z += 1\n        return self.act(z.exp())\n"
+    )
+    analysis = analysed(program)
+    assert analysis.findings or ["`make()`" in place.reason for place in analysis.unexamined] == [True]

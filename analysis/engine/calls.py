@@ -85,7 +85,10 @@ def call(m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
         return (m.observer or m.outside).call(m, callee, args, site)
     if m.quick and isinstance(callee, Function | Class) and m.outside.may_cut_short(m, callee, args):
         result = allowance.attempt(m, callee, lambda: call(m, callee, args, site))
-        return result or m.outside.call_unfollowed(m, callee, args, site)
+        if result is None:
+            result = m.outside.call_unfollowed(m, callee, args, site)
+            m.cut(limits.QUICK_STATEMENTS, site).result = result
+        return result
     if isinstance(callee, Function):
         return invoke(m, callee, args, site)
     if isinstance(callee, Partial):

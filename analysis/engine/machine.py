@@ -291,7 +291,7 @@ class Machine:
                 kept += [(rest, value) for rest in paths.without(guard, path)]
                 continue
             kept += [(rest, value) for rest in paths.without(guard, path, limits.SPLITS.value)]
-            if _has_graph(value):
+            if not isinstance(value, Const | Plain):
                 self.cut(limits.SPLITS, None, value)
         return kept
 

@@ -112,7 +112,7 @@ class Record:
     traits: set[Trait] = field(default_factory=set)
     # Sets of outcomes that cannot all hold, though no two of them are opposites.
     _impossible_by_newest: dict[int, set[int]] = field(default_factory=dict)
-    _possible: dict[int, bool] = field(default_factory=dict)
+    _possible: dict[tuple[int, int], bool] = field(default_factory=dict)
 
     @property
     def spent(self) -> Gap | None:
@@ -128,9 +128,10 @@ class Record:
         self._possible.clear()
 
     def possible(self, path: int) -> bool:
-        known = self._possible.get(path)
+        key = path.bit_length(), path  # Long numbers with few bits have few different hashes.
+        known = self._possible.get(key)
         if known is None:
-            known = self._possible[path] = not paths.clashes(path) and not self._is_ruled_out(path)
+            known = self._possible[key] = not paths.clashes(path) and not self._is_ruled_out(path)
         return known
 
     def _is_ruled_out(self, path: int) -> bool:

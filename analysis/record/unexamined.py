@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from .. import conventions
+from .. import conventions, limits
 from ..unexamined import Unexamined
 from . import wording
 from .gaps import Gap
@@ -23,7 +23,7 @@ def _places(study: Study) -> Iterator[Unexamined]:
     gaps = study.record.gaps
     in_sight = {gap.site for gap in gaps if gap.for_want_of_work or gap.passed_over}
     for gap in gaps:
-        if gap.limit and (not gap.uncompared or gap in study.passes.doubts.used):
+        if gap.limit and _may_hide_a_fault(study, gap):
             site = gap.site or getattr(gap.run.node, "test", None)
             reason = gap.limit.reason.format(wording.quote(gap.run, site))
             yield Unexamined(wording.place(gap.run, gap.site), "work", f"{reason[0].upper()}{reason[1:]}.")
@@ -36,6 +36,14 @@ def _places(study: Study) -> Iterator[Unexamined]:
         ):
             reason = f"{wording.quote(gap.run, gap.site)} is out of sight, and is given {given}."
             yield Unexamined(wording.place(gap.run, gap.site), "call", reason)
+
+
+def _may_hide_a_fault(study: Study, gap: Gap) -> bool:
+    if gap.limit is limits.QUICK_STATEMENTS:
+        # It was given no tensor, so it can get at one only through what it returns.
+        made = gap.result.tensor if isinstance(gap.result, Handle) else None
+        return bool(made and (made.weights or made.members))
+    return not gap.uncompared or gap in study.passes.doubts.used
 
 
 def _handed_over(study: Study, gap: Gap) -> str:
