@@ -6,6 +6,7 @@ import os
 import sys
 from collections import Counter
 
+from ..workspace.errors import OUT_OF_MEMORY, is_out_of_memory
 from ..workspace.paths import display_path
 from ..workspace.reports import Diagnostic, Report
 from .answers import summary_of
@@ -35,6 +36,9 @@ def print_failures(report: Report) -> None:
 
 
 def print_internal_error(name: str, trace: str) -> None:
+    if is_out_of_memory(trace):
+        say(f"{name}: {OUT_OF_MEMORY}", "red")
+        return
     lines = trace.strip().split("\n")
     say(f"{name}: internal error: {lines[-1]}", "bold red")
     if os.environ.get(DEBUG_VARIABLE):

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import ast
 import codecs
 import os
 import stat
 import sys
 import tokenize
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from ..analysis import parsing
 from .errors import Refusal
 from .limits import MAX_CODE_BYTES, MAX_NOTEBOOK_BYTES, check_size, find_deep_nesting
 from .lines import carry_lines, split_lines, with_lf
@@ -71,9 +70,7 @@ class SourceFile(ABC):
     def edited(self, text: str) -> SourceFile:
         """The file with `text` carried into its bytes, read back and parsed."""
         result = self._with_text(with_lf(text))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            ast.parse(result.text)
+        parsing.parse(result.text)
         return result
 
     @abstractmethod

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from .. import limits
 from ..findings import Candidate
 from ..record import wording
 from ..record.faults import Update
@@ -14,8 +15,6 @@ from ..record.values import in_forward
 from . import node_names
 from .clues import Clues, Line, agreement
 from .fitting import Sign, history_of
-
-MOST_PER_RUN = 12
 
 
 def candidates_in(study: Study, clues: Clues) -> tuple[Candidate, ...]:
@@ -30,7 +29,7 @@ def candidates_in(study: Study, clues: Clues) -> tuple[Candidate, ...]:
         reason = "Before torch 2.12 it overwrites the network's buffers at each forward."
         found.append(Candidate(7, wording.place(replica.run, replica.site), reason))
     best = {one.place: one for one in sorted(found)}
-    return tuple(sorted(best.values(), reverse=True)[:MOST_PER_RUN])
+    return tuple(sorted(best.values(), reverse=True)[: limits.CANDIDATES_PER_RUN.value])
 
 
 def _updates(study: Study, clues: Clues, backward: Backward) -> Iterator[Candidate]:

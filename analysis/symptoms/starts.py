@@ -6,6 +6,7 @@ import ast
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .. import limits
 from ..claim_sites import Site
 from ..definitions import Defined, Definitions
 from ..entries import Entry
@@ -14,7 +15,6 @@ from ..source import Definition
 from ..symptom import Mark, Symptom
 
 # Of each traceback. The outermost frame is always one of them.
-MOST_STARTS = 5
 
 
 class Routine(NamedTuple):
@@ -67,7 +67,7 @@ def steered_starts(project: Project, symptom: Symptom) -> dict[Entry, Site]:
     """Outermost first, each with its function. An inner one is for where the outer runs do not get."""
     starts: dict[Entry, Site] = {}
     for marks in (symptom.failing, symptom.forward):
-        for position in [*range(len(marks))[:1], *range(1, len(marks))[1 - MOST_STARTS :]]:
+        for position in [*range(len(marks))[:1], *range(1, len(marks))[1 - limits.STEERED_STARTS.value :]]:
             mark, routine = marks[position], routine_of(project, marks, position)
             path, names = mark.path, mark.names
             if routine and routine.owner:

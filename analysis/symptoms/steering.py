@@ -10,7 +10,7 @@ import ast
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple, cast
 
-from .. import conventions, driver
+from .. import conventions, driver, limits
 from ..engine import attributes, calls, classes, scopes
 from ..engine.machine import Machine
 from ..engine.outside import Outside
@@ -27,7 +27,6 @@ from .amending import amend
 from .clues import Clues
 from .starts import Routine, routine_of
 
-MOST_RUNS = 4
 CALLED_AS_OBJECT = ("forward", "__call__")
 
 # A call, with the statements that it ran under.
@@ -47,7 +46,7 @@ def run_steered(project: Project, entry: Entry, watched: Collection[tuple[str, i
     clues = Clues(project, symptom)
     steering = _Steering(dict(_leads(project, symptom)), clues.refused_statement)
     lines = {*watched, *((line.source.path, line.number) for line in (*clues.failing, *clues.forward))}
-    for _ in range(MOST_RUNS):
+    for _ in range(limits.STEERED_RUNS.value):
         known = len(steering.makers)
         steering.stand_ins.clear()
         outside = cast(Outside, steering)

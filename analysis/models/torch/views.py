@@ -34,7 +34,12 @@ def of(m: Machine, op: Op, source: Value, bound: tensors.Bound, site: ast.AST) -
     if not isinstance(source, Handle):
         copied = op._replace(result="fresh", outputs="i", draws=False)
         return tensors.apply(m, copied, dict(bound), site)
-    if op.name in (*tensors.FROM_DATA, "from_numpy", "from_dlpack", "frombuffer") and not source.tensor.is_torch(m.path):
+    if op.name in (
+        *tensors.FROM_DATA,
+        "from_numpy",
+        "from_dlpack",
+        "frombuffer",
+    ) and not source.tensor.is_torch(m.path):
         # It may share the memory of an array, which stays an array.
         m.read(source)
         made = m.fresh(source.tensor.node, source.tensor.grad, alias_of=source)
