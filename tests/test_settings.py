@@ -78,6 +78,11 @@ def test_a_number_that_nothing_can_change_is_a_constant(call):
     assert verdict(call) == ("error", "safe")
 
 
+def test_a_loader_may_give_a_single_batch():
+    texts = {"/p/main.py": TRAIN.replace("range(epochs)", "installed.batches()") + "train()\n"}
+    assert analyse(Project("/p", texts)).findings[0].fix == "unsafe"
+
+
 @pytest.mark.parametrize("call", SETTING.values(), ids=SETTING)
 def test_a_number_that_something_could_change_is_a_setting(call):
     assert verdict(call) == ("warning", "unsafe")

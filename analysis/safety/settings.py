@@ -156,8 +156,8 @@ class KeepsWorkingRuns(Obligation):
         needed = min(case.nodes[fault.node], key=int.bit_count) | update_of(fault).path
         gap = chances.undecided_test(case.record, needed, start.path, settings_only=not self.redraws)
         if case.earlier_rounds and not gap:
-            kinds: list[GapKind] = [] if self.spares_single_round else ["count"]
-            gap = chances.single_round(case.record, fault, [*kinds, "length"] if self.redraws else kinds)
+            kinds: list[GapKind] = ["length"] if self.spares_single_round else ["count", "length"]
+            gap = chances.single_round(case.record, fault, kinds)
         return case.study.tell(gap) if gap else deciding_setting(case.study, fault, start)
 
 
