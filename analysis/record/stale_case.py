@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 from ..findings import Place, Related
@@ -16,6 +18,7 @@ from . import chances, paths, wording
 from .faults import Update, update_of
 from .gaps import Gap
 from .op_kinds import terms_of
+from .outdated import always_raises, stale_graphs
 from .settings import deciding_setting, silencing_setting
 from .study import Study
 
@@ -128,7 +131,7 @@ class StaleCase:
 
     @cached_property
     def setting_that_silences(self) -> Gap | None:
-        """A test that leads to a stale graph that torch may let pass, and to none at which it raises."""
+        """A setting that leads to a stale graph that torch may let pass, and to none at which it raises."""
         loud: set[int] = set()
         quiet: set[int] = set()
         for fault in self.faults:
@@ -136,7 +139,24 @@ class StaleCase:
             conditions = (own | path for path in self.nodes[fault.node] if not paths.clashes(own | path))
             (loud if isinstance(fault, Freed) or fault.raises else quiet).update(conditions)
         found = (chances.setting_that_avoids(self.record, loud, given) for given in sorted(quiet) if loud)
-        return next(filter(None, found), None)
+        return next(filter(None, found), None) or self._quiet_with_single_rounds()
+
+    def _quiet_with_single_rounds(self) -> Gap | None:
+        """An inner loop that may run once, and outside which only graphs get stale that torch lets pass."""
+        stale = self.study.once(stale_graphs)
+        unknown = {gap.run.node: gap for gap in self.study.gaps_of("count", "length")}
+        loops = [run.node for run in self.backward.run.stack() if isinstance(run.node, ast.For | ast.While)]
+        for loop in takewhile(unknown.__contains__, reversed(loops)):
+            outlasting = [
+                fault
+                for backward in self.passes.rounds(self.backward)
+                for run in backward.run.stack()
+                for fault in (stale.get(backward, ()) if run.node is loop else ())
+                if update_of(fault).time < run.start
+            ]
+            if outlasting and not any(map(always_raises, outlasting)):
+                return unknown[loop]
+        return None
 
     @property
     def is_silent(self) -> bool:

@@ -74,8 +74,6 @@ class KeepsWorkingRuns(Obligation):
             return f"the loop at {case.line(wording.place(gap.run))} may end after two rounds, which work"
         if self.reruns and all(map(self._may_not_be_stepped, raising)):
             return "the optimizer may not hold that network, so the program may work as it is"
-        if gap := self._quiet_with_single_rounds():
-            return f"{case.study.tell(gap)}, so the program may work as it is"
         start = self.differs_at
         if start is None:
             # A stale graph that torch lets pass is changed too, also in runs that avoid the others.
@@ -85,23 +83,6 @@ class KeepsWorkingRuns(Obligation):
             return f"{self._avoided_by_setting(raising[0])}, so the program may work as it is"
         escapes = [self._escape(fault, start) for fault in raising]
         return f"{escapes[0]}, so the program may work as it is" if all(escapes) else ""
-
-    def _quiet_with_single_rounds(self) -> Gap | None:
-        """An inner loop that may run once, and outside which only graphs get stale that torch lets pass."""
-        case, stale = self.case, self.case.study.once(stale_graphs)
-        unknown = {gap.run.node: gap for gap in case.study.gaps_of("count", "length")}
-        loops = [run.node for run in case.backward.run.stack() if isinstance(run.node, ast.For | ast.While)]
-        for loop in takewhile(unknown.__contains__, reversed(loops)):
-            outlasting = [
-                fault
-                for backward in case.passes.rounds(case.backward)
-                for run in backward.run.stack()
-                for fault in (stale.get(backward, ()) if run.node is loop else ())
-                if update_of(fault).time < run.start
-            ]
-            if outlasting and not any(map(always_raises, outlasting)):
-                return unknown[loop]
-        return None
 
     def _avoided_by_setting(self, fault: Fault | Freed) -> str:
         study = self.case.study
