@@ -21,9 +21,9 @@ class Training(NamedTuple):
     terms: frozenset[Term] = frozenset()
     # The losses on which an optimizer steps through nodes from before its last step, with no error to say so.
     stale: frozenset[str] = frozenset()
-    # The faults of the findings about those losses, and of the other findings.
+    # The faults of the findings about those losses, and those at which torch may raise.
     stale_faults: frozenset[str] = frozenset()
-    other_faults: frozenset[str] = frozenset()
+    raising_faults: frozenset[str] = frozenset()
     has_error: bool = False
     # It has an error that no setting avoids.
     always_fails: bool = False

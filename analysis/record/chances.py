@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable, Iterator
 
+from ..source import walk
 from . import paths
 from .faults import Fault, Freed, update_of
 from .gaps import Gap, GapKind
-from .graph import Edge, Tensor
+from .graph import Edge, Tensor, identity
+from .history import during
 from .passes import reach
 from .record import Record
+from .values import Run, options_of
 
 
 def weights_at_stake(fault: Fault | Freed) -> list[Tensor]:
@@ -51,7 +54,18 @@ def setting_that_avoids(record: Record, conditions: Iterable[int], given: int) -
 def _varies(record: Record, test: Gap) -> bool:
     """One that is decided anew in each round comes true in time. A setting is decided once."""
     node = test.run.node
-    return _ends_loop(node) or len({other.run for other in record.tests if other.run.node is node}) > 1
+    runs = {other.run for other in record.tests if other.run.node is node}
+    if _ends_loop(node) or len(runs) < 2:
+        return _ends_loop(node)
+    calls = (part for part in walk(getattr(node, "test", node)) if isinstance(part, ast.Call))
+    if any(getattr(call.func, "attr", "") != "get" for call in calls):
+        return True
+    return len({frozenset(_read_by(record, run)) for run in runs}) > 1
+
+
+def _read_by(record: Record, run: Run) -> Iterator[Hashable]:
+    loads = (load for load in during(record.loads, run) if load.run is run)
+    return (identity(option) for load in loads for _, option in options_of(load.value))
 
 
 def _ends_loop(node: ast.AST) -> bool:

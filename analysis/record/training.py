@@ -30,7 +30,7 @@ def training_of(study: Study, findings: Sequence[Finding]) -> Training:
         frozenset(_terms(study)),
         frozenset(map(_loss_name, stale)),
         frozenset(fault for finding in about_stale for fault in finding.faults),
-        frozenset(fault for finding in faulty if finding not in about_stale for fault in finding.faults),
+        frozenset(fault for finding in faulty if finding.rule != "silent-write" for fault in finding.faults),
         has_error,
         has_error and bool(stale) and _always_fails(study),
     )
@@ -108,11 +108,13 @@ def _always_fails(study: Study) -> bool:
         if f.certain and not f.hits_weights
     ]
     conditions += [w.path for w in record.writes if is_forbidden(w) and w.refusal and w.refusal.certain]
-    # A loop may end before the round that raises, so only the first that meets an old graph counts.
     first = {signature(b.run): b for b in sorted(study.failing, key=time_of, reverse=True)}
-    for backward in first.values():
+    may_end = {gap.run for gap in study.gaps_of("count", "length")}
+    for backward in study.failing:
         faults = study.once(stale_graphs)[backward]
-        if any(map(always_raises, faults)) and StaleCase(study, faults).certain:
+        # A loop may end between the first round that meets an old graph and the one that raises.
+        is_reached = first[signature(backward.run)] is backward or may_end.isdisjoint(backward.run.stack())
+        if is_reached and any(map(always_raises, faults)) and StaleCase(study, faults).certain:
             conditions.append(backward.path)
     trains = paths.common(backward.path for backward in study.passes.real)
     return any(not chances.undecided_test(record, needed, trains, True) for needed in conditions)

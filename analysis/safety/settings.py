@@ -77,15 +77,17 @@ class KeepsWorkingRuns(Obligation):
         start = self.differs_at
         if start is None:
             # A stale graph that torch lets pass is changed too, also in runs that avoid the others.
-            quiet = (fault for fault in case.faults if fault not in raising)
-            if not all(map(self._avoided_by_setting, raising)) or all(map(self._avoided_by_setting, quiet)):
-                return ""
-            return f"{self._avoided_by_setting(raising[0])}, so the program may work as it is"
+            reasons = [self._avoided_by_setting(fault) for fault in raising]
+            quiet = {self._avoided_by_setting(fault) for fault in case.faults if fault not in raising}
+            may_work = all(reasons) and not quiet.issubset(reasons)
+            return f"{reasons[0]}, so the program may work as it is" if may_work else ""
         escapes = [self._escape(fault, start) for fault in raising]
         return f"{escapes[0]}, so the program may work as it is" if all(escapes) else ""
 
     def _avoided_by_setting(self, fault: Fault | Freed) -> str:
         study = self.case.study
+        if all(leaf.maybe_frozen for leaf in chances.weights_at_stake(fault)):
+            return FROZEN
         gap = chances.single_round(study.record, fault, ["count"])
         return study.tell(gap) if gap else deciding_setting(study, fault, fault.backward.run)
 

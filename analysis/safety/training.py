@@ -37,7 +37,9 @@ def breach(
 def leaves_stale(before: Mapping[Entry, Training], after: Mapping[Entry, Training]) -> bool:
     """Whether a fault has gone from a program that may now run, and would then train on a stale graph."""
     pairs = ((before[entry], new) for entry, new in after.items() if entry in before)
-    return any(new.stale and not new.has_error and old.other_faults - new.other_faults for old, new in pairs)
+    return any(
+        new.stale and not new.has_error and old.raising_faults - new.raising_faults for old, new in pairs
+    )
 
 
 def loses_weights(before: Mapping[Entry, Training], after: Mapping[Entry, Training]) -> bool:

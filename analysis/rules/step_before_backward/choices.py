@@ -35,7 +35,9 @@ def overwritten_copy(case: StaleCase) -> Verdict | None:
         "Not repaired: a network that learns needs the gradient through this one. "
         "Refresh the copy after the backward instead of before it."
     )
-    proposals = chain(without_idle_paths(case, copied), same_forward.later_refresh(case), snapshot(case))
+    exact = [without_idle_paths(case, copied), same_forward.later_refresh(case)]
+    # Only its name says that a network out of sight does not learn, and a later refresh is right either way.
+    proposals = chain(*exact[:: -1 if any(node.unseen for node in copied) else 1], snapshot(case))
     return Verdict(NAME, None, "", proposals, advice)
 
 
