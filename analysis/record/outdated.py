@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from . import chances
 from .faults import Fault, Freed, until_crowded
 from .graph import Backward, Node, Save, Tensor, Write, tensors_in
 from .history import between, signature
@@ -26,9 +27,16 @@ def stale_graphs(study: Study) -> Faults:
     if not study.record.trains:
         return {}
     found = {backward: list(faults) for backward, faults in study.failing.items()}
-    raising = {signature(backward.run) for backward in found}
-    # A round that raises tells more than an earlier one that gets by.
-    backwards = [b for b in study.passes.real if b in found or signature(b.run) not in raising]
+    raising: dict[object, set[int]] = {}
+    for backward in found:
+        raising.setdefault(signature(backward.run), set()).add(backward.path)
+
+    def gets_by(backward: Backward) -> bool:
+        """A round that raises tells more than an earlier one that does not, unless a setting parts them."""
+        others = raising.get(signature(backward.run))
+        return not others or chances.setting_that_avoids(study.record, others, backward.path) is not None
+
+    backwards = [backward for backward in study.passes.real if backward in found or gets_by(backward)]
     for fault in until_crowded(study.passes, backwards, lambda _, b: _outdated(study, b)):
         found.setdefault(fault.backward, []).append(fault)
     return found

@@ -134,9 +134,13 @@ class StaleCase:
         """A setting that leads to a stale graph that torch may let pass, and to none at which it raises."""
         loud: set[int] = set()
         quiet: set[int] = set()
-        for fault in self.faults:
+        stale = self.study.once(stale_graphs)
+        for fault in (
+            one for backward in self.passes.rounds(self.backward) for one in stale.get(backward, ())
+        ):
             own = update_of(fault).path | (fault.save.path if isinstance(fault, Fault) else 0)
-            conditions = (own | path for path in self.nodes[fault.node] if not paths.clashes(own | path))
+            ways = self.passes.nodes(fault.backward)[fault.node]
+            conditions = (own | path for path in ways if not paths.clashes(own | path))
             (loud if isinstance(fault, Freed) or fault.raises else quiet).update(conditions)
         found = (chances.setting_that_avoids(self.record, loud, given) for given in sorted(quiet) if loud)
         return next(filter(None, found), None) or self._quiet_with_single_rounds()
