@@ -78,6 +78,13 @@ def test_a_number_that_nothing_can_change_is_a_constant(call):
     assert verdict(call) == ("error", "safe")
 
 
+@pytest.mark.parametrize("way", ["update", "**", "setattr", "setattr over a class", "setattr on a class"])
+def test_a_default_with_which_the_program_works_hides_no_fault(way):
+    texts = {"/p/main.py": (TRAIN + SETTING[way] + "\n").replace("=4", "=1").replace("= 4", "= 1")}
+    texts["/p/main.py"] = texts["/p/main.py"].replace(": 4", ": 1")
+    assert [finding.severity for finding in analyse(Project("/p", texts)).findings] == ["warning"]
+
+
 def test_a_loader_may_give_a_single_batch():
     texts = {"/p/main.py": TRAIN.replace("range(epochs)", "installed.batches()") + "train()\n"}
     assert analyse(Project("/p", texts)).findings[0].fix == "unsafe"

@@ -19,6 +19,7 @@ from ...record.values import (
     External,
     Frame,
     Function,
+    Holder,
     Instance,
     Partial,
     Plain,
@@ -161,10 +162,22 @@ def _set_attribute(m: Machine, args: Args, site: ast.AST) -> Value:
     if not isinstance(name, str):
         name = f"<{len(getattr(owner, 'slots', ()))}>"
         m.gap("shortened", site, value)
-        if isinstance(owner, Instance) and not owner.is_module:
-            dicts.forget_numbers(m, owner)
+        _forget_defaults(m, owner)
     attributes.assign(m, owner, name, value, site)
     return NONE
+
+
+def _forget_defaults(m: Machine, owner: Value) -> None:
+    """An attribute under an unknown name may replace any number of the object or of its class."""
+    cls = owner.cls if isinstance(owner, Instance) else owner
+    holder = owner.body if isinstance(owner, Class) else owner
+    if not (m.record.trains and isinstance(holder, Holder)) or getattr(owner, "is_module", False):
+        return
+    for name in (cls.body.pending or ()) if isinstance(cls, Class) and cls.body else ():
+        assert isinstance(cls, Class)
+        if isinstance(default := classes.member(m, cls, name), Const) and name not in holder.slots:
+            m.put(holder, name, default)
+    dicts.forget_numbers(m, holder)
 
 
 def _has_attribute(m: Machine, args: Args, site: ast.AST) -> Value:
