@@ -108,7 +108,7 @@ def test_a_remembered_result_follows_the_pin_and_the_traceback(tmp_path):
         assert len(analyse(project_with(tmp_path, TWICE, pins, memory)).findings) == expected
     project = project_with(tmp_path, TWICE, {}, memory)
     project.shows_old_ddp = True
-    assert analyse(project).findings
+    assert analyse(project, fails=True).findings
 
 
 @pytest.mark.parametrize("name", ["carried-state/lightning-state", "step-before-backward/lightning-toggled"])

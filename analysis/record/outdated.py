@@ -37,7 +37,7 @@ def stale_graphs(study: Study) -> Faults:
         return not others or chances.setting_that_avoids(study.record, others, backward.path) is not None
 
     backwards = [backward for backward in study.passes.real if backward in found or gets_by(backward)]
-    for fault in until_crowded(study.passes, backwards, lambda _, b: _outdated(study, b)):
+    for fault in until_crowded(study.passes, backwards, lambda _, b: outdated_nodes(study, b)):
         found.setdefault(fault.backward, []).append(fault)
     return found
 
@@ -51,7 +51,7 @@ def feeds_stale_step(study: Study, fault: Fault | Freed) -> bool:
     return isinstance(fault, Fault) and fault.write.handle.tensor in study.passes.learners(fault.backward)
 
 
-def _outdated(study: Study, backward: Backward) -> Iterator[Outdated]:
+def outdated_nodes(study: Study, backward: Backward) -> Iterator[Outdated]:
     passes, trust = study.passes, study.trust
     if not backward.accumulates:
         return

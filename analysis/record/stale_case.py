@@ -18,7 +18,7 @@ from . import chances, paths, wording
 from .faults import Update, update_of
 from .gaps import Gap
 from .op_kinds import terms_of
-from .outdated import always_raises, stale_graphs
+from .outdated import always_raises, outdated_nodes, stale_graphs
 from .settings import deciding_setting, silencing_setting
 from .study import Study
 
@@ -92,10 +92,17 @@ class StaleCase:
         calls = [node for node in calls if node not in terms_of(self.backward)]
         if not calls:
             return None
-        rest = executed(self.backward, {edge for node in calls for edge in node.edges}.__contains__)
-        learners = filter(trust.is_network, self.passes.learners(self.backward))
+        cut = {edge for node in calls for edge in node.edges}
+
+        def still_learns(backward: Backward) -> bool:
+            if self.passes.nodes(backward).keys().isdisjoint(calls):
+                return True
+            left = executed(backward, cut.__contains__)
+            return all(leaf.node in left for leaf in filter(trust.is_network, self.passes.learners(backward)))
+
+        rest = executed(self.backward, cut.__contains__)
         ways = (path | update_of(fault).path for fault in self.faults for path in rest.get(fault.node, ()))
-        is_cut = not any(map(self.record.possible, ways)) and all(leaf.node in rest for leaf in learners)
+        is_cut = not any(map(self.record.possible, ways)) and all(map(still_learns, self.passes.real))
         return trust.call_of(min(calls, key=lambda node: node.time)) if is_cut else None
 
     @cached_property
@@ -155,7 +162,8 @@ class StaleCase:
                 fault
                 for backward in self.passes.rounds(self.backward)
                 for run in backward.run.stack()
-                for fault in (stale.get(backward, ()) if run.node is loop else ())
+                if run.node is loop
+                for fault in stale.get(backward) or outdated_nodes(self.study, backward)
                 if update_of(fault).time < run.start
             ]
             if outlasting and not any(map(always_raises, outlasting)):

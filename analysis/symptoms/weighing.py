@@ -9,6 +9,7 @@ from ..entries import has_backward
 from ..findings import Candidate, Finding, Fit, Place
 from ..record import wording
 from ..record.faults import Fault, Freed, is_forbidden, update_of
+from ..record.outdated import Outdated, stale_graphs
 from ..record.study import Study
 from ..scripts import imports_text
 from ..symptom import Symptom
@@ -70,9 +71,10 @@ def _fits(study: Study, clues: Clues) -> Iterator[tuple[tuple[Place | None, Plac
     for replica in study.record.replicas:
         for fit in filter(None, (fit_of_broadcast(clues, backward) for backward in study.passes.real)):
             yield (wording.place(replica.run, replica.site), None), fit
-    stale = set(study.stale)
+    graphs = (fault for faults in study.once(stale_graphs).values() for fault in faults)
+    stale = dict.fromkeys((*study.stale, *(f for f in graphs if isinstance(f, Outdated) and f.raises)))
     faults: list[Fault | Freed] = [fault for fault in study.spoiled if not fault.hits_weights]
-    for fault in (*faults, *study.stale):
+    for fault in (*faults, *stale):
         if not (fit := fit_of(clues, fault)):
             continue
         if isinstance(fault, Fault) and fault not in stale:
