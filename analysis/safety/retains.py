@@ -36,9 +36,9 @@ class Retains:
             return True
         for node in passes.nodes(backward):
             # An argument that torch's own ops take may bring a graph that the caller goes on using.
-            if not node.unseen and any(
-                e.node.op == "input" and e.handle and e.handle.tensor.array_like for e in node.edges
-            ):
+            # Any other, such as the caller's list, may hold a graph that was handed out of sight.
+            given = [e.handle.tensor for e in node.edges if e.node.op == "input" and e.handle]
+            if not node.unseen and any(tensor.array_like or self._out_of_sight for tensor in given):
                 return True
             later = (other for other in passes.runners[node] if other.time > backward.time)
             if node.edges and any(record.possible(other.path | backward.path) for other in later):
