@@ -78,7 +78,9 @@ def test_a_number_that_nothing_can_change_is_a_constant(call):
     assert verdict(call) == ("error", "safe")
 
 
-@pytest.mark.parametrize("way", ["update", "**", "setattr", "setattr over a class", "setattr on a class"])
+@pytest.mark.parametrize(
+    "way", ["update", "**", "each key", "nested", "setattr", "setattr over a class", "setattr on a class"]
+)
 def test_a_default_with_which_the_program_works_hides_no_fault(way):
     texts = {"/p/main.py": (TRAIN + SETTING[way] + "\n").replace("=4", "=1").replace("= 4", "= 1")}
     texts["/p/main.py"] = texts["/p/main.py"].replace(": 4", ": 1")

@@ -153,6 +153,8 @@ def set_key(m: Machine, mapping: Dict, key: Value, value: Value, site: ast.AST |
     name = key_of(m, key)
     mapping.keys.setdefault(name, key)
     mapping.vague |= not isinstance(key, Const | Seq)
+    if isinstance(key, Plain | Handle) and isinstance(value, Plain | Handle):
+        forget_numbers(m, mapping)
     m.store(mapping, name, value, site)
 
 
@@ -172,10 +174,13 @@ def new_dict(m: Machine, args: Args) -> Dict:
 
 def forget_numbers(m: Machine, holder: Holder) -> None:
     """Entries under unknown names may have replaced these defaults. Only training turns on their values."""
-    for name, options in list(holder.slots.items()) if m.record.trains else ():
-        numbers = [value for _, value in options if isinstance(value, Const) and is_number(value)]
-        if options and len(numbers) == len(options) and "inplace" not in str(name):
-            m.store(holder, name, Plain("number"))
+    sections = [holder] if m.record.trains else []
+    for section in sections:
+        for name, options in list(section.slots.items()):
+            numbers = [value for _, value in options if isinstance(value, Const) and is_number(value)]
+            if options and len(numbers) == len(options) and "inplace" not in str(name):
+                m.store(section, name, Plain("number"))
+            sections += [value for _, value in options if isinstance(value, Dict) and value not in sections]
 
 
 def update(m: Machine, mapping: Dict, args: Args) -> None:

@@ -41,7 +41,14 @@ class Uses:
         self.constant = [
             edge for user, edge in operands if edge in self.conventions or self._may_be_constant(user, edge)
         ]
-        self.others = [(user, edge) for user, edge in self.meetings if edge not in self.constant]
+        if self.constant and not self.others and self._would_starve(self.constant):
+            # An old probability beside them stays fixed, or every ratio would become 1.
+            rest = [edge for edge in self.constant if not self._would_starve([edge])]
+            self.constant = [] if self._would_starve(rest) else rest
+
+    @property
+    def others(self) -> list[tuple[Node | None, Edge]]:
+        return [(user, edge) for user, edge in self.meetings if edge not in self.constant]
 
     def _is_operand(self, user: Node) -> bool:
         """As against a term that is added to the loss, or an item that is trained on beside fresh ones."""
@@ -67,10 +74,10 @@ class Uses:
             return bool(is_named)
         return self.case.is_in_container and bool(conventions.ACTION_NAME.search(" ".join(names)))
 
-    def _severs_constants(self) -> Severed | None:
+    def _severs(self, edges: list[Edge]) -> Severed | None:
         """The same uses in every round."""
         handles: list[Handle] = []
-        for edge in self.constant:
+        for edge in edges:
             site = self._nearest_site(edge)
             if site is None:
                 return None
@@ -97,13 +104,13 @@ class Uses:
             return self._nearest_site(edge.node.edges[0])  # It is inside a distribution.
         return found.site if found else None
 
-    def would_starve(self) -> bool:
-        """The stale side is all that some network learns from, so it is no constant."""
-        severed = self._severs_constants() if self.constant and not self.others else None
+    def _would_starve(self, edges: list[Edge]) -> bool:
+        """These operands are all that some network learns from, so they are no constants."""
+        severed = self._severs(edges)
         return severed is not None and self.case.starves(severed)
 
     def detaches(self) -> Iterator[Proposal]:
-        severed = self._severs_constants()
+        severed = self._severs(self.constant)
         if severed is None or not self.constant:
             return
         case = self.case

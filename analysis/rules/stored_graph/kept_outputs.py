@@ -20,8 +20,6 @@ def kept_outputs(case: StaleCase) -> Verdict | None:
     if not (case.is_in_container or case.other_rounds):
         return None
     uses = Uses(case)
-    if uses.would_starve():
-        uses.others, uses.constant = uses.meetings, []
     if not (uses.constant or case.is_in_container):
         return None
     proposals: Iterable[Proposal]

@@ -103,7 +103,7 @@ def _all_would_learn(case: StaleCase) -> bool:
             e.node not in case.tainted and e.node in uses.fresh for e in node.edges
         ):
             return False
-    return bool(uses.others) or uses.would_starve()
+    return bool(uses.others)
 
 
 def _is_growing_list(case: StaleCase, store: Access, earlier: Backward) -> bool:
