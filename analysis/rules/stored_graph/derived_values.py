@@ -70,12 +70,23 @@ def _proposal(case: StaleCase, values: list[_Derived]) -> Proposal:
     how = "where it is used" if edits else "in a property"
     edits = edits or [edit for value in values for edit in value.as_property()]
     owed: list[Obligation] = [
-        KeepsWorkingRuns(case, reruns=True),
+        KeepsWorkingRuns(case, _read_after_step(case, values), reruns=True),
         Repeatable(case.study, [value.run for value in values], (), case.backward.time),
         *(Unmet(doubt) for value in values for doubt in value.doubts()),
     ]
     summary = f"compute {names} {how}, so that each forward takes it from the current weights."
     return Proposal(summary, tuple(dict.fromkeys(edits)), tuple(owed))
+
+
+def _read_after_step(case: StaleCase, values: list[_Derived]) -> Run | None:
+    """A reader that feeds no backward. It would get other numbers even in a run with a single update."""
+    record, slots = case.record, {(value.store.holder, value.store.key) for value in values}
+    for load in between(record.loads, case.updates[0].time, record.end):
+        if (load.holder, load.key) in slots:
+            nodes = (handle.tensor.node for handle in during(record.handles, load.run))
+            if not any(node and node.time > load.time and node in case.passes.runners for node in nodes):
+                return load.run
+    return None
 
 
 class _Derived:
