@@ -12,6 +12,7 @@ from ...record.graph import Node
 from ...record.stale_case import StaleCase
 from ...safety.obligations import Proposal, Unmet
 from ...safety.retains import SharesGraph
+from ...safety.settings import KeepsWorkingRuns
 from ..graphs.idle_paths import idle_path_cuts
 from ..rule_parts import Verdict
 from ..saved_copies import snapshot
@@ -35,10 +36,12 @@ def overwritten_copy(case: StaleCase) -> Verdict | None:
         "Not repaired: a network that learns needs the gradient through this one. "
         "Refresh the copy after the backward instead of before it."
     )
-    exact = [without_idle_paths(case, copied), same_forward.later_refresh(case)]
-    # Only its name says that a network out of sight does not learn, and a later refresh is right either way.
-    proposals = chain(*exact[:: -1 if any(node.unseen for node in copied) else 1], snapshot(case))
-    return Verdict(NAME, None, "", proposals, advice)
+    cuts, later = without_idle_paths(case, copied), same_forward.later_refresh(case)
+    exact = chain(cuts, later)
+    if any(node.unseen for node in copied):
+        # Only its name says that this network does not learn, and a later refresh is right either way.
+        exact = chain(later, (cut.owing(KeepsWorkingRuns(case)) for cut in cuts))
+    return Verdict(NAME, None, "", chain(exact, snapshot(case)), advice)
 
 
 def step_before_backward(case: StaleCase) -> Verdict:
