@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import replace
 from functools import partial
@@ -109,6 +110,7 @@ class Machine:
         self.time = 0
         self.path = 0
         self.decisions = 0
+        self._events: Counter[Hashable] = Counter()
         self.compound_tests: dict[Hashable, int] = {}
         # See number_tests.py: the outcomes of the tests on each value, and what each asks.
         self.tests_on: dict[Hashable, int] = {}
@@ -159,9 +161,10 @@ class Machine:
         if limits.OVERDRAFT.is_exceeded(-self.budget):
             raise Exhausted
 
-    def spend_on_pairs(self, earlier: int) -> None:
-        """For an event that the rules compare with each of these earlier ones."""
-        self.spend(earlier * COST_OF_A_PAIR)
+    def spend_on_pairs(self, group: Hashable) -> None:
+        """For an event that the rules compare with each earlier one of its group."""
+        self.spend(self._events[group] * COST_OF_A_PAIR)
+        self._events[group] += 1
 
     def decide(self) -> int:
         """The "true" outcome of a new decision."""

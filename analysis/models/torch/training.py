@@ -62,7 +62,8 @@ def backward(m: Machine, roots: Value, args: Args, site: ast.AST, accumulates: b
         differentiated = not accumulates and constant(args.get(2)) is True
         for _, handle in () if differentiated else m.tensors_in(inputs):
             handle.tensor.storage.memory.identity_uses.append(handle)
-    m.spend_on_pairs(len(m.record.backwards))
+    # The rounds of one call are compared, and so are all that may keep a graph for another.
+    m.spend_on_pairs(site if event.retains is False else "retaining")
     m.record.backwards.append(event)
 
 
