@@ -41,8 +41,7 @@ def setting_that_avoids(record: Record, conditions: Iterable[int], given: int) -
     needs: list[int] = []
     excluded = 0
     for condition in conditions:
-        settings = (one for one in paths.outcomes(condition) if not _varies(record, record.test_of(one)))
-        if not paths.clashes((needed := sum(settings)) | given):
+        if not paths.clashes((needed := settings_in(record, condition)) | given):
             paths.add_alternative(needs, needed & ~given)
         else:
             excluded |= next((one for one in paths.outcomes(needed) if paths.clashes(one | given)), 0)
@@ -51,9 +50,19 @@ def setting_that_avoids(record: Record, conditions: Iterable[int], given: int) -
     return record.test_of(paths.outcomes(needs[0] if needs else excluded or given)[-1])
 
 
+def settings_in(record: Record, condition: int) -> int:
+    return sum(one for one in paths.outcomes(condition) if not _varies(record, record.test_of(one)))
+
+
 def _varies(record: Record, test: Gap) -> bool:
     """One that is decided anew in each round comes true in time. A setting is decided once."""
     node = test.run.node
+    if node not in record.varying:
+        record.varying[node] = _is_decided_anew(record, node)
+    return record.varying[node]
+
+
+def _is_decided_anew(record: Record, node: ast.AST) -> bool:
     runs = {other.run for other in record.tests if other.run.node is node}
     if _ends_loop(node) or len(runs) < 2:
         return _ends_loop(node)

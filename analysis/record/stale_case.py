@@ -149,7 +149,11 @@ class StaleCase:
             ways = self.passes.nodes(fault.backward)[fault.node]
             conditions = (own | path for path in ways if not paths.clashes(own | path))
             (loud if isinstance(fault, Freed) or fault.raises else quiet).update(conditions)
-        found = (chances.setting_that_avoids(self.record, loud, given) for given in sorted(quiet) if loud)
+        # Many conditions differ only in tests that are no settings.
+        loud = {chances.settings_in(self.record, condition) for condition in loud}
+        distinct = {chances.settings_in(self.record, given): given for given in sorted(quiet, reverse=True)}
+        givens = sorted(distinct.values())
+        found = (chances.setting_that_avoids(self.record, loud, given) for given in givens if loud)
         return next(filter(None, found), None) or self._quiet_with_single_rounds()
 
     def _quiet_with_single_rounds(self) -> Gap | None:
