@@ -170,12 +170,21 @@ def _is_open_default(study: Study, load: Access, frame: Frame) -> bool:
 
 def _is_open_holder(study: Study, holder: Holder) -> bool:
     """Also if it lies in an open one, as a section of a configuration does."""
+    known = study.once(_open_holders)
+    if holder in known:
+        return known[holder]
     holders = [holder]
     for inner in holders:
         for load in study.once(_loads_by_value).get(inner, ()):
             if not isinstance(load.holder, Frame) and load.holder not in holders:
                 holders.append(load.holder)
-    return any(_may_be_written(study, one) for one in holders)
+    known[holder] = any(_may_be_written(study, one) for one in holders)
+    return known[holder]
+
+
+def _open_holders(study: Study) -> dict[Holder, bool]:
+    """Filled as they are asked about, since every fault of a large network asks about the same few."""
+    return {}
 
 
 def _loads_by_value(study: Study) -> dict[Value, list[Access]]:

@@ -77,9 +77,9 @@ class KeepsWorkingRuns(Obligation):
         start = self.differs_at
         if start is None:
             # A stale graph that torch lets pass is changed too, also in runs that avoid the others.
-            reasons = [self._avoided_by_setting(fault) for fault in raising]
-            quiet = {self._avoided_by_setting(fault) for fault in case.faults if fault not in raising}
-            may_work = all(reasons) and not quiet.issubset(reasons)
+            reasons = list(takewhile(bool, map(self._avoided_by_setting, raising)))
+            quiet = (self._avoided_by_setting(fault) for fault in case.faults if fault not in raising)
+            may_work = len(reasons) == len(raising) and any(one not in reasons for one in quiet)
             return f"{reasons[0]}, so the program may work as it is" if may_work else ""
         escapes = [self._escape(fault, start) for fault in raising]
         return f"{escapes[0]}, so the program may work as it is" if all(escapes) else ""
