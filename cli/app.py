@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
-from .apply import ApplyCommand, apply
-from .check import check
-from .explain import explain
-from .formats import version
-from .migrate import migrate
-from .serve import server
-from .trace import TraceCommand, trace
+from .commands.apply import ApplyCommand, apply
+from .commands.check import check
+from .commands.explain import explain
+from .commands.migrate import migrate
+from .commands.serve import server
+from .commands.trace import TraceCommand, trace
+from .output.formats import version
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None

@@ -9,10 +9,10 @@ from __future__ import annotations
 import gc
 import sys
 
-from ..analysis import garbage
+from ..analysis.pipeline import garbage
 from ..workspace.settings import Settings
-from .formats import Format
-from .summary import INTERRUPTED
+from .output.formats import Format
+from .output.summary import INTERRUPTED
 
 SWITCHES = {"check": ("--no-cache", "--verbose"), "apply": ("--no-cache", "--verbose", "--diff")}
 
@@ -29,17 +29,17 @@ def plain_command(arguments: list[str]) -> int | None:
     is_plain = not any(path.startswith("-") or "*" in path for path in paths)
     if not (command in SWITCHES and name in Format.__members__ and is_plain):
         return None
-    from .inputs import Inputs
+    from .commands.inputs import Inputs
 
     def override(settings: Settings) -> Settings:
         return settings.overridden(cache=False if "--no-cache" in arguments else None)
 
     inputs, verbose = Inputs(paths, None), "--verbose" in arguments
     if command == "apply":
-        from .applying import run_apply
+        from .commands.applying import run_apply
 
         return run_apply(inputs, "--diff" in arguments, override, verbose)
-    from .checking import run_check
+    from .commands.checking import run_check
 
     return run_check(inputs, Format(name), override=override, verbose=verbose)
 

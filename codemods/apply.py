@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ..analysis import edits as kinds
 from ..analysis.edits import Edit
-from ..analysis.parsing import UNKNOWN_ITEMS
+from ..analysis.project.parsing import UNKNOWN_ITEMS
 from .draft import Draft
 from .errors import EditError
 from .layout import Layout

@@ -11,9 +11,9 @@ from collections.abc import Iterable
 from itertools import accumulate, chain
 from typing import NamedTuple, TypeVar
 
-from ..analysis import parsing
 from ..analysis.edits import Span
-from ..analysis.source import children
+from ..analysis.project import parsing
+from ..analysis.project.source import children
 from .errors import EditError
 
 Node = TypeVar("Node", bound=ast.stmt | ast.expr)

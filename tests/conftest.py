@@ -45,7 +45,7 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def runs(monkeypatch):
     """The entries that the engine runs in this process, each as its file's name and its function."""
-    from inplacefix.analysis import driver
+    from inplacefix.analysis.entrypoints import driver
 
     made, run_entry = [], driver.run_entry
 

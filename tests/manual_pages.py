@@ -11,7 +11,7 @@ import tempfile
 from fixture_cases import FIXTURES, read_case
 from inplacefix.analysis.rules import EVERY_RULE, LEGACY_RULES, RULES, page_path
 from inplacefix.cli.app import app
-from inplacefix.cli.explain import page, summary
+from inplacefix.cli.commands.explain import page, summary
 from legacy_cases import LEGACY_FIXTURES, read_legacy_case
 from sample_programs import CHECKOUT, working_in
 from typer.testing import CliRunner

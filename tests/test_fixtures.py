@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 from fixture_cases import LEFT_ALONE, read_cases
 from fixture_runs import assert_same_training, assert_same_values, reference_run, run_program
-from inplacefix.analysis.analyse import analyse
-from inplacefix.analysis.project import Project
+from inplacefix.analysis.pipeline.analyse import analyse
+from inplacefix.analysis.project.project import Project
 from inplacefix.analysis.rules import RULES
 from inplacefix.tracing import trace
-from inplacefix.workspace.repair_loop import repair
+from inplacefix.workspace.fixing.repair_loop import repair
 
 ROOT = os.path.abspath("/fixture")
 TRACED_RULE = "silent-write"

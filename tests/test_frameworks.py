@@ -7,10 +7,10 @@ import sys
 import pytest
 from fixture_cases import read_cases
 from fixture_runs import run_program
-from inplacefix.analysis.analyse import analyse
-from inplacefix.analysis.memory import Memory
+from inplacefix.analysis.pipeline.analyse import analyse
+from inplacefix.analysis.project.cache import Memory
+from inplacefix.workspace.fixing.repair_loop import repair
 from inplacefix.workspace.loading import load_paths
-from inplacefix.workspace.repair_loop import repair
 from inplacefix.workspace.settings import Settings
 from test_fixtures import applied, findings_of
 

@@ -5,19 +5,19 @@ import re
 import numpy
 import pytest
 from inplacefix.analysis import conventions
-from inplacefix.analysis.driver import run_entry
 from inplacefix.analysis.edits import Edit, Rebind, Span
-from inplacefix.analysis.entries import Entry
+from inplacefix.analysis.entrypoints.driver import run_entry
+from inplacefix.analysis.entrypoints.entries import Entry
 from inplacefix.analysis.findings import Claim
 from inplacefix.analysis.models.torch.ops import table
 from inplacefix.analysis.models.torch.tensorhood import NUMPY_METHODS
-from inplacefix.analysis.project import Project
+from inplacefix.analysis.project.project import Project
 from inplacefix.analysis.record.study import Study
 from inplacefix.analysis.safety import gate
 from inplacefix.analysis.safety.conventions import CONVENTIONS
 from inplacefix.analysis.safety.evidence import RecordEvidence
 from inplacefix.analysis.safety.obligations import Objection, Proposal
-from inplacefix.workspace.repair_loop import repair
+from inplacefix.workspace.fixing.repair_loop import repair
 from sample_programs import CHECKOUT
 
 SPAN = Span(1, 0, 1, 6)

@@ -9,13 +9,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from inplacefix.analysis import parsing, workers
-from inplacefix.analysis.analyse import analyse
 from inplacefix.analysis.edits import Insert, Span
-from inplacefix.analysis.memory import Memory
-from inplacefix.analysis.project import Project
+from inplacefix.analysis.pipeline import workers
+from inplacefix.analysis.pipeline.analyse import analyse
+from inplacefix.analysis.project import parsing
+from inplacefix.analysis.project.cache import Memory
+from inplacefix.analysis.project.project import Project
 from inplacefix.codemods.apply import EditError, apply_edits
-from inplacefix.workspace.repair_loop import repair
+from inplacefix.workspace.fixing.repair_loop import repair
 from limit_values import limits_set
 from sample_programs import BROKEN, lay_out
 
@@ -187,11 +188,11 @@ def test_no_edit_copies_a_table_that_was_not_read():
 @pytest.mark.parametrize(
     ("command", "place"),
     [
-        ("check", "analysis.parsing.parse"),
-        ("check", "analysis.driver.run_entry"),
-        ("apply", "analysis.driver.run_entry"),
+        ("check", "analysis.project.parsing.parse"),
+        ("check", "analysis.entrypoints.driver.run_entry"),
+        ("apply", "analysis.entrypoints.driver.run_entry"),
         ("apply", "codemods.apply._plan"),
-        ("apply", "workspace.sources.carry_lines"),
+        ("apply", "workspace.files.sources.carry_lines"),
     ],
 )
 def test_running_out_of_memory_is_reported_as_that(cli, monkeypatch, command, place):

@@ -7,9 +7,9 @@ import os
 
 import pytest
 import torch
-from inplacefix.analysis.analyse import analyse
-from inplacefix.analysis.project import Project
-from inplacefix.workspace.repair_loop import repair
+from inplacefix.analysis.pipeline.analyse import analyse
+from inplacefix.analysis.project.project import Project
+from inplacefix.workspace.fixing.repair_loop import repair
 
 MAIN = os.path.abspath("/project/main.py")
 PROGRAM = """\

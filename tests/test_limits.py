@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 from fixture_cases import LEFT_ALONE, read_cases
 from inplacefix.analysis import limits
-from inplacefix.analysis.analyse import analyse
-from inplacefix.analysis.project import Project
-from inplacefix.workspace.repair_loop import repair
+from inplacefix.analysis.pipeline.analyse import analyse
+from inplacefix.analysis.project.project import Project
+from inplacefix.workspace.fixing.repair_loop import repair
 from legacy_cases import is_same_output, printed_by, read_legacy_cases
 from limit_values import limits_set
 from sample_programs import lay_out
@@ -27,10 +27,10 @@ BOUND = re.compile(
 )
 # These size caches and messages.
 NO_WALKS = {
-    "examiner.py MOST_SHARES",
-    "memory.py MOST_VERSIONS",
+    "pipeline/examiner.py MOST_SHARES",
+    "project/cache.py MOST_VERSIONS",
     "record/wording.py LONGEST_QUOTE",
-    "rules/legacy/gym_interface/report.py MOST_TOLD",
+    "migrate/rules/gym_interface/report.py MOST_TOLD",
 }
 
 

@@ -5,8 +5,8 @@ import re
 import pytest
 from fixture_cases import INPLACE_ERROR, read_program
 from fixture_runs import run_program
+from inplacefix.analysis.migrate.rules.parts import legacy_rules
 from inplacefix.analysis.rules import EVERY_RULE, LEGACY_RULES, RULES
-from inplacefix.analysis.rules.legacy.parts import legacy_rules
 from inplacefix.analysis.rules.rule_parts import all_rules
 from manual_pages import migration_guide, rule_page, rules_reference
 from sample_programs import CHECKOUT, code_blocks, lay_out

@@ -3,8 +3,8 @@
 import os
 
 import pytest
-from inplacefix.analysis.project import Project
-from inplacefix.workspace.repair_loop import repair
+from inplacefix.analysis.project.project import Project
+from inplacefix.workspace.fixing.repair_loop import repair
 
 ROOT = os.path.abspath("/project")
 TRAINER = """\

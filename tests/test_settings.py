@@ -1,8 +1,8 @@
 """With one epoch this PPO works, so its old side is detached by default only if it is shown to have more."""
 
 import pytest
-from inplacefix.analysis.analyse import analyse
-from inplacefix.analysis.project import Project
+from inplacefix.analysis.pipeline.analyse import analyse
+from inplacefix.analysis.project.project import Project
 
 TRAIN = """\
 import dataclasses, json, sys, torch

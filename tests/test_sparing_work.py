@@ -3,10 +3,10 @@
 import pytest
 from disturbed.thrift import from_the_first_statement
 from fixture_cases import FIXTURES, read_cases, read_program
-from inplacefix.analysis import driver
-from inplacefix.analysis.analyse import analyse
-from inplacefix.analysis.entries import Entry
-from inplacefix.analysis.project import Project
+from inplacefix.analysis.entrypoints import driver
+from inplacefix.analysis.entrypoints.entries import Entry
+from inplacefix.analysis.pipeline.analyse import analyse
+from inplacefix.analysis.project.project import Project
 from limit_values import limits_set
 
 HEAD = "import torch\nfrom torch import nn\n"

@@ -1,12 +1,12 @@
 """The second analysis puts every repaired program to the three tests, whatever its rule has claimed."""
 
 import pytest
-from inplacefix.analysis.analyse import analyse
 from inplacefix.analysis.findings import Repair
-from inplacefix.analysis.project import Project
+from inplacefix.analysis.pipeline.analyse import analyse
+from inplacefix.analysis.project.project import Project
 from inplacefix.analysis.safety import training
 from inplacefix.analysis.safety.training import Breach
-from inplacefix.workspace.repair_loop import repair
+from inplacefix.workspace.fixing.repair_loop import repair
 
 HEAD = """\
 import torch

@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..analysis.analyse import Analysis, analyse
 from ..analysis.findings import Convention, Finding, Place, Repair
-from ..analysis.project import Project
+from ..analysis.pipeline.analyse import Analysis, analyse
+from ..analysis.project.project import Project
 from ..analysis.safety import gate
 from ..codemods.apply import EditError, apply_edits
 from ..workspace import runs
+from ..workspace.fixing.repair_loop import fails_a_test
+from ..workspace.fixing.repair_loop import repair as repair_statically
 from ..workspace.loading import Workspace
-from ..workspace.repair_loop import fails_a_test
-from ..workspace.repair_loop import repair as repair_statically
 from .events import Recording
 from .matching import corresponds, own_lines
 from .narrator import Narrator

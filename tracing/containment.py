@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..workspace.errors import SettingsError
-from ..workspace.paths import is_below
+from ..workspace.files.paths import is_below
 from .scratch import Scratch
 from .standard_input import StandardInput
 from .supervision import supervised

@@ -6,15 +6,16 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from ..analysis.analyse import Analysis
 from ..analysis.findings import Finding, Repair
-from ..analysis.observed import Observed
-from ..analysis.project import Project
+from ..analysis.pipeline.analyse import Analysis
+from ..analysis.project.imports import imported_files
+from ..analysis.project.observed import Observed
+from ..analysis.project.project import Project
 from ..analysis.rules import LEGACY_RULES
-from ..analysis.scripts import imported_files
-from ..workspace import repair_loop, runs
+from ..workspace import runs
+from ..workspace.files.paths import project_root
+from ..workspace.fixing import repair_loop
 from ..workspace.loading import Workspace, load_paths
-from ..workspace.paths import project_root
 from ..workspace.reports import Location
 from ..workspace.settings import Settings
 from .events import Recording

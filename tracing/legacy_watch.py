@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ..analysis.observed import Key, Observed, key_of
-from ..analysis.project import Project
+from ..analysis.migrate.rules.sightings import sites_in
+from ..analysis.project.observed import Key, Observed, key_of
+from ..analysis.project.project import Project
+from ..analysis.project.source import Definition, Source, children, walk
 from ..analysis.record.facts import Fact
-from ..analysis.rules.legacy.sightings import sites_in
-from ..analysis.source import Definition, Source, children, walk
 from .events import Recording
 from .probe.legacy_values import WATCH
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from ..analysis.findings import Finding, Place, Repair
-from ..analysis.project import Project
+from ..analysis.project.project import Project
 from ..analysis.safety import gate
 from ..analysis.safety.training import Breach
+from ..workspace.files.paths import display_path
 from ..workspace.loading import Workspace
-from ..workspace.paths import display_path
 from ..workspace.reports import Location
 from . import value_proof
 from .attempts import Attempt, Attempts

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ..analysis.findings import Finding, Place, Related, Role, Severity
-from ..workspace.paths import display_path
+from ..workspace.files.paths import display_path
 from .events import Stack, StackFrame, TracedFault
 from .flags import flag_sources
 from .origins import Origins

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterable
 from functools import cache
 
-from ..workspace.paths import folders_upward, is_below, is_package
+from ..workspace.files.paths import folders_upward, is_below, is_package
 from .events import Stack, StackFrame
 
 _INSTALLED = ("site-packages", "dist-packages")

@@ -7,17 +7,17 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..analysis.analyse import Analysis, analyse
 from ..analysis.findings import Finding, Repair
-from ..analysis.project import Project
+from ..analysis.pipeline.analyse import Analysis, analyse
+from ..analysis.project.project import Project
 from ..workspace import runs
 from ..workspace.errors import Refusal, SettingsError
+from ..workspace.files.paths import is_below, project_root
+from ..workspace.files.sources import is_notebook, read_source
+from ..workspace.fixing.repair_loop import Outcome
 from ..workspace.loading import Workspace
-from ..workspace.paths import is_below, project_root
-from ..workspace.repair_loop import Outcome
 from ..workspace.reports import Location, Report
 from ..workspace.settings import Settings
-from ..workspace.sources import is_notebook, read_source
 from .events import Recording
 from .matching import merge
 from .narrator import Narrator

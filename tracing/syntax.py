@@ -6,9 +6,9 @@ import ast
 from collections.abc import Callable, Sequence
 
 from ..analysis.findings import Place
-from ..analysis.project import PARSE_ERRORS
-from ..analysis.source import Source
-from ..workspace.lines import changed_blocks, split_lines
+from ..analysis.project.project import PARSE_ERRORS
+from ..analysis.project.source import Source
+from ..workspace.files.lines import changed_blocks, split_lines
 from .events import StackFrame
 
 Node = ast.expr | ast.stmt

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 
 from ..analysis.findings import Claim
 from ..analysis.models.torch.ops import table
+from ..analysis.project.source import Source
 from ..analysis.rules.writes.write_site import WriteSite
 from ..analysis.safety.obligations import Objection
-from ..analysis.source import Source
 from .events import TracedFault
 from .origins import Origins
 from .traced_writes import REFERENCES

@@ -6,9 +6,9 @@ import ast
 from collections.abc import Sequence
 
 from ..analysis.models.torch.ops import table
+from ..analysis.project.source import is_pure
 from ..analysis.record.graph import WriteKind
 from ..analysis.rules.writes.write_site import WriteSite
-from ..analysis.source import is_pure
 from .events import StackFrame, TracedFault
 from .flags import flag_sources
 from .origins import Origins

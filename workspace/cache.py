@@ -16,8 +16,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import blake2b
 
-from ..analysis import memory as _memory_module
-from ..analysis.memory import Memory
+from .. import analysis
+from ..analysis.project.cache import Memory
 from .loading import Workspace
 
 FOLDER_VARIABLE = "INPLACEFIX_CACHE_DIR"
@@ -26,7 +26,7 @@ MOST_FILES = 1_000
 MOST_UNPACKED_BYTES = 300_000_000
 # The folder may be one that holds other things, so nothing else in it is ever removed.
 OWN_NAME = re.compile(r"[0-9a-f]{32}\.results(\.[0-9a-f]+)?")
-ANALYSIS_FOLDER = os.path.dirname(_memory_module.__file__)
+ANALYSIS_FOLDER = os.path.dirname(analysis.__file__)
 
 
 @contextmanager

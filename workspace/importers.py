@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from ..analysis.memory import Memory
-from ..analysis.project import Project
-from ..analysis.scripts import imported_files
-from .discovery import walk
+from ..analysis.project.cache import Memory
+from ..analysis.project.imports import imported_files
+from ..analysis.project.project import Project
 from .errors import Refusal
+from .files.discovery import walk
+from .files.paths import folders_upward, is_below, is_project, project_root
+from .files.sources import SourceFile, read_source
 from .loading import Workspace
-from .paths import folders_upward, is_below, is_project, project_root
 from .settings import Settings
-from .sources import SourceFile, read_source
 
 MOST_IMPORTERS = 30
 MOST_FILES = 5000

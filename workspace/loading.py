@@ -7,17 +7,17 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from ..analysis.findings import Finding, Place
-from ..analysis.memory import Memory
-from ..analysis.pin_files import may_hold_pins
-from ..analysis.project import Project
+from ..analysis.project.cache import Memory
+from ..analysis.project.pin_files import may_hold_pins
+from ..analysis.project.project import Project
 from ..analysis.rules import LEGACY_RULES
-from .discovery import discover
 from .errors import Refusal
-from .paths import common_folder, is_below, project_root
+from .files.discovery import discover
+from .files.paths import common_folder, is_below, project_root
+from .files.sources import SourceFile, decode, read_plain_text, read_source
+from .files.suppression import is_suppressed
 from .reports import Diagnostic, Location
 from .settings import Settings
-from .sources import SourceFile, decode, read_plain_text, read_source
-from .suppression import is_suppressed
 
 if TYPE_CHECKING:
     from .tracebacks.logs import LoggedError

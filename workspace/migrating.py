@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from ..analysis.era import migration_of
-from ..analysis.gym_names import USES_INTERFACE, imports_gym, imports_gymnasium, is_for_gym
-from ..analysis.migration import LAST_OLD_TORCH, Migration
-from ..analysis.project import Project
-from ..analysis.scripts import IMPORT
-from .discovery import discover
+from ..analysis.migrate.era import migration_of
+from ..analysis.migrate.gym_names import USES_INTERFACE, imports_gym, imports_gymnasium, is_for_gym
+from ..analysis.project.imports import IMPORT
+from ..analysis.project.migration import LAST_OLD_TORCH, Migration
+from ..analysis.project.project import Project
+from .files.discovery import discover
 from .reports import Report
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from ..analysis.findings import Role, Severity
-from ..analysis.migration import Migration
+from ..analysis.project.migration import Migration
 
 
 class Location(NamedTuple):

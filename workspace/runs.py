@@ -6,17 +6,17 @@ import traceback
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from ..analysis.analyse import Analysis, analyse
 from ..analysis.findings import Finding
-from ..analysis.legacy_signs import legacy_signs
-from ..analysis.project import Project
+from ..analysis.migrate.signs import legacy_signs
+from ..analysis.pipeline.analyse import Analysis, analyse
+from ..analysis.project.project import Project
 from .errors import OUT_OF_MEMORY, Refusal, WriteRefusal, is_out_of_memory
+from .files.sources import SourceFile
 from .loading import Workspace
 from .reports import Change, Location, Repaired, Report, Unexamined
-from .sources import SourceFile
 
 if TYPE_CHECKING:
-    from .repair_loop import Outcome, Preview
+    from .fixing.repair_loop import Outcome, Preview
 
 Progress = Callable[[int, int], None]
 
@@ -56,7 +56,7 @@ def fix(
 
     Asking for `only` one finding is consent to its fix, even an unsafe one.
     """
-    from .repair_loop import repair
+    from .fixing.repair_loop import repair
 
     settings = workspace.settings
     too_deep: dict[str, str] = {}
@@ -128,7 +128,7 @@ def report_outcome(workspace: Workspace, outcome: Outcome) -> Report:
 
 def write_changes(report: Report) -> None:
     """Write the report's changes, and withdraw from it those that cannot be written."""
-    from .writing import write_together
+    from .files.writing import write_together
 
     pending = dict(report.changes)
     while pending:
@@ -162,7 +162,7 @@ def _start_report(workspace: Workspace, analysis: Analysis) -> Report:
         report.legacy_signs = legacy_signs(source.text for source in workspace.sources.values())
     for path, error in analysis.unparsable.items():
         if path in workspace.sources:
-            from .parse_failures import explain_parse_failure
+            from .files.parse_failures import explain_parse_failure
 
             report.skipped[path] = explain_parse_failure(workspace.sources[path], error)
             report.file_count -= 1

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ..analysis.rules import EVERY_RULE
 from .errors import SettingsError
-from .paths import display_path, folders_upward
+from .files.paths import display_path, folders_upward
 
 _STRINGS = "a list of strings"
 _TEXT = "a string"

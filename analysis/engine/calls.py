@@ -9,6 +9,7 @@ from functools import partial
 
 from .. import limits
 from ..limits import Limit
+from ..project.source import SCOPES, Definition
 from ..record.graph import Handle
 from ..record.values import (
     NONE,
@@ -32,7 +33,6 @@ from ..record.values import (
     constant,
     is_number,
 )
-from ..source import SCOPES, Definition
 from . import (
     allowance,
     attributes,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 
+from ..project.source import dotted
 from ..record.values import Args, Class, External, Frame, Function, Instance, Seq, Value, options_of
-from ..source import dotted
 from . import attributes, calls, expressions, scopes
 from .machine import Machine
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 
+from ..project.source import Definition, dotted
 from ..record.values import Args, Class, Context, Function, Value
-from ..source import Definition, dotted
 from . import calls, expressions
 from .machine import Machine
 

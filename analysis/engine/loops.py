@@ -9,6 +9,7 @@ from itertools import takewhile
 
 from .. import limits
 from ..limits import Threshold
+from ..project.source import dotted
 from ..record import paths
 from ..record.graph import Handle
 from ..record.history import between
@@ -27,7 +28,6 @@ from ..record.values import (
     Value,
     constant,
 )
-from ..source import dotted
 from . import attributes, calls, containers, expressions, scalars, statements, thrift, unfollowed
 from .machine import Machine
 

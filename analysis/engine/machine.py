@@ -11,6 +11,7 @@ from typing import Any
 
 from .. import limits
 from ..limits import Limit
+from ..project.source import Source
 from ..record import gaps, paths
 from ..record.gaps import Gap, GapKind, Stretch
 from ..record.graph import (
@@ -48,7 +49,6 @@ from ..record.values import (
     Value,
     options_of,
 )
-from ..source import Source
 from .observer import Observer
 from .outside import Outside
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from ..definitions import Defined, Definitions
-from ..memory import Question
-from ..project import Project
+from ..project.cache import Question
+from ..project.definitions import Defined, Definitions
+from ..project.project import Project
+from ..project.source import STAR, Source
 from ..record.gaps import Stretch
-from ..source import STAR, Source
 from .machine import Machine
 
 DOTTED_NAME = re.compile(r"(?<![\w.])[A-Za-z_][\w.]*")

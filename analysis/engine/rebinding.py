@@ -6,9 +6,9 @@ import ast
 from collections.abc import Hashable
 from itertools import takewhile
 
+from ..project.source import is_pure, root_of
 from ..record.graph import Access, Handle
 from ..record.values import NONE, Holder, Instance, Options, Seq, Value, constant, options_of
-from ..source import is_pure, root_of
 from . import expressions
 from .machine import Machine
 

@@ -10,9 +10,9 @@ import ast
 import re
 from weakref import WeakKeyDictionary
 
-from ..project import EVERY_FILE, Project
+from ..project.project import EVERY_FILE, Project
+from ..project.source import Definition
 from ..record.values import Dict, Value, constant
-from ..source import Definition
 from . import scopes
 from .machine import Machine
 

@@ -6,8 +6,8 @@ import ast
 import builtins
 import os
 
+from ..project.source import STAR, Source
 from ..record.values import Class, Const, External, Frame, Function, Modes, Module, Run, Value
-from ..source import STAR, Source
 from . import statements
 from .machine import Exhausted, Machine
 

@@ -11,9 +11,9 @@ from collections.abc import Hashable, Iterator
 from itertools import chain
 
 from .. import limits
+from ..project.source import inner_statements, names_in
 from ..record.history import between
 from ..record.values import Const, Dict, Instance, Options, Plain, Range, Seq, Value
-from ..source import inner_statements, names_in
 from .machine import Machine
 
 

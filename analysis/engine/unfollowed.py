@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 
-from .. import unread
+from ..project import unreadable
+from ..project.source import dotted
 from ..record.gaps import GapKind
 from ..record.values import Frame, Instance, Value
-from ..source import dotted
 from . import expressions
 from .machine import Machine
 
@@ -26,7 +26,7 @@ def skip(m: Machine, kind: GapKind, block: Sequence[ast.stmt]) -> None:
 
 def is_unread(m: Machine, node: ast.Tuple) -> bool:
     """Whether it stands for code that cannot be read, which then leaves its gap."""
-    if (names := unread.names_in(node)) is not None:
+    if (names := unreadable.names_in(node)) is not None:
         m.gap("call", node.elts[0], *_named_values(m, [node, *map(ast.Name, names)]))
         m.effect("output")
     return names is not None

@@ -8,7 +8,8 @@ import sys
 from .. import conventions
 from ..engine import calls
 from ..engine.machine import Machine
-from ..frameworks import clues
+from ..project.frameworks import clues
+from ..project.source import dotted
 from ..record.graph import Handle
 from ..record.values import (
     Args,
@@ -26,7 +27,6 @@ from ..record.values import (
     constant,
     is_key,
 )
-from ..source import dotted
 from . import registry, unseen
 from .torch import autocast, functions, relevance, tensor_members, tensorhood, tensors, views, writes
 

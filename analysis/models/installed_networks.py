@@ -10,8 +10,8 @@ import ast
 import re
 
 from ..engine.machine import Machine
+from ..project.imports import imports_text
 from ..record.values import Args, Const, Value, constant
-from ..scripts import imports_text
 from .loops import Loop
 from .registry import Library
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ..engine import attributes, calls, scopes
 from ..engine.machine import Machine
+from ..project.source import FrameworkSource
 from ..record.values import Args, Frame, Function, Instance, Partial, Value
-from ..source import FrameworkSource
 from . import unseen
 
 

@@ -23,7 +23,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from ..engine.machine import Machine
-from ..frameworks import clues
+from ..project.frameworks import clues
 from ..record.graph import Handle
 from ..record.values import Args, Instance, Method, Value
 

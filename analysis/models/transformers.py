@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 
 from ..engine import attributes, calls, classes, expressions, scalars, statements
 from ..engine.machine import Machine
+from ..project.source import Spread, dotted
 from ..record.graph import Handle, Node
 from ..record.refusal import EMBEDDED
 from ..record.values import (
@@ -28,7 +29,6 @@ from ..record.values import (
     Value,
     constant,
 )  # fmt: skip
-from ..source import Spread, dotted
 from . import unseen
 from .registry import Library
 from .torch import hooks, parts, tensor_members, tensorhood, tensors

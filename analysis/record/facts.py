@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from ..source import Source
+from ..project.source import Source
 from .graph import Handle, Tensor
 from .values import Args, Run, Value, options_of
 

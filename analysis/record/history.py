@@ -13,7 +13,7 @@ from operator import attrgetter
 from typing import Protocol, TypeVar
 
 from .. import limits
-from ..source import names_in
+from ..project.source import names_in
 from . import paths
 from .graph import HOLDS_HANDLES, ITEMS, Access, Handle, Site, items_of
 from .record import Record

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from . import chances
+from . import avoidance
 from .faults import Fault, Freed, until_crowded
 from .graph import Backward, Node, Save, Tensor, Write, tensors_in
 from .history import between, signature
@@ -34,7 +34,7 @@ def stale_graphs(study: Study) -> Faults:
     def gets_by(backward: Backward) -> bool:
         """A round that raises tells more than an earlier one that does not, unless a setting parts them."""
         others = raising.get(signature(backward.run))
-        return not others or chances.setting_that_avoids(study.record, others, backward.path) is not None
+        return not others or avoidance.setting_that_avoids(study.record, others, backward.path) is not None
 
     backwards = [backward for backward in study.passes.real if backward in found or gets_by(backward)]
     for fault in until_crowded(study.passes, backwards, lambda _, b: outdated_nodes(study, b)):

@@ -7,8 +7,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from ..project import Project
-from ..source import Source
+from ..project.project import Project
+from ..project.source import Source
 from . import paths
 from .gaps import Gap
 from .graph import Access, Backward, Discard, Effect, Handle, NetworkCall, Step, Tensor, Write

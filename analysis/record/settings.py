@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 
-from ..source import Definition, names_in, walk
+from ..project.source import Definition, names_in, walk
 from .faults import Fault, Freed, update_of
 from .gaps import Gap
 from .graph import Access

@@ -14,7 +14,7 @@ from ..record.graph import ITEMS, Access, Backward, Edge, Handle, Node, Site, Te
 from ..record.history import between, signature
 from ..record.passes import Reach, Severed, executed, fed_by_data, leading_to, reach
 from ..record.values import Frame, Seq
-from . import chances, paths, wording
+from . import avoidance, paths, wording
 from .faults import Update, update_of
 from .gaps import Gap
 from .op_kinds import terms_of
@@ -64,13 +64,13 @@ class StaleCase:
     def _is_unavoidable(self, fault: Fault | Freed) -> bool:
         if not fault.node.needs_grad and isinstance(fault, Freed):
             return False
-        if all(leaf.maybe_frozen for leaf in chances.weights_at_stake(fault)):
+        if all(leaf.maybe_frozen for leaf in avoidance.weights_at_stake(fault)):
             return False
-        if all(leaf.exposed for leaf in chances.weights_at_stake(fault)) and self._others_learn:
+        if all(leaf.exposed for leaf in avoidance.weights_at_stake(fault)) and self._others_learn:
             return False  # Code out of sight may have frozen them.
-        if self.earlier_rounds and chances.single_round(self.record, fault, ["count"]):
+        if self.earlier_rounds and avoidance.single_round(self.record, fault, ["count"]):
             return False
-        if chances.undecided_test(self.record, update_of(fault).path, self.backward.path, True):
+        if avoidance.undecided_test(self.record, update_of(fault).path, self.backward.path, True):
             return False
         return not deciding_setting(self.study, fault, self.backward.run)
 
@@ -150,10 +150,10 @@ class StaleCase:
             conditions = (own | path for path in ways if not paths.clashes(own | path))
             (loud if isinstance(fault, Freed) or fault.raises else quiet).update(conditions)
         # Many conditions differ only in tests that are no settings.
-        loud = {chances.settings_in(self.record, condition) for condition in loud}
-        distinct = {chances.settings_in(self.record, given): given for given in sorted(quiet, reverse=True)}
+        loud = {avoidance.settings_in(self.record, condition) for condition in loud}
+        distinct = {avoidance.settings_in(self.record, given): given for given in sorted(quiet, reverse=True)}
         givens = sorted(distinct.values())
-        found = (chances.setting_that_avoids(self.record, loud, given) for given in givens if loud)
+        found = (avoidance.setting_that_avoids(self.record, loud, given) for given in givens if loud)
         return next(filter(None, found), None) or self._quiet_with_single_rounds()
 
     def _quiet_with_single_rounds(self) -> Gap | None:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from ..conventions import Convention
 from . import wording
-from .exposure import Exposure
+from .escapes import Exposure
 from .faults import Fault, Freed, freed_nodes, spoiled_saves
 from .gaps import WORDS, Gap, GapKind
 from .graph import Backward

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from ..findings import Finding
 from ..training import Term, Training
-from . import chances, paths, wording
+from . import avoidance, paths, wording
 from .faults import is_forbidden
 from .graph import Backward, Node, Tensor
 from .history import is_compound, is_constructing, signature, time_of
@@ -117,7 +117,7 @@ def _always_fails(study: Study) -> bool:
         if is_reached and any(map(always_raises, faults)) and StaleCase(study, faults).certain:
             conditions.append(backward.path)
     trains = paths.common(backward.path for backward in study.passes.real)
-    return any(not chances.undecided_test(record, needed, trains, True) for needed in conditions)
+    return any(not avoidance.undecided_test(record, needed, trains, True) for needed in conditions)
 
 
 def _loss_name(backward: Backward) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from ..source import Bindings, Definition, Source
+from ..project.source import Bindings, Definition, Source
 
 if TYPE_CHECKING:
     from .graph import Handle

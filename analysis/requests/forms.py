@@ -9,11 +9,11 @@ from .. import conventions
 from ..edits import ReassignDetach
 from ..models.torch.ops import table
 from ..models.torch.ops.schema import Op
+from ..project.source import Source, detached_operand, dotted, inner_statements, is_pure, root_of, walk
 from ..rules.rule_parts import all_rules
 from ..rules.writes.describing import MAKES_CONTIGUOUS
 from ..rules.writes.write_site import Mask, WriteSite
 from ..safety.obligations import Proposal, Unmet
-from ..source import Source, detached_operand, dotted, inner_statements, is_pure, root_of, walk
 from .second_forward import second_forward
 
 Form = tuple[str, ast.stmt, Proposal]

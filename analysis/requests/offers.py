@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..analyse import analyse
 from ..findings import Claim, Finding, Place, Repair
-from ..project import Project
+from ..pipeline.analyse import analyse
+from ..project.project import Project
 from ..safety import gate
 from ..safety.obligations import Objection, Proposal, Unmet
 from .forms import forms_at

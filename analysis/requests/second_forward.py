@@ -9,8 +9,8 @@ import ast
 from collections.abc import Iterable, Sequence
 
 from ..edits import Relocate
+from ..project.source import Source, dotted, is_pure, walk
 from ..safety.obligations import Proposal, Unmet
-from ..source import Source, dotted, is_pure, walk
 
 DOUBTS = (
     Unmet("the step may not be what makes it stale"),

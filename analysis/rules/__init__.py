@@ -1,7 +1,7 @@
 """One folder a rule: `rule.py` finds it and proposes repairs, and `page.md` is its page of the manual.
 
 `writes/` and `graphs/` hold what the rules for tensors, and those for training loops, have in common.
-`legacy/` holds the rules of `migrate`, again one folder each.
+The rules of `migrate` are in `migrate/rules/`, again one folder each.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 
 _FOLDER = os.path.dirname(__file__)
-_LEGACY_FOLDER = os.path.join(_FOLDER, "legacy")
+_LEGACY_FOLDER = os.path.join(os.path.dirname(_FOLDER), "migrate", "rules")
 
 
 def _rules_in(folder: str) -> tuple[str, ...]:

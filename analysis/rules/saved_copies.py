@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from ..edits import Edit, Enclose, Span
+from ..project.source import Source
 from ..record import wording
 from ..record.faults import Fault
 from ..record.history import during, frames_of, is_compound
@@ -14,7 +15,6 @@ from ..record.stale_case import StaleCase
 from ..record.values import Run
 from ..safety.copies import CopiesLittle
 from ..safety.obligations import Proposal, Unmet
-from ..source import Source
 from .torch_name import torch_name
 
 COPIES_WEIGHTS = Unmet("each waiting graph costs a copy of the weights")

@@ -7,13 +7,13 @@ from functools import cached_property
 
 from ..edits import Span
 from ..findings import Claim
+from ..project.source import Source
 from ..record import wording
 from ..record.faults import Freed, is_forbidden
 from ..record.graph import Backward, Handle, Write
 from ..record.history import between
 from ..record.passes import Through
 from ..record.study import Study
-from ..source import Source
 from . import dtypes
 from .callers import unfollowed_callers, unseen_callers
 from .gradients import objection_to_cutting

@@ -32,7 +32,7 @@ from ..edits import (
     Where,
 )
 from ..findings import Claim, Repair
-from ..source import FRAMEWORK
+from ..project.source import FRAMEWORK
 from .conventions import NotMeant
 from .obligations import Evidence, Objection, Proposal
 

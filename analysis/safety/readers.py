@@ -12,14 +12,14 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice, takewhile
 from operator import itemgetter
 
+from ..project.source import Definition
 from ..record import paths
-from ..record.exposure import Reached
+from ..record.escapes import Reached
 from ..record.faults import is_refused_as, is_to_expansion
 from ..record.gaps import Gap
 from ..record.graph import Access, Handle, Memory, Write, tensors_in
 from ..record.history import between, time_of
 from ..record.study import Study
-from ..source import Definition
 from .obligations import Objection
 from .unseen_hooks import unseen_hook
 

@@ -6,12 +6,12 @@ import ast
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from ..project.source import detached_operand, dotted
 from ..record import wording
 from ..record.graph import ITEMS, Access
 from ..record.history import between, during
 from ..record.study import Study
 from ..record.values import Frame, Holder, Run
-from ..source import detached_operand, dotted
 from .obligations import Objection, Obligation
 
 

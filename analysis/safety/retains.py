@@ -8,6 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
+from ..project.source import walk
 from ..record.faults import Freed
 from ..record.graph import Backward, Edge, Node
 from ..record.history import between, is_compound
@@ -15,7 +16,6 @@ from ..record.passes import reach
 from ..record.sharing import Shared
 from ..record.stale_case import StaleCase
 from ..record.study import Study
-from ..source import walk
 from .obligations import Objection, Obligation
 
 SETS_DATA = re.compile(r"\.data *=(?!=)")

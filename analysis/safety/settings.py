@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import combinations, takewhile
 
 from .. import conventions, limits
-from ..record import chances, wording
+from ..record import avoidance, wording
 from ..record.dependence import loads_behind
 from ..record.faults import Fault, Freed, update_of
 from ..record.gaps import Gap, GapKind
@@ -65,7 +65,8 @@ class KeepsWorkingRuns(Obligation):
         if all(silencing_setting(case.study, fault) for fault in raising):
             return f"{silencing_setting(case.study, raising[0])}, so the program may work as it is"
         if all(
-            f.node.unseen and all(leaf.maybe_frozen for leaf in chances.weights_at_stake(f)) for f in raising
+            f.node.unseen and all(leaf.maybe_frozen for leaf in avoidance.weights_at_stake(f))
+            for f in raising
         ):
             return f"{FROZEN}, so the program may work as it is"
         if not any(map(self._raises_on_every_device, case.passes.rounds(case.backward))):
@@ -86,9 +87,9 @@ class KeepsWorkingRuns(Obligation):
 
     def _avoided_by_setting(self, fault: Fault | Freed) -> str:
         study = self.case.study
-        if all(leaf.maybe_frozen for leaf in chances.weights_at_stake(fault)):
+        if all(leaf.maybe_frozen for leaf in avoidance.weights_at_stake(fault)):
             return FROZEN
-        gap = chances.single_round(study.record, fault, ["count"])
+        gap = avoidance.single_round(study.record, fault, ["count"])
         return study.tell(gap) if gap else deciding_setting(study, fault, fault.backward.run)
 
     def _may_not_be_stepped(self, fault: Fault | Freed) -> bool:
@@ -150,16 +151,16 @@ class KeepsWorkingRuns(Obligation):
 
     def _escape(self, fault: Fault | Freed, start: Run) -> str:
         """How a run could pass `start` and never meet this fault."""
-        case, leaves = self.case, chances.weights_at_stake(fault)
+        case, leaves = self.case, avoidance.weights_at_stake(fault)
         if self.redraws and all(leaf.maybe_frozen for leaf in leaves):
             return FROZEN
         if self.redraws and all(leaf.exposed for leaf in leaves):
             return "code out of sight may freeze these weights"
         needed = min(case.nodes[fault.node], key=int.bit_count) | update_of(fault).path
-        gap = chances.undecided_test(case.record, needed, start.path, settings_only=not self.redraws)
+        gap = avoidance.undecided_test(case.record, needed, start.path, settings_only=not self.redraws)
         if case.earlier_rounds and not gap:
             kinds: list[GapKind] = ["length"] if self.spares_single_round else ["count", "length"]
-            gap = chances.single_round(case.record, fault, kinds)
+            gap = avoidance.single_round(case.record, fault, kinds)
         return case.study.tell(gap) if gap else deciding_setting(case.study, fault, start)
 
 
@@ -189,7 +190,7 @@ class FailsWhereRepeated(Obligation):
         given = case.backward.path | case.last.path
         conditions = (condition for node in case.stale for condition in case.nodes[node])
         tests = [
-            chances.undecided_test(case.record, needed, given, settings_only=True) for needed in conditions
+            avoidance.undecided_test(case.record, needed, given, settings_only=True) for needed in conditions
         ]
         if tests[0] and all(tests) and self._takes_numbers(case.backward):
             return Objection(f"{study.tell(tests[0])}, so the program may work as it is", may_work=True)

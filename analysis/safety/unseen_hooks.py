@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from ..keeping_hooks import ANY_LAYER, layer_of
+from ..project.forward_hooks import ANY_LAYER, layer_of
 from ..record.graph import Handle
 from ..record.study import Study
 from ..record.values import Dict, Holder, Instance, Seq, Value

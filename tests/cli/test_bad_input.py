@@ -9,10 +9,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from inplacefix.analysis.analyse import Analysis
-from inplacefix.workspace import limits, repair_loop, runs
-from inplacefix.workspace.parse_failures import explain_parse_failure
-from inplacefix.workspace.sources import decode
+from inplacefix.analysis.pipeline.analyse import Analysis
+from inplacefix.workspace import runs
+from inplacefix.workspace.files import limits
+from inplacefix.workspace.files.parse_failures import explain_parse_failure
+from inplacefix.workspace.files.sources import decode
+from inplacefix.workspace.fixing import repair_loop
 from sample_programs import BROKEN, REPAIRED, lay_out, notebook, run
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import pytest_lsp
-from inplacefix.cli import serve
+from inplacefix.cli.commands import serve
 from lsprotocol import types
 from sample_programs import BROKEN, CLIENT, LIBRARY, REPAIRED, UNSAFE, WRITER, WRITER_CLIENT, lay_out
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 import pytest
-from inplacefix.cli import progress
-from inplacefix.cli.formats import Format, print_findings
+from inplacefix.cli.output import progress
+from inplacefix.cli.output.formats import Format, print_findings
 from inplacefix.workspace.reports import Diagnostic, Location, Report
 from sample_programs import BROKEN, code_blocks, lay_out
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 from inplacefix.analysis.rules import RULES
-from inplacefix.cli.explain import page, summary
-from inplacefix.cli.formats import _sarif_rule
+from inplacefix.cli.commands.explain import page, summary
+from inplacefix.cli.output.formats import _sarif_rule
 from sample_programs import BROKEN, INDEXED, lay_out, notebook
 
 

@@ -10,8 +10,8 @@ from functools import partial
 
 from generated.programs import InvalidProgram
 from generated.verdicts import Verdict
-from inplacefix.analysis.project import Project
-from inplacefix.workspace.repair_loop import repair
+from inplacefix.analysis.project.project import Project
+from inplacefix.workspace.fixing.repair_loop import repair
 
 from .arrays import feed_numpy
 from .hiding import hide_a_definition

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from fixture_cases import read_program, tomllib
 from fixture_runs import reference_run, run_program
-from inplacefix.analysis.analyse import analyse
-from inplacefix.analysis.project import Project
-from inplacefix.workspace.repair_loop import repair
+from inplacefix.analysis.pipeline.analyse import analyse
+from inplacefix.analysis.project.project import Project
+from inplacefix.workspace.fixing.repair_loop import repair
 from obligations import CHECKS, switched_off
 
 AUTOGRAD_ERROR = re.compile("modified by an inplace operation|the graph a second time|in-place operation")

@@ -8,9 +8,9 @@ from tempfile import TemporaryDirectory
 
 from hypothesis import HealthCheck, Phase, given, reject, settings
 from hypothesis import strategies as st
-from inplacefix.analysis.project import Project
+from inplacefix.analysis.project.project import Project
 from inplacefix.cli.app import app
-from inplacefix.workspace.repair_loop import repair
+from inplacefix.workspace.fixing.repair_loop import repair
 from typer.testing import CliRunner
 
 from .programs import InvalidProgram

@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from inplacefix.analysis.era import is_shown_before, migration_of
-from inplacefix.analysis.pins import lowest_release, torch_before
+from inplacefix.analysis.migrate.era import is_shown_before, migration_of
+from inplacefix.analysis.project.pins import lowest_release, torch_before
 from inplacefix.workspace.loading import load_paths
 from inplacefix.workspace.settings import Settings
 from sample_programs import lay_out

@@ -5,10 +5,11 @@ import itertools
 import warnings
 
 import pytest
-from inplacefix.analysis import driver
-from inplacefix.analysis.entries import Entry
-from inplacefix.analysis.migration import Migration
-from inplacefix.analysis.project import Project
+from inplacefix.analysis.entrypoints import driver
+from inplacefix.analysis.entrypoints.entries import Entry
+from inplacefix.analysis.migrate.facts.observing import FactObserver
+from inplacefix.analysis.project.migration import Migration
+from inplacefix.analysis.project.project import Project
 from inplacefix.analysis.record.facts import FLOATS, joined, noted
 from inplacefix.tracing.probe.legacy_values import describe
 
@@ -109,7 +110,7 @@ def established(expression):
     project = Project("/project", {"/project/main.py": HEAD + expression})
     project.migration = Migration()
     source = project.parse("/project/main.py")
-    record, _ = driver.run_entry(project, source, Entry(source.path))
+    record, _ = driver.run_entry(project, source, Entry(source.path), observer=FactObserver)
     statement = source.tree.body[-1]
     assert isinstance(statement, ast.Expr)
     return joined(noted(record.facts, record.values[statement.value][-1].value))

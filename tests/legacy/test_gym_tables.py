@@ -5,8 +5,8 @@ from functools import reduce
 
 import gymnasium
 import pytest
-from inplacefix.analysis.gym_names import OF_TIME_LIMIT, WRAPPER_API
-from inplacefix.analysis.rules.legacy.gym_tables import MUJOCO, OLDEST, REMOVED, WRAPPERS, successor
+from inplacefix.analysis.migrate.gym_names import OF_TIME_LIMIT, WRAPPER_API
+from inplacefix.analysis.migrate.rules.gym_tables import MUJOCO, OLDEST, REMOVED, WRAPPERS, successor
 
 
 @pytest.mark.parametrize("name", OLDEST)

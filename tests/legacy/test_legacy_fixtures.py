@@ -3,8 +3,8 @@
 import numpy
 import pytest
 from fixture_cases import LEFT_ALONE
+from inplacefix.analysis.migrate.rules.numpy_alias.rule import REMOVED
 from inplacefix.analysis.rules import LEGACY_RULES
-from inplacefix.analysis.rules.legacy.numpy_alias.rule import REMOVED
 from legacy_cases import is_same_output, printed_by, read_legacy_cases
 from sample_programs import lay_out
 

@@ -5,8 +5,8 @@ import re
 
 import pytest
 from fixture_cases import read_program
-from inplacefix.analysis.era import migration_of
-from inplacefix.analysis.project import Project
+from inplacefix.analysis.migrate.era import migration_of
+from inplacefix.analysis.project.project import Project
 from inplacefix.workspace import runs
 from legacy_cases import printed_by
 from sample_programs import CHECKOUT, lay_out

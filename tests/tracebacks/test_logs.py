@@ -8,8 +8,8 @@ import textwrap
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from inplacefix.analysis.symptom import Message
-from inplacefix.workspace.sources import text_of
+from inplacefix.analysis.project.symptom import Message
+from inplacefix.workspace.files.sources import text_of
 from inplacefix.workspace.tracebacks.logs import error_in
 from rich.console import Console
 from rich.traceback import Traceback

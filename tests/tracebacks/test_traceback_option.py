@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 from fixture_runs import run_program
-from inplacefix.workspace.limits import MAX_LOG_BYTES
+from inplacefix.workspace.files.limits import MAX_LOG_BYTES
 from real_tracebacks import log_of
 from sample_programs import BROKEN, HARMLESS, REPAIRED, lay_out, notebook
 

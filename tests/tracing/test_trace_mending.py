@@ -3,11 +3,11 @@
 import os
 
 import pytest
-from inplacefix.analysis.analyse import Analysis
 from inplacefix.analysis.findings import Finding, Place, Repair
+from inplacefix.analysis.pipeline.analyse import Analysis
 from inplacefix.tracing import attempts, runs
 from inplacefix.tracing.process import Program
-from inplacefix.workspace.repair_loop import Outcome
+from inplacefix.workspace.fixing.repair_loop import Outcome
 from inplacefix.workspace.settings import Settings
 from trace_helpers import run_in_fork, write
 

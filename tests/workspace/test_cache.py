@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 from fixture_cases import read_cases
-from inplacefix.analysis.analyse import analyse
 from inplacefix.analysis.edits import Edit
-from inplacefix.analysis.encoding import decode
-from inplacefix.analysis.memory import Memory
-from inplacefix.analysis.project import Project
+from inplacefix.analysis.pipeline.analyse import analyse
+from inplacefix.analysis.project.cache import Memory
+from inplacefix.analysis.project.project import Project
+from inplacefix.analysis.project.serialization import decode
 from inplacefix.workspace import cache
 from inplacefix.workspace.api import repair_source
 from sample_programs import (

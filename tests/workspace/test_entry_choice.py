@@ -1,10 +1,10 @@
 """Which scripts and functions the analysis starts at."""
 
 import pytest
-from inplacefix.analysis import text_search
-from inplacefix.analysis.analyse import analyse
-from inplacefix.analysis.project import Project
-from inplacefix.analysis.trainers import training_routines
+from inplacefix.analysis.entrypoints.trainers import training_routines
+from inplacefix.analysis.pipeline.analyse import analyse
+from inplacefix.analysis.project import text_search
+from inplacefix.analysis.project.project import Project
 from sample_programs import BROKEN
 
 AGENT = """\

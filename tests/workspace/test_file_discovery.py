@@ -2,8 +2,8 @@ import os
 from pathlib import Path
 
 import pytest
-from inplacefix.workspace.discovery import discover
-from inplacefix.workspace.paths import display_path, project_root
+from inplacefix.workspace.files.discovery import discover
+from inplacefix.workspace.files.paths import display_path, project_root
 from inplacefix.workspace.settings import Settings
 from sample_programs import lay_out, run
 

@@ -5,7 +5,7 @@ import random
 from pathlib import Path
 
 import pytest
-from inplacefix.workspace.discovery import discover
+from inplacefix.workspace.files.discovery import discover
 from inplacefix.workspace.settings import Settings
 from sample_programs import lay_out, run
 

@@ -3,11 +3,11 @@
 import os
 
 import pytest
-from inplacefix.analysis.memory import Memory
+from inplacefix.analysis.project.cache import Memory
+from inplacefix.workspace.editor.open_files import OpenFile
+from inplacefix.workspace.files.sources import read_source
 from inplacefix.workspace.importers import with_importers
-from inplacefix.workspace.open_files import OpenFile
 from inplacefix.workspace.settings import Settings
-from inplacefix.workspace.sources import read_source
 from sample_programs import WRITER, WRITER_CLIENT, lay_out, notebook
 
 FILES = {

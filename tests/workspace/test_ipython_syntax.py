@@ -6,8 +6,8 @@ import random
 from pathlib import Path
 
 import pytest
-from inplacefix.analysis import unread
-from inplacefix.workspace.sources import decode
+from inplacefix.analysis.project import unreadable
+from inplacefix.workspace.files.sources import decode
 from IPython.core.inputtransformer2 import TransformerManager
 from sample_programs import BROKEN, INDEXED, REPAIRED, SETUP, lay_out, notebook
 
@@ -62,7 +62,8 @@ class WithoutMagics(ast.NodeTransformer):
         return ast.Name("magic") if ast.unparse(node).startswith("get_ipython()") else node
 
     def visit_Expr(self, node):
-        is_magic = unread.names_in(node.value) is not None or ast.unparse(node).startswith("get_ipython()")
+        is_hidden = unreadable.names_in(node.value) is not None
+        is_magic = is_hidden or ast.unparse(node).startswith("get_ipython()")
         return None if is_magic else node
 
     def visit_Pass(self, node):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from inplacefix.workspace.errors import Refusal
-from inplacefix.workspace.sources import decode
+from inplacefix.workspace.files.sources import decode
 from sample_programs import SETUP, lay_out, notebook, run
 
 MAGICS = """\

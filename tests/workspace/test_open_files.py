@@ -1,7 +1,7 @@
 """What an edit in an editor costs, and that the result is that of a fresh analysis."""
 
 import pytest
-from inplacefix.workspace.open_files import OpenFile
+from inplacefix.workspace.editor.open_files import OpenFile
 
 TEXT = """\
 import torch

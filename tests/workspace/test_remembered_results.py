@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 
 import pytest
-from inplacefix.analysis import examiner, garbage, workers
-from inplacefix.analysis.analyse import analyse
-from inplacefix.analysis.memory import Memory
-from inplacefix.analysis.project import Project
+from inplacefix.analysis.pipeline import examiner, garbage, workers
+from inplacefix.analysis.pipeline.analyse import analyse
+from inplacefix.analysis.project.cache import Memory
+from inplacefix.analysis.project.project import Project
 from sample_programs import BROKEN, CLIENT, LIBRARY, REPAIRED, SETUP
 
 SHARED = "import torch\n\n\ndef gate(x):\n    y = torch.sigmoid(x)\n    y += x\n    return y\n"

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from inplacefix.analysis.project import Project
+from inplacefix.analysis.project.project import Project
 from inplacefix.codemods import apply
-from inplacefix.workspace import repair_loop
+from inplacefix.workspace.fixing import repair_loop
 
 ROOT = os.path.abspath("/rounds")
 TESTS = Path(__file__).parents[1]

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 from inplacefix.workspace.errors import Refusal
+from inplacefix.workspace.files.writing import write_together
 from inplacefix.workspace.reports import Change, Location, Repaired, Report
 from inplacefix.workspace.runs import write_changes
-from inplacefix.workspace.writing import write_together
 from sample_programs import BROKEN, REPAIRED, lay_out, run
 
 

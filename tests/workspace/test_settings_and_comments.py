@@ -1,8 +1,8 @@
 from pathlib import Path
 
 import pytest
+from inplacefix.workspace.files.suppression import is_suppressed
 from inplacefix.workspace.settings import load_settings
-from inplacefix.workspace.suppression import is_suppressed
 from sample_programs import BROKEN, HARMLESS, UNSAFE, code_blocks, lay_out
 
 TABLE = "[tool.inplacefix]\n"

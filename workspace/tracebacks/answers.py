@@ -8,15 +8,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ...analysis.findings import Candidate, Finding, Place
-from ...analysis.project import Project
-from ...analysis.symptom import Symptom
-from ...analysis.symptoms.by_text import candidates_by_text
-from ...analysis.symptoms.clues import Clues
-from ...analysis.symptoms.fitting import is_match
+from ...analysis.project.project import Project
+from ...analysis.project.symptom import Symptom
+from ...analysis.tracebacks.by_text import candidates_by_text
+from ...analysis.tracebacks.clues import Clues
+from ...analysis.tracebacks.fitting import is_match
+from ..files.paths import display_path, is_package
+from ..files.sources import SourceFile, is_notebook
 from ..loading import Workspace
-from ..paths import display_path, is_package
 from ..reports import Answer, Report
-from ..sources import SourceFile, is_notebook
 from .meanings import meaning_of
 
 MOST_CANDIDATES = 6

@@ -15,11 +15,11 @@ from difflib import SequenceMatcher
 from itertools import takewhile
 from typing import Any, NamedTuple, TypeVar
 
-from ...analysis.project import Project
-from ...analysis.source import Definition, Source, inner_statements, walk
-from ...analysis.symptom import Mark, Symptom
-from ..paths import is_below
-from ..sources import SourceFile
+from ...analysis.project.project import Project
+from ...analysis.project.source import Definition, Source, inner_statements, walk
+from ...analysis.project.symptom import Mark, Symptom
+from ..files.paths import is_below
+from ..files.sources import SourceFile
 from .logs import Frame, LoggedError
 
 _CELL = re.compile(r"ipython-input|ipykernel_|In ?\[|\.ipynb Cell|^<stdin>|^<string>")

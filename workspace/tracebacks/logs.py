@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from ...analysis.symptom import Message
+from ...analysis.project.symptom import Message
 from .messages import messages_in
 from .wrapping import unboxed, unwrapped
 

@@ -6,8 +6,8 @@ import re
 from typing import NamedTuple
 
 from ...analysis.models.torch.ops import table
-from ...analysis.symptom import Kind, Message
-from ...analysis.symptoms import node_names
+from ...analysis.project.symptom import Kind, Message
+from ...analysis.tracebacks import node_names
 
 
 class Meaning(NamedTuple):

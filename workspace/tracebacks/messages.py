@@ -6,7 +6,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 
-from ...analysis.symptom import Kind, Message
+from ...analysis.project.symptom import Kind, Message
 
 # A terminal or a box may break a line between any two words, and Markdown may stress some.
 _GAP = r"[\s│|>*`]{1,200}"

@@ -6,8 +6,8 @@ import re
 from typing import BinaryIO
 
 from ..errors import SettingsError
-from ..limits import MAX_LOG_BYTES, MEGABYTE
-from ..sources import text_of
+from ..files.limits import MAX_LOG_BYTES, MEGABYTE
+from ..files.sources import text_of
 from .logs import LoggedError, error_in
 
 NO_ERROR = (

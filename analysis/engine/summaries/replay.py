@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
+from ...project.source import Source
 from ...record.graph import Access, Edge, Effect, Handle, NetworkCall, Node, Save, Storage, Tensor
 from ...record.values import Frame, Run, Value
-from ...source import Source
 from ..machine import Machine
 from .condensing import Part
 from .results import Copier

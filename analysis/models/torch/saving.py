@@ -36,7 +36,7 @@ def pinned_before(m: Machine, release: tuple[int, int]) -> str:
     """Names the releases, if the project asks for one of torch 2 that is earlier than this."""
     key = "pinned before", release, m.frame.source.path
     if key not in m.memo:
-        from ...pins import torch_before
+        from ...project.pins import torch_before
         from .ops.releases import FIRST
 
         project, path = m.record.project, m.frame.source.path

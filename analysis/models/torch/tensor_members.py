@@ -7,9 +7,9 @@ import re
 
 from ... import conventions
 from ...engine.machine import Machine
+from ...project.source import dotted
 from ...record.graph import Handle, Tensor, identity
 from ...record.values import NONE, Args, Const, Method, Origin, Plain, Value, constant, options_of
-from ...source import dotted
 from .. import unseen
 from . import numpy_memory, tensorhood, tensors, training, writes
 from .ops import table

@@ -9,6 +9,7 @@ from bisect import bisect_left
 from ... import conventions
 from ...engine import calls, containers, dicts, loops, scalars, statements
 from ...engine.machine import Machine
+from ...project.source import names_in
 from ...record.gaps import Gap
 from ...record.graph import Backward, Edge, Handle, NetworkCall, Step, Tensor, tensors_in
 from ...record.history import is_compound, time_of
@@ -28,7 +29,6 @@ from ...record.values import (
     options_of,
 )
 from ...record.weights import optimized_leaves, related_weights
-from ...source import names_in
 from .. import unseen
 from . import networks, tensorhood, tensors, writes
 

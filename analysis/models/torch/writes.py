@@ -6,10 +6,10 @@ import ast
 
 from ...engine import expressions, rebinding
 from ...engine.machine import Machine
+from ...project.source import detached_operand
 from ...record.graph import Discard, Edge, Handle, Node, Write, WriteKind, tensors_in
 from ...record.history import during
 from ...record.values import NONE, Choice, Const, Dict, Plain, Seq, Value, is_number, options_of
-from ...source import detached_operand
 from . import refusals, tensors
 from .ops import table
 from .ops.schema import Op, Saved

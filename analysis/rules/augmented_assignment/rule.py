@@ -6,8 +6,8 @@ import ast
 from collections.abc import Iterator
 
 from ...edits import Rebind, RebindAndCast
+from ...project.source import is_pure
 from ...safety.obligations import Proposal
-from ...source import is_pure
 from ..rule_parts import Rule
 from ..writes.write_site import WriteSite, parting
 

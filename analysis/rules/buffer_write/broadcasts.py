@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ...edits import SetKeyword
 from ...findings import Finding
-from ...pins import torch_before
+from ...project.pins import torch_before
 from ...record import wording
 from ...record.graph import Backward, NetworkCall, identity, tensors_in
 from ...record.history import between

@@ -8,6 +8,7 @@ from ... import conventions
 from ...conventions import Convention
 from ...edits import Edit, ReassignDetach
 from ...findings import Finding, Related, Severity
+from ...project.source import Source, detached_operand, dotted, is_pure
 from ...record import wording
 from ...record.graph import Discard, Site
 from ...record.history import between
@@ -20,7 +21,6 @@ from ...safety.conventions import NotMeant
 from ...safety.discards import ChangesNoWorkingRun, WasMeantToBeKept
 from ...safety.obligations import Evidence, Owed, Proposal
 from ...safety.settings import KeepsWorkingRuns
-from ...source import Source, detached_operand, dotted, is_pure
 from ..carried_state.detaching import feeds_its_successor
 from ..rule_parts import Rule
 

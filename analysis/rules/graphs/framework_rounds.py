@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
+from ...project.source import walk
 from ...record.history import Slot, frames_of
 from ...record.stale_case import StaleCase
 from ...record.values import Run
-from ...source import walk
 
 
 def after_last_use(case: StaleCase, slots: Sequence[Slot], store: Run) -> Run | None:

@@ -7,6 +7,7 @@ from functools import partial
 
 from ... import limits
 from ...findings import Finding, Place, Repair, Severity
+from ...project.source import FrameworkSource
 from ...record import wording
 from ...record.faults import Fault, Freed, Update, update_of
 from ...record.graph import Node
@@ -17,7 +18,6 @@ from ...record.study import Study
 from ...record.values import Run
 from ...safety import gate
 from ...safety.obligations import Evidence
-from ...source import FrameworkSource
 from ...unexamined import Unexamined
 from ..rule_parts import Verdict, all_rules, first_verdict
 

@@ -6,11 +6,11 @@ import ast
 from collections.abc import Iterator
 
 from ...edits import Insert
+from ...project.source import dotted
 from ...record.record import Record
 from ...record.values import Instance, Run, Value, options_of
 from ...record.weights import modules
 from ...safety.obligations import Owed, Proposal, Unmet
-from ...source import dotted
 from ..writes.planner import Planner
 
 LOOP = 'for {0} in {1}.modules():\n    if hasattr({0}, "inplace"):\n        {0}.inplace = False'

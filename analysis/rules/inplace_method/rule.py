@@ -6,8 +6,8 @@ import ast
 from collections.abc import Iterator
 
 from ...edits import OutOfPlace
+from ...project.source import Source
 from ...safety.obligations import Proposal
-from ...source import Source
 from ..rule_parts import Rule
 from ..writes.write_site import WriteSite, parting
 

@@ -8,6 +8,7 @@ from itertools import chain, islice, takewhile
 
 from ...edits import Enclose, Span, joined
 from ...findings import Claim
+from ...project.source import Source
 from ...record.faults import is_refused_as
 from ...record.graph import Write
 from ...record.record import Record
@@ -18,7 +19,6 @@ from ...safety.updates import (
     may_be_meant_to_last,
     objection_to_dropping_graph,
 )
-from ...source import Source
 from ..rule_parts import Rule, rewrites
 from ..torch_name import torch_name
 from ..writes.describing import written_variable

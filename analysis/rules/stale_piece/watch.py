@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ...project.source import dotted
 from ...record import paths
 from ...record.faults import is_forbidden
 from ...record.graph import Edge, Handle, Node, Write
@@ -13,7 +14,6 @@ from ...record.history import between
 from ...record.passes import reach
 from ...record.study import Study
 from ...record.values import Seq
-from ...source import dotted
 
 
 class LateUse(NamedTuple):

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Sequence
 
 from ...edits import Relocate
+from ...project.source import Definition, names_in, walk
 from ...record import wording
 from ...record.dependence import loads_behind
 from ...record.history import during
@@ -15,7 +16,6 @@ from ...safety.conventions import first_layers
 from ...safety.obligations import Owed, Proposal, Unmet
 from ...safety.repeats import Repeatable
 from ...safety.settings import FailsWhereRepeated, KeepsWorkingRuns
-from ...source import Definition, names_in, walk
 from .forward_slice import ForwardSlice, Obstacle, covered
 
 

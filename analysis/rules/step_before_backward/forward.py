@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 
 from ...edits import Relocate
+from ...project.source import dotted, names_in
 from ...record import wording
 from ...record.dependence import loads_behind
 from ...record.graph import Access, tensors_in
@@ -14,7 +15,6 @@ from ...record.values import Run
 from ...safety.obligations import Proposal
 from ...safety.repeats import KeepsOtherReaders, Repeatable
 from ...safety.settings import FailsWhereRepeated, KeepsWorkingRuns
-from ...source import dotted, names_in
 from .forward_slice import ForwardSlice, Obstacle, covered
 from .fresh_names import FreshNames
 

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from ... import limits
+from ...project.source import inner_statements, names_in
 from ...record import paths, wording
 from ...record.graph import ITEMS, Access, Handle, Tensor
 from ...record.history import between, during, is_compound
 from ...record.stale_case import StaleCase
 from ...record.values import Frame, Instance, Plain, Run
-from ...source import inner_statements, names_in
 
 LOOPS = (ast.For, ast.While)
 

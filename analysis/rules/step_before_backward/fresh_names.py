@@ -7,13 +7,13 @@ from collections.abc import Hashable
 from functools import cached_property
 
 from ...edits import Span, Substitute
+from ...project.source import Source, names_in, walk
 from ...record.dependence import loads_behind
 from ...record.graph import ITEMS, Access, Node, Tensor, tensors_in
 from ...record.history import between, during, is_compound, signature
 from ...record.op_kinds import terms_of
 from ...record.values import Function
 from ...safety.repeats import other_reader
-from ...source import Source, names_in, walk
 from .forward_slice import ForwardSlice, covered
 
 Renames = tuple[tuple[Span, str], ...]

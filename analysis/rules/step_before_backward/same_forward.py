@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ...edits import Edit, Relocate, SetKeyword
+from ...project.source import Source, inner_statements
 from ...record import wording
 from ...record.faults import Fault
 from ...record.graph import Backward, Edge, Handle, Step, Tensor, identity
@@ -19,7 +20,6 @@ from ...safety.gradients import LeavesOutIdleWeights
 from ...safety.obligations import Proposal
 from ...safety.order import NothingSeesTheOrder
 from ...safety.settings import KeepsWorkingRuns
-from ...source import Source, inner_statements
 
 
 def is_shared_helper(case: StaleCase) -> bool:

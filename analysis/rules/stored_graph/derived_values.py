@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterator
 
 from ...edits import Edit, Insert, Remove, Substitute
+from ...project.source import Definition, names_in, walk
 from ...record import wording
 from ...record.graph import Access, Handle, identity, tensors_in
 from ...record.history import between, during, is_constructing
@@ -19,7 +20,6 @@ from ...record.values import Const, Frame, Instance, Plain, Run, Value
 from ...safety.obligations import Obligation, Proposal, Unmet
 from ...safety.repeats import Repeatable
 from ...safety.settings import KeepsWorkingRuns
-from ...source import Definition, names_in, walk
 from ..rule_parts import Verdict
 from ..step_before_backward.forward_slice import Obstacle
 

@@ -6,13 +6,13 @@ import ast
 import re
 from collections.abc import Collection, Hashable, Iterator
 
+from ...project.source import Source, children
 from ...record.dependence import loads_behind
 from ...record.graph import ITEMS, Access, Backward, identity
 from ...record.history import during
 from ...record.op_kinds import ADDITIONS
 from ...record.stale_case import StaleCase
 from ...record.values import Holder
-from ...source import Source, children
 
 CONVERSIONS = re.compile(r"\w*[tT]ensor|(as)?array|from_numpy|stack|cat|list|to|float|cuda")
 REDUCTIONS = {"sum", "len", "mean", "average", "std", "var", "median", "max", "min"}

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from ... import conventions
 from ...edits import Edit, Insert, Substitute
+from ...project.source import names_in
 from ...record.graph import Edge, Handle, Node
 from ...record.history import between, during
 from ...record.op_kinds import DIFFERENCES, KEEPS_VALUES, PRODUCTS, REGRESSIONS
@@ -20,7 +21,6 @@ from ...record.passes import Through, leading_to, reach
 from ...record.stale_case import StaleCase
 from ...record.values import Instance, Run
 from ...safety.obligations import Proposal, Unmet
-from ...source import names_in
 from ..graphs.detaches import detach_at
 from .constant_uses import Uses
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...edits import CloneBeforeWrite, Insert, Substitute
+from ...project.source import Source, Spread
 from ...record.graph import Handle, Write
 from ...record.history import is_compound
 from ...safety.obligations import Proposal
-from ...source import Source, Spread
 from .write_site import clone_expression, parting
 
 CONDITIONAL = (ast.IfExp, ast.BoolOp, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)

@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ...project.source import dotted, root_of
 from ...record.graph import Write, tensors_in
 from ...record.history import during
 from ...record.record import Record
 from ...record.values import Const, Origin
 from ...safety.dtypes import may_be_promoted
-from ...source import dotted, root_of
 from . import masks
 from .write_site import WriteSite
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 
 from ... import conventions
+from ...project.source import dotted
 from ...record.graph import Handle, Write
 from ...record.record import Record
 from ...record.values import Const, Plain, Seq, Slice, is_number, options_of
-from ...source import dotted
 from .write_site import Mask
 
 

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterable
 
 from ...findings import Finding, Related, Severity
+from ...project.source import FrameworkSource, root_of
 from ...record import wording
 from ...record.faults import Fault, is_forbidden
 from ...record.graph import Write
@@ -13,7 +14,6 @@ from ...record.record import Record
 from ...record.study import Study
 from ...safety import gate
 from ...safety.obligations import Evidence, Proposal
-from ...source import FrameworkSource, root_of
 from ..rule_parts import all_rules
 from .planner import Planner
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from ...edits import CloneAtSave
 from ...findings import Claim, ClaimPlace
+from ...project.source import Source
 from ...record.graph import WriteKind
 from ...record.values import Origin
 from ...safety.obligations import Proposal
-from ...source import Source
 
 
 class Mask(NamedTuple):

@@ -1,0 +1,1 @@
+"""Which scripts and functions are run, and the caller that stands in for one out of sight."""

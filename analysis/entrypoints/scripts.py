@@ -1,0 +1,96 @@
+"""Which files are run as scripts: those whose top-level code may get to a backward or a write."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+from typing import NamedTuple
+
+from ..conventions import STARTS_TRAINING
+from ..project.imports import imports_text
+from ..project.project import Project
+from ..project.source import Source, inner_statements, is_main_guard
+from .entries import has_backward, writing_routines
+from .write_scan import write_scan
+
+# A line at the top level that is no definition, import or comment.
+MAY_ACT = re.compile(r"\n(?!def |class |import |from |async |__all__)[a-zA-Z_(\[]")
+USES_TORCH = re.compile(r"\b(torch|nn|F|th|T)\.\w+\(|__main__")
+STARTING_CALL = re.compile(rf"\n[\w.]*(?: = )?[\w.]*(?:{STARTS_TRAINING.pattern})\w*\(")
+DECLARATIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
+
+
+class Script(NamedTuple):
+    is_entry: bool
+    # The files and folders whose code it may run although it is no entry. A repair there must not harm it.
+    may_run: tuple[str, ...] = ()
+
+
+def looks_like_script(project: Project, path: str) -> bool:
+    """From the text alone. This decides only the order: every file is asked `as_script` in the end."""
+    text = "\n" + project.texts[path]
+    if not _is_in_package(project, path) or "__main__" in text or has_backward(text):
+        return bool(MAY_ACT.search(text))
+    return bool(STARTING_CALL.search(text))
+
+
+def as_script(project: Project, path: str) -> Script:
+    source = project.parse(path)
+    work = [statement for statement in source.tree.body if not isinstance(statement, DECLARATIONS)]
+    in_package = _is_in_package(project, path)
+    writing = [statement for statement in work if write_scan(source).in_statement(statement, source.tree)]
+    if writing and not in_package:
+        return Script(True)
+    may_train = has_backward(source.text) and any(map(_calls_something, work))
+    may_write = bool(writing) and any(USES_TORCH.search(_text(source, statement)) for statement in work)
+    if not (may_train or may_write):
+        acts = any(_acts(statement, in_package) for statement in work)
+        if not (acts and (writing_routines(source) or imports_text(project, path, has_backward))):
+            return Script(False)
+    # Training scripts often find their classes in ways that only a run can follow.
+    if STARTS_TRAINING.search(os.path.basename(path)) or (may_train and not in_package):
+        return Script(True)
+    from .reachability import idle_reach
+
+    reach = idle_reach(project, source, work, _outermost_package(project, path))
+    return Script(True) if reach is None else Script(False, tuple(sorted(reach)))
+
+
+def acts(project: Project, path: str) -> bool:
+    """Whether its top level does more than define and register things."""
+    in_package = _is_in_package(project, path)
+    work = (
+        statement for statement in project.parse(path).tree.body if not isinstance(statement, DECLARATIONS)
+    )
+    return any(_acts(statement, in_package) for statement in work)
+
+
+def _outermost_package(project: Project, path: str) -> str | None:
+    package = None
+    while _is_in_package(project, path) and os.path.dirname(path) != path:
+        package = path = os.path.dirname(path)
+    return package
+
+
+def _is_in_package(project: Project, path: str) -> bool:
+    return project.text(os.path.join(os.path.dirname(path), "__init__.py")) is not None
+
+
+def _text(source: Source, node: ast.stmt) -> str:
+    return "\n".join(source.lines[node.lineno - 1 : node.end_lineno])
+
+
+def _calls_something(statement: ast.stmt) -> bool:
+    return isinstance(getattr(statement, "value", None), ast.Call) or bool(inner_statements(statement))
+
+
+def _acts(statement: ast.stmt, in_package: bool) -> bool:
+    """Modules of a package call things at the top level too, but to register them."""
+    if isinstance(statement, ast.Expr | ast.Assign) and isinstance(call := statement.value, ast.Call):
+        name = getattr(call.func, "attr", getattr(call.func, "id", ""))
+        return bool(STARTS_TRAINING.search(name)) or (isinstance(statement, ast.Expr) and not in_package)
+    if is_main_guard(statement) or (isinstance(statement, ast.For | ast.While | ast.With) and not in_package):
+        return True
+    inner = [] if isinstance(statement, DECLARATIONS) else inner_statements(statement)
+    return any(_acts(nested, in_package) for nested in inner)

@@ -1,0 +1,241 @@
+"""The training code: functions that run a backward, and those whose calls lead to one."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..project.definitions import Defined, Definitions
+from ..project.project import Project
+from ..project.source import Definition, Source, dotted
+from ..project.text_search import TextSearch, spelled
+from .entries import Routine, Start, has_backward, routines, trains
+
+# Too common for a call on an unknown object to mean the project's method.
+COMMON_NAMES = {
+    "step",
+    "train",
+    "update",
+    "backward",
+    "forward",
+    "main",
+    "run",
+    "fit",
+    "__init__",
+    "__call__",
+}
+OWN_OBJECT = ("self", "cls", "super")
+
+
+class Trainer(NamedTuple):
+    # The class of a method, which may inherit it, or else the function itself.
+    owner: Defined
+    name: str
+
+
+class Reason(NamedTuple):
+    # How many calls lie between it and a backward.
+    distance: int
+    # It trains only if a caller hands it an object of one of these classes.
+    needs: frozenset[str] = frozenset()
+
+
+class Call(NamedTuple):
+    # Empty for a plain name, and None where it is no chain of attributes.
+    receiver: str | None
+    name: str
+
+
+class _Namesakes:
+    """The trainers of one name."""
+
+    def __init__(self, trainers: dict[Trainer, Reason], search: TextSearch) -> None:
+        self._paths = {trainer.owner.path for trainer in trainers}
+        self._clues: set[str] = set()
+        # For the name of each class that may have the method, what the method needs.
+        self.by_class: dict[str, set[frozenset[str]]] = {}
+        for (owner, _), reason in trainers.items():
+            if isinstance(owner.node, ast.ClassDef):
+                for name in search.family(owner.node.name):
+                    self.by_class.setdefault(name, set()).add(reason.needs)
+            else:
+                stem = owner.path.removesuffix(os.sep + "__init__.py").removesuffix(".py")
+                self._clues.add(os.path.basename(stem))
+        self._clues |= self.by_class.keys()
+        # What a call on an unknown object needs.
+        options = {needs or frozenset([name]) for name, own in self.by_class.items() for needs in own}
+        self.needs = frozenset[str]().union(*options)
+
+    def concern(self, path: str, text: str) -> bool:
+        """A file that calls one of them names its class or its module."""
+        return path in self._paths or bool(spelled(text, self._clues))
+
+
+def training_routines(project: Project) -> list[tuple[str, tuple[Start, ...]]]:
+    """By file. Callers come before what they call, so that the callee is seen with its real arguments."""
+    search = _Search(project)
+    search.run()
+    return [(path, starts) for path in sorted(search.sources) if (starts := search.entries_of(path))]
+
+
+class _Search:
+    """Works outward from each backward. Texts are searched for a name, and only those with it are parsed."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._search = TextSearch(project)
+        self._definitions = Definitions(project)
+        # Held, since definitions are told apart by their nodes.
+        self.sources: dict[str, Source] = {}
+        self._known: dict[Trainer, Reason] = {}
+        self._imports: dict[str, set[str]] = {}
+
+    def run(self) -> None:
+        fresh = {
+            trainer: Reason(0)
+            for path, text in self._search.texts.items()
+            if has_backward(text)
+            for source, routine, trainer in self._routines(path)
+            if trains(source, routine.node)
+        }
+        distance = 0
+        while fresh:
+            distance += 1
+            self._known |= fresh
+            callers = [*self._inherited_callers(fresh), *self._callers(fresh)]
+            fresh = {}
+            for trainer, needs in callers:
+                before = fresh.get(trainer) or self._known.get(trainer)
+                if before is None or (before.needs and not needs):
+                    fresh[trainer] = Reason(distance, needs)
+                elif before.needs and before.needs is not needs and trainer in fresh:
+                    fresh[trainer] = Reason(distance, before.needs | needs)
+
+    def entries_of(self, path: str) -> tuple[Start, ...]:
+        found = [
+            (routine, reason.distance)
+            for _, routine, trainer in self._routines(path)
+            if (reason := self._known.get(trainer)) and not reason.needs
+        ]
+        source = self.sources[path]
+        called = {
+            call.name
+            for routine, _ in found
+            for call in _calls(source, routine.node)
+            if call.name != routine.node.name
+            and (call.name not in COMMON_NAMES or call.receiver in ("", "self"))
+        }
+        found.sort(key=lambda pair: (pair[0].node.name in called, -pair[1]))
+        return tuple(routine.start for routine, _ in found)
+
+    def _routines(self, path: str) -> Iterator[tuple[Source, Routine, Trainer]]:
+        if source := self._project.source(path):
+            self.sources[path] = source
+            for routine in routines(source):
+                yield (
+                    source,
+                    routine,
+                    Trainer(Defined(path, routine.owner or routine.node), routine.node.name),
+                )
+
+    def _inherited_callers(self, callees: dict[Trainer, Reason]) -> Iterator[tuple[Trainer, frozenset[str]]]:
+        """A method of a base class trains, for this class, if it calls one that does."""
+        for callee, reason in callees.items():
+            for base in self._definitions.lineage(callee.owner)[1:]:
+                source = self._project.parse(base.path)
+                for method in getattr(base.node, "body", ()):
+                    calls = _calls_of(source, method, {callee.name}) if isinstance(method, Definition) else ()
+                    if any(call.receiver == "self" for call in calls):
+                        yield Trainer(callee.owner, method.name), reason.needs
+
+    def _callers(self, callees: dict[Trainer, Reason]) -> Iterator[tuple[Trainer, frozenset[str]]]:
+        by_name: dict[str, dict[Trainer, Reason]] = {}
+        by_package: dict[str, set[str]] = {}
+        for callee, reason in callees.items():
+            by_name.setdefault(callee.name, {})[callee] = reason
+            by_package.setdefault(self._search.package_of(callee.owner.path), set()).add(callee.name)
+        namesakes = {name: _Namesakes(alike, self._search) for name, alike in by_name.items()}
+        for path, names in self._search.files_that_call(by_package):
+            text = self._search.texts[path]
+            names = {
+                name for name in names if name not in COMMON_NAMES or namesakes[name].concern(path, text)
+            }
+            for source, routine, caller in self._routines(path) if names else ():
+                for call in _calls_of(source, routine.node, names):
+                    for needs in self._needs_of(caller, call, namesakes[call.name]):
+                        yield caller, frozenset() if needs and self._knows(caller, needs) else needs
+
+    def _needs_of(self, caller: Trainer, call: Call, callees: _Namesakes) -> Iterator[frozenset[str]]:
+        """One for each way in which the call may mean one of the callees."""
+        path = caller.owner.path
+        if call.receiver in OWN_OBJECT:
+            lineage = self._definitions.lineage(caller.owner)
+            yield from self._inherited_needs(lineage[call.receiver == "super" :], call.name)
+            return
+        owners = self._definitions.named(path, call.receiver) if call.receiver else []
+        if classes := [owner for owner in owners if isinstance(owner.node, ast.ClassDef)]:
+            yield from self._inherited_needs(self._definitions.lineage(classes[0]), call.name)
+        elif call.receiver == "" or any(owner.node is None for owner in owners):
+            meant = self._definitions.named(path, f"{call.receiver}.{call.name}".lstrip("."))
+            reasons = (self._known.get(Trainer(function, call.name)) for function in meant)
+            yield from (reason.needs for reason in reasons if reason)
+        elif call.name in COMMON_NAMES:
+            yield from (
+                needs
+                for name in self._made_as(call.receiver, caller)
+                for needs in callees.by_class.get(name, ())
+            )
+        elif callees.needs:
+            yield callees.needs
+
+    def _inherited_needs(self, lineage: list[Defined], name: str) -> Iterator[frozenset[str]]:
+        reasons = (self._known.get(Trainer(cls, name)) for cls in lineage)
+        return (reason.needs for reason in reasons if reason)
+
+    def _made_as(self, variable: str | None, caller: Trainer) -> set[str]:
+        """The classes whose new objects its file, or that of a base class, assigns to the variable."""
+        files = {caller.owner.path, *(base.path for base in self._definitions.lineage(caller.owner))}
+        assigned = re.compile(rf"{re.escape(variable or '')} *= *(?:\w+\.)*(\w+)\(")
+        return {
+            name for path in files if variable for name in assigned.findall(self._project.text(path) or "")
+        }
+
+    def _knows(self, caller: Trainer, classes: frozenset[str]) -> bool:
+        """Whether its file or a base class could make such an object, or imports a factory that could."""
+        files = {caller.owner.path, *(base.path for base in self._definitions.lineage(caller.owner))}
+        for path in files - self._imports.keys():
+            self._imports[path] = {path, *self._definitions.imported_files(path)}
+        near = sorted({file for path in files for file in self._imports[path]})
+        return any(spelled(self._project.text(file) or "", classes) for file in near)
+
+
+def _calls_of(source: Source, node: Definition, names: set[str]) -> list[Call]:
+    text = "".join(source.lines[node.lineno - 1 : node.end_lineno])
+    is_spelled = spelled(text, names, "(")
+    return [call for call in _calls(source, node) if call.name in names] if is_spelled else []
+
+
+def _calls(source: Source, node: Definition) -> list[Call]:
+    key = "calls", node
+    if key not in source.memo:
+        calls = (inner for inner in ast.walk(node) if isinstance(inner, ast.Call))
+        source.memo[key] = list(dict.fromkeys(filter(None, map(_call_of, calls))))
+    found: list[Call] = source.memo[key]
+    return found
+
+
+def _call_of(node: ast.Call) -> Call | None:
+    callee = node.func
+    if isinstance(callee, ast.Name):
+        return Call("", callee.id)
+    if not isinstance(callee, ast.Attribute):
+        return None
+    if isinstance(callee.value, ast.Call) and getattr(callee.value.func, "id", "") == "super":
+        return Call("super", callee.attr)
+    try:
+        return Call(dotted(callee.value), callee.attr)
+    except RecursionError:
+        return None

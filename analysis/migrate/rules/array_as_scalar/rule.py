@@ -1,0 +1,95 @@
+"""numpy 2.4 no longer takes an array of one element for a number, unless it has no axes."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from ....edits import AppendCall, Reword
+from ....project.source import Source
+from ....record.facts import Fact, Sight, joined, noted, verdict
+from ....record.graph import Handle
+from ....record.study import Study
+from ....record.values import Choice, Plain
+from ....safety.obligations import Proposal
+from .. import values
+from ..parts import Answer, Fine, LegacyRule, Shown, Unknown, finding_at
+
+NAME = "array-as-scalar"
+FIELDS = re.compile(r"%[-+ #0]*\d*(?:\.\d+)?([a-zA-Z%])")
+# The other functions of `math` take sequences.
+TAKE_SEQUENCES = ("fsum", "prod", "dist", "sumprod")
+
+
+def _sites(source: Source) -> Iterator[ast.expr]:
+    maths = values.imported_as(source, "math")
+    for call in values.nodes_of(source, ast.Call):
+        of_math = getattr(getattr(call.func, "value", None), "id", "") in maths
+        converts = getattr(call.func, "id", "") in ("float", "int")
+        if converts or (of_math and values.called_name(call) not in TAKE_SEQUENCES):
+            yield from (given for given in call.args if not isinstance(given, ast.Constant | ast.Starred))
+    for node in values.nodes_of(source, ast.BinOp):
+        if isinstance(node.op, ast.Mod) and isinstance(text := getattr(node.left, "value", None), str):
+            fields = [kind for kind in FIELDS.findall(text) if kind != "%"]
+            given = node.right.elts if isinstance(node.right, ast.Tuple) else [node.right]
+            if len(fields) == len(given):
+                yield from (one for kind, one in zip(fields, given, strict=True) if kind in "dieEfFgG")
+    for statement in values.nodes_of(source, ast.Assign):
+        is_item = len(statement.targets) == 1 and isinstance(statement.targets[0], ast.Subscript)
+        if is_item and not isinstance(statement.value, ast.Constant):
+            yield statement.value
+
+
+def _has_axes(fact: Fact) -> bool | None:
+    if fact.kind == "array":
+        return True if fact.has_axes else False if fact.rank == 0 else None
+    return False if fact.kind else None
+
+
+def _fills_one_item(sight: Sight) -> bool | None:
+    """For an assignment by index. None where the array or the index is not known."""
+    owner, parts = joined(sight.operand(0)), [joined(facts) for facts in sight.operands[3:]]
+    if not isinstance(sight.args.first(), Handle | Plain | Choice) or owner.kind not in ("", "array"):
+        return False
+    if owner.dtype == "other" or any(part.kind == "none" or part.has_axes for part in parts):
+        return False
+    if owner.rank is None or any(part.rank is None for part in parts):
+        return None
+    return owner.rank == len(parts)
+
+
+def _look(study: Study, source: Source, site: ast.expr) -> Answer:
+    user = source.parent(site)
+    if isinstance(user, ast.Assign):
+        answers = set(map(_fills_one_item, values.sights_at(study, user.targets[0])))
+        if False in answers:
+            return Fine("other callers set more than one number here")
+        if answers != {True}:
+            return Unknown("other callers may set a whole row here")
+    facts = [fact for seen in study.record.values[site] for fact in noted(study.record.facts, seen.value)]
+    # Arrays, numpy's scalars and tensors all have `item`.
+    has_item = all(fact.kind in ("array", "scalar", "tensor") for fact in facts)
+    if verdict(facts, _has_axes) in ("never", "unknown"):
+        return Fine() if has_item else Unknown("other callers may give a Python number, which has no `item`")
+    span, proposals = source.span(site), []
+    if has_item:
+        proposals.append(
+            Proposal("take its number with `.item()`.", (AppendCall(source.path, span, "item"),), (Shown(),))
+        )
+    for numpy in sorted(values.imported_as(source, "numpy"))[:1]:
+        edit = Reword(source.path, span, (f"{numpy}.asarray(", span, ").item()"))
+        proposals.append(Proposal("take its number, whether it is an array or not.", (edit,), (Shown(),)))
+    story = f"`{source.code(site)}` is an array with an axis, which numpy no longer takes for a number."
+    return finding_at(
+        NAME, source, site, story, proposals, advice="Call `.item()` on it where it is an array."
+    )
+
+
+RULE = LegacyRule(
+    NAME,
+    clues=("numpy", "math", "float(", "int("),
+    sites=_sites,
+    seeks=lambda source, site: False,
+    look=_look,
+)

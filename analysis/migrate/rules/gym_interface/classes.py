@@ -1,0 +1,148 @@
+"""The project's classes that have a part in gym's interface, as their text shows them."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from ....findings import Place
+from ....project.definitions import Defined, Definitions
+from ....project.project import Project
+from ....project.source import SCOPES, Source, children
+from ... import gym_names
+
+# An environment of several agents or copies has a `done` for each.
+PLURAL_NAME = re.compile(r"Vec(?:tor|Env|[A-Z]|$)|Parallel|Batch")
+MAY_DEFINE = re.compile(
+    r"def _?(?:step|reset|seed|render|close|action|observation|reward|reverse_action)\b|gym"
+)
+MAKES_ARRAY = re.compile(r"array|stack|zeros|ones|full|list|dict|tensor", re.I)
+
+
+def own_nodes(function: ast.AST) -> Iterator[ast.AST]:
+    """Those that are in no inner function."""
+    for child in children(function):
+        if not isinstance(child, SCOPES):
+            yield child
+            yield from own_nodes(child)
+
+
+@dataclass(eq=False)
+class OwnClass:
+    source: Source
+    node: ast.ClassDef
+    # The class itself, and then its ancestors in the project.
+    lineage: list[tuple[Source, ast.ClassDef]]
+
+    @cached_property
+    def gym_bases(self) -> list[str]:
+        bases = (gym_names.qualified_name(source, base) for source, cls in self.lineage for base in cls.bases)
+        return [base for base in bases if gym_names.is_environment_class(base)]
+
+    @property
+    def is_wrapper(self) -> bool:
+        return any(map(gym_names.is_wrapper_class, self.gym_bases))
+
+    def _defined(self, name: str) -> ast.FunctionDef | None:
+        methods = (one for _, cls in self.lineage for one in cls.body if isinstance(one, ast.FunctionDef))
+        return next((method for method in methods if method.name == name), None)
+
+    @cached_property
+    def renamed(self) -> set[str]:
+        """The hooks that gym called with an underscore. Beside the public name, such a method is private."""
+        hooks = [hook for base in self.gym_bases for hook in gym_names.HOOKS.get(base.rpartition(".")[2], ())]
+        names = (*gym_names.CALLED_BY_USERS, *hooks) if self.gym_bases else ()
+        return {f"_{name}" for name in names if self._defined(f"_{name}") and not self._defined(name)}
+
+    def method(self, name: str) -> ast.FunctionDef | None:
+        return self._defined(f"_{name}" if f"_{name}" in self.renamed else name)
+
+    @cached_property
+    def has_gym_interface(self) -> bool:
+        """A subclass that gives other results than gym's is home-made in all but name."""
+        step = self.method("step")
+        is_named_so = step and self.method("reset") and PLURAL_NAME.search(self.node.name)
+        if not self.gym_bases or is_named_so or self._defined("step_wait"):
+            return False
+        results = (node.value for node in own_nodes(step) if isinstance(node, ast.Return)) if step else ()
+        return all(
+            len(result.elts) in (4, 5) and not _is_plural(step, result.elts[2])
+            for result in results
+            if isinstance(result, ast.Tuple) and step
+        )
+
+    @property
+    def is_home_made(self) -> bool:
+        step = self.method("step")
+        takes_action = step and (step.args.args[1:] or step.args.vararg)
+        return (
+            bool(takes_action and self.method("reset"))
+            and not self.has_gym_interface
+            and self._steps_to_results
+        )
+
+    @property
+    def _steps_to_results(self) -> bool:
+        """An agent may have `step` and `reset` too, but its `step` gives no four results."""
+        step = self.method("step")
+        results = (
+            [node.value for node in own_nodes(step) if isinstance(node, ast.Return) and node.value]
+            if step
+            else []
+        )
+        return any(len(r.elts) == 4 if isinstance(r, ast.Tuple) else True for r in results)
+
+
+def _is_plural(step: ast.FunctionDef, done: ast.expr) -> bool:
+    values = [done]
+    for node in own_nodes(step):
+        if isinstance(node, ast.Assign) and any(
+            ast.unparse(target) == ast.unparse(done) for target in node.targets
+        ):
+            values.append(node.value)
+    return any(
+        isinstance(value, ast.List | ast.ListComp | ast.Dict | ast.DictComp)
+        or (isinstance(value, ast.BinOp) and isinstance(value.left, ast.List))
+        or (
+            isinstance(value, ast.Call)
+            and bool(MAKES_ARRAY.match(ast.unparse(value.func).rpartition(".")[2]))
+        )
+        for value in values
+    )
+
+
+class Classes:
+    def __init__(self, project: Project, sources: list[Source]) -> None:
+        self._project, self._definitions = project, Definitions(project)
+        self._known: dict[tuple[str, int], OwnClass] = {}
+        self.every = [
+            self.of(source, node)
+            for source in sources
+            for node in (gym_names.nodes_of(source) if MAY_DEFINE.search(source.text) else ())
+            if isinstance(node, ast.ClassDef)
+        ]
+
+    def of(self, source: Source, node: ast.ClassDef) -> OwnClass:
+        if (source.path, node.lineno) not in self._known:
+            lineage = [
+                (self._project.parse(path), cls)
+                for path, cls in self._definitions.lineage(Defined(source.path, node))
+                if isinstance(cls, ast.ClassDef)
+            ]
+            self._known[source.path, node.lineno] = OwnClass(source, node, lineage)
+        return self._known[source.path, node.lineno]
+
+    def at(self, place: Place | None) -> OwnClass | None:
+        if place and (place.path, place.line) not in self._known:
+            source = self._project.parse(place.path)
+            for node in gym_names.nodes_of(source):
+                if isinstance(node, ast.ClassDef):
+                    self.of(source, node)
+        return self._known.get((place.path, place.line)) if place else None
+
+    def around(self, source: Source, node: ast.AST) -> OwnClass | None:
+        owner = next((outer for outer in source.ancestors(node) if isinstance(outer, ast.ClassDef)), None)
+        return self.of(source, owner) if owner else None

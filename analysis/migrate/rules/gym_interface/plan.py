@@ -1,0 +1,56 @@
+"""The edits of one file, with whatever speaks against making them."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ....edits import Edit, Hoist, Insert, Remove, Respell, Reword, Span
+from ....project.source import Source
+from ....record.contacts import Incident
+
+
+@dataclass(eq=False)
+class Plan:
+    source: Source
+    edits: list[Edit] = field(default_factory=list)
+    incidents: list[Incident] = field(default_factory=list)
+    # What the edits are about, for the summary.
+    topics: set[str] = field(default_factory=set)
+    # The file already uses the interface of gym 0.26 and gymnasium.
+    is_modern: bool = False
+    # It unpacks or returns four results of a step; it unpacks two of a reset, as either interface may.
+    is_old: bool = False
+    takes_info: bool = False
+    # Some call was taken to be gym's only because nothing else in the project could be meant.
+    has_inferred: bool = False
+
+    def reword(self, topic: str, node: ast.AST, *parts: str | ast.AST) -> None:
+        pieces: list[str | Span] = [p if isinstance(p, str) else self.source.span(p) for p in parts]
+        self._add(topic, Reword(self.source.path, self.source.span(node), tuple(pieces)))
+
+    def respell(self, topic: str, node: ast.AST, pattern: str, replacement: str) -> None:
+        self._add(topic, Respell(self.source.path, self.source.span(node), pattern, replacement))
+
+    def insert(self, topic: str, anchor: ast.stmt, *statements: str, after: bool = False) -> None:
+        self._add(topic, Insert(self.source.path, self.source.span(anchor), statements, after))
+
+    def hoist(
+        self, topic: str, anchor: ast.stmt, node: ast.expr, targets: str, then: list[str], code: str
+    ) -> None:
+        span = self.source.span
+        self._add(topic, Hoist(self.source.path, span(node), span(anchor), targets, tuple(then), code))
+
+    def remove(self, topic: str, statement: ast.stmt) -> None:
+        if any(not isinstance(other, ast.Expr) for other in self.source.block_of(statement)):
+            self._add(topic, Remove(self.source.path, self.source.span(statement)))
+        else:
+            self.reword(topic, statement, "pass")
+
+    def object(self, kind: Literal["doubt", "harm"], node: ast.AST, reason: str) -> None:
+        self.incidents.append(Incident(kind, self.source.place(node), reason))
+
+    def _add(self, topic: str, edit: Edit) -> None:
+        self.topics.add(topic)
+        self.edits.append(edit)

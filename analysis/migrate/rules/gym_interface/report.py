@@ -1,0 +1,63 @@
+"""Makes one finding of each group of files."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+
+from ....findings import Finding, Place
+from ....project.project import Project
+from ....record.contacts import Survey
+from ....safety.obligations import Harmful, Proposal
+from ..parts import Shown, finding_at
+from . import names
+from .groups import Group, Grouping, whole_file
+
+NAME = "gym-interface"
+MOST_TOLD = 3
+STORY = "gym has given way to gymnasium, whose `reset` and `step` give other results."
+ADVICE = "An environment and its callers change together, so none of them was changed."
+MIXED = "This program uses both the old interface of gym and the new one, so it was left as it is."
+UNREACHED = "Nothing in sight calls this code, so it is not known whether this environment is gym's."
+
+
+def findings(project: Project, surveys: Mapping[str, Survey]) -> Iterator[Finding]:
+    grouping = Grouping(project, surveys)
+    groups = grouping.groups()
+    for source in (plan.source for plan in grouping.mixed):
+        yield finding_at(NAME, source, names.gym_imports(source)[0], MIXED, severity="warning")
+    yield from (_finding(project, group) for group in groups)
+    for source, node in dict.fromkeys(one for group in groups for one in group.unreached):
+        advice = "If it is, `step` now gives five values and `reset` two."
+        yield finding_at(NAME, source, node, UNREACHED, advice=advice, severity="warning")
+
+
+def _finding(project: Project, group: Group) -> Finding:
+    def told(kind: str) -> str:
+        found = [one for one in group.objections if one.kind == kind]
+        more = f"; and {len(found) - MOST_TOLD} more" * (len(found) > MOST_TOLD)
+        return "; ".join(f"{_where(project, one.place)} {one.reason}" for one in found[:MOST_TOLD]) + more
+
+    edited = [plan for plan in group.plans if plan.edits]
+    topics = sorted(
+        {topic for plan in edited for topic in plan.topics}, key=lambda t: (t != names.IMPORTS, t)
+    )
+    listed = re.sub(r", ([^,]*)$", r" and \1", ", ".join(topics))
+    summary = f"move to gymnasium{f' in {len(edited)} files' * (len(edited) > 1)}: {listed}."
+    owed = (Shown(told("doubt")), *[Harmful(told("harm"))] * bool(told("harm")))
+    proposal = Proposal(summary, tuple(edit for plan in edited for edit in plan.edits), owed)
+    # A file that only imports may belong to other groups too.
+    first = min(
+        (plan for plan in edited if names.IMPORTS in plan.topics), key=lambda plan: len(plan.topics) == 1
+    )
+    return finding_at(
+        NAME, first.source, names.gym_imports(first.source)[0], STORY, [proposal], advice=ADVICE
+    )
+
+
+def _where(project: Project, place: Place) -> str:
+    name = os.path.relpath(place.path, project.root)
+    return (
+        name if place == whole_file(place.path) else f"{project.name_line(place.path, place.line)} of {name}"
+    )

@@ -1,0 +1,94 @@
+"""torch 0.4 gave reductions no axes, and 1.0 refused to index them: `loss.data[0]` is `loss.item()`."""
+
+from __future__ import annotations
+
+import ast
+
+from ....edits import Reword
+from ....findings import Finding
+from ....project.source import Source
+from ....record.facts import Fact
+from ....record.graph import Tensor, tensors_in
+from ....record.study import Study
+from ....record.values import constant
+from ....safety.obligations import Proposal
+from ..parts import Answer, Fine, LegacyRule, Shown, Unknown, finding_at
+from ..values import as_primary, called_name, facts_at, judged, nodes_of, sights_at
+
+NAME = "scalar-index"
+HARM = "other callers index a batch here"
+UNKNOWN = "the number of axes is not known on every path"
+
+
+def _tensor_in(node: ast.expr) -> ast.expr:
+    """`loss` in `loss.cpu().data.numpy()`. `item()` needs none of those steps."""
+    while True:
+        if isinstance(node, ast.Attribute) and node.attr == "data":
+            node = node.value
+        elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and not node.args:
+            if called_name(node) not in ("cpu", "numpy"):
+                return node
+            node = node.func.value
+        else:
+            return node
+
+
+def _sites(source: Source) -> list[ast.expr]:
+    first_items = (n for n in nodes_of(source, ast.Subscript) if getattr(n.slice, "value", None) == 0)
+    return [
+        node
+        for node in first_items
+        if isinstance(node.ctx, ast.Load)
+        and not isinstance(source.parent(node), ast.Attribute | ast.Subscript)
+    ]
+
+
+def _is_old_idiom(source: Source, site: ast.expr) -> bool:
+    return isinstance(site, ast.Subscript) and _tensor_in(site.value) is not site.value
+
+
+def _has_no_axes(fact: Fact) -> bool | None:
+    if fact.kind in ("tensor", "array") and fact.rank == 0:
+        return True
+    return False if fact.has_axes or fact.kind not in ("", "tensor", "array") else None
+
+
+def _losses(study: Study) -> set[Tensor]:
+    """`backward()` without a gradient takes a tensor of one element only."""
+    bare = (s for s in study.record.sights if s.name == "backward" and constant(s.args.get(1)) is None)
+    given = (s.args.first() for s in bare if not s.args.positional[1:] and "gradient" not in s.args.keywords)
+    return {handle.tensor for value in given for _, handle in tensors_in(value)}
+
+
+def _is_a_loss(study: Study, tensor: ast.expr) -> bool:
+    seen = [h for one in study.record.values.get(tensor, ()) for _, h in tensors_in(one.value)]
+    return bool(seen) and all(handle.tensor in study.once(_losses) and not handle.view for handle in seen)
+
+
+def _look(study: Study, source: Source, site: ast.expr) -> Answer:
+    assert isinstance(site, ast.Subscript)
+    if not sights_at(study, site):
+        return Fine()
+    tensor = _tensor_in(site.value)
+    edit = Reword(source.path, source.span(site), (*as_primary(source, tensor), ".item()"))
+
+    def found(doubt: str, is_certain: bool = True) -> Finding:
+        story = f"`{source.code(tensor)}` has no axes, so indexing it raises."
+        if not is_certain:
+            story = f"`{source.code(tensor)}` is a loss, and indexing it raises unless it has an axis."
+        proposal = Proposal("take its number with `.item()`.", (edit,), (Shown(doubt),))
+        return finding_at(
+            NAME, source, site, story, [proposal], severity="error" if is_certain else "warning"
+        )
+
+    answer = judged(facts_at(study, site, 0), _has_no_axes, found, HARM, UNKNOWN)
+    is_loss = (
+        isinstance(answer, Unknown | Finding) and _is_old_idiom(source, site) and _is_a_loss(study, tensor)
+    )
+    # It has one element, so `item()` gives the number that `.data[0]` once did, whatever its rank.
+    return found("", isinstance(answer, Finding)) if is_loss else answer
+
+
+RULE = LegacyRule(
+    NAME, clues=(".data[0]", ".numpy()[0]", ".cpu()[0]"), sites=_sites, seeks=_is_old_idiom, look=_look
+)

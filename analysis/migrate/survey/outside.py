@@ -1,0 +1,190 @@
+"""What a survey is told about the outside: gym, processes, and whoever is handed an environment."""
+
+from __future__ import annotations
+
+import ast
+import re
+import sys
+from typing import Any
+
+from ...engine import calls, loops, mentions
+from ...engine.machine import Machine
+from ...entrypoints import driver
+from ...models import dispatch
+from ...record.graph import Handle, values_in
+from ...record.values import (
+    NONE,
+    Args,
+    Choice,
+    Class,
+    Dict,
+    External,
+    Function,
+    Instance,
+    Method,
+    Partial,
+    Seq,
+    Value,
+    constant,
+    options_of,
+)
+from .. import gym_names
+from .gym_model import FOREIGN, WRAPPERS, Gym, is_environment, is_foreign
+
+# These step no environment that they are given.
+HARMLESS = sys.stdlib_module_names | {"torch", "numpy", "cloudpickle", "dill", "tqdm", "matplotlib", "cv2"}
+# Methods of pools that call their first argument with the others.
+CONTAINERS = (Choice, Seq, Dict)
+RUN_ONE = ("apply", "apply_async", "spawn")
+RUN_EACH = ("map", "imap", "imap_unordered", "map_async", "starmap")
+NUMBERS = re.compile(r"\b(?:nn|torch|np|F)\.\w")
+RUNS_OTHERS = re.compile(r"Process|Thread|Pool|(?i:worker|make|game|task|runner|rollout|sampler)")
+
+
+class Surveyor:
+    """The rest of `Outside` is answered as in any other run."""
+
+    def __init__(self, gym: Gym) -> None:
+        self.gym = gym
+        self.instances: list[Instance] = []
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(dispatch, name)
+
+    def spares(self, function: Function, args: Args) -> bool:
+        """A method that mentions no environment, of an object that neither holds nor is handed one."""
+        if not (function.owner and isinstance(receiver := args.first(), Instance) and receiver.cls):
+            return False
+        if is_environment(receiver) or not _is_about_numbers(receiver.cls):
+            return False
+        return not any(map(_may_lead_on, _parts(args.all()[1:]))) and not any(
+            _may_lead_on(value) for options in receiver.slots.values() for _, value in options
+        )
+
+    def is_never_local(self, package: str) -> bool:
+        return package == "gym" or dispatch.is_never_local(package)
+
+    def exports(self, module: str, name: str) -> bool:
+        is_class = name in ("Env", "Wrapper", *gym_names.HOOKS)
+        return is_class if module in ("gym", "gym.core") else dispatch.exports(module, name)
+
+    def adopt(self, instance: Instance, bases: list[str]) -> None:
+        self.instances.append(instance)
+        if not self.gym.adopt(instance, bases):
+            dispatch.adopt(
+                instance, [base for base in bases if base.partition(".")[0] in sys.stdlib_module_names]
+            )
+
+    def initialise(self, m: Machine, instance: Instance, args: Args, site: ast.AST) -> Instance:
+        if is_environment(instance):
+            self.gym.initialise(m, instance, args, site)
+        elif instance.cls and not self._starts_worker(m, "", args, site):
+            for base in instance.cls.foreign:
+                self._handed_to(m, base, args, site)
+        return instance
+
+    def library_attribute(self, m: Machine, instance: Instance, name: str, site: ast.AST) -> Value | None:
+        return self.gym.attribute(m, instance, name, site) if is_environment(instance) else None
+
+    def call(self, m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
+        name = callee.tensor.label if isinstance(callee, Handle) else getattr(callee, "name", "")
+        package = name.partition(".")[0]
+        if isinstance(callee, Method) and isinstance(callee.receiver, Instance):
+            if is_environment(callee.receiver):
+                return self.gym.method(m, callee, args, site)
+            if name == "__init__":
+                self.initialise(m, callee.receiver, args, site)
+            return m.unknown()
+        if isinstance(callee, External) and package == "gym":
+            return self.gym.call(m, name, args, site)
+        if self._starts_worker(m, name.rpartition(".")[2], args, site):
+            return m.unknown()
+        if isinstance(callee, External) and package in sys.stdlib_module_names:
+            self._check_reflection(m, name, args, site)
+            return dispatch.call(m, callee, args, site)
+        if (isinstance(callee, External) and package not in HARMLESS) or is_foreign(callee):
+            self._handed_to(m, name.removeprefix(FOREIGN), args, site)
+            return m.unknown(FOREIGN + name.removeprefix(FOREIGN))
+        if isinstance(callee, Method):
+            return dispatch.call(m, callee, args, site)
+        if any(map(is_environment, _parts(args.all()))):
+            if name in ("numpy.array", "numpy.asarray"):
+                return args.first()
+            self.gym.note(m, "lost", site, "hands an environment to a call that could not be followed")
+        return m.unknown()
+
+    def _starts_worker(self, m: Machine, name: str, args: Args, site: ast.AST) -> bool:
+        """A process, a thread or a pool runs its function here and now."""
+        target = args.keywords.get("target") or (
+            args.first() if name in (*RUN_ONE, *RUN_EACH, "submit") else None
+        )
+        if not isinstance(target, Function | Partial) or (
+            name == "map" and isinstance(getattr(site, "func", None), ast.Name)
+        ):
+            return False
+        given = args.keywords.get("args") or args.get(1) or NONE
+        items = [value for _, value in loops.collect(m, given)[0]]
+        if name in RUN_EACH:
+            items = (
+                [value for _, value in loops.collect(m, items[0])[0]]
+                if name == "starmap" and items
+                else items[:1]
+            )
+        items = (
+            args.positional[1:] if name == "submit" else [m.unknown(), *items] if name == "spawn" else items
+        )
+        named = args.keywords.get("kwargs")
+        keywords = (
+            {str(key): m.load(named, key) or NONE for key in named.keys} if isinstance(named, Dict) else {}
+        )
+        calls.call(m, target, Args(items, keywords), site)
+        return True
+
+    def _handed_to(self, m: Machine, name: str, args: Args, site: ast.AST) -> None:
+        if name.partition(".")[0] in HARMLESS:
+            return
+        given = list(_parts(args.all()))
+        for maker in [value for value in given if isinstance(value, Function) and not value.node.args.args]:
+            given += _parts([driver.call_on(m, NONE, maker)])
+        if any(map(is_environment, given)):
+            self.gym.note(m, "doubt", site, f"hands an environment to `{name}`, which may expect the old gym")
+
+    def _check_reflection(self, m: Machine, name: str, args: Args, site: ast.AST) -> None:
+        if name not in ("builtins.hasattr", "builtins.getattr"):
+            return
+        wanted = constant(args.get(1))
+        is_wrapped = any(
+            isinstance(one, Instance) and one.native in WRAPPERS for _, one in options_of(args.first())
+        )
+        if (
+            is_wrapped
+            and isinstance(wanted, str)
+            and wanted not in gym_names.WRAPPER_API
+            and wanted[:1] != "_"
+        ):
+            self.gym.note(m, "doubt", site, f"looks for `{wanted}` on a wrapper, which no longer hands it on")
+
+
+def _is_about_numbers(cls: Class) -> bool:
+    """Its text uses torch or numpy, and has nothing of an environment or a worker."""
+    texts = []
+    for one in (cls, *cls.ancestors):
+        if one.body and one.node:
+            source = one.body.source
+            if ("about numbers", one.node) not in source.memo:
+                text = mentions.text_of(source, one.node)
+                is_near = gym_names.MAY_USE_ENVIRONMENT.search(text) or RUNS_OTHERS.search(text)
+                source.memo["about numbers", one.node] = None if is_near else bool(NUMBERS.search(text))
+            texts.append(source.memo["about numbers", one.node])
+    return None not in texts and any(texts)
+
+
+def _may_lead_on(value: Value) -> bool:
+    if isinstance(value, Instance):
+        return is_environment(value) or bool(value.cls and not _is_about_numbers(value.cls))
+    return isinstance(value, Function | Partial | Class)
+
+
+def _parts(values: list[Value]) -> list[Value]:
+    """What the values are, or hold in lists and dicts."""
+    return [value for value in values_in(values, CONTAINERS) if not isinstance(value, CONTAINERS)]

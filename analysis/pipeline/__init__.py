@@ -1,0 +1,1 @@
+"""Runs the entries, in one process or several, and merges and reuses their results."""

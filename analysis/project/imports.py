@@ -1,0 +1,34 @@
+"""Which files of the project a file imports, from its text alone."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from .project import Project
+
+IMPORT = re.compile(r"^[ \t]*(?:from|import) +(\.*)([\w.]*)(.*)", re.M)
+
+
+def imports_text(project: Project, path: str, is_wanted: Callable[[str], bool]) -> bool:
+    """Whether the file, or one that it imports at any remove, has such a text."""
+    pending, seen = [path], {path}
+    while pending:
+        importer = pending.pop()
+        if is_wanted(project.text(importer) or ""):
+            return True
+        fresh = [file for file in imported_files(project, importer) if file not in seen]
+        seen.update(fresh)
+        pending += fresh
+    return False
+
+
+def imported_files(project: Project, importer: str) -> list[str]:
+    def search() -> list[str]:
+        found = set()
+        for dots, module, rest in IMPORT.findall(project.text(importer) or ""):
+            members = (f"{module}.{word}".lstrip(".") for word in re.findall(r"\w+", rest)[1:12])
+            found |= {project.find_module(name, importer, len(dots)) for name in (module, *members) if name}
+        return sorted(path for path in found if path and path.endswith(".py"))
+
+    return project.remembered(("imports", importer), list[str], search)

@@ -1,0 +1,95 @@
+"""The ways in which a real run could avoid a fault that the record shows."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Hashable, Iterable, Iterator
+
+from ..project.source import walk
+from . import paths
+from .faults import Fault, Freed, update_of
+from .gaps import Gap, GapKind
+from .graph import Edge, Tensor, identity
+from .history import during
+from .passes import reach
+from .record import Record
+from .values import Run, options_of
+
+
+def weights_at_stake(fault: Fault | Freed) -> list[Tensor]:
+    """There is no fault if all of these are frozen."""
+    if isinstance(fault, Fault):
+        return [fault.write.handle.tensor]
+    return [node.leaf for node in reach([Edge(0, None, fault.node)]) if node.leaf]
+
+
+def undecided_test(record: Record, needed: int, given: int, settings_only: bool) -> Gap | None:
+    """A test that must come out right for the first condition, and is not among those of the second."""
+
+    def tests(path: int) -> list[Gap]:
+        return [record.test_of(outcome) for outcome in paths.outcomes(path)]
+
+    passed = {gap.run.node for gap in tests(given)}
+    for gap in tests(needed):
+        if gap.run.node not in passed and not (settings_only and _varies(record, gap)):
+            return gap
+    return None
+
+
+def setting_that_avoids(record: Record, conditions: Iterable[int], given: int) -> Gap | None:
+    """A setting under which `given` can hold with none of the conditions."""
+    needs: list[int] = []
+    excluded = 0
+    for condition in conditions:
+        if not paths.clashes((needed := settings_in(record, condition)) | given):
+            paths.add_alternative(needs, needed & ~given)
+        else:
+            excluded |= next((one for one in paths.outcomes(needed) if paths.clashes(one | given)), 0)
+    if 0 in needs:
+        return None
+    return record.test_of(paths.outcomes(needs[0] if needs else excluded or given)[-1])
+
+
+def settings_in(record: Record, condition: int) -> int:
+    return sum(one for one in paths.outcomes(condition) if not _varies(record, record.test_of(one)))
+
+
+def _varies(record: Record, test: Gap) -> bool:
+    """One that is decided anew in each round comes true in time. A setting is decided once."""
+    node = test.run.node
+    if node not in record.varying:
+        record.varying[node] = _is_decided_anew(record, node)
+    return record.varying[node]
+
+
+def _is_decided_anew(record: Record, node: ast.AST) -> bool:
+    runs = {other.run for other in record.tests if other.run.node is node}
+    if _ends_loop(node) or len(runs) < 2:
+        return _ends_loop(node)
+    calls = (part for part in walk(getattr(node, "test", node)) if isinstance(part, ast.Call))
+    if any(getattr(call.func, "attr", "") != "get" for call in calls):
+        return True
+    return len({frozenset(_read_by(record, run)) for run in runs}) > 1
+
+
+def _read_by(record: Record, run: Run) -> Iterator[Hashable]:
+    loads = (load for load in during(record.loads, run) if load.run is run)
+    return (identity(option) for load in loads for _, option in options_of(load.value))
+
+
+def _ends_loop(node: ast.AST) -> bool:
+    return isinstance(node, ast.While) or (isinstance(node, ast.If) and isinstance(node.body[-1], ast.Break))
+
+
+def single_round(record: Record, fault: Fault | Freed, kinds: Collection[GapKind]) -> Gap | None:
+    """The fault needs a second round of a loop that began after the forward, and each may have only one."""
+    update = update_of(fault)
+    loops = [
+        run
+        for run in fault.backward.run.stack()
+        if isinstance(run.node, ast.For | ast.While)
+        and run.start > fault.node.time
+        and run.covers(update.time)
+    ]
+    unknown = {gap.run: gap for gap in record.gaps if gap.kind in kinds}
+    return unknown[loops[0]] if loops and all(run in unknown for run in loops) else None

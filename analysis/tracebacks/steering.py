@@ -1,0 +1,223 @@
+"""Runs an entry along the frames of a traceback.
+
+Where a frame's statement calls something unknown, the next frame says what that was. The call keeps a gap,
+since another run may call other code.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple, cast
+
+from .. import conventions, limits
+from ..engine import attributes, calls, classes, scopes
+from ..engine.machine import Machine
+from ..engine.outside import Outside
+from ..entrypoints import driver
+from ..entrypoints.entries import Entry
+from ..models import dispatch, unseen
+from ..project.project import Project
+from ..project.source import Source, children, inner_statements, walk
+from ..project.symptom import Symptom
+from ..record.graph import Handle, Tensor
+from ..record.history import signature
+from ..record.record import Record
+from ..record.values import NONE, Args, Class, External, Function, Instance, Partial, Value, options_of
+from .amending import amend
+from .clues import Clues
+from .starts import Routine, routine_of
+
+CALLED_AS_OBJECT = ("forward", "__call__")
+
+# A call, with the statements that it ran under.
+Maker = tuple[ast.AST, ...]
+
+
+class _Lead(NamedTuple):
+    routine: Routine
+    # It is the callee itself, and not something that a library calls back.
+    is_direct: bool
+
+
+def run_steered(project: Project, entry: Entry, watched: Collection[tuple[str, int]]) -> Record:
+    """Runs again once it has learnt which call made an object, so that the object is known from the start."""
+    symptom = project.symptom
+    assert symptom
+    clues = Clues(project, symptom)
+    steering = _Steering(dict(_leads(project, symptom)), clues.refused_statement)
+    lines = {*watched, *((line.source.path, line.number) for line in (*clues.failing, *clues.forward))}
+    for _ in range(limits.STEERED_RUNS.value):
+        known = len(steering.makers)
+        steering.stand_ins.clear()
+        outside = cast(Outside, steering)
+        record, _ = driver.run_entry(project, project.parse(entry.path), entry, False, lines, outside)
+        if len(steering.makers) == known:
+            break
+    if amend(record, clues) or any(gap.kind == "steered" for gap in record.gaps):
+        record.traits.add("steered")
+    return record
+
+
+def _leads(project: Project, symptom: Symptom) -> Iterator[tuple[ast.Call, _Lead]]:
+    for marks in (symptom.forward, symptom.failing):
+        for position, mark in enumerate(marks[:-1]):
+            source, routine = project.source(mark.path), routine_of(project, marks, position + 1)
+            if source and routine and (statement := mark.statement(source)):
+                is_direct = marks[position + 1].is_direct
+                for call in _calls_to(source, statement, routine, is_direct):
+                    yield call, _Lead(routine, is_direct)
+
+
+def _calls_to(source: Source, statement: ast.stmt, routine: Routine, is_direct: bool) -> list[ast.Call]:
+    """Those of the statement's calls that may have led to the function, the outermost first."""
+    own = (part for part in children(statement) if isinstance(part, ast.expr | ast.withitem))
+    every = [node for part in own for node in walk(part) if isinstance(node, ast.Call)]
+    named = [c for c in every if getattr(c.func, "attr", getattr(c.func, "id", "")) == routine.node.name]
+    if named or not is_direct:
+        return named or every[: not inner_statements(statement)]
+    fitting = [call for call in every if _takes(routine, call)]
+    words = set(conventions.words(routine.owner[1][-1] if routine.owner else routine.node.name))
+    return [c for c in fitting if words & set(conventions.words(source.code(c.func)))] or fitting
+
+
+def _takes(routine: Routine, call: ast.Call) -> bool:
+    declared = routine.node.args
+    named = calls.parameters(routine.node)[bool(routine.owner) :]
+    keywords = {keyword.arg for keyword in call.keywords}
+    if None in keywords or any(isinstance(argument, ast.Starred) for argument in call.args):
+        return True
+    missing = (name for name, default in named[len(call.args) :] if default is None and name not in keywords)
+    known = declared.kwarg or keywords <= {name for name, _ in named}
+    return bool(known and (declared.vararg or len(call.args) <= len(named)) and not any(missing))
+
+
+class _Steering:
+    """The outside, with what the frames tell about it."""
+
+    def __init__(self, leads: dict[ast.Call, _Lead], refused: ast.stmt | None) -> None:
+        self._leads, self._refused = leads, refused
+        self.makers: dict[Maker, Routine] = {}
+        # The objects that stand for unknown ones whose making was not seen.
+        self.stand_ins: dict[Tensor, Value] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(dispatch, name)
+
+    def attribute(self, m: Machine, owner: Handle | External, name: str, site: ast.AST) -> Value:
+        if isinstance(owner, Handle) and owner.tensor in self.stand_ins:
+            return attributes.get(m, self.stand_ins[owner.tensor], name, site)
+        return dispatch.attribute(m, owner, name, site)
+
+    def update(self, m: Machine, node: ast.AugAssign, old: Handle, operand: Value) -> Value | None:
+        self._take_for_tensor(m, old)
+        return dispatch.update(m, node, old, operand)
+
+    def update_item(self, m: Machine, node: ast.AugAssign, owner: Value, index: Value) -> None:
+        self._take_for_tensor(m, owner)
+        dispatch.update_item(m, node, owner, index)
+
+    def set_item(self, m: Machine, owner: Handle, index: Value, value: Value, site: ast.Subscript) -> None:
+        self._take_for_tensor(m, owner)
+        dispatch.set_item(m, owner, index, value, site)
+
+    def _take_for_tensor(self, m: Machine, target: Value) -> None:
+        """Only torch refuses a write in these words."""
+        if m.run.node is self._refused and isinstance(target, Handle):
+            target.tensor.array_like = True
+            target.tensor.torch_on += (m.path,)
+
+    def call(self, m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
+        made = self.makers.get((*signature(m.run), site)) if self.makers else None
+        if made and (cls := _class_of(m, made)):
+            m.gap("steered", site, *args.all())
+            return calls.call(m, cls, _fitted(m, cls, args), site)
+        lead = self._leads.get(site) if isinstance(site, ast.Call) else None
+        is_unknown = isinstance(callee, Handle)
+        target = self.stand_ins.get(callee.tensor) if isinstance(callee, Handle) else None
+        if lead and lead.is_direct and is_unknown and not target and not m.active.get(lead.routine.node):
+            target = self._callee(m, cast(Handle, callee), lead.routine, site)
+        if target:
+            m.gap("steered", site, *args.all())
+            return calls.call(m, target, args, site)
+        result = dispatch.call(m, callee, args, site)
+        if lead and not lead.is_direct and m.last_run_at.get(lead.routine.node.body[0], -1) < m.run.start - 1:
+            _call_back(m, lead.routine, site)
+        return result
+
+    def _callee(self, m: Machine, callee: Handle, routine: Routine, site: ast.AST) -> Value | None:
+        if not routine.owner:
+            return _function_of(m, routine)
+        if not (cls := _class_of(m, routine)) or routine.node.name == "__init__":
+            return cls
+        name, tensor = routine.node.name, callee.tensor
+        is_named = tensor.owner is not None and tensor.label.endswith(f".{name}")
+        unknown = tensor.owner if is_named else tensor if name in CALLED_AS_OBJECT else None
+        if unknown is None or m.active.get(getattr(classes.member(m, cls, "__init__"), "node", site)):
+            return None
+        maker = next((g for g in m.record.gaps if getattr(g.result, "tensor", None) is unknown), None)
+        # A call that was given such an object has only wrapped it.
+        made = next((value for value in maker.values if _is_of(value, cls)), None) if maker else None
+        if made is None:
+            if maker and maker.site:
+                self.makers.setdefault((*signature(maker.run), maker.site), routine)
+            made = driver.construct(m, cls, is_entry=False)
+        self.stand_ins[unknown] = made
+        # Whatever trains the unknown object trains this one.
+        unseen.expose(m, Args([made]))
+        m.gap("steered", site, made)
+        return attributes.get(m, made, name, site) if is_named else made
+
+
+def _is_of(value: Value, cls: Class) -> bool:
+    return isinstance(value, Instance) and value.cls is not None and classes.inherits(value.cls, cls)
+
+
+def _fitted(m: Machine, cls: Class, args: Args) -> Args:
+    """The call may have been to a factory, such as `instantiate(config)`, that takes other arguments."""
+    constructor = classes.member(m, cls, "__init__")
+    named = calls.parameters(constructor.node)[1:] if isinstance(constructor, Function) else []
+    required = {name for name, default in named[len(args.positional) :] if default is None}
+    fits = len(args.positional) <= len(named) and (args.vague or required <= args.keywords.keys())
+    return args if fits else Args(vague=True)
+
+
+def _class_of(m: Machine, routine: Routine) -> Class | None:
+    assert routine.owner
+    path, (first, *inner) = routine.owner
+    found = scopes.own_name(m, scopes.module_frame(m, m.project.parse(path)), first)
+    for name in inner:
+        found = classes.member(m, found, name) if isinstance(found, Class) else None
+    return found if isinstance(found, Class) else None
+
+
+def _values_so_far(m: Machine) -> Iterator[Value]:
+    """What was handed to code out of sight or stored, the latest first."""
+    handed = (value for gap in reversed(m.record.gaps) for value in gap.values)
+    for group in (handed, (store.value for store in reversed(m.record.stores))):
+        for value in group:
+            yield from (o.callee if isinstance(o, Partial) else o for _, o in options_of(value))
+
+
+def _function_of(m: Machine, routine: Routine) -> Function | None:
+    found: Iterator[Value | None] = _values_so_far(m)
+    if not routine.is_nested:
+        module = scopes.module_frame(m, m.project.parse(routine.path))
+        found = iter([scopes.own_name(m, module, routine.node.name)])
+    return next((one for one in found if isinstance(one, Function) and one.node is routine.node), None)
+
+
+def _call_back(m: Machine, routine: Routine, site: ast.AST) -> None:
+    """A library calls it with arguments of its own, and may do so again."""
+    if m.active.get(routine.node):
+        return
+    receiver: Value = NONE
+    function: Value | None = None if routine.owner else _function_of(m, routine)
+    if routine.owner and (cls := _class_of(m, routine)) and routine.node.name != "__init__":
+        seen = next((value for value in _values_so_far(m) if _is_of(value, cls)), None)
+        receiver = seen or driver.construct(m, cls, is_entry=False)
+        function = classes.member(m, cls, routine.node.name)
+    if isinstance(function, Function):
+        for _ in range(2):
+            result = driver.call_on(m, receiver, function)
+            m.gap("steered", site, receiver, result)

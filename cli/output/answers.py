@@ -1,0 +1,60 @@
+"""What `--traceback` adds to the output."""
+
+from __future__ import annotations
+
+import textwrap
+from typing import TextIO
+
+from ...workspace.reports import Answer, Report
+from .frames import MESSAGE_WIDTH, cell_prefix, position
+from .streams import Styled, printable, write_styled
+
+IN_A_NOTEBOOK = (
+    "import `trace` from `inplacefix.tracing`, train under `with trace() as traced:`, and print `traced`."
+)
+
+
+def print_unmatched(report: Report, stream: TextIO) -> None:
+    if report.traceback and not report.traceback.is_matched:
+        write_styled(_unmatched(report.traceback), stream)
+
+
+def paragraph(text: str, indent: str = "") -> str:
+    lines = textwrap.wrap(printable(text), MESSAGE_WIDTH, break_long_words=False, break_on_hyphens=False)
+    return "".join(f"{indent}{line}\n" for line in lines)
+
+
+def pointer(rules: tuple[str, ...]) -> str:
+    return f"`inplacefix explain RULE` says more about {', '.join(rules)}."
+
+
+def _unmatched(answer: Answer) -> Styled:
+    yield "No fault in sight is shown to be the traceback's.\n", "bold red"
+    if not answer.is_located:
+        yield paragraph("It has no frame that lies in this project.", "  "), ""
+    yield paragraph(f"{answer.meaning} {pointer(answer.rules)}", "  ") + "\n", ""
+    if answer.candidates:
+        yield "These lines are candidates, the likeliest first:\n", "bold"
+    for location, reason in answer.candidates:
+        yield f"  {position(location)}: {cell_prefix(location)}", "bold"
+        yield printable(location.code.strip()[:MESSAGE_WIDTH]) + "\n" + paragraph(reason, "      "), ""
+    yield "\n" * bool(answer.candidates), ""
+    if answer.command:
+        yield "A real run will name the write. Add your program's own arguments to:\n", "bold"
+        yield f"  {printable(answer.command)}\n\n", ""
+    else:
+        yield paragraph(f"A real run will name the write: {IN_A_NOTEBOOK}") + "\n", "bold"
+
+
+def summary_of(report: Report) -> list[str]:
+    """The sentence for the summary."""
+    if report.traceback is None:
+        return []
+    if not report.traceback.is_matched:
+        return ["The fault behind the traceback was not found."]
+    standing = sum(finding.matches for finding in report.findings)
+    if not standing:
+        return ["The repairs cover the traceback's fault."] * any(one.matches for one in report.repaired)
+    return [
+        f"The first {'finding matches' if standing == 1 else f'{standing} findings match'} the traceback."
+    ]

@@ -1,0 +1,222 @@
+"""The language server: diagnostics as you type, a quick fix for each, fix-all, and rewrites on request."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import traceback
+
+from lsprotocol import types
+from pygls import uris
+from pygls.lsp.server import LanguageServer
+
+from ...analysis.pipeline import garbage
+from ...workspace.editor.open_files import OpenFile
+from ...workspace.errors import SettingsError
+from ..output.formats import version
+from . import lsp_messages
+
+FIX_ALL = "source.fixAll.inplacefix"
+REWRITE = "refactor.rewrite"
+# Keystrokes that arrive during an analysis are taken together in the next.
+_SETTLE_SECONDS = 0.01
+# Open files that import the edited one wait for a pause in the typing.
+_PAUSE_SECONDS = 0.3
+# The files that import an open one are analysed in slices, between which keystrokes are answered.
+_SLICE_SECONDS = 0.1
+
+
+class Server(LanguageServer):
+    def __init__(self) -> None:
+        # Whole texts: pygls applies ranged changes by `str.splitlines`, which miscounts after a form feed.
+        super().__init__("inplacefix", version(), text_document_sync_kind=types.TextDocumentSyncKind.Full)
+        self._buffers: dict[str, str] = {}
+        self._files: dict[str, OpenFile] = {}
+        self._edited: set[str] = set()
+        self._timer: asyncio.TimerHandle | None = None
+        self._complaints: set[str] = set()
+
+    def take_buffer(self, uri: str) -> None:
+        if uri not in self._files:
+            # A buffer that was never saved has no path; it is analysed as if it lay in the workspace.
+            unsaved = os.path.join(self.workspace.root_path or os.curdir, f"untitled-{hash(uri):x}.py")
+            path = uris.to_fs_path(uri) if uri.startswith("file:") else None
+            self._files[uri] = OpenFile(os.path.realpath(path or unsaved), self._buffers)
+        self._buffers[self._files[uri].path] = self.workspace.get_text_document(uri).source
+        self._edited.add(uri)
+        self._schedule()
+
+    def look_around(self) -> None:
+        """Opening or saving one file may change what any other's importers do."""
+        for file in self._files.values():
+            file.surroundings.look_again()
+
+    def forget(self, uri: str) -> None:
+        if closed := self._files.pop(uri, None):
+            if all(file.path != closed.path for file in self._files.values()):
+                del self._buffers[closed.path]
+            self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, []))
+            self._schedule()
+
+    def actions(self, params: types.CodeActionParams) -> list[types.CodeAction]:
+        uri = params.text_document.uri
+        if uri not in self._files:
+            return []
+        self._update(uri)
+        file = self._files[uri]
+        only = params.context.only
+
+        def is_asked(kind: str) -> bool:
+            return not only or any(f"{kind}.".startswith(f"{prefix}.") for prefix in map(_kind_name, only))
+
+        actions = []
+        for index, finding in enumerate(file.findings):
+            location = finding.location
+            in_range = (
+                location.line - 1 <= params.range.end.line and params.range.start.line < location.end_line
+            )
+            if finding.fix and in_range and is_asked("quickfix") and (fix := file.quick_fix(index)):
+                label = "Fix" if finding.fix == "safe" else "Unsafe fix"
+                actions.append(
+                    types.CodeAction(
+                        title=f"{label}: {fix[0]}",
+                        kind=types.CodeActionKind.QuickFix,
+                        diagnostics=[self._diagnostics(file)[index]],
+                        is_preferred=finding.fix == "safe",
+                        edit=self._edit(uri, fix[1]),
+                    )
+                )
+        # An editor asks by itself at every move of the cursor, which is too often for another analysis.
+        if is_asked(REWRITE) and params.context.trigger_kind != types.CodeActionTriggerKind.Automatic:
+            for summary, rewritten in file.surroundings.rewrites(params.range.start.line + 1):
+                edit = self._edit(uri, rewritten)
+                if all(action.edit != edit for action in actions):
+                    actions.append(types.CodeAction(f"Rewrite: {summary}", REWRITE, edit=edit))
+        if is_asked(FIX_ALL) and (text := file.repaired_text()):
+            actions.append(types.CodeAction("inplacefix: fix all", FIX_ALL, edit=self._edit(uri, text)))
+        return actions
+
+    def _schedule(self, seconds: float = _SETTLE_SECONDS) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_later(seconds, self._update_due)
+
+    def _update_due(self) -> None:
+        edited = [uri for uri in self._files if uri in self._edited]
+        # Collecting what the analysis leaves behind can wait until the diagnostics are out.
+        with garbage.paused():
+            for uri in edited or self._files:
+                self._update(uri)
+        if edited:
+            self._schedule(_PAUSE_SECONDS)
+        else:
+            self._survey()
+
+    def _survey(self) -> None:
+        uri = next((uri for uri, file in self._files.items() if file.surroundings.is_due), None)
+        if uri is None:
+            return
+        file = self._files[uri]
+        before = file.findings
+        try:
+            file.surroundings.survey(_SLICE_SECONDS)
+        except Exception:
+            file.surroundings.give_up()
+            self._log(traceback.format_exc())
+            self._complain(
+                f"internal error around {file.path}; please report it, with the traceback from the log"
+            )
+        if file.findings != before:
+            self._publish(uri)
+        self._schedule()
+
+    def _update(self, uri: str) -> None:
+        file = self._files[uri]
+        try:
+            if not file.refresh() and uri not in self._edited:
+                return
+        except SettingsError as error:
+            self._complain(str(error))
+            file.clear()
+        except Exception:
+            file.clear()
+            file.report.crashes[file.path] = traceback.format_exc()
+        self._edited.discard(uri)
+        for path, trace in file.report.crashes.items():
+            self._log(trace)
+            self._complain(f"internal error in {path}; please report it, with the traceback from the log")
+        # Half-typed code is no news: it has no diagnostics until it parses again.
+        for path, reason in file.report.skipped.items():
+            self._log(f"{path}: {reason}")
+        self._publish(uri)
+
+    def _publish(self, uri: str) -> None:
+        self.text_document_publish_diagnostics(
+            types.PublishDiagnosticsParams(
+                uri, self._diagnostics(self._files[uri]), self.workspace.get_text_document(uri).version
+            )
+        )
+
+    def _diagnostics(self, shown: OpenFile) -> list[types.Diagnostic]:
+        known = {file.path: uri for uri, file in self._files.items()}
+
+        def uri_of(path: str) -> str:
+            return known.get(path) or uris.from_fs_path(path) or path
+
+        return [lsp_messages.diagnostic(finding, self._measure, uri_of) for finding in shown.findings]
+
+    def _edit(self, uri: str, text: str) -> types.WorkspaceEdit:
+        edits = lsp_messages.text_edits(self._buffers[self._files[uri].path], text, self._measure)
+        abilities = self.client_capabilities.workspace
+        if not (abilities and abilities.workspace_edit and abilities.workspace_edit.document_changes):
+            return types.WorkspaceEdit(changes={uri: edits})
+        # With the version, the client refuses an edit that was made for an older text.
+        document = types.OptionalVersionedTextDocumentIdentifier(
+            uri, self.workspace.get_text_document(uri).version
+        )
+        return types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(document, edits)])
+
+    def _measure(self, text: str) -> int:
+        return int(self.workspace.position_codec.client_num_units(text))
+
+    def _log(self, message: str) -> None:
+        self.window_log_message(types.LogMessageParams(types.MessageType.Log, message))
+
+    def _complain(self, message: str) -> None:
+        if message not in self._complaints:
+            self._complaints.add(message)
+            self.window_show_message(
+                types.ShowMessageParams(types.MessageType.Error, f"inplacefix: {message}")
+            )
+
+
+def _kind_name(kind: types.CodeActionKind | str) -> str:
+    return kind.value if isinstance(kind, types.CodeActionKind) else kind
+
+
+def create_server() -> Server:
+    server = Server()
+
+    @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
+    def opened(params: types.DidOpenTextDocumentParams) -> None:
+        server.take_buffer(params.text_document.uri)
+        server.look_around()
+
+    @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
+    def changed(params: types.DidChangeTextDocumentParams) -> None:
+        server.take_buffer(params.text_document.uri)
+
+    @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
+    def saved(params: types.DidSaveTextDocumentParams) -> None:
+        server.take_buffer(params.text_document.uri)
+        server.look_around()
+
+    @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
+    def closed(params: types.DidCloseTextDocumentParams) -> None:
+        server.forget(params.text_document.uri)
+
+    @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(["quickfix", REWRITE, FIX_ALL]))
+    def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
+        return server.actions(params)
+
+    return server

@@ -1,0 +1,1 @@
+"""The files that are open in an editor."""

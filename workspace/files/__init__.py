@@ -1,0 +1,1 @@
+"""From paths to texts, and from edited texts back to bytes and patches."""

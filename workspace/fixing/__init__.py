@@ -1,0 +1,1 @@
+"""Makes repairs, and keeps those that a new analysis bears out."""

@@ -1,0 +1,101 @@
+"""Tells which of the first findings each repair has mended."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from ...analysis.findings import Finding, Repair
+from ...analysis.project.project import Project
+from ..files.lines import changed_blocks, split_lines
+from .independence import Plan
+
+
+class Kept(NamedTuple):
+    finding: Finding
+    line: str
+    repair: Repair
+
+
+def line_of(project: Project, finding: Finding) -> str:
+    """The same after edits elsewhere have moved the finding."""
+    path = finding.place.path
+    # A pin stands in a file that is not Python.
+    lines = project.parse(path).lines if finding.faults else (project.text(path) or "").split("\n")
+    return lines[finding.place.line - 1].replace(".detach()", "")
+
+
+def credit(project: Project, first: list[Finding], left: list[Finding], kept: list[Kept]) -> list[Plan]:
+    """The first findings that are gone, each with what mended it. One repair may mend several."""
+    if not kept:
+        return []
+    # The first repair for each fault, and for each fault at one line.
+    earliest: dict[tuple[str, str | None], int] = {}
+    for position, one in enumerate(kept):
+        for fault in one.finding.faults:
+            earliest.setdefault((fault, None), position)
+            earliest.setdefault((fault, one.line), position)
+    credits: list[tuple[Finding, list[Repair]]] = []
+    # Until an edit moves it, a finding is known by its place.
+    exact = {(one.finding.place, one.finding.faults, one.line): one.repair for one in reversed(kept)}
+    mended = {(one.finding.faults, one.line) for one in kept}
+    for finding in _gone(first, left, lambda one: (one.faults, line_of(project, one)) in mended):
+        if made := exact.get((finding.place, finding.faults, line_of(project, finding))):
+            credits.append((finding, [made]))
+            continue
+        own, related = (
+            sorted(earliest[fault, line] for fault in finding.faults if (fault, line) in earliest)
+            for line in (line_of(project, finding), None)
+        )
+        used = [*(kept[position].repair for position in own or related), *finding.repairs, kept[0].repair]
+        credits.append((finding, used[:1]))
+    if not credits:
+        return [(one.finding, one.repair) for one in kept]
+    # A fault that hid behind another has no finding of its own, but its repair must be told too.
+    told = {repairs[0] for _, repairs in credits}
+    for one in kept:
+        if one.repair not in told:
+            sharing = (repairs for finding, repairs in credits if finding.faults & one.finding.faults)
+            next(sharing, credits[-1][1]).append(one.repair)
+    return [
+        (finding, replace(repairs[0], summary=" Also ".join(dict.fromkeys(r.summary for r in repairs))))
+        for finding, repairs in credits
+    ]
+
+
+def traced_back(plan: Plan, given: Mapping[str, str], edited: Mapping[str, str]) -> Plan:
+    """A repair that was found in the `edited` texts, with the lines that it had in the `given` ones."""
+    finding, made = plan
+    place = finding.place
+    if place.path not in edited:
+        return plan
+    blocks = list(changed_blocks(split_lines(given[place.path]), split_lines(edited[place.path])))
+
+    def earlier(line: int) -> int:
+        gone, come = next(
+            (block for block in reversed(blocks) if block[1].start < line), (range(0), range(0))
+        )
+        if line > come.stop:
+            return line - come.stop + gone.stop
+        return max(1, min(gone.start + line - come.start, gone.stop))
+
+    summary = re.sub(r"(?<=\bline )\d+\b(?! of)", lambda number: str(earlier(int(number[0]))), made.summary)
+    place = replace(place, line=earlier(place.line), end_line=earlier(place.end_line))
+    return replace(finding, place=place), replace(made, summary=summary)
+
+
+def _gone(first: list[Finding], left: list[Finding], was_mended: Callable[[Finding], bool]) -> list[Finding]:
+    """Findings may share a name. Those that got no repair are then the first to be taken for what is left."""
+    still = Counter(finding.faults for finding in left)
+    standing = Counter(fault for finding in left for fault in finding.faults)
+    gone = set()
+    for position, finding in sorted(enumerate(first), key=lambda pair: (was_mended(pair[1]), -pair[0])):
+        if still[finding.faults]:
+            still[finding.faults] -= 1
+            standing.subtract(finding.faults)
+        elif len(finding.faults) < 2 or not any(standing[fault] for fault in finding.faults):
+            gone.add(position)
+    return [first[position] for position in sorted(gone)]

@@ -1,0 +1,1 @@
+"""A Jupyter notebook as one Python text, and back."""
