@@ -2,7 +2,7 @@
 
 A `Limit` hides something when it cuts, so it cuts only through `record.gaps.cut`, which leaves a gap. A
 `Threshold` hides nothing: past it a call is followed in full, a value is unknown, or a repair is not made.
-`tests/test_limits.py` sets each to its least value in turn.
+`tests/analysis/engine/test_limits.py` sets each to its least value in turn.
 """
 
 from __future__ import annotations

@@ -18,12 +18,11 @@ from collections import Counter
 from contextlib import nullcontext
 from pathlib import Path
 
-# First, because scripts in this folder have the names of the packages there.
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from disturbed.trials import DISTURBANCES, VERDICTS, Trial, trials
-from obligations import CHECKS, switched_off
-from sample_programs import lay_out, working_in
+from tests.disturbed.trials import DISTURBANCES, VERDICTS, Trial, trials
+from tests.helpers.obligations import CHECKS, switched_off
+from tests.helpers.sample_programs import lay_out, working_in
 
 
 def report(tally: Counter[tuple[str, str]], names: list[str]) -> None:

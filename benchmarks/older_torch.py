@@ -13,10 +13,10 @@ from pathlib import Path
 import torch
 from inplacefix.analysis.models.torch.ops.releases import SAVED_EARLIER
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "ops"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from op_probe import can_need_gradient, claimed, gradient_patterns, observe
-from op_subjects import SELECTED_BY_GRADIENT, SUBJECTS
+from tests.analysis.models.ops.op_probe import can_need_gradient, claimed, gradient_patterns, observe
+from tests.analysis.models.ops.op_subjects import SELECTED_BY_GRADIENT, SUBJECTS
 
 RELEASE = tuple(map(int, torch.__version__.split(".")[:2]))
 

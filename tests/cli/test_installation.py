@@ -6,7 +6,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from sample_programs import BROKEN, CHECKOUT, REPAIRED, code_blocks, lay_out, run
+
+from tests.helpers.sample_programs import BROKEN, CHECKOUT, REPAIRED, code_blocks, lay_out, run
 
 SOURCE_FOLDERS = ("analysis", "cli", "codemods", "tracing", "workspace")
 COMMIT = ("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-m", "test")

@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from sample_programs import BROKEN, REPAIRED, lay_out, run
+
+from tests.helpers.sample_programs import BROKEN, REPAIRED, lay_out, run
 
 NAMES = [f"net{number}.py" for number in range(6)]
 # Each worker says who it is, and then never finishes its piece of work.

@@ -1,7 +1,8 @@
 import pytest
 from inplacefix.analysis.edits import CloneAtSave, Detach, FlagOff, OutOfPlace, SetKeyword, Substitute
 from inplacefix.codemods.apply import EditError
-from spans import File, edited
+
+from tests.codemods.spans import File, edited
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,8 @@ from inplacefix.analysis.edits import (
     Span,
 )
 from inplacefix.codemods.apply import EditError
-from spans import File, edited
+
+from tests.codemods.spans import File, edited
 
 
 def moved(text, anchor, *statements, after=True):

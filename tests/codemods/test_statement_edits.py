@@ -11,7 +11,8 @@ from inplacefix.analysis.edits import (
     Where,
 )
 from inplacefix.codemods.apply import EditError
-from spans import File, edited
+
+from tests.codemods.spans import File, edited
 
 OPERATORS = ["+", "-", "*", "/", "//", "%", "@", "**", "<<", ">>", "&", "|", "^"]
 

@@ -7,8 +7,9 @@ from unittest import mock
 
 import numpy
 import torch
-from generated.programs import InvalidProgram, close, difference, require_sound
-from generated.verdicts import Verdict
+
+from tests.generated.programs import InvalidProgram, close, difference, require_sound
+from tests.generated.verdicts import Verdict
 
 from .observing import observe
 

@@ -9,10 +9,11 @@ from unittest import mock
 
 import numpy
 import torch
-from fixture_runs import installed
-from generated.programs import REFUSALS, Run, run
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.overrides import TorchFunctionMode
+
+from tests.generated.programs import REFUSALS, Run, run
+from tests.helpers.fixture_runs import installed
 
 
 @dataclass(frozen=True)

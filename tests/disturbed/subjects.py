@@ -10,13 +10,13 @@ from contextlib import contextmanager, redirect_stderr, suppress
 from dataclasses import replace
 from functools import cache, cached_property
 
-from fixture_cases import read_cases
-from fixture_runs import assert_same_training, assert_same_values, reference_run, run_program
-from generated import loop_programs, tensor_programs
-from generated.loop_oracle import LoopOracle
-from generated.programs import InvalidProgram, Program, Run, chance, difference
-from generated.tensor_oracle import TensorOracle
-from generated.verdicts import Verdict
+from tests.generated import loop_programs, tensor_programs
+from tests.generated.loop_oracle import LoopOracle
+from tests.generated.programs import InvalidProgram, Program, Run, chance, difference
+from tests.generated.tensor_oracle import TensorOracle
+from tests.generated.verdicts import Verdict
+from tests.helpers.fixture_cases import read_cases
+from tests.helpers.fixture_runs import assert_same_training, assert_same_values, reference_run, run_program
 
 from .observing import observe, seeded, spent_graphs_cut
 

@@ -4,7 +4,8 @@ import random
 import re
 
 import pytest
-from generated.programs import InvalidProgram
+
+from tests.generated.programs import InvalidProgram
 
 from .judging import VariantOracle
 from .renaming import MISLEADING

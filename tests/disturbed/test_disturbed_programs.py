@@ -1,7 +1,8 @@
 from collections import Counter
 
 import pytest
-from obligations import switched_off
+
+from tests.helpers.obligations import switched_off
 
 from .trials import DISTURBANCES, trials
 

@@ -8,10 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from generated.programs import InvalidProgram
-from generated.verdicts import Verdict
 from inplacefix.analysis.project.project import Project
 from inplacefix.workspace.fixing.repair_loop import repair
+
+from tests.generated.programs import InvalidProgram
+from tests.generated.verdicts import Verdict
 
 from .arrays import feed_numpy
 from .hiding import hide_a_definition

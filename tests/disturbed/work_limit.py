@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 
-from limit_values import limits_set
+from tests.helpers.limit_values import limits_set
 
 from .variant import Variant
 

@@ -1,4 +1,4 @@
-"""Writes each fixture's printed.txt anew: `python tests/legacy/record_old_output.py OLD_PYTHON [WORD...]`.
+"""Writes each fixture's printed.txt anew: `python -m tests.legacy.record_old_output OLD_PYTHON [WORD...]`.
 
 The README of the fixtures says how to make that interpreter. Words choose cases by their names.
 """
@@ -8,10 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-
-from legacy_cases import read_legacy_cases
-from sample_programs import lay_out
+from tests.helpers.legacy_cases import read_legacy_cases
+from tests.helpers.sample_programs import lay_out
 
 
 def record(case, old_python):

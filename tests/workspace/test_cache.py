@@ -7,7 +7,6 @@ import zlib
 from pathlib import Path
 
 import pytest
-from fixture_cases import read_cases
 from inplacefix.analysis.edits import Edit
 from inplacefix.analysis.pipeline.analyse import analyse
 from inplacefix.analysis.project.cache import Memory
@@ -15,7 +14,9 @@ from inplacefix.analysis.project.project import Project
 from inplacefix.analysis.project.serialization import decode
 from inplacefix.workspace import cache
 from inplacefix.workspace.api import repair_source
-from sample_programs import (
+
+from tests.helpers.fixture_cases import read_cases
+from tests.helpers.sample_programs import (
     BROKEN,
     CLIENT,
     HARMLESS,

@@ -5,7 +5,18 @@ import pytest
 from inplacefix.workspace.api import Refusal, SettingsError, repair_source
 from inplacefix.workspace.codemod import RepairCommand
 from libcst.codemod import CodemodContext, transform_module
-from sample_programs import BROKEN, CLIENT, HARMLESS, LIBRARY, REPAIRED, UNSAFE, code_blocks, lay_out, run
+
+from tests.helpers.sample_programs import (
+    BROKEN,
+    CLIENT,
+    HARMLESS,
+    LIBRARY,
+    REPAIRED,
+    UNSAFE,
+    code_blocks,
+    lay_out,
+    run,
+)
 
 
 def test_the_documented_example_prints_what_the_page_says(folder, capsys):

@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 from inplacefix.workspace.files.suppression import is_suppressed
 from inplacefix.workspace.settings import load_settings
-from sample_programs import BROKEN, HARMLESS, UNSAFE, code_blocks, lay_out
+
+from tests.helpers.sample_programs import BROKEN, HARMLESS, UNSAFE, code_blocks, lay_out
 
 TABLE = "[tool.inplacefix]\n"
 

@@ -1,4 +1,4 @@
-"""What gymnasium 1.x has of gym's environments and wrappers. `tests/legacy/test_gym_tables.py` checks it."""
+"""What gymnasium 1.x has of gym's environments and wrappers. `test_gym_tables.py` checks it."""
 
 from __future__ import annotations
 

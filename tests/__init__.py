@@ -1,0 +1,1 @@
+"""The tests. Their folders mirror the source; README.md describes the rest."""

@@ -1,0 +1,339 @@
+"""What spares a run work must change no finding, and must spare it."""
+
+import pytest
+from inplacefix.analysis.entrypoints import driver
+from inplacefix.analysis.entrypoints.entries import Entry
+from inplacefix.analysis.pipeline.analyse import analyse
+from inplacefix.analysis.project.project import Project
+
+from tests.disturbed.thrift import from_the_first_statement
+from tests.helpers.fixture_cases import FIXTURES, read_cases, read_program
+from tests.helpers.limit_values import limits_set
+
+HEAD = "import torch\nfrom torch import nn\n"
+BLOCKS = """
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = nn.Sequential(nn.Linear(4, 4), nn.Dropout(), nn.Linear(4, 4))
+        self.last = nn.Identity()
+
+    def forward(self, x):
+        return self.last(self.inner(x) + x)
+
+
+class Pair(nn.Module):
+    def __init__(self, make):
+        super().__init__()
+        self.first, self.second = make(), make()
+
+    def forward(self, x):
+        return self.second(self.first(x))
+
+
+net = Pair(lambda: Pair(lambda: Pair(lambda: Pair(lambda: Pair(lambda: Pair(Block))))))
+x = torch.randn(2, 4)
+"""
+FAULTY_BLOCKS = BLOCKS.replace(
+    "return self.last(self.inner(x) + x)", "y = self.inner(x).exp()\n        y += x\n        return y"
+)
+CRITIC_THEN_ACTOR = """
+actor, critic = nn.Linear(4, 4), nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 1))
+one, two = torch.optim.SGD(critic.parameters()), torch.optim.SGD(actor.parameters())
+for state in torch.randn(9, 2, 4):
+    actor_loss = critic(actor(state)).mean()
+    one.zero_grad()
+    critic(state).mean().backward()
+    one.step()
+    two.zero_grad()
+    actor_loss.backward()
+    two.step()
+"""
+PROGRAMS = {case.name: case.before for case in read_cases()} | {
+    f"gaps/{folder.name}": read_program(folder, "program")
+    for folder in sorted((FIXTURES.parent / "gaps" / "fixtures").glob("*/"))
+    if folder.is_dir()
+}
+
+
+def project_of(program):
+    program = program if isinstance(program, dict) else {"main.py": HEAD + program}
+    return Project("/p", {f"/p/{name}": text for name, text in program.items()})
+
+
+def analysed(program):
+    analysis = analyse(project_of(program))
+    assert not analysis.crashes
+    return analysis
+
+
+def record_of(program):
+    project = project_of(program)
+    return driver.run_entry(project, project.parse("/p/main.py"), Entry("/p/main.py"))[0]
+
+
+def verdicts(program):
+    return [
+        (f.place, f.rule, f.severity, f.fix, {edit for repair in f.repairs[:1] for edit in repair.edits})
+        for f in analysed(program).findings
+    ]
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_every_fixture_has_the_same_findings_when_all_work_is_spared(name):
+    with from_the_first_statement():
+        spared = verdicts(PROGRAMS[name])
+    assert spared == verdicts(PROGRAMS[name])
+
+
+def test_more_calls_of_a_network_cost_one_statement_each():
+    def statements(calls):
+        return len(record_of(BLOCKS + "x = net(x)\n" * calls + "x.sum().backward()\n").runs)
+
+    assert statements(13) - statements(3) == 10
+
+
+def test_a_summary_has_the_saves_of_the_weights():
+    program = BLOCKS + (
+        "optimizer = torch.optim.SGD(net.parameters())\n"
+        "net(x).sum().backward()\n"
+        "late = net(x).sum()\n"
+        "optimizer.step()\n"
+        "late.backward()\n"
+    )
+    assert any(gap.kind == "summary" for gap in record_of(program).gaps)
+    assert [finding.rule for finding in analysed(program).findings] == ["step-before-backward"]
+
+
+LAST_LAYER = "net" + ".second" * 6 + ".last"
+WRITES_TO_RESULT = "y = net(x)\ny += 1\ny.sum().backward()\n"
+
+
+def test_a_summary_is_dropped_once_a_layer_is_replaced():
+    calls = BLOCKS + "net(x)\nnet(x)\n"
+    assert not analysed(calls + WRITES_TO_RESULT).findings
+    assert analysed(calls + f"{LAST_LAYER} = nn.Tanh()\n" + WRITES_TO_RESULT).findings
+
+
+def test_a_summary_has_the_save_of_the_output():
+    program = BLOCKS + f"{LAST_LAYER} = nn.Tanh()\nnet(x)\nnet(x)\n" + WRITES_TO_RESULT
+    (finding,) = analysed(program).findings
+    assert "`Tanh`" in finding.story
+    assert finding.fix == "safe"
+
+
+def test_a_fault_inside_counts_where_only_a_summarised_call_gets_a_backward():
+    program = FAULTY_BLOCKS + "net(x)\nnet(x)\nnet(x).sum().backward()\n"
+    (finding,) = analysed(program).findings
+    assert "the backward at line" in finding.story
+
+
+def test_a_summary_draws_only_in_training_mode():
+    def draws(mode):
+        record = record_of(BLOCKS + f"net(x)\nnet(x)\nnet.{mode}()\nnet(x).sum().backward()\n")
+        last = next(run for run in reversed(record.runs) if run.frame.caller is None)
+        return any(effect.kind == "draw" and last.covers(effect.time) for effect in record.effects)
+
+    assert draws("train")
+    assert not draws("eval")
+
+
+def test_nested_loops_add_their_rounds_and_do_not_multiply_them():
+    def backwards(depth):
+        loops = "".join("    " * level + "for _ in range(100):\n" for level in range(depth))
+        return len(record_of(BLOCKS + loops + "    " * depth + "net(x).sum().backward()\n").backwards)
+
+    assert backwards(6) == 7
+
+
+PARSER = "def read(rows):\n" + "    rows = rows + [len(rows)]\n" * 500 + "    return rows\n"
+
+
+def test_a_long_call_that_cannot_train_is_given_up_in_silence():
+    program = {
+        "main.py": HEAD + "from data import read\n" + "read([])\n" * 20 + CRITIC_THEN_ACTOR,
+        "data.py": PARSER,
+    }
+    assert len(record_of(program).runs) < 500
+    analysis = analysed(program)
+    assert [finding.fix for finding in analysis.findings] == ["safe"]
+    assert not analysis.unexamined
+
+
+def test_a_long_call_is_followed_if_it_may_get_to_training():
+    program = {
+        "main.py": "from data import read\nread([])\n",
+        "data.py": "import learning\n" + PARSER.replace("return rows", "learning.learn()"),
+        "learning.py": HEAD + "def learn():" + CRITIC_THEN_ACTOR.replace("\n", "\n    "),
+    }
+    assert record_of(program).backwards
+
+
+def test_what_a_call_that_was_given_up_may_have_filled_is_not_taken_for_empty():
+    filling = PARSER.replace("read(rows)", "read(rows, kept)").replace("return rows", "kept.append(1)")
+    training = "kept = []\nread([], kept)\nif len(kept) > 0:" + CRITIC_THEN_ACTOR.replace("\n", "\n    ")
+    assert analysed({"main.py": HEAD + "from data import read\n" + training, "data.py": filling}).findings
+
+
+def test_a_caller_that_was_given_up_is_still_asked_about_a_repair():
+    shift = "def shift(boxes):\n    boxes = boxes.exp() if hasattr(boxes, 'exp') else boxes * 1\n"
+    shift += "    boxes[0] = 0\n    return boxes\n"
+    main = (
+        HEAD + "from data import read, shift\n{}shift(torch.ones(3, requires_grad=True)).sum().backward()\n"
+    )
+    data = "import numpy\n" + shift + PARSER.replace("return rows", "return shift(numpy.ones(3))")
+
+    def clones_before_the_write(call):
+        (finding,) = analysed({"main.py": main.format(call), "data.py": data}).findings
+        return any(repair.safe and "a clone of `boxes`" in repair.summary for repair in finding.repairs)
+
+    assert clones_before_the_write("")
+    assert not clones_before_the_write("read([])\n")
+
+
+def test_the_reserve_of_work_goes_to_the_training_loop():
+    costly = "def show(net, log):\n" + "    log.append(net)\n" * 100
+    program = costly + "layer, log = nn.Linear(1, 1), []\n" + "show(layer, log)\n" * 30 + CRITIC_THEN_ACTOR
+    with limits_set(SCRIPT_BUDGET=1000, BUDGET_PER_LINE=0):
+        analysis = analysed(program)
+    assert [finding.rule for finding in analysis.findings] == ["step-before-backward"]
+    assert {place.kind for place in analysis.unexamined} == {"work"}
+
+
+@pytest.mark.parametrize(
+    ("call", "reason"),
+    [
+        ("engine.go(torch.optim.SGD(net.parameters()))", "an optimizer"),
+        ("engine.fit(net)", "a network"),
+        ("engine.backward(net(x).sum())", "a loss"),
+        ("engine.describe(net)", None),
+        ("loss = net(x).sum()\nloss.backward()\nengine.update(loss)", None),
+    ],
+)
+def test_training_that_goes_out_of_sight_is_told(call, reason):
+    start = "import engine\nnet, x = nn.Linear(1, 1), torch.ones(1, requires_grad=True)\nx.sum().backward()\n"
+    places = analysed(start + call + "\n").unexamined
+    assert [reason in place.reason for place in places] == ([True] if reason else [])
+
+
+def test_a_call_on_a_path_that_cannot_be_taken_speaks_for_no_other():
+    never = "mode = input()\nif mode == 'a':\n    if mode == 'b':\n        net(x)\n        net(x)\n"
+    (finding,) = analysed(FAULTY_BLOCKS + never + "net(x).sum().backward()\n").findings
+    assert "the backward at line" in finding.story
+
+
+def test_a_caller_with_an_array_holds_a_clone_back():
+    program = {
+        "shared.py": "def mark(y):\n    y[0] = 0\n    return y\n",
+        "main.py": HEAD
+        + "from shared import mark\nmark(torch.ones(3, requires_grad=True).exp()).sum().backward()\n",
+        "plot.py": "import numpy\nfrom shared import mark\nprint(mark(numpy.ones(3)))\n",
+    }
+    (finding,) = analysed(program).findings
+    assert {edit.path for edit in finding.repairs[0].edits} == {"/p/main.py"}
+
+
+def test_a_method_is_examined_although_its_constructor_uses_up_the_work():
+    program = (
+        "class Net(nn.Module):\n    def __init__(self):\n        super().__init__()\n"
+        + "        for a in (1, 2, 3):\n            for b in (nn.ReLU, nn.Tanh, nn.SiLU):\n"
+        + "                self.act = b()\n" * 200
+        + "        self.last = nn.Linear(1, 1)\n"
+        + "    def forward(self, x):\n        z = self.last(x)\n        z += 1\n"
+        + "        y = x.exp()\n        y += z\n        return y\n"
+    )
+    analysis = analysed(program)
+    assert ["`y += z`" in finding.story for finding in analysis.findings] == [True]
+    assert [place.kind for place in analysis.unexamined] == ["work"]
+
+
+def test_a_cut_inside_a_forward_is_planned_with_every_call_in_view():
+    program = (
+        BLOCKS
+        + """
+class Twin(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.online, self.slow = nn.Linear(4, 4), nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4))
+
+    def forward(self, x):
+        return (self.online(net(x)) - self.slow(x)).pow(2).mean()
+
+
+twin = Twin()
+optimizer = torch.optim.SGD(twin.online.parameters())
+twin(x)
+twin(x)
+for _ in range(9):
+    loss = twin(x)
+    twin.slow.load_state_dict(twin.slow.state_dict())
+    loss.backward()
+    optimizer.step()
+"""
+    )
+    (finding,) = analysed(program).findings
+    assert any("detach `self.slow(x)`" in made.summary for made in finding.repairs)
+
+
+def test_the_reserve_of_work_goes_to_the_forward_that_is_trained():
+    program = (
+        FAULTY_BLOCKS + "with torch.no_grad():\n    net(x)\nfor _ in range(9):\n    net(x).sum().backward()\n"
+    )
+    with limits_set(SCRIPT_BUDGET=1500, BUDGET_PER_LINE=0):
+        (finding,) = analysed(program).findings
+    assert "the backward at line" in finding.story
+
+
+def test_a_long_set_up_does_not_keep_the_run_from_the_training_loop():
+    set_up = "def set_up(log):\n" + "    log.append(nn.ReLU())\n" * 900
+    train = "def train():\n    set_up([])" + CRITIC_THEN_ACTOR.replace("\n", "\n    ")
+    with limits_set(SCRIPT_BUDGET=800, TRAINING_BUDGET=800, BUDGET_PER_LINE=0):
+        analysis = analysed(set_up + train + "\ntrain()\n")
+    assert [finding.rule for finding in analysis.findings] == ["step-before-backward"]
+    long_list, call = analysis.unexamined
+    assert "too long" in long_list.reason and "`set_up([])`" in call.reason
+
+
+def test_a_state_that_a_call_which_was_not_followed_may_cut_is_left_alone():
+    program = (
+        "class Agent:\n    def __init__(self):\n        self.cell = nn.GRUCell(2, 2)\n"
+        + "        self.hidden = torch.ones(1, 2)\n"
+        + "    def forget(self):\n"
+        + "        self.cell.train()\n" * 300
+        + "        self.hidden = self.hidden.detach()\n"
+        + "agent = Agent()\noptimizer = torch.optim.SGD(agent.cell.parameters())\n"
+        + "agent.forget()\n" * 3
+        + "for x in torch.randn(9, 1, 2):\n    agent.hidden = agent.cell(x, agent.hidden)\n"
+        + "    agent.hidden.sum().backward()\n    optimizer.step()\n    agent.forget()\n"
+    )
+    with limits_set(SCRIPT_BUDGET=1200, BUDGET_PER_LINE=0):
+        analysis = analysed(program)
+    assert not analysis.findings
+    assert any("`agent.forget()`" in place.reason for place in analysis.unexamined)
+
+
+def test_a_helper_that_imports_a_layer_by_name_is_followed():
+    data = "from torch.nn import Tanh\n" + PARSER.replace("return rows", "return Tanh()")
+    main = (
+        HEAD
+        + "from data import read\ny = read([])(torch.ones(2, requires_grad=True))\n"
+        + "y += 1\ny.sum().backward()\n"
+    )
+    assert [f.severity for f in analysed({"main.py": main, "data.py": data}).findings] == ["error"]
+
+
+def test_no_layer_of_a_long_list_of_settings_is_left_out():
+    program = (
+        "layers = []\nfor width in [4, 4, 0] * 10 + [4, 0, 0]:\n"
+        "    layers.append(nn.Linear(4, width) if width else nn.Flatten())\n"
+    )
+    with from_the_first_statement():
+        assert len(record_of(program).leaves) == 2 * 21
+
+
+def test_a_result_too_large_to_copy_is_not_summarised():
+    # Each choice becomes a value of its own in a summary, so it must count when the summary is made.
+    choices = ", ".join(["1 if random.random() else 2"] * 250)
+    program = f"import random\ndef draw():\n    return [{choices}]\n" + "draw()\n" * 4 + CRITIC_THEN_ACTOR
+    with from_the_first_statement():
+        assert [finding.rule for finding in analysed(program).findings] == ["step-before-backward"]

@@ -1,0 +1,88 @@
+"""Programs in which a gap hides the worst. The README in tests/gaps/fixtures says how to add one."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from inplacefix.analysis.pipeline.analyse import analyse
+from inplacefix.analysis.project.project import Project
+from inplacefix.workspace.fixing.repair_loop import repair
+
+from tests.helpers.fixture_cases import read_program, tomllib
+from tests.helpers.fixture_runs import reference_run, run_program
+from tests.helpers.obligations import CHECKS, switched_off
+from tests.helpers.sample_programs import CHECKOUT
+
+AUTOGRAD_ERROR = re.compile("modified by an inplace operation|the graph a second time|in-place operation")
+
+
+@dataclass
+class Case:
+    folder: Path
+    outcome: str
+    about: str
+    says: str = ""
+    owes: str = ""
+    as_computed: bool = False
+
+    @property
+    def project(self):
+        program = read_program(self.folder, "program")
+        return Project("/p", {f"/p/{name}": text for name, text in program.items()})
+
+    def printed(self, changed=None, run=run_program):
+        """None where autograd raises."""
+        program = read_program(self.folder, "unseen") | read_program(self.folder, "program")
+        try:
+            return run(program | (changed or {})).printed
+        except RuntimeError as error:
+            if AUTOGRAD_ERROR.search(str(error)):
+                return None
+            raise
+
+    def result(self):
+        changed = {path.removeprefix("/p/"): text for path, text in repair(self.project).changed.items()}
+        if not changed:
+            return "untouched"
+        before = self.printed()
+        accepted = [read_program(self.folder, path) for path in self.folder.glob("accepted/*")]
+        right = [before] if before is not None else list(map(self.printed, accepted))
+        right += [self.printed(run=reference_run)] if self.as_computed else []
+        try:
+            after = self.printed(changed)
+        except Exception:
+            return "wrong"
+        if after is None:
+            return "still failing" if before is None else "wrong"
+        return "right" if any(after == pytest.approx(one, rel=2e-4, abs=2e-6) for one in right) else "wrong"
+
+
+CASES = [
+    Case(marker.parent, **tomllib.loads(marker.read_text(encoding="utf-8")))
+    for marker in sorted(CHECKOUT.glob("tests/gaps/fixtures/*/case.toml"))
+]
+
+
+def each(cases):
+    return pytest.mark.parametrize("case", list(cases), ids=lambda case: case.folder.name)
+
+
+@each(CASES)
+def test_the_default_result_is_right_or_withheld(case):
+    assert case.result() == case.outcome
+    messages = [finding.message for finding in analyse(case.project).findings]
+    if case.says:
+        assert any(case.says in message for message in messages), messages
+    elif case.outcome == "untouched":
+        assert messages == []
+
+
+@each(case for case in CASES if case.owes)
+def test_the_result_is_wrong_without_the_obligation(case):
+    with switched_off(case.owes):
+        assert case.result() == "wrong"
+
+
+def test_every_obligation_has_a_case():
+    assert {case.owes for case in CASES} == {*CHECKS, ""}

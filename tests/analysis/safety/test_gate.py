@@ -1,0 +1,154 @@
+"""The gate is the only code that can call a repair safe, and it wants evidence."""
+
+import re
+
+import numpy
+import pytest
+from inplacefix.analysis import conventions
+from inplacefix.analysis.edits import Edit, Rebind, Span
+from inplacefix.analysis.entrypoints.driver import run_entry
+from inplacefix.analysis.entrypoints.entries import Entry
+from inplacefix.analysis.findings import Claim
+from inplacefix.analysis.models.torch.ops import table
+from inplacefix.analysis.models.torch.tensorhood import NUMPY_METHODS
+from inplacefix.analysis.project.project import Project
+from inplacefix.analysis.record.study import Study
+from inplacefix.analysis.safety import gate
+from inplacefix.analysis.safety.conventions import CONVENTIONS
+from inplacefix.analysis.safety.evidence import RecordEvidence
+from inplacefix.analysis.safety.obligations import Objection, Proposal
+from inplacefix.workspace.fixing.repair_loop import repair
+
+from tests.helpers.sample_programs import CHECKOUT
+
+SPAN = Span(1, 0, 1, 6)
+CLAIMS = tuple(Claim(kind, "write", "f.py", SPAN) for kind in ("tensor", "unread", "dtype"))
+REBIND = Proposal("rebind.", (Rebind("f.py", SPAN),), CLAIMS)
+
+
+class Objects:
+    def __init__(self, **objections):
+        self.objections = objections
+
+    def objection(self, claim):
+        return self.objections.get(claim.kind)
+
+
+def test_only_the_gate_makes_a_repair_or_sets_its_safety():
+    sources = (
+        path
+        for folder in ("analysis", "workspace", "tracing", "cli")
+        for path in (CHECKOUT / folder).rglob("*.py")
+    )
+    deciding = [
+        path for path in sources if re.search(r"\bRepair\(|\bsafe=", path.read_text(encoding="utf-8"))
+    ]
+    assert deciding == [CHECKOUT / "analysis" / "safety" / "gate.py"]
+
+
+def test_a_proposal_is_safe_only_if_every_obligation_is_met():
+    (met,) = gate.judge([REBIND], Objects()).repairs
+    (doubted,) = gate.judge([REBIND], Objects(unread=Objection("`f(y)` is out of sight"))).repairs
+    assert (met.safe, doubted.safe) == (True, False)
+    assert doubted.summary == "rebind. It is unsafe since `f(y)` is out of sight."
+
+
+def test_harm_that_was_seen_outweighs_a_doubt():
+    evidence = Objects(tensor=Objection("a gap"), unread=Objection("`z` reads it", is_seen=True))
+    assert gate.judge([REBIND], evidence) == ((), "`z` reads it")
+
+
+@pytest.mark.parametrize("claims", [(), CLAIMS[:2]])
+def test_a_rule_cannot_leave_out_what_its_edit_owes(claims):
+    (repair,) = gate.judge([Proposal("rebind.", REBIND.edits, claims)], Objects()).repairs
+    assert not repair.safe
+
+
+def test_another_run_can_only_take_safety_away():
+    (safe,) = gate.judge([REBIND], Objects()).repairs
+    doubted = gate.reconsider(safe, {CLAIMS[1]: Objection("a gap")})
+    assert not doubted.safe and gate.reconsider(doubted, {}) == doubted
+    assert gate.reconsider(safe, {CLAIMS[1]: Objection("read", is_seen=True)}) is None
+
+
+def test_no_method_that_numpy_has_counts_as_evidence_of_a_tensor():
+    methods = {name for name in dir(numpy.ndarray) if callable(getattr(numpy.ndarray, name))}
+    assert set(filter(table.method, methods)) <= NUMPY_METHODS
+
+
+def test_the_manual_lists_exactly_the_trusted_conventions():
+    page = (CHECKOUT / "docs" / "assumptions.md").read_text(encoding="utf-8")
+    listed = re.findall(r"(?m)^\d\. \*\*(.*?)\.\*\*", page)
+    assert [words[0].lower() + words[1:] for words in listed] == [one.value for one in conventions.Convention]
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "callee", "steps"),
+    [
+        ("self.critic_optim", "self.critic", True),
+        ("self.policy_optim", "self.policy.sample", True),
+        ("d_opt", "disc", True),
+        ("optimizer_G", "netG_A", True),
+        ("agents[0].actor.optimizer", "agents[0].actor.forward", True),
+        ("optimizer", "model", True),
+        ("self.optimizer", "self.encoder", True),
+        ("agents[0].actor.optimizer", "agents[1].actor", False),
+        ("self.critic_optim", "self.critic_target", False),
+        ("self.optimizer", "self.memory.sample", False),
+        ("self.optimizer", "self.prepare_batch", False),
+        ("engine.d_optimizer", "engine.d_loss", False),
+        ("d_opt", "denormalize", False),
+    ],
+)
+def test_which_callee_an_optimizer_is_named_after(optimizer, callee, steps):
+    assert conventions.steps(optimizer, callee) is steps
+
+
+def test_each_script_gets_the_clone_that_it_needs():
+    script = (
+        "import torch\nfrom shared import halve\n"
+        "x = torch.ones(3, requires_grad=True) * 2\ny = x.{}()\nhalve(x)\n(x + y).sum().backward()\n"
+    )
+    texts = {"/p/shared.py": "def halve(t):\n    t *= 0.5\n"}
+    texts |= {f"/p/{name}.py": script.format(name) for name in ("sin", "cos")}
+    changed = repair(Project("/p", texts)).changed
+    assert changed == {
+        path: text.replace("y = x", "y = x.clone()") for path, text in texts.items() if "y = x" in text
+    }
+
+
+def test_every_kind_of_edit_states_what_it_owes():
+    assert set(gate.OWED) == set(Edit.__subclasses__())
+    assert all(uses and all(uses) for uses in gate.OWED.values())
+
+
+def test_an_edit_that_states_nothing_is_never_safe(monkeypatch):
+    monkeypatch.delitem(gate.OWED, Rebind)
+    assert not gate.judge([REBIND], Objects()).repairs[0].safe
+
+
+def test_a_repair_that_drops_terms_needs_a_convention():
+    assert not gate.judge([REBIND._replace(keeps_losses=False)], Objects()).repairs[0].safe
+
+
+def test_a_claim_about_code_that_the_run_did_not_reach_is_unmet():
+    project = Project("/p", {"/p/f.py": "import torch\n"})
+    evidence = RecordEvidence(Study(run_entry(project, project.parse("/p/f.py"), Entry("/p/f.py"))[0]))
+    assert all(evidence.objection(claim) and not evidence.reply(claim) for claim in CLAIMS)
+
+
+def test_a_failure_that_is_shown_answers_no_other_doubt():
+    may_work, reader = Objection("a setting", may_work=True), Objection("a reader")
+    for evidence, is_released in (
+        (Objects(tensor=may_work), True),
+        (Objects(tensor=may_work, unread=reader), False),
+    ):
+        (held,) = gate.judge([REBIND], evidence).repairs
+        assert not held.safe and gate.shown_to_fail(held).safe is is_released
+
+
+def test_the_manual_lists_exactly_the_conventions_for_dropping_terms():
+    page = (CHECKOUT / "docs" / "assumptions.md").read_text(encoding="utf-8")
+    table = page.partition("| Convention | It shows in |\n|---|---|\n")[2].partition("\n\n")[0]
+    listed = [row.split(" | ")[0].removeprefix("| ") for row in table.splitlines()]
+    assert [words[0].lower() + words[1:] for words in listed] == list(CONVENTIONS.values())
