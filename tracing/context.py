@@ -59,12 +59,12 @@ def trace() -> Iterator[Trace]:
 
     The forward, the write and the backward must all lie within the block, in this thread.
     """
-    from .events import read_events
-    from .narrator import Narrator
-    from .origins import Origins
     from .probe.errors import fault_behind
     from .probe.session import probe
-    from .syntax import Files
+    from .recording import read_events
+    from .report.findings import Narrator
+    from .report.syntax import Files
+    from .report.user_code import Origins
 
     result = Trace()
     events: list[dict[str, Any]] = []

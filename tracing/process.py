@@ -17,12 +17,10 @@ from pathlib import Path
 from typing import Literal
 
 from ..workspace.errors import SettingsError
-from .containment import Containment
-from .events import Recording
-from .probe.crew import has_died_out
-from .scratch import Scratch
-from .supervision import supervised
-from .workers import read_workers
+from .probe.coordination import has_died_out
+from .recording import Recording, read_workers
+from .sandbox.containment import Containment
+from .sandbox.supervision import Scratch, supervised
 
 # none: the probe only counts backward passes, and autograd raises as ever.  trace: it carries on past faults.
 # views: also past those that end a run (probe/lenience.py).  held: no weight changes (probe/holding.py).

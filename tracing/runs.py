@@ -18,12 +18,11 @@ from ..workspace.fixing.repair_loop import Outcome
 from ..workspace.loading import Workspace
 from ..workspace.reports import Location, Report
 from ..workspace.settings import Settings
-from .events import Recording
-from .matching import merge
-from .narrator import Narrator
-from .origins import Origins
 from .process import Help, Program, run_program
-from .syntax import Files
+from .recording import Recording
+from .report.findings import Narrator, merge
+from .report.syntax import Files
+from .report.user_code import Origins
 
 # A trial that takes this many times the first run, and a minute more, is taken to hang.
 _PATIENCE = 10
@@ -82,7 +81,7 @@ def trace_program(
     if not fix or run.ending in ("no-torch", "interrupted"):
         report = _report(workspace, origins, workspace.project(), run)
         return TraceReport(run, report, interrupted=run.ending == "interrupted")
-    from .mending import Mender  # It imports libcst.
+    from .fixing.repair_loop import Mender
 
     mender, interrupted = Mender(workspace, origins, run, rerun, tell), False
     try:

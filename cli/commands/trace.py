@@ -30,7 +30,7 @@ from .guard import guarded
 from .saving import changes_written
 
 if TYPE_CHECKING:
-    from ...tracing.events import Recording
+    from ...tracing.recording import Recording
     from ...tracing.runs import TraceReport
 
 _NOTHING_CHECKED = "The program ran no backward pass that could be traced, so nothing was checked."
@@ -83,10 +83,10 @@ def trace(
 
     What the program writes to files is discarded. With --fix or --diff it runs more than once.
     """
-    from ...tracing.containment import Containment
     from ...tracing.process import Program, as_installed_command, find_python
     from ...tracing.runs import home_of, trace_program
-    from ...tracing.standard_input import StandardInput
+    from ...tracing.sandbox.containment import Containment
+    from ...tracing.sandbox.standard_input import StandardInput
 
     fix = fix or diff
     with guarded(command[0]), ExitStack() as reporting:
@@ -108,7 +108,7 @@ def trace(
             program = replace(program, keeps_writes=True)
             say(_uncontained_notice(max_backwards), "yellow")
         if legacy:
-            from ...tracing.legacy import trace_legacy
+            from ...tracing.migrate.migration import trace_legacy
 
             result = trace_legacy(program, settings, tell=lambda news: say(news, "dim"))
         else:

@@ -9,7 +9,7 @@ import time
 
 import torch
 from inplacefix.tracing.probe.program import Program
-from inplacefix.tracing.workers import read_workers
+from inplacefix.tracing.recording import read_workers
 
 COMMAND = [sys.executable, "-m", "inplacefix.cli", "trace"]
 

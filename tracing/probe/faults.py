@@ -10,7 +10,7 @@ import torch
 
 from . import names, stacks, writes
 from .backwards import Backward, Emit
-from .ledger import Save, Write, storage_of
+from .saved_tensors import Save, Write, storage_of
 
 FREED_BY = "inplacefix.freed_by"
 

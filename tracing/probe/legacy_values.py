@@ -1,4 +1,4 @@
-"""Tells what the watched expressions of a program give. `tracing/legacy_watch.py` puts the calls in."""
+"""Reports the values of watched expressions. `tracing/migrate/instrumentation.py` inserts the calls."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ from typing import Any, Iterator
 
 import torch
 
-from .ledger import storage_of
+from .saved_tensors import storage_of
 from .stacks import is_ours
 
 
@@ -18,6 +18,10 @@ def frames() -> Iterator[FrameType]:
     while frame is not None:
         yield frame
         frame = frame.f_back
+
+
+def _is_the_programs(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] != "torch" and not is_ours(frame.f_code)
 
 
 def nearest_self(kind: type) -> Any:
@@ -40,7 +44,7 @@ def stepping_optimizer() -> str | None:
             owner = frame.f_locals.get("self")
             if issubclass(type(owner), torch.optim.Optimizer):
                 return type(owner).__name__ if files <= {code.co_filename} else None
-        if str(frame.f_globals.get("__name__")).partition(".")[0] != "torch" and not is_ours(code):
+        if _is_the_programs(frame):
             files.add(code.co_filename)
     return None
 
@@ -70,9 +74,7 @@ def _variables() -> Iterator[tuple[str, Any]]:
     """The modules and parameters that running code has in a variable, or in an attribute of one."""
     wanted = (torch.nn.Module, torch.nn.Parameter)
     for frame in frames():
-        if str(frame.f_globals.get("__name__")).partition(".")[0] == "torch" or (
-            frame.f_globals.get("__package__") == __package__
-        ):
+        if not _is_the_programs(frame):
             continue
         for name, value in list(frame.f_locals.items()):
             if issubclass(type(value), wanted):

@@ -13,10 +13,10 @@ from importlib.machinery import SourceFileLoader
 from types import ModuleType
 from typing import Any
 
-from . import cells, imports, legacy_values
-from .children import Children
-from .files import Contained
-from .layer import real
+from . import imports, legacy_values, notebook
+from .sandbox.containment import Contained
+from .sandbox.layer import real
+from .sandbox.subprocesses import Children
 from .worker import Worker, hide_the_probe
 
 
@@ -101,7 +101,7 @@ class Program:
         if target.endswith(".ipynb"):
             path, texts = os.path.realpath(path), self._settings["overlay"]
             imports.remember_lines(path, texts[path])
-            cells.run(path, texts[path], vars(main))
+            notebook.run(path, texts[path], vars(main))
             return
         file_name = path if sys.version_info >= (3, 9) else target
         vars(main).update(__file__=file_name, __cached__=None, __loader__=SourceFileLoader("__main__", path))

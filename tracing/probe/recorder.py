@@ -9,7 +9,7 @@ from torch.overrides import TorchFunctionMode
 
 from . import errors, faults, names, stacks, writes
 from .backwards import Backward, Emit, Engine
-from .ledger import Ledger, Save, Threat, Write, producer_of, same_values
+from .saved_tensors import Ledger, Save, Threat, Write, producer_of, same_values
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _KEYWORDS = writes.KEYWORDS

@@ -8,14 +8,14 @@ from typing import Callable, Iterator
 
 import torch
 
-from . import warning_places
+from . import warning_locations
 from .backwards import Emit, Engine
-from .detours import replace
-from .evidence import READOUTS, Evidence
-from .holding import Holding
-from .lenience import Lenience
+from .measure.frozen_weights import Holding
+from .measure.measurer import READOUTS, Evidence
+from .measure.permissive import Lenience
 from .recorder import Recorder
 from .threads import ThreadDetours, Threads
+from .torch_patches import replace
 
 _recorders: list[Recorder] = []
 
@@ -63,7 +63,7 @@ def probe(
                 recorder.observers = dict.fromkeys(READOUTS, gathered.read_out)
         if recorder is not None:
             ThreadDetours(threads).install(undo)
-            warning_places.install(undo)
+            warning_locations.install(undo)
             if begun is None:
                 _recorders.append(recorder)
                 undo.callback(_recorders.remove, recorder)

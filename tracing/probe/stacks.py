@@ -12,6 +12,8 @@ from typing import Any, List, Tuple
 # Innermost first: each frame's code and the offset of its current instruction.
 Stack = List[Tuple[CodeType, int]]
 
+# The probe's name is a private one in the user's interpreter.
+PACKAGE = str(__package__)
 _PROBE = os.path.dirname(os.path.abspath(__file__)) + os.sep
 
 

@@ -10,9 +10,10 @@ from typing import Any, Iterator
 import torch
 
 from .backwards import Emit, Engine
-from .detours import Detours
-from .ledger import Ledger
 from .recorder import Recorder
+from .saved_tensors import Ledger
+from .stacks import PACKAGE
+from .torch_patches import Detours
 
 
 class _SharedLedger(Ledger):
@@ -41,7 +42,7 @@ class Threads:
     def note_modes(self) -> None:
         """The probe's other modes, which a new thread must enter too."""
         modes = torch.overrides._get_current_function_mode_stack()  # type: ignore[no-untyped-call]
-        ours = [mode for mode in modes if type(mode).__module__.startswith(str(__package__))]
+        ours = [mode for mode in modes if type(mode).__module__.startswith(PACKAGE)]
         self._modes = [mode for mode in ours if not isinstance(mode, Recorder)]
 
     @contextlib.contextmanager

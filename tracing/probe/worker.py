@@ -15,7 +15,7 @@ from types import ModuleType, TracebackType
 from typing import Any, Callable
 
 from . import errors, imports, stacks
-from .crew import STOP, Crew, later
+from .coordination import STOP, Crew, later
 
 _SECONDS_TO_UNWIND = 10
 _STILL_RUNNING = b"The program was told to stop, and may still be saving a file. Ctrl-C ends it.\n"

@@ -156,11 +156,14 @@ def test_the_help_says_that_it_runs_the_program(tmp_path):
 
 
 def test_the_probe_is_python_3_8_and_imports_only_torch_and_the_standard_library():
-    files = list(Path(inplacefix.tracing.probe.__file__).parent.glob("*.py"))
+    probe = Path(inplacefix.tracing.probe.__file__).parent
+    files = list(probe.rglob("*.py"))
     assert files
     for path in files:
         for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 8))):
-            if isinstance(node, ast.ImportFrom):
-                assert node.level == 1 or node.module.split(".")[0] in {"torch", *sys.stdlib_module_names}
+            if isinstance(node, ast.ImportFrom) and node.level:
+                assert node.level <= len(path.relative_to(probe).parts)
+            elif isinstance(node, ast.ImportFrom):
+                assert node.module.split(".")[0] in {"torch", *sys.stdlib_module_names}
             elif isinstance(node, ast.Import):
                 assert {name.name.split(".")[0] for name in node.names} <= {"torch", *sys.stdlib_module_names}

@@ -5,7 +5,8 @@ import os
 import pytest
 from inplacefix.analysis.findings import Finding, Place, Repair
 from inplacefix.analysis.pipeline.analyse import Analysis
-from inplacefix.tracing import attempts, runs
+from inplacefix.tracing import runs
+from inplacefix.tracing.fixing import attempts
 from inplacefix.tracing.process import Program
 from inplacefix.workspace.fixing.repair_loop import Outcome
 from inplacefix.workspace.settings import Settings

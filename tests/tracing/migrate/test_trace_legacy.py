@@ -4,9 +4,9 @@ import json
 import os
 
 import pytest
-from inplacefix.tracing import legacy
-from inplacefix.tracing.events import Recording
+from inplacefix.tracing.migrate import migration
 from inplacefix.tracing.process import Program
+from inplacefix.tracing.recording import Recording
 from inplacefix.workspace.settings import Settings
 
 from tests.helpers.tracing import run_in_fork, write
@@ -30,11 +30,11 @@ def program(*lines):
 def migrate(tmp_path, monkeypatch):
     """Gives the result and the new texts."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(legacy, "run_program", run_in_fork)
+    monkeypatch.setattr(migration, "run_program", run_in_fork)
 
     def run(text, others=None):
         write(tmp_path, {"main.py": text, **(others or {})})
-        result = legacy.trace_legacy(Program("python", "main.py"), Settings(jobs=1), print)
+        result = migration.trace_legacy(Program("python", "main.py"), Settings(jobs=1), print)
         assert (tmp_path / "main.py").read_text() == text
         changes = result.report.changes.items()
         return result, {os.path.basename(path): change.after.decode() for path, change in changes}
@@ -141,29 +141,29 @@ def test_legacy_needs_fix(cli, folder):
 
 def test_a_notebook_with_wide_characters_is_repaired(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(legacy, "run_program", run_in_fork)
+    monkeypatch.setattr(migration, "run_program", run_in_fork)
     cell = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
     cells = [{**cell, "source": text} for text in (HEAD, "print('損失', hidden(x.sum()).data[0])")]
     notebook = {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4}
     (tmp_path / "main.ipynb").write_text(json.dumps(notebook))
-    result = legacy.trace_legacy(Program("python", "main.ipynb"), Settings(jobs=1), print)
+    result = migration.trace_legacy(Program("python", "main.ipynb"), Settings(jobs=1), print)
     (change,) = result.report.changes.values()
     assert json.loads(change.after)["cells"][1]["source"] == "print('損失', hidden(x.sum()).item())"
 
 
 def test_a_module_is_repaired_with_what_it_imports(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(legacy, "run_program", run_in_fork)
+    monkeypatch.setattr(migration, "run_program", run_in_fork)
     tools = "def number(loss):\n    return eval('loss').data[0]\n"
     main = "from .tools import number\n" + program("print(number(x.sum()))")
     write(tmp_path, {"agent/__init__.py": "", "agent/tools.py": tools, "agent/train.py": main})
-    result = legacy.trace_legacy(Program("python", "agent.train", as_module=True), Settings(jobs=1), print)
+    result = migration.trace_legacy(Program("python", "agent.train", as_module=True), Settings(jobs=1), print)
     (change,) = result.report.changes.values()
     assert change.after.decode() == tools.replace(".data[0]", ".item()")
 
 
 def test_an_interruption_changes_nothing(migrate, monkeypatch):
-    monkeypatch.setattr(legacy, "run_program", lambda program, **options: Recording("interrupted"))
+    monkeypatch.setattr(migration, "run_program", lambda program, **options: Recording("interrupted"))
     result, texts = migrate(program("print(np.float(1))"))
     assert (result.interrupted, texts) == (True, {})
 

@@ -1,0 +1,1 @@
+"""`trace --fix`: tries repairs, and keeps those that new runs bear out."""

@@ -1,0 +1,257 @@
+"""The proof of a repair of a stale graph, which gives each optimizer the gradient of the same loss.
+
+Under the old weights, the traced run is the reference. Under the stepped weights the two programs part at
+the first step, so both are run with their weights held still, where they must agree in every round.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from ...analysis.safety.conventions import CONVENTIONS, CUTS_FRESH_TERMS
+from ..measurements import Fingerprint, Measurements, Reading, Steps
+from ..process import Help
+from ..recording import Recording
+from .attempts import Attempt
+from .comparison import (
+    LAST_MOMENTS,
+    all_match,
+    is_informative,
+    learning,
+    optimizer_name,
+    same_draws,
+    unequal_steps,
+)
+from .trials import NOT_REPEATABLE, Texts, Trials, Verdict, counted
+
+_SLACK_IN_READINGS = 0.9
+
+
+def prove_graph(trials: Trials, before: Texts, after: Texts, attempt: Attempt) -> Verdict:
+    help = trials.fullest_help(before, after)
+    reference, trial = trials.run(before, help), trials.run(after, help)
+    if not reference.measured.passes:
+        return Verdict("open", "no backward pass was traced")
+    if reference.ending == "fault" or trial.ending == "fault":
+        return Verdict("open", "the program cannot get past its error, so there is no complete reference")
+    if _keeps_old_gradients(reference, trial):
+        return _blind_spot(reference.measured.steps, reference.measured.steps) or Verdict(
+            "proved",
+            f"at {_extent(reference.measured.steps, trial.measured.steps)}, the gradient is that of the same "
+            "loss under the old weights, and the random draws and the values read out are the same",
+        )
+    if trials.repeatable is False:
+        return NOT_REPEATABLE
+    return _Held(trials, before, after, reference.measured.steps, attempt).verdict()
+
+
+def _keeps_old_gradients(reference: Recording, trial: Recording) -> bool:
+    old, new = reference.measured, trial.measured
+    same_steps = (
+        bool(old.steps) and not _other_count(reference, trial) and not unequal_steps(old.steps, new.steps)
+    )
+    readouts = zip(old.readouts, new.readouts, strict=False)
+    same_readouts = all(all_match([one], [other], number) for number, (one, other) in enumerate(readouts, 1))
+    if not same_readouts and reference.ending == trial.ending == "finished":  # They may have moved.
+        same_readouts = all_match([_total(old)], [_total(new)], len(old.readouts))
+    return same_steps and same_readouts and same_draws(reference, trial)
+
+
+def _total(run: Measurements) -> Fingerprint:
+    squares, first, second, infinite = map(sum, zip(*(one.sums for one in run.readouts), strict=True))
+    return Fingerprint((sum(one.shape[0] for one in run.readouts),), 0.0, (squares, first, second, infinite))
+
+
+def _steps(run: Recording) -> Steps:
+    return run.measured.steps or run.measured.updates
+
+
+def _other_count(reference: Recording, trial: Recording) -> str | None:
+    slack = 0 if reference.ending == trial.ending == "finished" else 1
+    for optimizer in {**_steps(reference), **_steps(trial)}:
+        old, new = (len(_steps(run).get(optimizer, ())) for run in (reference, trial))
+        if new < old - slack or (new > old + slack and reference.ending != "crashed"):
+            return f"{optimizer_name(optimizer)} takes {counted(new, 'step')} instead of {old}"
+    return None
+
+
+def _same_buffers(reference: Recording, trial: Recording) -> bool:
+    last = 1 if reference.ending == trial.ending == "finished" else LAST_MOMENTS
+    old, new = reference.measured.buffers[-last:], trial.measured.buffers[-last:]
+    return any(all_match([one], [other], reference.backwards) for one in old for other in new)
+
+
+def _blind_spot(real: Steps, compared: Steps) -> Verdict | None:
+    for optimizer, steps in compared.items():
+        if not is_informative([gradient for step in steps for gradient in step]):
+            return Verdict("open", f"the gradients of {optimizer_name(optimizer)} are zero or not finite")
+        if unseen := learning(real.get(optimizer, ())) - learning(steps):
+            which = f"{len(unseen)} of {optimizer_name(optimizer)}'s parameters"
+            return Verdict("open", f"{which} have no gradient to compare while the weights are held still")
+    return None
+
+
+class _Held:
+    """Both programs with their weights held still."""
+
+    def __init__(self, trials: Trials, before: Texts, after: Texts, real: Steps, attempt: Attempt) -> None:
+        self._trials, self._before, self._after, self._real = trials, before, after, real
+        self._attempt, self._cuts = attempt, attempt.cuts
+        self._use("held")
+
+    def _use(self, help: Help) -> None:
+        self._help = help
+        self._old, self._new = self._trials.run(self._before, help), self._trials.run(self._after, help)
+
+    def verdict(self) -> Verdict:
+        if obstacle := self._obstacle():
+            return obstacle
+        if not same_draws(self._old, self._new):
+            return self._with_other_draws()
+        unequal = unequal_steps(_steps(self._old), _steps(self._new))
+        if self._cuts and (unequal or not self._same_losses()):
+            return self._as_cut(unequal)
+        doubt = self._other_gradients() or self._other_meaning() or self._other_buffers()
+        return (
+            doubt
+            or _blind_spot(self._real, _steps(self._old))
+            or Verdict(
+                "proved",
+                f"with the weights held still, the gradient at {self._extent()} is that of the same loss on "
+                f"the same data and draws; the new pass uses only the stepped weights{self._readings()}",
+            )
+        )
+
+    def _obstacle(self) -> Verdict | None:
+        real = (
+            self._trials.run(texts, self._trials.fullest_help(texts)) for texts in (self._before, self._after)
+        )
+        for run, ordinary in zip((self._old, self._new), real, strict=True):
+            if run.ending == "fault" or (run.broke_off and not ordinary.broke_off):
+                return Verdict("open", "the program fails when its weights are held still for a comparison")
+            if not run.measured.held_still:
+                return Verdict("open", "the weights could not be held still for a comparison")
+        return None if _steps(self._old) else Verdict("open", "no update of the weights was seen")
+
+    def _with_other_draws(self) -> Verdict:
+        redraws = "it draws other random numbers"
+        if not self._cuts:
+            self._use("held-draws")
+        if self._cuts or self._obstacle() or not same_draws(self._old, self._new):
+            return Verdict("open", f"{redraws}, so the gradients could not be compared")
+        agreed = f"with the weights and the draws held still, the gradient at {self._extent()} is the same"
+        return self._other_gradients() or self._other_meaning() or Verdict("open", f"{redraws}; {agreed}")
+
+    def _other_gradients(self) -> Verdict | None:
+        difference = _other_count(self._old, self._new)
+        if unequal := unequal_steps(_steps(self._old), _steps(self._new)):
+            optimizer, number = min(unequal, key=lambda step: (step[1], str(step[0])))
+            difference = (
+                f"under the same weights, {optimizer_name(optimizer)} gets another gradient at step {number}"
+            )
+        if difference is None:
+            return None
+        # A forward may keep a state, as spectral norm does. A write by hand may not use `.grad` at all.
+        if not self._old.measured.steps or not _same_buffers(self._old, self._new):
+            return Verdict("suspect", difference)
+        return self._trials.refutes(difference, self._before, self._help)
+
+    def _as_cut(self, unequal: set[tuple[int | str, int]]) -> Verdict:
+        """Each step must have the whole gradient, or all of it that passes through no stale graph."""
+        cut = self._trials.run(self._before, "held-cut")
+        if cut.ending != self._old.ending or _other_count(cut, self._new):
+            return Verdict("open", "no reference without the stale graphs could be made")
+        # A mean over a list that is now emptied has fewer terms.
+        drops_terms = not self._same_losses()
+        if unequal := unequal & unequal_steps(_steps(cut), _steps(self._new), any_scale=drops_terms):
+            optimizer, number = min(unequal, key=lambda step: (step[1], str(step[0])))
+            return self._beyond_stale_terms(
+                f"under the same weights, the gradient of {optimizer_name(optimizer)} at step {number} "
+                "changes by more than its terms through stale graphs",
+                drops_terms,
+            )
+        scale = ", up to a factor," * bool(unequal_steps(_steps(cut), _steps(self._new)) and drops_terms)
+        doubt = self._other_readings(losses_too=not drops_terms) or self._other_buffers()
+        return (
+            doubt
+            or _blind_spot(self._real, _steps(self._new))
+            or Verdict(
+                "proved",
+                f"with the weights held still, the gradient at {self._extent()} is{scale} that of the same "
+                f"loss on the same data and draws, less its terms through stale graphs{self._readings()}",
+            )
+        )
+
+    def _beyond_stale_terms(self, difference: str, drops_terms: bool) -> Verdict:
+        """Only a convention may excuse that: a fixed value has no gradient even while its graph is fresh."""
+        excusing = self._attempt.conventions & {*CUTS_FRESH_TERMS, *(["sum"] if drops_terms else [])}
+        if excusing:
+            named = " and ".join(words for one, words in CONVENTIONS.items() if one in excusing)
+            return Verdict("open", f"{difference}, as the convention for {named} has it")
+        if self._attempt.is_guess:
+            return Verdict("open", f"{difference}, and a run cannot show whether that is meant")
+        return self._trials.refutes(difference, self._before, self._help)
+
+    def _same_losses(self) -> bool:
+        old, new = self._old.measured.losses, self._new.measured.losses
+        settled = (
+            old if self._old.ending == self._new.ending == "finished" else old[:-LAST_MOMENTS] or old[:1]
+        )
+        return all(any(all_match(one.values, other.values) for other in new) for one in settled)
+
+    def _other_meaning(self) -> Verdict | None:
+        """A loss that took one version of some weights must not take two now, nor the other way round."""
+        unmatched = list(self._new.measured.losses)
+        for old in self._old.measured.losses:
+            new = next((one for one in unmatched if all_match(old.values, one.values)), None)
+            if new is None:
+                continue
+            unmatched.remove(new)
+            counts = [Counter(group for group, _ in loss.versions) for loss in (old, new)]
+            if counts[1] - counts[0]:
+                return Verdict("suspect", "a loss then mixes values from before and after a step")
+            if counts[0] - counts[1]:
+                return Verdict("suspect", "a loss may have been meant to mix old and stepped weights")
+        if not self._same_losses():
+            return Verdict("suspect", "under the same weights, a loss has another value")
+        return self._other_readings(losses_too=True)
+
+    def _other_readings(self, *, losses_too: bool) -> Verdict | None:
+        unmatched = list(self._new.measured.readings)
+        for old in self._settled_readings():
+            if old.is_loss and not losses_too:
+                continue
+            twins = (one for one in unmatched if one.meaning == old.meaning)
+            twin = next((one for one in twins if all_match([old.value], [one.value])), None)
+            if twin is None:
+                return Verdict("suspect", "a value that the program prints or keeps then has another meaning")
+            unmatched.remove(twin)
+        return None
+
+    def _settled_readings(self) -> list[Reading]:
+        """Where a run or its list was cut short, the last may have moved beyond that point."""
+        readings = self._old.measured.readings
+        is_whole = self._old.ending == self._new.ending == "finished" and self._old.measured.read_all
+        return readings if is_whole else readings[: int(len(readings) * _SLACK_IN_READINGS)]
+
+    def _other_buffers(self) -> Verdict | None:
+        if _same_buffers(self._old, self._new):
+            return None
+        agreed = f"with the weights held still, the gradient at {self._extent()} is the same"
+        return Verdict("open", f"it moves buffers, such as running statistics, in another way; {agreed}")
+
+    def _extent(self) -> str:
+        return _extent(_steps(self._old), _steps(self._new))
+
+    def _readings(self) -> str:
+        count = len(self._settled_readings())
+        return f"; {counted(count, 'value')} read out kept {'its' if count == 1 else 'their'} meaning" * bool(
+            count
+        )
+
+
+def _extent(reference: Steps, trial: Steps) -> str:
+    count = sum(min(len(steps), len(trial.get(optimizer, ()))) for optimizer, steps in reference.items())
+    if all(isinstance(optimizer, str) for optimizer in reference):
+        return f"{counted(count, 'update')} of a weight"
+    return f"{counted(count, 'step')} of {counted(len(reference), 'optimizer')}"

@@ -1,0 +1,76 @@
+"""The proof of a repair that must keep every value: that of a write to a tensor."""
+
+from __future__ import annotations
+
+from ...analysis.safety.conventions import CUTS_FRESH_TERMS
+from ...analysis.safety.training import Breach
+from ..measurements import Steps
+from ..recording import Recording
+from .attempts import Attempt
+from .comparison import different_values, is_informative, learning, optimizer_name, same_draws, unequal_steps
+from .trials import NOT_REPEATABLE, Texts, Trials, Verdict, counted
+
+
+def obstacle(trials: Trials, before: Texts) -> Verdict | None:
+    """Why no trial could be proved against this version of the program."""
+    reference = trials.run(before, trials.fullest_help(before))
+    gradients = [gradient for one in reference.measured.passes for gradient in one.gradients]
+    if trials.repeatable is False:
+        return NOT_REPEATABLE
+    if reference.ending == "fault":  # Perhaps before a repaired line had any effect.
+        return Verdict("open", "the program cannot get past its error, so there is no complete reference")
+    if not reference.measured.passes:
+        return Verdict("open", "no backward pass was traced")
+    return None if is_informative(gradients) else Verdict("open", "the gradients are zero or not finite")
+
+
+def prove_values(trials: Trials, before: Texts, after: Texts) -> Verdict:
+    help = trials.fullest_help(before, after)
+    reference = trials.run(before, help)
+    if different := different_values(reference, trials.run(after, help)):
+        return trials.refutes(different, before, help)
+    whose = "those of the run before that repair" if before else "the first run's"
+    if help == "views":
+        whose = "those of a run that is helped past the error"
+    passes = counted(len(reference.measured.passes), "backward pass")
+    compared = f"over {passes}, the losses, gradients, random draws and values read out equal {whose}"
+    return obstacle(trials, before) or Verdict("proved", compared)
+
+
+def measured_breach(trials: Trials, before: Texts, after: Texts, attempt: Attempt) -> Verdict | None:
+    old, new = trials.run(before), trials.run(after)
+    if old.errors and not new.errors and new.measured.has_stale_step and not attempt.is_guess:
+        return Verdict("refuted", Breach.NOTHING_STALE.value)
+    if attempt.keeps_values:
+        return None  # Its proof compares every gradient.
+    help = trials.fullest_help(before, after)
+    reference, trial = trials.run(before, help), trials.run(after, help)
+    if _silent_writes(trial) > _silent_writes(reference):
+        return Verdict("refuted", "a backward then uses weights that were overwritten unnoticed")
+    if "fault" in (reference.ending, trial.ending):
+        return None
+    if lost := _stops_learning(reference.measured.steps, trial):
+        return trials.refutes(lost, before, help)
+    may_change = (
+        attempt.is_guess or attempt.conventions & CUTS_FRESH_TERMS or not same_draws(reference, trial)
+    )
+    if not may_change and unequal_steps(old.measured.worked or {}, trial.measured.steps):
+        return trials.refutes(Breach.WHAT_WORKED_STAYS.value, before, help)
+    return None
+
+
+def _silent_writes(run: Recording) -> int:
+    return sum(fault.kind == "silent" for fault in run.faults)
+
+
+def _stops_learning(reference: Steps, trial: Recording) -> str | None:
+    """A detach may rightly cut a parameter off from some steps, though not from all."""
+    for optimizer, steps in reference.items():
+        found = trial.measured.steps.get(optimizer, [])
+        if not found and (trial.ending == "finished" or len(steps) > 1):
+            return f"{optimizer_name(optimizer)} no longer steps"
+        # After the first step the runs part, and a unit that comes alive in one may stay dead in the other.
+        lost = learning(steps[:1]) - learning(found)
+        if found and lost:
+            return f"{len(lost)} of {optimizer_name(optimizer)}'s parameters no longer get a gradient"
+    return None

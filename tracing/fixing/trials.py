@@ -1,0 +1,85 @@
+"""The runs that a proof asks for, each made once, and what a proof concludes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Literal, NamedTuple
+
+from ..process import Help
+from ..recording import UNTRACED, Recording
+from .comparison import different_values
+
+# The texts that differ from the files.
+Texts = Mapping[str, str]
+
+_PURPOSES: dict[Help, str] = {
+    "none": "without the tracer's help",
+    "trace": "under the tracer",
+    "views": "past the error that ends it, for a reference",
+    "held": "with its weights held still",
+    "held-cut": "with its weights held still and stale graphs cut",
+    "held-draws": "with its weights and its draws held still",
+}
+
+
+class Verdict(NamedTuple):
+    # open: a comparison was not possible, or showed a change that such a repair may be meant to make.
+    # suspect: it showed one that a better repair would avoid.
+    outcome: Literal["proved", "open", "suspect", "refuted"]
+    # What was compared, or why that proves nothing.
+    reason: str
+
+
+class Trials:
+    def __init__(
+        self, first: Recording, rerun: Callable[[Texts, Help], Recording], tell: Callable[[str], None]
+    ) -> None:
+        self._rerun, self._tell = rerun, tell
+        self._runs: dict[tuple[frozenset[tuple[str, str]], Help], Recording] = {(frozenset(), "trace"): first}
+        self.repeatable: bool | None = None
+
+    def run(self, texts: Texts, help: Help = "trace") -> Recording:
+        key = (frozenset(texts.items()), help)
+        if key not in self._runs:
+            self._tell(f"Running the {'changed' if texts else 'unchanged'} program {_PURPOSES[help]}.")
+            self._runs[key] = self._anew(texts, help)
+        return self._runs[key]
+
+    def fullest_help(self, *versions: Texts) -> Help:
+        """The help under which these versions of the program get furthest."""
+        for run in map(self.run, versions):
+            compiled = UNTRACED["compile"] in run.untraced
+            if any(
+                one.kind in ("view", "freed") or (one.kind == "unseen-write" and compiled)
+                for one in run.faults
+            ):
+                return "views"
+        return "trace"
+
+    def refutes(self, difference: str, texts: Texts, help: Help) -> Verdict:
+        """A difference from this run counts only if the run gives the same twice."""
+        if self.repeatable is None:
+            self._tell("Running the program again as it was, to see whether it is repeatable.")
+            self.repeatable = different_values(self.run(texts, help), self._anew(texts, help)) is None
+        return Verdict("refuted", difference) if self.repeatable else NOT_REPEATABLE
+
+    def _anew(self, texts: Texts, help: Help) -> Recording:
+        run = self._rerun(texts, help)
+        if run.ending == "interrupted":
+            raise KeyboardInterrupt
+        return run
+
+
+NOT_REPEATABLE = Verdict("open", "two runs of the same program differ, so no comparison was possible")
+
+
+def fail_alike(earlier: Recording, later: Recording) -> bool:
+    """Both crash with one message, whatever numbers it holds, and the later no sooner."""
+    first, second = (re.sub(r"0x\w+|\d+", "", run.detail) for run in (earlier, later))
+    crashed = earlier.ending == later.ending == "crashed"
+    return crashed and first == second and later.backwards >= earlier.backwards
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"

@@ -1,0 +1,1 @@
+"""`trace --fix --legacy`: runs tell the legacy rules what reading cannot."""

@@ -1,0 +1,110 @@
+"""Makes a program tell what its values are at the sites of the legacy rules, and reads the answers."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ...analysis.migrate.rules.sightings import sites_in
+from ...analysis.project.observed import Key, Observed, key_of
+from ...analysis.project.project import Project
+from ...analysis.project.source import Definition, Source, children, walk
+from ...analysis.record.facts import Fact
+from ..probe.legacy_values import WATCH
+from ..recording import Recording
+
+# These take a list for an array, so its items matter.
+MAKE_ARRAYS = ("array", "asarray", "tensor", "as_tensor")
+COMPILED = re.compile(r"jit|script|compile")
+MIXED_WIDTHS = re.compile(
+    r"(?i)(?=.*(double|float64))(?=.*float(?!64)).*(type|mixed)|mixed dtype|dtype Double"
+)
+WRONG_STRIDES = "view size is not compatible"
+NO_VALUES = (ast.Constant, ast.Starred, ast.Slice, ast.Tuple, ast.JoinedStr, ast.Lambda, ast.GeneratorExp)
+
+
+def _operands(source: Source, site: ast.expr) -> Iterator[ast.AST]:
+    parent = source.parent(site)
+    yield site
+    if isinstance(site, ast.Call):
+        yield from (*site.args, *([site.func.value] if isinstance(site.func, ast.Attribute) else []))
+    elif isinstance(site, ast.BinOp | ast.UnaryOp | ast.Subscript):
+        yield from children(site)
+    if isinstance(parent, ast.Assign) and isinstance(target := parent.targets[0], ast.Subscript):
+        yield from children(target)
+        yield from getattr(target.slice, "elts", ())
+
+
+def _is_compiled(source: Source, node: ast.AST) -> bool:
+    """TorchScript and numba could not make the call. In a long f-string, positions are not reliable."""
+    return any(
+        any(COMPILED.search(source.code(decorator)) for decorator in outer.decorator_list)
+        if isinstance(outer, Definition)
+        else isinstance(outer, ast.JoinedStr) and outer.lineno != outer.end_lineno
+        for outer in source.ancestors(node)
+    )
+
+
+class Watch:
+    def __init__(self, project: Project) -> None:
+        self._watched: list[tuple[Source, ast.expr]] = []
+        # To run in place of the files. Every line keeps its number.
+        self.texts = dict(project.texts)
+        for path in self.texts:
+            if source := project.source(path):
+                self.texts[path] = self._with_calls(project, source)
+
+    def _with_calls(self, project: Project, source: Source) -> str:
+        found = (node for _, site in sites_in(project, source) for node in _operands(source, site))
+        insertions: dict[int, list[tuple[int, int, int, str]]] = {}
+        for node in dict.fromkeys(found):
+            user = source.parent(node)
+            opens = isinstance(user, ast.Call) and getattr(user.func, "attr", "") in MAKE_ARRAYS
+            if not isinstance(node, ast.expr) or isinstance(getattr(node, "ctx", None), ast.Store | ast.Del):
+                continue
+            if (isinstance(node, NO_VALUES) and not (opens and isinstance(node, ast.Tuple))) or _is_compiled(
+                source, node
+            ):
+                continue
+            span, size = source.span(node), len(walk(node))
+            # At one place, what ends comes before what begins, and the larger expression stands outside.
+            follows_keyword = source.lines[span.line - 1][: span.column][-1:].isalpha()
+            call = f"{' ' * follows_keyword}{WATCH}({len(self._watched)}, {opens}, ("
+            insertions.setdefault(span.line, []).append((span.column, 1, -size, call))
+            insertions.setdefault(span.end_line, []).append((span.end_column, 0, size, "))"))
+            self._watched.append((source, node))
+        lines = list(source.lines)
+        for number, parts in insertions.items():
+            for column, _, _, text in sorted(parts, reverse=True):
+                lines[number - 1] = lines[number - 1][:column] + text + lines[number - 1][column:]
+        try:
+            return Source(source.path, "\n".join(lines)).text
+        except (SyntaxError, RecursionError, MemoryError):
+            return source.text
+
+    def observed(self, run: Recording) -> Observed:
+        """A run that has failed may not have shown all that a line is given, so it tells only of its end."""
+        failing = {
+            (frame.path, line) for frame in run.raised for line in range(frame.line, frame.end_line + 1)
+        }
+        mixed_widths = run.broke_off and bool(MIXED_WIDTHS.search(run.detail))
+        facts: dict[Key, dict[Fact, None]] = {}
+        for number, fields in run.values:
+            source, node = self._watched[number]
+            is_failing = (source.path, node.lineno) in failing
+            maker = getattr(getattr(source.parent(node), "func", None), "attr", "")
+            if (
+                run.ending in ("finished", "limit")
+                or is_failing
+                or (mixed_widths and maker.endswith("tensor"))
+            ):
+                fact = _fact(fields, is_failing and WRONG_STRIDES in run.detail)
+                facts.setdefault(key_of(source, node), {})[fact] = None
+        return Observed({key: tuple(seen) for key, seen in facts.items()}, mixed_widths)
+
+
+def _fact(fields: dict[str, Any], with_layout: bool) -> Fact:
+    fact = Fact(**fields)
+    return fact._replace(layout=fact.layout if with_layout else "").of_rank(fact.rank, fact.kind == "list")

@@ -1,0 +1,1 @@
+"""Measures what a run computes, so that `--fix` can compare two runs."""

@@ -1,0 +1,1 @@
+"""Redirects what the program writes, and follows it into the programs that it starts."""

@@ -1,0 +1,283 @@
+"""Tells the faults of a run as ordinary findings, one for each statement at fault."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from ...analysis.findings import Finding, Place, Related, Role, Severity
+from ...workspace.files.paths import display_path
+from ..recording import Stack, StackFrame, TracedFault
+from .flags import flag_sources
+from .syntax import Files
+from .user_code import Origins
+
+_MOST_NAMED = 3
+_ADVICE = {
+    "tensor": "Write out of place, or give the op that saves the tensor a `.clone()`.",
+    "weights": "Run that forward again after the write, or do its backward before it.",
+    "old weights": "Detach what is carried over or kept as a constant, empty the lists that collect it, "
+    "or compute it afresh in each round.",
+    "silent": "torch raises no error here and computes the gradient from the new values. "
+    "Unless that is meant, do the backward before the write.",
+    "freed": "Detach what is carried over from the earlier graph, or compute it afresh. "
+    "`retain_graph=True` is right only if both passes are meant to share it and no weight changes between.",
+    "leaf": "Put an initialisation or an update under `torch.no_grad()`; in a forward, write to a clone.",
+    "view": "Clone the tensor before the write.",
+    "unseen-write": "Look for it in TorchScript, compiled code, an extension or another thread.",
+}
+
+
+@dataclass(frozen=True)
+class Traced:
+    finding: Finding
+    faults: tuple[TracedFault, ...]
+
+
+class Narrator:
+    def __init__(self, files: Files, origins: Origins) -> None:
+        self.files, self.origins = files, origins
+
+    def tell(self, faults: Iterable[TracedFault]) -> list[Traced]:
+        groups: dict[tuple[Place, str], list[TracedFault]] = {}
+        for fault in faults:
+            groups.setdefault((self._culprit(fault), fault.kind), []).append(fault)
+        return [
+            Traced(self._finding(place, group), tuple(group)) for (place, _), group in sorted(groups.items())
+        ]
+
+    def _culprit(self, fault: TracedFault) -> Place:
+        for file, source in flag_sources(fault, self.files, self.origins):
+            return file.place(source)
+        frame = self._nearest(fault.written or fault.backward)
+        file = self.files[frame.path]
+        statement = file.statement(frame)
+        if isinstance(statement, ast.Assign | ast.AugAssign | ast.Expr) and statement.lineno == frame.line:
+            return file.place(statement)
+        return file.frame_place(frame)
+
+    def _finding(self, place: Place, faults: list[TracedFault]) -> Finding:
+        first = faults[0]
+        links: list[tuple[Role, list[StackFrame]]] = [
+            ("saved", [self._nearest(s) for f in faults for s in (f.old_graph, f.saved) if s]),
+            ("written", [frame for fault in faults for frame in self._writers(fault)]),
+            ("backward", [self._nearest(s) for f in faults for s in (f.freed, f.backward) if s]),
+        ]
+        related = []
+        for role, frames in links:
+            by_line = {(frame.path, frame.line): frame for frame in reversed(frames)}
+            if role == "written":
+                by_line.pop((place.path, place.line), None)
+            shown = list(reversed(by_line.values()))[:_MOST_NAMED]
+            related += [Related(role, self.files[frame.path].frame_place(frame)) for frame in shown]
+        advice: str = first.kind if first.kind != "overwritten" else "tensor"
+        if first.on_weights:
+            advice = "old weights" if any(fault.outlives_round for fault in faults) else "weights"
+        severity: Severity = "warning" if first.kind == "silent" else "error"
+        story = self.story(place, faults)
+        return Finding(place, self._rule(faults), severity, story, tuple(related), advice=_ADVICE[advice])
+
+    def _writers(self, fault: TracedFault) -> list[StackFrame]:
+        """The write and, where it sits in a helper, the call at which its way parts from the other two."""
+        if not fault.written:
+            return [self._nearest(fault.stepped)] if fault.stepped else []
+        others = {*fault.saved} | {*fault.backward}
+        callers = [frame for frame in self.origins.own_frames(fault.written) if frame not in others]
+        return [self._nearest(fault.written), *(callers[-1:] if others else [])]
+
+    def _rule(self, faults: list[TracedFault]) -> str:
+        fault = faults[0]
+        if fault.kind in ("silent", "leaf"):
+            return f"{fault.kind}-write"
+        if fault.is_stale_view:
+            return "stale-piece"
+        if fault.kind == "freed":
+            return (
+                "step-before-backward" if fault.stepped and fault.freed != fault.backward else "stored-graph"
+            )
+        if fault.on_weights:
+            return "step-before-backward"
+        if fault.keyword == "inplace":
+            return "inplace-flag"
+        if fault.role is not None:
+            return "buffer-write"
+        if self._is_augmented(fault):
+            return "augmented-assignment"
+        if fault.written_by == "__setitem__":
+            return "masked-write" if fault.masked else "indexed-write"
+        return "masked-write" if fault.written_by.startswith("masked_") else "inplace-method"
+
+    def _is_augmented(self, fault: TracedFault) -> bool:
+        if not fault.written or self.origins.within(fault.written):
+            return False
+        frame = self._nearest(fault.written)
+        return isinstance(self.files[frame.path].statement(frame), ast.AugAssign)
+
+    def story(self, place: Place, faults: Sequence[TracedFault]) -> str:
+        """As told at `place`: lines of its file go by their number alone."""
+        fault = faults[0]
+
+        def at(stack: Stack) -> str:
+            frame = self._nearest(stack)
+            line = self.files.name_line(frame.path, frame.line)
+            if frame.path == place.path:
+                return f"at {line}"
+            return f"at {line} of {display_path(frame.path)}" if "cell" in line else f"at {_position(frame)}"
+
+        saved = ""
+        if fault.saved:
+            saved = f"`{_spelled(fault.saved_by)}` {at(fault.saved)}{self._inside(fault.saved, False)}"
+        if fault.kind == "freed":
+            if not fault.freed:
+                return (
+                    f"The backward {at(fault.backward)} goes through a graph that an earlier one has freed."
+                )
+            earlier = "its own earlier run" if fault.freed == fault.backward else f"the one {at(fault.freed)}"
+            since = (
+                f", and the step {at(fault.stepped)} has since changed its weights" if fault.stepped else ""
+            )
+            needs = f"The backward {at(fault.backward)} needs what {saved} saved"
+            return f"{needs}, but {earlier} has freed that graph{since}."
+        if fault.kind == "unseen-write":
+            if not fault.saved:
+                return f"torch refused this backward, in code that is not traced: {_gist(fault.message)}"
+            return (
+                f"{saved} saved {_tensor(fault)} for this backward, and a write that was not seen changed it."
+            )
+        if fault.is_stale_view:
+            return f"A view is used {at(fault.written)} after a write to its base: {_gist(fault.message)}"
+        how = "the augmented assignment" if self._is_augmented(fault) else _write(fault)
+        write = f"{how} {at(fault.written)}{self._inside(fault.written, True)}"
+        if fault.kind == "leaf":
+            return f"With gradients on, {write} changes {_tensor(fault)}: a leaf that requires grad."
+        if fault.kind == "view" and "BackwardHookFunction" in fault.message:
+            return (
+                f"torch refuses {write} on {_tensor(fault)}, which passes through a module's backward hook."
+            )
+        if fault.kind == "view":
+            return f"torch refuses {write} on {_tensor(fault)}: {_gist(fault.message)}"
+        story = f"{saved} saved {_tensor(fault)}; {write} overwrote it; "
+        story += f"the backward {at(fault.backward)} needs it."
+        others = sorted({other.name for other in faults if other.name and other.name != fault.name})
+        if others:
+            more = f" and {len(others) - _MOST_NAMED} more" * (len(others) > _MOST_NAMED)
+            story += f" Likewise {', '.join(f'`{name}`' for name in others[:_MOST_NAMED])}{more}."
+        old_graph = next((other.old_graph for other in faults if other.old_graph), None)
+        if old_graph:
+            story += (
+                f" A result computed {at(old_graph)} has kept its graph from an earlier round of updates."
+            )
+        return story
+
+    def _inside(self, stack: Stack, even_torch: bool) -> str:
+        place = self.origins.library_place(stack)
+        return f" (in {place})" if place and (even_torch or not place.startswith("torch/")) else ""
+
+    def _nearest(self, stack: Stack) -> StackFrame:
+        frame = self.origins.nearest(stack)
+        assert frame is not None
+        return frame
+
+
+def _position(frame: StackFrame) -> str:
+    return f"{frame.path if frame.path.startswith('<') else display_path(frame.path)}:{frame.line}"
+
+
+def _spelled(op: str) -> str:
+    return op.strip("_") if op.startswith("__") else op
+
+
+def _tensor(fault: TracedFault) -> str:
+    shape = "" if fault.shape is None else f" of shape {list(fault.shape)}"
+    if fault.name:
+        return f"the {fault.role} `{fault.name}`{shape and f' (as a tensor{shape})'}"
+    if not fault.saved:
+        return f"a tensor{shape}"
+    return f"its output{shape}" if fault.is_output else f"a tensor{shape}"
+
+
+def _write(fault: TracedFault) -> str:
+    if fault.optimizer:
+        return f"the step of {fault.optimizer}"
+    if any(frame.function == "load_state_dict" for frame in fault.written):
+        return "`load_state_dict`"
+    if fault.keyword:
+        return f"`{fault.written_by}` with `{fault.keyword}`"
+    named = {"": "the write", "__setitem__": "the indexed assignment", "data": "the assignment to `.data`"}
+    return named.get(fault.written_by, f"`{fault.written_by}`")
+
+
+def _gist(message: str) -> str:
+    """torch's message without its hints."""
+    return " ".join(message.partition("Hint:")[0].partition(" You should")[0].split())
+
+
+# The lines of the traced text that a place stands for.
+Lines = Callable[[Place], Iterable[int]]
+
+
+def own_lines(place: Place) -> range:
+    return range(place.line, place.end_line + 1)
+
+
+def corresponds(finding: Finding, fault: TracedFault, lines: Lines = own_lines) -> bool:
+    if finding.severity == "note" or fault.kind == "silent":
+        return False
+
+    def on(role: str, *stacks: Stack) -> bool:
+        places = [related.place for related in finding.related if related.role == role]
+        if role == "written":
+            places.append(finding.place)
+        passed = {
+            (frame.path, line) for stack in stacks for frame in stack for line in {frame.line, frame.end_line}
+        }
+        return any((place.path, line) in passed for place in places for line in lines(place))
+
+    if finding.in_framework and (fault.kind == "freed" or fault.on_weights):
+        return on("saved", fault.saved)
+    if fault.kind == "freed":
+        return finding.training_rank is not None and on("backward", fault.backward)
+    if fault.is_stale_view:
+        return on("used", fault.written)
+    if fault.kind == "unseen-write":
+        return on("backward", fault.backward) and (not fault.saved or on("saved", fault.saved))
+    if fault.on_weights and finding.training_rank is not None:
+        return on("written", fault.written) or (on("saved", fault.saved) and on("backward", fault.backward))
+    return on("written", fault.written, fault.flag)
+
+
+def merge(narrator: Narrator, faults: Sequence[TracedFault], static: Sequence[Finding]) -> list[Finding]:
+    """The traced findings, each with the cause and the repairs that the static analysis knows for it."""
+    merged: dict[tuple[Place, str], Finding] = {}
+    for one in narrator.tell(faults):
+        seen = one.finding
+        matches = [known for known in static if any(corresponds(known, fault) for fault in one.faults)]
+        same = [
+            known
+            for known in matches
+            if (known.place.path, known.place.line) == (seen.place.path, seen.place.line)
+        ]
+        if matches and one.faults[0].is_stale_view:  # Only reading knows the write.
+            merged.update({(known.place, known.rule): known for known in matches})
+            continue
+        causes = [
+            known
+            for known in matches
+            if known not in same and known.training_rank and known.rule != seen.rule
+        ]
+        for cause in causes:
+            story = f"{cause.story} In the run: {narrator.story(cause.place, one.faults)}"
+            told = merged.get((cause.place, cause.rule)) or replace(
+                cause, severity="error", story=story, related=()
+            )
+            # It stands at the store or the discarded detach, and names the write that the run saw.
+            write = [Related("written", seen.place)] if one.faults[0].written else []
+            related = tuple(dict.fromkeys([*told.related, *seen.related, *write]))
+            merged[cause.place, cause.rule] = replace(told, related=related)
+        if same or not causes:
+            for known in (same or matches)[:1]:
+                seen = replace(seen, repairs=known.repairs, advice=known.advice or seen.advice)
+                seen = replace(seen, rule=known.rule) if same else seen
+            merged[seen.place, seen.rule + seen.story] = seen
+    return sorted(merged.values(), key=lambda finding: finding.place)

@@ -1,0 +1,1 @@
+"""Keeps a traced program from changing the user's files, and ends all its processes."""
