@@ -1,15 +1,16 @@
-"""The networks of torchvision and timm, as the analysis knows them, against the libraries themselves.
+"""The networks of torchvision and timm, as the analysis knows them, against the libraries themselves."""
 
-Neither library is a dependency, so those comparisons run only where it is installed.
-"""
-
+import json
 import os
+import sys
+from pathlib import Path
 
 import pytest
-import torch
 from inplacefix.analysis.pipeline.analyse import analyse
 from inplacefix.analysis.project.project import Project
 from inplacefix.workspace.fixing.repair_loop import repair
+
+from tests.helpers.sample_programs import run
 
 MAIN = os.path.abspath("/project/main.py")
 PROGRAM = """\
@@ -19,7 +20,9 @@ model.get_submodule("{layer}").register_full_backward_hook(lambda *_: None)
 model(torch.randn(2, 3, 32, 32, requires_grad=True)).sum().backward()
 """
 LOOP = 'for module in model.modules():\n    if hasattr(module, "inplace"):\n        module.inplace = False\n'
+LIBRARIES = ["torchvision==0.28.0", "timm==1.0.32", "pillow"]
 TORCHVISION = ["resnet18", "resnet50", "vgg11", "vgg13_bn", "alexnet", "densenet121", "mobilenet_v2"]
+TORCHVISION += ["resnext50_32x4d"]
 MADE = [f"torchvision.models.{name}()" for name in TORCHVISION]
 MADE += [f'timm.create_model("{name}")' for name in ("resnet18", "resnet50")]
 
@@ -53,25 +56,21 @@ def test_a_hook_on_a_whole_block_is_left_alone():
     assert verdict("torchvision.models.resnet50()", "layer4.2") == "works"
 
 
-def is_refused(model, layer):
-    with layer.register_full_backward_hook(lambda *_: None):
-        try:
-            model(torch.randn(2, 3, 64, 64, requires_grad=True))
-        except RuntimeError as error:
-            assert "BackwardHookFunction" in str(error)
-            return True
-    return False
+@pytest.fixture(scope="module")
+def verdicts_of_torch(tmp_path_factory):
+    """The libraries get a folder of their own: transformers fails beside a torchvision that cannot load."""
+    target = tmp_path_factory.mktemp("libraries")
+    done = run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile", "-t", target, *LIBRARIES)
+    assert done.returncode == 0, done.stderr.decode()
+    probe = Path(__file__).with_name("probe_image_networks.py")
+    done = run(sys.executable, probe, *MADE, env=os.environ | {"PYTHONPATH": str(target)})
+    assert done.returncode == 0, done.stderr.decode()
+    return json.loads(done.stdout)
 
 
+@pytest.mark.install
 @pytest.mark.parametrize("made", MADE)
-def test_the_layers_fail_as_in_the_library(made):
-    library = made.partition(".")[0]
-    model = eval(made, {library: pytest.importorskip(library)}).eval()
-    layers = list(model.named_modules())[1:]
-    # The middle repeats the same blocks.
-    layers = dict(layers[:16] + layers[-14:])
-    refused = {name for name, layer in layers.items() if is_refused(model, layer)}
-    exec(LOOP, {"model": model})
-    for name, layer in layers.items():
-        truth = "works" if name not in refused else "no flag" if is_refused(model, layer) else "flags"
-        assert verdict(made, name) == truth, name
+def test_the_layers_fail_as_in_the_library(made, verdicts_of_torch):
+    truth = verdicts_of_torch[made]
+    assert {"works", "flags"} <= set(truth.values())
+    assert {layer: verdict(made, layer) for layer in truth} == truth
