@@ -8,11 +8,9 @@ from dataclasses import dataclass, field, replace
 from .. import limits
 from ..entrypoints.entries import Entry, Start
 from ..entrypoints.scripts import looks_like_script
-from ..findings import Candidate, Claim, Finding, Place
+from ..findings import Candidate, Claim, Finding, Place, Training, Unexamined
 from ..project.project import Project
 from ..project.symptom import Symptom
-from ..training import Training
-from ..unexamined import Unexamined
 from . import garbage
 from .examiner import Examiner, Outcome, Query, Reply, Result, Task
 from .other_callers import confirmed_everywhere, replies_to

@@ -10,11 +10,9 @@ from ..entrypoints import entries
 from ..entrypoints.coverage import Site, claims_of, code_at, code_run_by
 from ..entrypoints.entries import Entry, Start
 from ..entrypoints.scripts import Script, as_script
-from ..findings import Candidate, Claim, Finding, Place, Sighting
+from ..findings import Candidate, Claim, Finding, Place, Sighting, Training, Unexamined
 from ..project.cache import Question
 from ..project.project import PARSE_ERRORS, Project
-from ..training import Training
-from ..unexamined import Unexamined
 from . import garbage
 
 if TYPE_CHECKING:
@@ -196,9 +194,9 @@ class Examiner:
                 diagnosis = Diagnosis(record, self._notes)
             study, findings, candidates = diagnosis.study, diagnosis.findings, tuple[Candidate, ...]()
             if self.project.symptom:
-                from ..tracebacks.weighing import weigh
+                from ..tracebacks.matching import match_findings
 
-                findings, candidates = weigh(study, findings, self.project.symptom, entry.is_steered)
+                findings, candidates = match_findings(study, findings, self.project.symptom, entry.is_steered)
             seen = self._sightings(study)
         for claim in claims_of(findings):
             self._claims.setdefault(code_at(self.project, claim), set()).add(claim)

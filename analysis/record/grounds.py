@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 
 from .. import conventions
-from ..unexamined import Unexamined
+from ..findings import Unexamined
 from . import wording
 from .faults import Fault
 from .graph import Backward, Edge, Handle, Node, Tensor, Write, tensors_in

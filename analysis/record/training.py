@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ..findings import Finding
-from ..training import Term, Training
+from ..findings import Finding, Term, Training
 from . import avoidance, paths, wording
 from .faults import is_forbidden
 from .graph import Backward, Node, Tensor

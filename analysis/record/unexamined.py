@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from .. import conventions, limits
-from ..unexamined import Unexamined
+from ..findings import Unexamined
 from . import wording
 from .gaps import Gap
 from .graph import Handle

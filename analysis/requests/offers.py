@@ -10,7 +10,7 @@ from ..pipeline.analyse import analyse
 from ..project.project import Project
 from ..safety import gate
 from ..safety.obligations import Objection, Proposal, Unmet
-from .forms import forms_at
+from .by_syntax import forms_at
 
 # A run that never gets to a place has no objection either, so its silence establishes nothing.
 UNSHOWN = {

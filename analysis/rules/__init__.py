@@ -28,5 +28,5 @@ def page_path(rule: str) -> str:
     )
 
 
-def has_watch(rule: str) -> bool:
-    return os.path.isfile(os.path.join(_FOLDER, rule.replace("-", "_"), "watch.py"))
+def has_detector(rule: str) -> bool:
+    return os.path.isfile(os.path.join(_FOLDER, rule.replace("-", "_"), "detect.py"))

@@ -17,7 +17,7 @@ from ..record.history import is_constructing
 from ..record.record import Record
 from ..record.study import Study
 from ..record.values import in_forward
-from . import RULES, has_watch
+from . import RULES, has_detector
 
 
 class Diagnosis:
@@ -32,19 +32,19 @@ class Diagnosis:
         reported = list(self._writes_to_report(notes))
         retains = any(backward.retains for backward in study.passes.real)
         trains = any((study.stale, study.shared, record.discards, record.replicas, retains))
-        trains = trains or any(watch(study) for watch in _watches())
+        trains = trains or any(detect(study) for detect in _detectors())
         if reported or trains:
             from ..safety.evidence import RecordEvidence
 
             evidence = RecordEvidence(study)
         if reported:
-            from .writes.write_findings import write_finding
+            from .write_findings import write_finding
 
             for writes, faults in reported:
                 finding = write_finding(study, evidence, writes, faults)
                 self.findings.append(self._qualified(finding, writes, faults))
         if trains:
-            from .graphs.report import graph_findings, hidden_faults
+            from .graph_findings import graph_findings, hidden_faults
 
             self.findings += graph_findings(study, evidence)
             self.unexamined += hidden_faults(study)
@@ -99,9 +99,9 @@ class Diagnosis:
 
 
 @cache
-def _watches() -> list[Callable[[Study], object]]:
-    folders = (rule.replace("-", "_") for rule in RULES if has_watch(rule))
-    return [importlib.import_module(f".{folder}.watch", __package__).watch for folder in folders]
+def _detectors() -> list[Callable[[Study], object]]:
+    folders = (rule.replace("-", "_") for rule in RULES if has_detector(rule))
+    return [importlib.import_module(f".{folder}.detect", __package__).detect for folder in folders]
 
 
 def _is_in_graph(write: Write) -> bool:

@@ -15,13 +15,12 @@ from ..record.history import between
 from ..record.passes import Through
 from ..record.study import Study
 from . import dtypes
-from .callers import unfollowed_callers, unseen_callers
 from .gradients import objection_to_cutting
+from .leaf_writes import objection_to_no_grad
 from .obligations import Objection
-from .readers import Cut
+from .readers import Cut, VariableCut
 from .retains import Retains
-from .updates import objection_to_no_grad
-from .variables import VariableCut
+from .unseen_code import unfollowed_callers, unseen_callers
 
 
 class RecordEvidence:

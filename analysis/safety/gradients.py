@@ -14,7 +14,7 @@ from ..record.passes import Reach, Severed, leading_to, reach
 from ..record.stale_case import StaleCase
 from ..record.study import Study
 from .obligations import Objection, Obligation
-from .unseen_updates import unseen_updates
+from .unseen_code import unseen_updates
 
 
 def objection_to_cutting(study: Study, severed: Severed) -> Objection | None:

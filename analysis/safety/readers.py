@@ -6,6 +6,7 @@ keeps all values if and only if each later read is on the same side of the cut a
 
 from __future__ import annotations
 
+import ast
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -21,7 +22,7 @@ from ..record.graph import Access, Handle, Memory, Write, tensors_in
 from ..record.history import between, time_of
 from ..record.study import Study
 from .obligations import Objection
-from .unseen_hooks import unseen_hook
+from .unseen_code import unseen_hook
 
 
 class Cut:
@@ -247,3 +248,33 @@ def _pieces(study: Study, handle: Handle) -> dict[object, int]:
         above = known[step.parent]
         known[step] = dict([step.piece]) | above if step.piece else above
     return known[handle]
+
+
+class VariableCut(Cut):
+    """For `x = x.clone()`: every later load of the variable is below the cut, not just the one at hand."""
+
+    def __init__(self, study: Study, load: Handle) -> None:
+        assert isinstance(load.site, ast.Name)
+        run, source = load.run, load.run.frame.source
+        reads = source.reads(source.scope_of(load.site), load.site.id)
+        loads = [
+            handle
+            for site in reads
+            for handle in study.history.handles_at.get(site, ())
+            if handle.parent is load.parent and handle.run.frame is run.frame and handle.time > run.start
+        ]
+        super().__init__(study, min([load, *loads], key=lambda handle: handle.time))
+        self._sides.update(dict.fromkeys(loads, True))
+
+    def objections(self) -> Iterator[Objection]:
+        # A load by another function counts as above the cut, which is safe only if no write is there.
+        memory, time = self.memory, self.handle.time
+        others = (
+            write.handle for write in memory.writes if write.time > time and not self.is_below(write.handle)
+        )
+        for user in (*others, *memory.identity_uses, *memory.retained):
+            yield self._relies(user)
+        yield from super().objections()
+
+    def _may_part_them(self, *_: object) -> bool:
+        return True

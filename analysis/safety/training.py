@@ -9,8 +9,7 @@ from collections.abc import Collection, Hashable, Iterator, Mapping
 from enum import Enum
 from typing import TypeVar
 
-from ..findings import Repair
-from ..training import Term, Training
+from ..findings import Repair, Term, Training
 from .conventions import CUTS_FRESH_TERMS
 
 Entry = TypeVar("Entry", bound=Hashable)

@@ -14,8 +14,6 @@ from ..project.project import Project
 from ..project.source import Definition
 from ..project.symptom import Mark, Symptom
 
-# Of each traceback. The outermost frame is always one of them.
-
 
 class Routine(NamedTuple):
     """The function of a frame."""

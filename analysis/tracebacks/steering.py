@@ -20,12 +20,13 @@ from ..models import dispatch, unseen
 from ..project.project import Project
 from ..project.source import Source, children, inner_statements, walk
 from ..project.symptom import Symptom
-from ..record.graph import Handle, Tensor
+from ..record.faults import is_forbidden
+from ..record.graph import Handle, Save, SavedAs, Tensor, Write
 from ..record.history import signature
 from ..record.record import Record
+from ..record.refusal import Refusal
 from ..record.values import NONE, Args, Class, External, Function, Instance, Partial, Value, options_of
-from .amending import amend
-from .clues import Clues
+from .frames import REFUSALS, Traceback
 from .starts import Routine, routine_of
 
 CALLED_AS_OBJECT = ("forward", "__call__")
@@ -34,7 +35,7 @@ CALLED_AS_OBJECT = ("forward", "__call__")
 Maker = tuple[ast.AST, ...]
 
 
-class _Lead(NamedTuple):
+class _Callee(NamedTuple):
     routine: Routine
     # It is the callee itself, and not something that a library calls back.
     is_direct: bool
@@ -44,9 +45,9 @@ def run_steered(project: Project, entry: Entry, watched: Collection[tuple[str, i
     """Runs again once it has learnt which call made an object, so that the object is known from the start."""
     symptom = project.symptom
     assert symptom
-    clues = Clues(project, symptom)
-    steering = _Steering(dict(_leads(project, symptom)), clues.refused_statement)
-    lines = {*watched, *((line.source.path, line.number) for line in (*clues.failing, *clues.forward))}
+    tb = Traceback(project, symptom)
+    steering = _Steering(dict(_callees(project, symptom)), tb.refused_statement)
+    lines = {*watched, *((line.source.path, line.number) for line in (*tb.failing, *tb.forward))}
     for _ in range(limits.STEERED_RUNS.value):
         known = len(steering.makers)
         steering.stand_ins.clear()
@@ -54,19 +55,19 @@ def run_steered(project: Project, entry: Entry, watched: Collection[tuple[str, i
         record, _ = driver.run_entry(project, project.parse(entry.path), entry, False, lines, outside)
         if len(steering.makers) == known:
             break
-    if amend(record, clues) or any(gap.kind == "steered" for gap in record.gaps):
+    if amend(record, tb) or any(gap.kind == "steered" for gap in record.gaps):
         record.traits.add("steered")
     return record
 
 
-def _leads(project: Project, symptom: Symptom) -> Iterator[tuple[ast.Call, _Lead]]:
+def _callees(project: Project, symptom: Symptom) -> Iterator[tuple[ast.Call, _Callee]]:
     for marks in (symptom.forward, symptom.failing):
         for position, mark in enumerate(marks[:-1]):
             source, routine = project.source(mark.path), routine_of(project, marks, position + 1)
             if source and routine and (statement := mark.statement(source)):
                 is_direct = marks[position + 1].is_direct
                 for call in _calls_to(source, statement, routine, is_direct):
-                    yield call, _Lead(routine, is_direct)
+                    yield call, _Callee(routine, is_direct)
 
 
 def _calls_to(source: Source, statement: ast.stmt, routine: Routine, is_direct: bool) -> list[ast.Call]:
@@ -95,8 +96,8 @@ def _takes(routine: Routine, call: ast.Call) -> bool:
 class _Steering:
     """The outside, with what the frames tell about it."""
 
-    def __init__(self, leads: dict[ast.Call, _Lead], refused: ast.stmt | None) -> None:
-        self._leads, self._refused = leads, refused
+    def __init__(self, leads: dict[ast.Call, _Callee], refused: ast.stmt | None) -> None:
+        self._callees, self._refused = leads, refused
         self.makers: dict[Maker, Routine] = {}
         # The objects that stand for unknown ones whose making was not seen.
         self.stand_ins: dict[Tensor, Value] = {}
@@ -132,7 +133,7 @@ class _Steering:
         if made and (cls := _class_of(m, made)):
             m.gap("steered", site, *args.all())
             return calls.call(m, cls, _fitted(m, cls, args), site)
-        lead = self._leads.get(site) if isinstance(site, ast.Call) else None
+        lead = self._callees.get(site) if isinstance(site, ast.Call) else None
         is_unknown = isinstance(callee, Handle)
         target = self.stand_ins.get(callee.tensor) if isinstance(callee, Handle) else None
         if lead and lead.is_direct and is_unknown and not target and not m.active.get(lead.routine.node):
@@ -221,3 +222,47 @@ def _call_back(m: Machine, routine: Routine, site: ast.AST) -> None:
         for _ in range(2):
             result = driver.call_on(m, receiver, function)
             m.gap("steered", site, receiver, result)
+
+
+def amend(record: Record, tb: Traceback) -> bool:
+    """Adds to the record what the traceback shows and reading could not. Tells whether there was anything."""
+    if tb.message.is_refusal:
+        return _mark_refused(record, tb)
+    return tb.message.kind == "modified" and _add_saves(record, tb)
+
+
+def _writes_at_fault(record: Record, tb: Traceback) -> list[Write]:
+    """Those of the statement that raised, in torch's own code at most."""
+    statement = tb.refused_statement
+    own = (write for write in record.writes if write.run.node is statement and write.recorded)
+    # A clone is never refused, so the traceback is from before its repair.
+    return [write for write in own if not write.handle.tensor.is_clone]
+
+
+def _mark_refused(record: Record, tb: Traceback) -> bool:
+    writes, kind = _writes_at_fault(record, tb), REFUSALS.get(tb.message.kind)
+    # Of several layers in one call, or several writes to different tensors, it could be any.
+    targets = {(write.site, write.flag.origin if write.flag else None) for write in writes}
+    first_run = [write for write in writes if write.run is writes[0].run]
+    is_one_chain = all(w.kind == "method" and w.handle.tensor is writes[0].handle.tensor for w in first_run)
+    if not kind or not writes or any(map(is_forbidden, writes)) or (len(targets) > 1 and not is_one_chain):
+        return False
+    for write in writes:
+        if write.site is writes[0].site and write.flag is writes[0].flag:
+            write.refusal = Refusal(kind)
+    return True
+
+
+def _add_saves(record: Record, tb: Traceback) -> bool:
+    """Anomaly mode names the statement that saved. A call out of sight in it saved what it took or gave."""
+    added = False
+    for gap in record.gaps if tb.forward else ():
+        node = gap.node
+        if node and gap.run.node is tb.forward[-1].statement and isinstance(gap.result, Handle):
+            known = {save.handle for save in node.saves}
+            given = (value for value in gap.values if isinstance(value, Handle))
+            possible: list[tuple[Handle, SavedAs]] = [(gap.result, "output"), *((h, "input") for h in given)]
+            for handle, what in (pair for pair in possible if pair[0] not in known):
+                node.saves.append(Save(handle, what, gap.result.time, node.path, certain=False))
+                added = True
+    return added

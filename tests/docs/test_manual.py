@@ -5,7 +5,7 @@ import re
 import pytest
 from inplacefix.analysis.migrate.rules.parts import legacy_rules
 from inplacefix.analysis.rules import EVERY_RULE, LEGACY_RULES, RULES
-from inplacefix.analysis.rules.rule_parts import all_rules
+from inplacefix.analysis.rules.registry import all_rules
 
 from tests.docs.manual_pages import migration_guide, rule_page, rules_reference
 from tests.helpers.fixture_cases import INPLACE_ERROR, read_program

@@ -4,11 +4,10 @@ from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 from inplacefix.analysis.safety import (
+    code_motion,
     conventions,
-    discards,
+    detaches,
     gradients,
-    order,
-    repeats,
     resets,
     retains,
     settings,
@@ -24,21 +23,21 @@ CHECKS = {
     "settings": [
         (settings.KeepsWorkingRuns, "objection"),
         (settings.FailsWhereRepeated, "objection"),
-        (discards.ChangesNoWorkingRun, "objection"),
+        (detaches.ChangesNoWorkingRun, "objection"),
         (RecordEvidence, "fails"),
     ],
-    "repeat": [(repeats.Repeatable, "objection")],
-    "other-readers": [(repeats.KeepsOtherReaders, "objection")],
+    "repeat": [(code_motion.Repeatable, "objection")],
+    "other-readers": [(code_motion.KeepsOtherReaders, "objection")],
     "reset": [(resets.ResetIsUnnoticed, "objection")],
     "gradient": [
         (gradients.CutsIdlePath, "objection"),
         (gradients.LeavesOutIdleWeights, "objection"),
         (gradients.CutsOnlyStaleTerms, "objection"),
-        (discards.WasMeantToBeKept, "objection"),
+        (detaches.WasMeantToBeKept, "objection"),
         (RecordEvidence, "is_idle"),
     ],
     "convention": [(conventions.NotMeant, "objection")],
-    "order": [(order.NothingSeesTheOrder, "objection")],
+    "order": [(code_motion.NothingSeesTheOrder, "objection")],
     "shared": [(retains.SharesGraph, "objection"), (retains.KeepsCurrentGraph, "objection")],
     "intent": [(Unmet, "objection"), (MayWork, "objection")],
 }

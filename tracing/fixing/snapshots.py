@@ -8,7 +8,7 @@ from itertools import groupby
 
 from ...analysis.edits import Span, joined
 from ...analysis.findings import Repair
-from ...analysis.rules.saved_copies import COPIES_WEIGHTS, under_hooks
+from ...analysis.rules.writes.saved_copies import COPIES_WEIGHTS, under_hooks
 from ...analysis.safety import gate
 from ...analysis.safety.obligations import Proposal
 from ..recording import Recording, TracedFault

@@ -10,8 +10,8 @@ from itertools import zip_longest
 from ...analysis.findings import Claim, Repair
 from ...analysis.models.torch.ops import table
 from ...analysis.rules.leaf_write.rule import under_no_grad
-from ...analysis.rules.rule_parts import rewrites
-from ...analysis.rules.writes.write_site import WriteSite, clone_expression, together
+from ...analysis.rules.registry import rewrites
+from ...analysis.rules.writes.write_site import WriteSite, clone_expression, combined
 from ...analysis.safety import gate
 from ...analysis.safety.obligations import Proposal
 from ..recording import StackFrame, TracedFault
@@ -87,7 +87,7 @@ def _clones_at_saves(
         picks.append([one for options in choices for one in options])
     for chosen in picks:
         summary = "clone the tensor where it is saved, so that the write hits another."
-        yield together((clone for clone, _ in chosen), summary), all(certain for _, certain in chosen)
+        yield combined((clone for clone, _ in chosen), summary), all(certain for _, certain in chosen)
 
 
 _PLAIN_OPS = ("torch/nn/functional.py", "torch/functional.py", "torch/_tensor.py")

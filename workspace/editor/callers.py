@@ -86,7 +86,7 @@ class Surroundings:
     def rewrites(self, line: int) -> list[tuple[str, str]]:
         """The same for each rewrite that the line allows."""
         from ...analysis.project.source import Source
-        from ...analysis.requests.forms import forms_at
+        from ...analysis.requests.by_syntax import forms_at
         from ..fixing.requests import rewrites_at
 
         if self._file and forms_at(Source(self._path, self._file[0].text), line):

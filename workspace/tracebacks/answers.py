@@ -10,9 +10,9 @@ from dataclasses import replace
 from ...analysis.findings import Candidate, Finding, Place
 from ...analysis.project.project import Project
 from ...analysis.project.symptom import Symptom
-from ...analysis.tracebacks.by_text import candidates_by_text
-from ...analysis.tracebacks.clues import Clues
-from ...analysis.tracebacks.fitting import is_match
+from ...analysis.tracebacks.candidates import candidates_by_text
+from ...analysis.tracebacks.frames import Traceback
+from ...analysis.tracebacks.matching import is_match
 from ..files.paths import display_path, is_package
 from ..files.sources import SourceFile, is_notebook
 from ..loading import Workspace
@@ -64,7 +64,7 @@ def answer(
             for one in report.repaired
         ]
         by_message = (Candidate(FITS_THE_MESSAGE, finding.place, _lead(symptom)) for finding in leads)
-        candidates = [*by_message, *candidates, *candidates_by_text(Clues(project, symptom))]
+        candidates = [*by_message, *candidates, *candidates_by_text(Traceback(project, symptom))]
     lines = [] if matched else _best(list(candidates), others)
     meaning = meaning_of(symptom.message)
     report.traceback = Answer(

@@ -8,15 +8,15 @@ from collections.abc import Iterator
 from ...edits import Rebind, RebindAndCast
 from ...project.source import is_pure
 from ...safety.obligations import Proposal
-from ..rule_parts import Rule
-from ..writes.write_site import WriteSite, parting
+from ..registry import Rule
+from ..writes.write_site import WriteSite, copy_claims
 
 
 def _rebind(site: WriteSite) -> Iterator[Proposal]:
     source, node = site.source, site.node
     if not (isinstance(node, ast.AugAssign) and is_pure(node.target)):
         return
-    name, span, owed = source.code(node.target), source.span(node), parting(source, "write", node)
+    name, span, owed = source.code(node.target), source.span(node), copy_claims(source, "write", node)
     if site.may_be_promoted:
         yield Proposal(
             f"compute a new `{name}` of the same dtype.", (RebindAndCast(source.path, span),), owed

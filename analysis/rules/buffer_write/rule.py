@@ -2,14 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import ast
+import os
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
+from ...edits import SetKeyword
 from ...findings import Finding
+from ...project.pins import torch_before
+from ...record import wording
 from ...record.faults import Fault
-from ...record.graph import Write
+from ...record.graph import Backward, NetworkCall, Write, identity, tensors_in
+from ...record.history import between
+from ...record.record import Replica
 from ...record.study import Study
-from ...safety.obligations import Evidence
-from ..rule_parts import Rule
+from ...record.values import Instance, constant
+from ...record.weights import held_weights, modules
+from ...safety import gate
+from ...safety.obligations import Evidence, Proposal, Unmet
+from ..registry import Rule
+
+FIXED_IN = (2, 12)
+DRIFTS = Unmet("each process would then keep statistics of its own")
+ADVICE = (
+    "Not repaired, since the wrapper is not made here. Use torch 2.12 or later, `SyncBatchNorm`, "
+    "or DDP's `broadcast_buffers=False`."
+)
+UNWRAPPED = re.compile(r"\.module\b|unwrap")
+
+
+class _Clash(NamedTuple):
+    first: NetworkCall
+    second: NetworkCall
+    backward: Backward
 
 
 def _is_buffer(write: Write, faults: Sequence[Fault]) -> bool:
@@ -18,12 +45,97 @@ def _is_buffer(write: Write, faults: Sequence[Fault]) -> bool:
     return bool(faults) and faults[0].save.handle.tensor.node is None and not write.target_grad
 
 
-def _find(study: Study, evidence: Evidence) -> Iterable[Finding]:
-    if not study.record.replicas:
-        return ()
-    from .broadcasts import findings
+def _broadcasts(study: Study, evidence: Evidence) -> Iterator[Finding]:
+    """DDP copies the buffers from the first process before each forward. Up to torch 2.11 that is a write."""
+    project = study.record.project
+    for replica in study.record.replicas:
+        if not (clash := _clash(study, replica)):
+            continue
+        source, is_shown = replica.run.frame.source, project.has_old_ddp()
+        if is_shown:
+            release = "In torch before 2.12"
+        elif _saves_buffers(replica) and not replica.by_framework:
+            if not (pin := torch_before(project, FIXED_IN, source.path)):
+                continue
+            release = f"In torch before 2.12, which {os.path.basename(pin)} asks for"
+        else:
+            continue
+        here = wording.place(replica.run, replica.site)
+        first, second = (wording.place(call.run, call.site) for call in clash[:2])
+        story = (
+            f"{release}, this wrapper overwrites the network's buffers before each forward. The one at "
+            f"{wording.line(study.record, second, here)} overwrites what the one at "
+            f"{wording.line(study.record, first, here)} saved, such as batch-norm statistics, and "
+            f"{wording.needed_by(study.record, clash.backward, here)}."
+        )
+        related = (
+            wording.related("saved", clash.first.run, clash.first.site),
+            wording.related("written", clash.second.run, clash.second.site),
+            wording.related("backward", clash.backward.run, clash.backward.site),
+        )
+        edit = SetKeyword(source.path, source.span(replica.site), "broadcast_buffers", "False")
+        is_editable = not replica.by_framework and len(getattr(replica.site, "args", ())) < 5
+        proposals = [Proposal("pass `broadcast_buffers=False`.", (edit,), (DRIFTS,))] * is_editable
+        key = f"{source.path} broadcast {wording.scope_name(replica.run)} {source.code(replica.site)}"
+        repairs = gate.judge(proposals, evidence).repairs
+        yield Finding(
+            here,
+            RULE.name,
+            "warning",
+            story,
+            related,
+            repairs,
+            ADVICE,
+            frozenset({key}),
+            needs_traceback=is_shown,
+        )
 
-    return findings(study, evidence, RULE.name)
+
+def _saves_buffers(replica: Replica) -> bool | None:
+    """None where a part of it is out of sight, or the number of processes decides."""
+    if not isinstance(replica.network, Instance):
+        return None
+    for part in modules(replica.network):
+        tracks = constant(part.slots.get("track_running_stats", [(0, None)])[-1][1], True)
+        if part.made_as.startswith("BatchNorm") and tracks:
+            return True
+        buffers = (options for key, options in part.slots.items() if ("<buffer>", key) in part.slots)
+        if any(
+            h.tensor.storage.is_saved for options in buffers for _, v in options for _, h in tensors_in(v)
+        ):
+            return True
+    # In a single process, a SyncBatchNorm is a plain one.
+    is_open = any(part.made_as == "SyncBatchNorm" for part in modules(replica.network))
+    return None if is_open or any(handle.tensor.owner for handle in held_weights(replica.network)) else False
 
 
-RULE = Rule("buffer-write", 30, _is_buffer, find=_find)
+def _clash(study: Study, replica: Replica) -> _Clash | None:
+    """A forward through the wrapper, the next one, and then a backward that runs the first."""
+    record, network = study.record, identity(replica.network)
+    calls = [
+        call
+        for call in between(record.network_calls, replica.time - 1, record.end)
+        if identity(call.network) == network
+        and record.possible(call.run.path | replica.path)
+        and not UNWRAPPED.search(call.run.frame.source.code(getattr(call.site, "func", call.site)))
+    ]
+    weights = {handle.tensor for handle in held_weights(replica.network)}
+    for first, second in pairwise(calls) if _saves_buffers(replica) is not False else ():
+        # After such a forward the wrapper copies nothing.
+        blocks = (run for run in first.run.stack() if isinstance(run.node, ast.With))
+        if first.site is second.site and first.run is second.run:
+            continue  # One call, under two settings.
+        if any("no_sync" in run.frame.source.code(run.node).partition("\n")[0] for run in blocks):
+            continue
+        end = min(first.run.end, second.time)
+        for backward in between(study.passes.real, second.time, record.end):
+            for node, conditions in study.passes.nodes(backward).items():
+                is_of_first = first.time < node.time <= end and any(
+                    e.node.leaf in weights for e in node.edges
+                )
+                if is_of_first and any(record.possible(path | second.run.path) for path in conditions):
+                    return _Clash(first, second, backward)
+    return None
+
+
+RULE: Rule = Rule("buffer-write", 30, _is_buffer, find=_broadcasts)

@@ -2,14 +2,322 @@
 
 from __future__ import annotations
 
-from ...record.stale_case import StaleCase
-from ..rule_parts import Cause, Rule, Verdict
+import ast
+from collections.abc import Iterator
+
+from ...edits import Insert
+from ...record import paths, wording
+from ...record.faults import Update
+from ...record.graph import ITEMS, Access, Edge, Handle, Node, Site, tensors_in
+from ...record.history import Slot, between, frames_of, is_compound, signature, whole_update
+from ...record.op_kinds import SUMS, terms_of
+from ...record.passes import Through, leading_to, reach
+from ...record.stale_case import Crossing, StaleCase
+from ...record.values import Const, Dict, Run, Seq, Value, options_of
+from ...safety.conventions import NotMeant
+from ...safety.detaches import HoldsTensors
+from ...safety.gradients import CutsOnlyStaleTerms
+from ...safety.obligations import Owed, Proposal
+from ...safety.settings import KeepsWorkingRuns
+from ..graphs.detaches import detach_at, detach_claims, detachable
+from ..graphs.framework_rounds import after_last_use, start_of_call
+from ..registry import Cause, Explanation, Rule
+
+ADVICE = (
+    "Not repaired, since the state cannot be named where the update ends. Detach it there, after the step: "
+    "`state = state.detach()`, or each tensor of a tuple."
+)
 
 
-def _carried_state(case: StaleCase) -> Verdict | None:
-    from .detaching import carried_state
+def carried_state(case: StaleCase) -> Explanation | None:
+    carried = _carried(case)
+    if not carried:
+        return None
+    # A state that saved no weights raises nothing, but would lead back through every earlier round.
+    whole = case.with_all_used_nodes()
+    carried += [crossing for crossing in _carried(whole) if crossing.edge.node not in case.tainted]
+    stores = [crossing.store for crossing in carried if crossing.store]
+    store = next((store for store in stores if store.site), stores[0])
+    here = wording.place(store.run)
+    story = (
+        f"{wording.quote(store.run, store.site)} carries its graph past the step at "
+        f"{case.line(wording.place(case.last.run, case.last.site), here)}, so the next backward, at "
+        f"{case.line(wording.place(case.backward.run, case.backward.site), here)}, "
+        "goes back into weights that have changed."
+    )
+    at_boundary = list(_at_boundary(case, carried))[:1]
+    at_store = _at_store(case, stores)
+    in_model = any(s.run.frame.function and s.run.frame.function.name == "forward" for s in stores)
+    on_object = all(isinstance(store.site, ast.Attribute) for store in stores)
+    proposals = at_store + at_boundary if on_object and not in_model else at_boundary + at_store
+    return Explanation("carried-state", here, story, proposals, ADVICE)
 
-    return carried_state(case)
+
+def _carried(case: StaleCase) -> list[Crossing]:
+    found = []
+    for crossing in case.crossings:
+        if crossing.store and crossing.store.key == ITEMS:
+            # A list of states that is built anew in each round is kept by the variable that it is given to.
+            moment = next(update.time for update in case.updates if update.time > crossing.store.time)
+            journey = crossing.edge.handle.journey() if crossing.edge.handle else ()
+            stores = (s for h in journey for s in case.keepers(h, moment))
+            named = (s for s in stores if s.key != ITEMS and s.site and isinstance(s.value, Seq))
+            rebuilt = crossing.user and feeds_its_successor(case, crossing.user, crossing.edge.node)
+            crossing = crossing._replace(store=next(named, crossing.store)) if rebuilt else crossing
+        if _is_recurrent(case, crossing):
+            found.append(crossing)
+    return found
 
 
-RULE = Rule("carried-state", 110, causes=(Cause(3, _carried_state),))
+def _is_recurrent(case: StaleCase, crossing: Crossing) -> bool:
+    """The statement that made it makes its successor from it, after the step."""
+    store = crossing.store
+    if (
+        store is None
+        or crossing.user is None
+        or (store.key == ITEMS and not isinstance(store.site, ast.Subscript))
+    ):
+        return False
+    old = crossing.edge.node
+    is_added_up = crossing.user.op in SUMS and (
+        old in terms_of(case.backward) or old.site is crossing.user.site
+    )
+    if is_added_up and case.passes.runners[old][0] is case.backward:
+        return False  # Losses that are added up across steps, and all still wait for their backward.
+    if _only_decays(crossing.user, old):
+        return False
+    moment = next(update.time for update in case.updates if update.time > old.time)
+    if feeds_its_successor(case, crossing.user, old):
+        return True
+    for later in between(case.history.stores[store.holder, store.key], moment, case.record.end):
+        nodes = [h.tensor.node for _, h in tensors_in(later.value) if h.tensor.node]
+        fresh = [Edge(0, None, node) for node in nodes if node.time > moment]
+        renews = later.site is store.site or bool(case.earlier_rounds)
+        if renews and old in reach(fresh):
+            return True
+    return False
+
+
+def _only_decays(user: Node, old: Node) -> bool:
+    """As in `scale = 0.9 * scale`, which takes in neither data nor weights, and so is no recurrence."""
+    return user.site is old.site and len(user.edges) == 1 and not user.takes_data
+
+
+def feeds_its_successor(case: StaleCase, user: Node, old: Node) -> bool:
+    """The op that made the old node runs again, on something computed from it."""
+    successors = leading_to(case.tainted, {user})
+    return any(n.site and n.site is old.site and signature(n.run) == signature(old.run) for n in successors)
+
+
+def _at_boundary(case: StaleCase, carried: list[Crossing]) -> Iterator[Proposal]:
+    stored = max(c.store.time for c in carried if c.store)
+    update = next(update for update in case.updates if update.time > stored)
+    if update.run.frame.source.is_framework:
+        yield from _within_call(case, carried)
+        return
+    # A worker may step the shared weights, and take them over only at the start of its next round.
+    steps = [step for step in between(case.record.steps, stored, update.time) if not step.clears]
+    for end in (update, *steps[-1:]):
+        yield from _after(case, carried, end)
+
+
+def _after(case: StaleCase, carried: list[Crossing], update: Update) -> Iterator[Proposal]:
+    held = min(c.edge.node.time for c in carried)
+    for frame in frames_of(update.run)[::-1]:
+        anchor = update.run.within(frame)
+        if anchor is None or is_compound(anchor.node) or not paths.implies(anchor.path, update.path):
+            continue
+        if anchor.start < held and frame is not update.run.frame:
+            continue  # The call holds whole rounds, or the start of this one.
+        backwards = between(case.record.backwards, 0, update.time)
+        anchor = _last_step_of_round(case, whole_update(anchor, backwards[-1].time if backwards else held))
+        yield from _inserted(case, carried, anchor, "after the step")
+
+
+def _within_call(case: StaleCase, carried: list[Crossing]) -> Iterator[Proposal]:
+    """The loss keeps its graph, so the state may be detached before a framework takes the step."""
+    stores = [crossing.store.run for crossing in carried if crossing.store]
+    if len({frame.function for run in stores for frame in frames_of(run)[-1:]}) != 1:
+        return
+    anchors = (
+        (after_last_use(case, _slots(carried), stores[0]), "once this batch has used it", True),
+        (start_of_call(case, stores[0]), "before the next batch uses it", False),
+    )
+    for anchor, when, after in anchors:
+        if anchor and not _holds_learned_start(case, carried, anchor, after):
+            yield from _inserted(case, carried, anchor, when, after)
+
+
+def _holds_learned_start(case: StaleCase, carried: list[Crossing], anchor: Run, after: bool) -> bool:
+    """At times another statement has just set the state to something that learns."""
+    carrying = {crossing.store.run.node for crossing in carried if crossing.store}
+    held = (
+        handle
+        for run in case.history.runs_of[anchor.node]
+        for slot in _slots(carried)
+        for store in case.history.definitions(slot, run.end if after else run.start, run.path)
+        if store.run.node not in carrying
+        for _, handle in tensors_in(store.value)
+    )
+    nodes = reach(Edge(0, None, handle.tensor.node) for handle in held if handle.tensor.node)
+    return any(node.leaf and case.passes.is_trained(node.leaf) for node in nodes)
+
+
+def _slots(carried: list[Crossing]) -> list[Slot]:
+    return list(dict.fromkeys((c.store.holder, c.store.key) for c in carried if c.store))
+
+
+def _inserted(
+    case: StaleCase, carried: list[Crossing], anchor: Run, when: str, after: bool = True
+) -> Iterator[Proposal]:
+    slots, source = _slots(carried), anchor.frame.source
+    statements = [_detaching(case, slot, anchor, after) for slot in slots]
+    if None in statements:
+        return
+    edit = Insert(
+        source.path, source.span(anchor.node), tuple(dict.fromkeys(filter(None, statements))), after
+    )
+    summary = f"detach the state {when}, so that gradients flow back within one update only."
+    if any(_is_sometimes_cut(case, slot) for slot in slots):
+        summary += " The code cut it only every few updates; that span is now shorter."
+    severed = {crossing.edge for crossing in carried}.__contains__
+    owed: Owed = (
+        NotMeant(["state"]),
+        CutsOnlyStaleTerms(case, severed),
+        KeepsWorkingRuns(case),
+        *(HoldsTensors(case.study, slot) for slot in slots),
+    )
+    yield Proposal(summary, (edit,), owed, keeps_losses=False)
+
+
+def _last_step_of_round(case: StaleCase, anchor: Run) -> Run:
+    """Steps that follow at once belong to the same update."""
+    for node in anchor.frame.source.after(anchor.node):
+        run = next((run for run in case.history.runs_of.get(node, ()) if run.start > anchor.end), None)
+        if run is None or is_compound(node) or not between(case.record.steps, run.start, run.end):
+            break
+        if between(case.record.backwards, run.start, run.end):
+            break
+        anchor = run
+    return anchor
+
+
+def _is_sometimes_cut(case: StaleCase, slot: Slot) -> bool:
+    return any("detach" in store.run.frame.source.code(store.run.node) for store in case.history.stores[slot])
+
+
+def _detaching_all(case: StaleCase, states: Dict, anchor: Run) -> str | None:
+    """For keys that are computed, of which the run has met only a sample."""
+    name = case.history.slot_name((states, ITEMS), anchor, assigning=False)
+    stores = [store for key in states.slots for store in case.history.stores.get((states, key), ())]
+    with_graph = {s.site for s in stores if any(h.tensor.node for _, h in tensors_in(s.value))}
+    key, item = (anchor.frame.source.fresh_name(wanted, anchor.node) for wanted in ("key", "part"))
+    inner = _expression([store.value for store in stores], item, item + "_item")
+    if not (name and inner) or len(with_graph) > 1:
+        return None  # It may hold other things, which still need their graphs.
+    return f"for {key}, {item} in {name}.items():\n    {name}[{key}] = {inner}"
+
+
+def _detaching(case: StaleCase, slot: Slot, anchor: Run, after: bool) -> str | None:
+    if isinstance(slot[0], Dict) and slot[0].vague:
+        return _detaching_all(case, slot[0], anchor)
+    name = case.history.slot_name(slot, anchor, assigning=True)
+    if name is None:
+        return None
+    source = anchor.frame.source
+    item = source.fresh_name("part", anchor.node)
+    if slot[1] == ITEMS:
+        assert isinstance(slot[0], Seq)
+        inner = _expression([value for _, value in slot[0].entries], item, item + "_item")
+        return inner and f"{name}[:] = [{inner} for {item} in {name}]"
+    runs = [
+        run
+        for run in case.history.runs_of[anchor.node]
+        if slot[0] is run.frame or slot[0] is not anchor.frame
+    ]
+    held = [
+        case.history.values(slot, run.end if after else run.start, run.path)
+        for run in runs
+        if run.end > slot[0].born
+    ]
+    if not all(held):
+        return None  # At times the name is not yet bound there.
+    values = [value for own in held for value in own]
+    tensors = [value for value in values if not (isinstance(value, Const) and value.value is None)]
+    expression = _expression(tensors, name, item)
+    if expression is None or len(tensors) == len(values):
+        return expression and f"{name} = {expression}"
+    return f"if {name} is not None:\n    {name} = {expression}"
+
+
+def _expression(held: list[Value], name: str, item: str) -> str | None:
+    """Code for a detached copy of the same structure, whichever of the values it is given."""
+    values = [option for value in held for _, option in options_of(value)]
+    sequences = [value for value in values if isinstance(value, Seq)]
+    handles = [value for value in values if isinstance(value, Handle)]
+    if any(isinstance(value, Const) and value.value is None for value in values):
+        inner = _expression([v for v in values if not isinstance(v, Const)], name, item)
+        return inner and f"None if {name} is None else {inner}"
+    if values and all(isinstance(value, Dict) for value in values):
+        parts = [
+            v
+            for value in values
+            if isinstance(value, Dict)
+            for options in value.slots.values()
+            for _, v in options
+        ]
+        inner = _expression(parts, item, item + "_item")
+        return inner and f"{{key: {inner} for key, {item} in {name}.items()}}"
+    if not values or len(sequences) + len(handles) < len(values):
+        return None
+    if not sequences:
+        if all(handle.tensor.array_like for handle in handles):
+            return f"{name}.detach()"
+        # A state from out of sight may be a named tuple, whose fields are read later.
+        parts_detached = f'getattr({name}, "_make", type({name}))({item}.detach() for {item} in {name})'
+        return f"{parts_detached} if isinstance({name}, (tuple, list)) else {name}.detach()"
+    inner = _expression([v for sequence in sequences for _, v in sequence.entries], item, item + "_item")
+    if inner is None or any(handle.tensor.array_like for handle in handles):
+        return None
+    inner = f"({inner})" if " if " in inner else inner
+    if any(sequence.fields for sequence in sequences):
+        return f"{name}._make({inner} for {item} in {name})" if all(s.fields for s in sequences) else None
+    return (
+        f"[{inner} for {item} in {name}]"
+        if sequences[0].kind == "list"
+        else f"tuple({inner} for {item} in {name})"
+    )
+
+
+def _at_store(case: StaleCase, stores: list[Access]) -> list[Proposal]:
+    """Where the state is used only after a step, it may as well be stored without its graph."""
+    sites: dict[Site, None] = {}
+    for store in stores:
+        statement = store.run.node
+        single = isinstance(statement, ast.Assign) and statement.targets == [store.site]
+        if not single or not isinstance(statement, ast.Assign) or statement.value in case.record.not_tensors:
+            return []
+        sites[statement.value] = None
+    handles = [handle for handle in case.record.handles if handle.site in sites]
+    severed = Through(handles)
+    steps = [step for step in case.record.steps if not step.clears]
+    for backward in case.record.backwards:
+        for node in case.passes.nodes(backward):
+            for edge in filter(severed, node.edges):
+                stepped = {
+                    leaf for step in between(steps, edge.node.time, backward.time) for leaf in step.leaves
+                }
+                reached = {inner.leaf for inner in reach([edge])} & case.passes.learners(backward)
+                if reached - stepped or not backward.real:
+                    return []
+        if any(map(severed, backward.roots)):
+            return []
+    if not all(detachable(case, site) for site in sites):
+        return []
+    summary = "store the state without its graph; it is only trained through after a step."
+    owed: Owed = NotMeant(["state"]), CutsOnlyStaleTerms(case, severed), KeepsWorkingRuns(case)
+    owed += tuple(detach_claims(case, sites))
+    return [Proposal(summary, tuple(detach_at(case, site) for site in sites), owed, keeps_losses=False)]
+
+
+RULE = Rule("carried-state", 110, causes=(Cause(3, carried_state),))

@@ -2,38 +2,211 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from ...findings import Finding
+from ... import conventions
+from ...conventions import Convention
+from ...edits import Edit, ReassignDetach
+from ...findings import Finding, Related, Severity
+from ...project.source import Source, detached_operand, dotted, is_pure
+from ...record import wording
+from ...record.graph import Discard, Site
+from ...record.history import between
+from ...record.passes import Severed, Through
 from ...record.stale_case import StaleCase
 from ...record.study import Study
-from ...safety.obligations import Evidence
-from ..rule_parts import Cause, Rule, Verdict
+from ...record.values import Seq, options_of
+from ...safety import gate
+from ...safety.conventions import NotMeant
+from ...safety.detaches import ChangesNoWorkingRun, WasMeantToBeKept
+from ...safety.obligations import Evidence, Owed, Proposal
+from ...safety.settings import KeepsWorkingRuns
+from ..carried_state.rule import feeds_its_successor
+from ..registry import Cause, Explanation, Rule
 
-if TYPE_CHECKING:
-    from .discards import DiscardedDetach
+
+class DiscardedDetach:
+    """One statement, or the neighbouring ones that detach the items of one tuple."""
+
+    def __init__(self, study: Study, discards: list[Discard]) -> None:
+        self.study, self.history, self.record = study, study.history, study.record
+        self.discards = discards
+        self.run = discards[0].run
+        self.statements = list(dict.fromkeys(discard.run.node for discard in discards))
+        self.severed: Severed = Through(discard.handle for discard in discards)
+        self.cases: list[StaleCase] = []
+
+    def explains(self, case: StaleCase) -> bool:
+        return any(self.severed(edge) for _, edge in case.tainted_edges())
+
+    def is_repairable(self) -> bool:
+        """A value that is no state, and through which something learns, is left to the other causes."""
+        return self._edit() is not None and (self._is_state() or not self._drops_terms())
+
+    def _is_state(self) -> bool:
+        return self._is_fed_back() or self._is_named_like_state()
+
+    def _drops_terms(self) -> bool:
+        return self.study.passes.would_lose_gradient(self.severed)
+
+    def finding(self, evidence: Evidence) -> Finding | None:
+        tensors = [discard.handle.tensor for discard in self.discards]
+        if not self.cases and not any(
+            t.node and (t.array_like or t.from_network or self._is_named_like_state()) for t in tensors
+        ):
+            return None
+        here = wording.place(self.run)
+        name = wording.quote(self.run, self.discards[0].handle.site)
+        story = f"{wording.quote(self.run)} throws its result away, so {name} keeps its graph"
+        related: tuple[Related, ...] = ()
+        if self.cases:
+            case = self.cases[0]
+            related = case.related
+            story += (
+                f"; the backward at {case.line(related[-1].place, here)} then reaches weights "
+                f"that the step at {case.line(related[-2].place, here)} has changed"
+            )
+        edit = self._edit()
+        is_state, keeps_losses = self._is_state(), not self._drops_terms()
+        handles = [discard.handle for discard in self.discards]
+        owed: Owed = (
+            WasMeantToBeKept(
+                self.study, handles, self.cases, self._is_fed_back(), self._is_named_like_state()
+            ),
+            *(
+                map(KeepsWorkingRuns, self.cases)
+                if self.cases
+                else [ChangesNoWorkingRun(self.study, is_state)]
+            ),
+            *[NotMeant(["state"] if is_state else [])] * (not keeps_losses),
+        )
+        summary = "keep the result, so that gradients stop there."
+        proposals = [Proposal(summary, (edit,), owed, keeps_losses)] if edit else []
+        story += "." + wording.trusting([Convention.KEPT_DETACH] * is_state)
+        advice = "Not repaired, since the result has no place to go: put it where the tensor is kept."
+        severity: Severity = "error" if any(case.certain for case in self.cases) else "warning"
+        source = self.run.frame.source
+        key = f"{source.path} discard {source.fingerprint(self.run.node)} {wording.scope_name(self.run)}"
+        repairs = gate.judge(proposals, evidence).repairs
+        return Finding(
+            here,
+            RULE.name,
+            severity,
+            story,
+            related,
+            repairs,
+            advice,
+            frozenset({key}),
+            RULE.rank,
+            at_cause=True,
+        )
+
+    def _edit(self) -> Edit | None:
+        source, first = self.run.frame.source, self.statements[0]
+        operand = self.discards[0].handle.site
+        if not isinstance(operand, ast.expr) or not is_pure(operand) or _is_loop_variable(source, operand):
+            return None
+        spans = [source.span(statement) for statement in self.statements]
+        if isinstance(operand, ast.Subscript) and (owner := self._tuple_detached_from(operand)):
+            whole = [_position(statement) for statement in self.statements] == list(range(len(owner.entries)))
+            if not whole or owner.fields or not dotted(operand.value) or len(spans) < 2:
+                return None
+            return ReassignDetach(source.path, spans[0], source.code(operand.value), tuple(spans[1:]))
+        is_item = isinstance(operand, ast.Subscript)
+        parent = self.discards[0].handle.parent
+        if is_item and not (parent and self.history.stores_of(parent)):
+            return None  # A slice of a tensor, or an item of something unknown.
+        if not is_item and operand in self.record.not_rebindable and self._is_bound_elsewhere(operand):
+            return None
+        if self.discards[0].handle.tensor.is_parameter or len(spans) > 1:
+            return None
+        return ReassignDetach(source.path, source.span(first), source.code(operand))
+
+    def _is_bound_elsewhere(self, operand: ast.expr) -> bool:
+        return isinstance(operand, ast.Name) or self.discards[0].handle.tensor.owner is None
+
+    def _tuple_detached_from(self, operand: ast.Subscript) -> Seq | None:
+        loads = between(self.record.loads, self.run.start, self.run.end)
+        found = (option for load in loads for _, option in options_of(load.value))
+        return next(
+            (value for value in reversed(list(found)) if isinstance(value, Seq) and value.kind == "tuple"),
+            None,
+        )
+
+    def _is_fed_back(self) -> bool:
+        """Into the call that made it."""
+        for case in self.cases:
+            edges = [(user, edge) for user, edge in case.tainted_edges() if user and self.severed(edge)]
+            if any(feeds_its_successor(case, user, edge.node) for user, edge in edges):
+                return True
+        for discard in self.discards:
+            for handle in discard.handle.journey():
+                statement = handle.run.node
+                if isinstance(statement, ast.Assign) and isinstance(
+                    handle.site, ast.Name | ast.Attribute | ast.Call
+                ):
+                    root = dotted(_owner(discard.handle.site))
+                    assigned = {dotted(node) for target in statement.targets for node in ast.walk(target)}
+                    if root in assigned and isinstance(statement.value, ast.Call):
+                        given = [
+                            *statement.value.args,
+                            *(keyword.value for keyword in statement.value.keywords),
+                        ]
+                        if (
+                            root in {dotted(node) for arg in given for node in ast.walk(arg)}
+                            and len(assigned) > 2
+                        ):
+                            return True
+        return False
+
+    def _is_named_like_state(self) -> bool:
+        site = self.discards[0].handle.site
+        return bool(site and conventions.STATE_NAME.search(self.run.frame.source.code(site).lower()))
 
 
-def _explain(case: StaleCase) -> Verdict | None:
-    explaining = [discard for discard in _discards(case.study) if discard.explains(case)]
+def _owner(operand: Site | None) -> Site:
+    return operand.value if isinstance(operand, ast.Subscript) else operand or ast.Constant(None)
+
+
+def _position(statement: ast.AST) -> object:
+    operand = detached_operand(statement.value) if isinstance(statement, ast.Expr) else None
+    return getattr(operand.slice, "value", None) if isinstance(operand, ast.Subscript) else None
+
+
+def _is_loop_variable(source: Source, operand: ast.expr) -> bool:
+    loops = (outer for outer in source.ancestors(operand) if isinstance(outer, ast.For))
+    bound = {node.id for loop in loops for node in ast.walk(loop.target) if isinstance(node, ast.Name)}
+    return isinstance(operand, ast.Name) and operand.id in bound
+
+
+def grouped_discards(study: Study) -> list[DiscardedDetach]:
+    groups: dict[object, list[Discard]] = {}
+    for discard in study.record.discards:
+        operand, source = discard.handle.site, discard.run.frame.source
+        key: object = discard.run.node
+        if isinstance(operand, ast.Subscript) and type(_position(discard.run.node)) is int:
+            holds_tuple = any(
+                isinstance(option, Seq) and option.kind == "tuple"
+                for load in between(study.record.loads, discard.run.start, discard.run.end)
+                for _, option in options_of(load.value)
+            )
+            key = (source.parent(discard.run.node), source.code(operand.value)) if holds_tuple else key
+        groups.setdefault(key, []).append(discard)
+    return [DiscardedDetach(study, discards) for discards in groups.values()]
+
+
+def _explain(case: StaleCase) -> Explanation | None:
+    explaining = [discard for discard in case.study.once(grouped_discards) if discard.explains(case)]
     for discard in explaining:
         discard.cases.append(case)
     if explaining and all(discard.is_repairable() for discard in explaining):
-        return Verdict(RULE.name, None, "", (), "", is_told_apart=True)
+        return Explanation(RULE.name, None, "", (), "", is_left_to_find=True)
     return None
 
 
 def _find(study: Study, evidence: Evidence) -> Iterator[Finding]:
-    return filter(None, (discard.finding(RULE, evidence) for discard in _discards(study)))
-
-
-def _discards(study: Study) -> list[DiscardedDetach]:
-    if not study.record.discards:
-        return []
-    from .discards import grouped_discards
-
-    return study.once(grouped_discards)
+    return filter(None, (discard.finding(evidence) for discard in study.once(grouped_discards)))
 
 
 RULE: Rule = Rule("discarded-detach", 100, causes=(Cause(2, _explain),), find=_find)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from ...edits import Enclose
+from ...project.torch_name import torch_name
 from ...record import wording
 from ...record.graph import Edge, Node, Site
 from ...record.history import during, frames_of, is_compound
@@ -17,7 +18,6 @@ from ...record.values import Run
 from ...safety.gradients import CutsIdlePath
 from ...safety.obligations import Obligation, Owed, Proposal
 from ...safety.settings import KeepsWorkingRuns
-from ..torch_name import torch_name
 from .detaches import detach_at, detach_claims, detachable, quoted, severed_at
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from ...edits import CloneBeforeWrite
 from ...safety.obligations import Proposal
-from ..rule_parts import Rule
-from ..writes.write_site import WriteSite, parting
+from ..registry import Rule
+from ..writes.write_site import WriteSite, copy_claims
 
 
 def _clone_first(site: WriteSite) -> Iterator[Proposal]:
@@ -20,7 +20,7 @@ def _clone_first(site: WriteSite) -> Iterator[Proposal]:
         temporary = source.fresh_name("value", statement) if site.uses_target else None
         clone = CloneBeforeWrite(source.path, source.span(statement), name, temporary)
         yield Proposal(
-            f"write to a clone of `{name}`.", (clone,), parting(source, "expression", site.variable)
+            f"write to a clone of `{name}`.", (clone,), copy_claims(source, "expression", site.variable)
         )
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from ...edits import OutOfPlace
 from ...project.source import Source
 from ...safety.obligations import Proposal
-from ..rule_parts import Rule
-from ..writes.write_site import WriteSite, parting
+from ..registry import Rule
+from ..writes.write_site import WriteSite, copy_claims
 
 
 def _out_of_place(site: WriteSite) -> Iterator[Proposal]:
@@ -20,7 +20,9 @@ def _out_of_place(site: WriteSite) -> Iterator[Proposal]:
     outer = _end_of_chain(source, call)
     if not (isinstance(statement, ast.Expr) and statement.value is outer):
         edit = OutOfPlace(source.path, source.span(call), (site.twins[call],))
-        yield Proposal("use the out-of-place op.", (edit,), (*parting(source, "write", call), keeps_dtype))
+        yield Proposal(
+            "use the out-of-place op.", (edit,), (*copy_claims(source, "write", call), keeps_dtype)
+        )
         return
     twins: list[str | None] = []
     link: ast.expr = outer
@@ -29,7 +31,7 @@ def _out_of_place(site: WriteSite) -> Iterator[Proposal]:
         link = link.args[0] if link is call and site.kind == "function" and link.args else link.func.value
     if None not in twins and link is site.variable:
         edit = OutOfPlace(source.path, source.span(outer), tuple(twins), source.code(link))
-        owed = (*parting(source, "expression", link), keeps_dtype)
+        owed = (*copy_claims(source, "expression", link), keeps_dtype)
         yield Proposal("use the out-of-place op and keep its result.", (edit,), owed)
 
 

@@ -9,20 +9,20 @@ from itertools import chain, islice, takewhile
 from ...edits import Enclose, Span, joined
 from ...findings import Claim
 from ...project.source import Source
+from ...project.torch_name import torch_name
 from ...record.faults import is_refused_as
 from ...record.graph import Write
 from ...record.record import Record
-from ...safety.obligations import Proposal, Unmet
-from ...safety.updates import (
+from ...safety.leaf_writes import (
     is_differentiated,
     is_forward_step,
     may_be_meant_to_last,
     objection_to_dropping_graph,
 )
-from ..rule_parts import Rule, rewrites
-from ..torch_name import torch_name
-from ..writes.describing import written_variable
+from ...safety.obligations import Proposal, Unmet
+from ..registry import Rule, rewrites
 from ..writes.planner import Planner
+from ..writes.write_site import written_variable
 
 ADVICE = (
     "Not rewritten, since it is not clear whether the write should last. If it should, make it under "

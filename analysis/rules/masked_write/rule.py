@@ -6,11 +6,10 @@ import ast
 from collections.abc import Iterator
 
 from ...edits import Where
+from ...project.torch_name import torch_name
 from ...safety.obligations import Proposal
-from ..rule_parts import Rule
-from ..torch_name import torch_name
-from ..writes import masks
-from ..writes.write_site import WriteSite, parting
+from ..registry import Rule
+from ..writes.write_site import WriteSite, copy_claims, is_mask
 
 
 def _where(site: WriteSite) -> Iterator[Proposal]:
@@ -25,8 +24,8 @@ def _where(site: WriteSite) -> Iterator[Proposal]:
         mask_name = source.fresh_name("hit", statement) if dims is None else None
         where = Where(source.path, source.span(statement), torch, dims or 0, mask_name)
         yield Proposal(
-            "select with `where` instead.", (where, *imports), parting(source, "expression", variable)
+            "select with `where` instead.", (where, *imports), copy_claims(source, "expression", variable)
         )
 
 
-RULE = Rule("masked-write", 40, lambda write, faults: masks.is_mask(write), _where)
+RULE = Rule("masked-write", 40, lambda write, faults: is_mask(write), _where)

@@ -12,7 +12,7 @@ from ...record.graph import Backward
 from ...record.study import Study
 from ...safety import gate
 from ...safety.obligations import Evidence, Proposal
-from ..rule_parts import Rule
+from ..registry import Rule
 
 
 def _spelled_out(backward: Backward) -> bool:

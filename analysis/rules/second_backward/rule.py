@@ -2,20 +2,85 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from dataclasses import replace
 
-from ...findings import Finding
+from ...findings import Finding, Severity
+from ...record import paths, wording
+from ...record.history import between
+from ...record.outdated import stale_graphs
+from ...record.sharing import Shared, conditions
 from ...record.study import Study
-from ...safety.obligations import Evidence
-from ..rule_parts import Rule
+from ...safety import gate
+from ...safety.obligations import Evidence, Proposal
+from ...safety.retains import KeepsCurrentGraph
+from ..registry import Rule
+from ..step_before_backward.same_forward import retaining
+
+DETACH = (
+    "Not repaired, since `retain_graph=True` would send each backward through all earlier rounds. "
+    "Detach what one round hands on to the next."
+)
 
 
-def _find(study: Study, evidence: Evidence) -> Iterable[Finding]:
-    if not study.shared:
-        return ()
-    from .retaining import findings
+def _find(study: Study, evidence: Evidence) -> Iterator[Finding]:
+    symptom = study.record.project.symptom
+    for shared in study.shared:
+        is_certain = _is_certain(study, shared)
+        # Short of that, only the error itself shows that the two meet in a real run.
+        if shared.later not in study.once(stale_graphs) and (
+            is_certain or (symptom and symptom.message.kind == "freed")
+        ):
+            yield _finding(study, evidence, shared, is_certain)
 
-    return findings(study, evidence, RULE)
+
+def _is_certain(study: Study, shared: Shared) -> bool:
+    earlier, later, nodes = shared
+    since = min(node.time for node in nodes)
+    hidden = (
+        gap for gap in study.gaps_of("lazy", "context") if gap.covers(since) and not gap.covers(later.time)
+    )
+    unfollowed = (gap for gap in between(study.record.gaps, since, later.time) if gap.for_want_of_work)
+    counted = (gap for gap in study.gaps_of("count", "length") if gap.run in later.run.stack())
+    is_one_entry_call = earlier.run.stack()[0] is later.run.stack()[0]
+    if any(hidden) or any(unfollowed) or not is_one_entry_call or study.guessed_backward:
+        return False
+    if earlier.site is later.site and any(counted):
+        return False
+    credible = study.trust.credible(earlier).keys() & study.trust.credible(later).keys()
+    return any(
+        paths.implies(later.path, condition)
+        for node in nodes
+        if node in credible and node.needs_grad and not node.unseen and any(s.certain for s in node.saves)
+        for condition in conditions(study.passes, node, earlier, later)
+    )
+
+
+def _finding(study: Study, evidence: Evidence, shared: Shared, is_certain: bool) -> Finding:
+    earlier, later, nodes = shared
+    record, source = study.record, earlier.run.frame.source
+    forward = wording.call_of_network(max(nodes, key=lambda node: node.time).run)
+    here = wording.place(forward) if shared.is_carried else wording.place(earlier.run, earlier.site)
+    again = (
+        "its next round needs it" if earlier.site is later.site else wording.needed_by(record, later, here)
+    )
+    story = (
+        f"{wording.quote(earlier.run, earlier.site)} frees the graph of {wording.quote(forward)} at "
+        f"{wording.line(record, wording.place(forward), here)}, and {again} again."
+    )
+    edit = None if shared.is_carried else retaining(earlier)
+    summary = "keep the shared part with `retain_graph=True`."
+    proposals = [Proposal(summary, (edit,), (KeepsCurrentGraph(study, shared),))] if edit else []
+    repairs, refusal = gate.judge(proposals, evidence)
+    advice = (
+        DETACH if shared.is_carried else f"Not repaired, since {refusal or 'the call has no place for it'}."
+    )
+    related = (wording.related("saved", forward), wording.related("backward", later.run, later.site))
+    key = f"{wording.scope_name(earlier.run)} frees {source.fingerprint(earlier.run.node)}"
+    faults = frozenset({f"{key} {source.occurrence(earlier.run.node)}"})
+    severity: Severity = "error" if is_certain else "warning"
+    finding = Finding(here, RULE.name, severity, story, related, repairs, advice, faults, RULE.rank)
+    return replace(finding, at_cause=True, needs_traceback=not is_certain)
 
 
 RULE: Rule = Rule("second-backward", 135, find=_find)

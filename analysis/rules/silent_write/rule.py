@@ -9,7 +9,7 @@ from ...record.graph import Write
 from ...record.outdated import Outdated
 from ...record.stale_case import StaleCase
 from ...safety.obligations import MayWork, Proposal
-from ..rule_parts import Cause, Rule, Verdict, first_verdict
+from ..registry import Cause, Explanation, Rule, first_explanation
 from ..writes.planner import Planner
 
 NOTHING_RAISES = " torch raises no error here, and computes the gradient from the new values."
@@ -25,17 +25,17 @@ def _plan(planner: Planner) -> tuple[Iterable[Proposal], str]:
     return (proposal.owing(CHANGES_NUMBERS) for proposal in planner.proposals()), NOTHING_RAISES.strip()
 
 
-def _explain(case: StaleCase) -> Verdict | None:
+def _explain(case: StaleCase) -> Explanation | None:
     if not case.is_silent:
         return None
     if case.is_idle:
-        return Verdict(
-            "silent-write", None, "", (), "", is_told_apart=True
+        return Explanation(
+            "silent-write", None, "", (), "", is_left_to_find=True
         )  # Nothing uses the wrong gradient.
-    verdict = first_verdict(case, after=0)
-    return verdict._replace(
+    explanation = first_explanation(case, after=0)
+    return explanation._replace(
         rule="silent-write",
-        proposals=[p.owing(CHANGES_NUMBERS) for p in verdict.proposals],
+        proposals=[p.owing(CHANGES_NUMBERS) for p in explanation.proposals],
         remark=OLD_VALUES
         if all(isinstance(f, Outdated) or f.save.is_copy for f in case.spoiled)
         else NOTHING_RAISES,

@@ -10,9 +10,9 @@ from ...record import wording
 from ...record.study import Study
 from ...safety import gate
 from ...safety.obligations import Evidence, Proposal, Unmet
-from ..rule_parts import Rule
+from ..registry import Rule
 from ..writes.write_site import clone_expression
-from .watch import LateUse, watch
+from .detect import LateUse, detect
 
 ADVICE = "Split after the write if the pieces should see it, and split a clone if they should not."
 UNCLEAR = Unmet("the pieces may have been meant to see the write; if so, split after it")
@@ -20,7 +20,7 @@ UNCLEAR = Unmet("the pieces may have been meant to see the write; if so, split a
 
 def _find(study: Study, evidence: Evidence) -> Iterator[Finding]:
     first: dict[tuple[object, object], LateUse] = {}
-    for use in watch(study):
+    for use in detect(study):
         first.setdefault((wording.write_place(use.write), use.split.run.node), use)
     for use in first.values():
         yield _finding(study, evidence, use)

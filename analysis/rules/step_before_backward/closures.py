@@ -12,9 +12,9 @@ from ...record.dependence import loads_behind
 from ...record.history import during
 from ...record.stale_case import StaleCase
 from ...record.values import Frame, Run
+from ...safety.code_motion import Repeatable
 from ...safety.conventions import first_layers
 from ...safety.obligations import Owed, Proposal, Unmet
-from ...safety.repeats import Repeatable
 from ...safety.settings import FailsWhereRepeated, KeepsWorkingRuns
 from .forward_slice import ForwardSlice, Obstacle, covered
 

@@ -1,20 +1,25 @@
-"""Which statements of a stale forward move, which are repeated, and what else that changes."""
+"""Gives a backward a forward pass of its own, after the step that made the shared one stale.
+
+It decides which statements of the forward move, which are repeated, and what else that changes.
+"""
 
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 
 from ...edits import Relocate
 from ...project.source import dotted, names_in
 from ...record import wording
 from ...record.dependence import loads_behind
-from ...record.graph import Access, tensors_in
-from ...record.history import between, during, is_compound
+from ...record.graph import ITEMS, Access, tensors_in
+from ...record.history import between, during, is_compound, shared_frames
 from ...record.stale_case import StaleCase
-from ...record.values import Run
+from ...record.values import Frame, Run
+from ...safety.code_motion import KeepsOtherReaders, Repeatable
 from ...safety.obligations import Proposal
-from ...safety.repeats import KeepsOtherReaders, Repeatable
 from ...safety.settings import FailsWhereRepeated, KeepsWorkingRuns
+from .closures import closure_call, in_closure
 from .forward_slice import ForwardSlice, Obstacle, covered
 from .fresh_names import FreshNames
 
@@ -219,3 +224,82 @@ def _is_visible_elsewhere(names: set[str], unit: Run, forward: Forward) -> bool:
         if any(load.run.frame is not unit.frame for load in loads):
             return True
     return False
+
+
+def separate_forwards(case: StaleCase) -> tuple[list[Proposal], list[Proposal], str]:
+    """The proposals that change nothing else, those that draw or count again, and what stood in the way."""
+    old = [node for node in case.tainted if node.time < case.last.time]
+    frames = shared_frames([case.backward.run, *(u.run for u in case.updates), *(node.run for node in old)])
+    clean: list[Proposal] = []
+    redrawn: list[Proposal] = []
+    obstacle = "the forward, the step and the backward are not in one function"
+    if any(crossing.store and crossing.store.key == ITEMS for crossing in case.crossings):
+        return [], [], "the results wait in a list, and their inputs are gone"
+    runs = [node.run for node in old]
+    runs += [
+        h.run
+        for _, e in case.tainted_edges()
+        if e.handle
+        for h in e.handle.journey()
+        if h.time < case.last.time
+    ]
+    if call := closure_call(case):
+        try:
+            return [in_closure(case, call, runs)], [], obstacle
+        except Obstacle as reason:
+            return [], [], str(reason)
+    for frame in frames[:1]:
+        statements = list(dict.fromkeys(inner for run in runs if (inner := run.within(frame))))
+        for anchor, after in _anchors(case, frame, statements):
+            for lift in (False, True):
+                try:
+                    forward = whole_forward(case, anchor, after, statements, lift)
+                    (redrawn if forward.side_effect else clean).append(forward.proposal())
+                    break
+                except Obstacle as reason:
+                    obstacle = str(reason)
+            if clean:
+                break
+    return clean, redrawn, obstacle
+
+
+def _anchors(case: StaleCase, frame: Frame, statements: list[Run]) -> Iterator[tuple[Run, bool]]:
+    """Just before the first use after the last step; failing that, just after that step."""
+    step = case.last.run.within(frame)
+    assert step
+    uses = [
+        h.run
+        for _, e in case.tainted_edges()
+        if e.handle
+        for h in e.handle.journey()
+        if h.time > case.last.time
+    ]
+    use = min(
+        (inner for run in uses if (inner := run.within(frame))), key=lambda run: run.start, default=None
+    )
+    if use and use is not step:
+        while (outer := use.parent) and outer.frame is frame and outer.start > step.start:
+            if isinstance(outer.node, ast.If) and outer.covers(case.backward.time):
+                break
+            use = outer
+        if use.start > step.end:
+            yield _above_zero_grad(case, use, step), False
+    while (
+        (outer := step.parent) and outer.frame is frame and not any(outer.covers(s.start) for s in statements)
+    ):
+        if outer.covers(case.backward.time):
+            break
+        step = outer
+    if not step.covers(case.backward.time):
+        yield step, True
+
+
+def _above_zero_grad(case: StaleCase, use: Run, step: Run) -> Run:
+    for node in reversed(use.frame.source.before(use.node)):
+        run = next(
+            (r for r in reversed(case.history.runs_of.get(node, [])) if step.end < r.start < use.start), None
+        )
+        if run is None or not isinstance(node, ast.Expr) or ".zero_grad(" not in use.frame.source.code(node):
+            break
+        use = run
+    return use

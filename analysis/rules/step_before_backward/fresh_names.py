@@ -13,7 +13,7 @@ from ...record.graph import ITEMS, Access, Node, Tensor, tensors_in
 from ...record.history import between, during, is_compound, signature
 from ...record.op_kinds import terms_of
 from ...record.values import Function
-from ...safety.repeats import other_reader
+from ...safety.code_motion import other_reader
 from .forward_slice import ForwardSlice, covered
 
 Renames = tuple[tuple[Span, str], ...]

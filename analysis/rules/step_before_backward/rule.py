@@ -2,22 +2,77 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from ... import limits
+from ...record import wording
+from ...record.faults import Freed
+from ...record.graph import Node
 from ...record.stale_case import StaleCase
-from ..rule_parts import Cause, Rule, Verdict
+from ...safety.obligations import Proposal, Unmet
+from ...safety.retains import SharesGraph
+from ...safety.settings import KeepsWorkingRuns
+from ..graphs.idle_paths import idle_path_cuts
+from ..registry import Cause, Explanation, Rule
+from ..writes.saved_copies import snapshot
+from . import same_forward
+from .forward import separate_forwards
+from .same_forward import retaining
 
 NAME = "step-before-backward"
 
 
-def _overwritten_copy(case: StaleCase) -> Verdict | None:
-    from .choices import overwritten_copy
-
-    return overwritten_copy(case)
-
-
-def _step_before_backward(case: StaleCase) -> Verdict | None:
-    from .choices import step_before_backward
-
-    return step_before_backward(case)
+def without_idle_paths(case: StaleCase, nodes: set[Node] | None = None) -> Iterator[Proposal]:
+    yield from islice(idle_path_cuts(case, nodes or case.stale), limits.IDLE_CUTS.value)
+    yield from same_forward.narrower_backward(case)
 
 
-RULE = Rule(NAME, 130, causes=(Cause(4, _overwritten_copy), Cause(9, _step_before_backward)))
+def overwritten_copy(case: StaleCase) -> Explanation | None:
+    """Never computed again: with the refreshed copy, an old policy would equal the new one."""
+    copied = {fault.node for fault in case.spoiled if not case.passes.is_trained(fault.write.handle.tensor)}
+    if not copied:
+        return None
+    advice = (
+        "Not repaired: a network that learns needs the gradient through this one. "
+        "Refresh the copy after the backward instead of before it."
+    )
+    cuts, later = without_idle_paths(case, copied), same_forward.later_refresh(case)
+    exact = chain(cuts, later)
+    if any(node.unseen for node in copied):
+        # Only its name says that this network does not learn, and a later refresh is right either way.
+        exact = chain(later, (cut.owing(KeepsWorkingRuns(case)) for cut in cuts))
+    return Explanation(NAME, None, "", chain(exact, snapshot(case)), advice)
+
+
+def step_before_backward(case: StaleCase) -> Explanation:
+    clean, redrawn, obstacle = separate_forwards(case)
+    narrower, earlier = same_forward.narrower_backward(case), same_forward.earlier_update(case)
+    if case.is_idle:
+        # The least change comes first, and nothing else keeps the one right gradient.
+        other_data = Unmet("this loss needs no overwritten value, and would train on other data")
+        again = (proposal.owing(other_data) for proposal in (*clean, *redrawn))
+        # Several stepped networks would each need a detach, where one moved update does for all.
+        exact = (without_idle_paths(case), earlier)[:: -1 if len(case.updates) > 1 else 1]
+        proposals = chain(*exact, _retaining(case), again, snapshot(case))
+    else:
+        kept = (earlier, narrower) if same_forward.is_shared_helper(case) else (narrower, earlier)
+        proposals = chain(list(_retaining(case)) or chain(clean, *kept, redrawn), snapshot(case))
+    forward = wording.call_of_network(min(case.stale, key=lambda node: node.time).run)
+    advice = (
+        f"Not repaired, since {obstacle}. Compute {wording.quote(forward)} and the loss again after "
+        "the step, or run every backward before any step, each with `inputs=` its own optimizer's parameters."
+    )
+    return Explanation(NAME, None, "", proposals, advice)
+
+
+def _retaining(case: StaleCase) -> Iterator[Proposal]:
+    """No weight that the backward needs has changed; two losses simply share a part of their graphs."""
+    earlier = list(dict.fromkeys(fault.earlier for fault in case.faults if isinstance(fault, Freed)))
+    edits = [retaining(backward) for backward in earlier]
+    if not (case.spoiled or case.earlier_rounds or None in edits):
+        summary = "keep the shared part with `retain_graph=True`."
+        yield Proposal(summary, tuple(filter(None, edits)), (SharesGraph(case, earlier),))
+
+
+RULE = Rule(NAME, 130, causes=(Cause(4, overwritten_copy), Cause(9, step_before_backward)))

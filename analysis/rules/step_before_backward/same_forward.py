@@ -16,9 +16,9 @@ from ...record.passes import executed
 from ...record.stale_case import StaleCase
 from ...record.values import Instance, Run, Value
 from ...record.weights import held_weights
+from ...safety.code_motion import NothingSeesTheOrder
 from ...safety.gradients import LeavesOutIdleWeights
 from ...safety.obligations import Proposal
-from ...safety.order import NothingSeesTheOrder
 from ...safety.settings import KeepsWorkingRuns
 
 

@@ -1,6 +1,6 @@
 """A value that a constructor derives from weights, such as `self.std = self.log_std.exp()`.
 
-It is computed where it is used: on the spot if only the class itself reads it, and otherwise by a property.
+It is computed where it is used: on the point if only the class itself reads it, and otherwise by a property.
 """
 
 from __future__ import annotations
@@ -17,10 +17,10 @@ from ...record.graph import Access, Handle, identity, tensors_in
 from ...record.history import between, during, is_constructing
 from ...record.stale_case import StaleCase
 from ...record.values import Const, Frame, Instance, Plain, Run, Value
+from ...safety.code_motion import Repeatable
 from ...safety.obligations import Obligation, Proposal, Unmet
-from ...safety.repeats import Repeatable
 from ...safety.settings import KeepsWorkingRuns
-from ..rule_parts import Verdict
+from ..registry import Explanation
 from ..step_before_backward.forward_slice import Obstacle
 
 # What an attribute of a network must not hide.
@@ -30,7 +30,7 @@ MODULE_MEMBERS = {
 }  # fmt: skip
 
 
-def derived_in_constructor(case: StaleCase) -> Verdict | None:
+def derived_in_constructor(case: StaleCase) -> Explanation | None:
     # An object that is made anew for each update is only a part of the forward pass.
     lasting = _derived_stores(case) if case.other_rounds else ()
     stores = list({store.site: store for store in lasting}.values())
@@ -49,7 +49,7 @@ def derived_in_constructor(case: StaleCase) -> Verdict | None:
     except Obstacle as reason:
         obstacle = f", since {reason}"
     advice = f"Not repaired{obstacle}. Compute it in `forward`, so that it follows the weights."
-    return Verdict("stored-graph", here, story, proposals, advice)
+    return Explanation("stored-graph", here, story, proposals, advice)
 
 
 def _derived_stores(case: StaleCase) -> Iterator[Access]:

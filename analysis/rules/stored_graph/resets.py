@@ -19,8 +19,8 @@ from ...safety.obligations import Proposal, Unmet
 from ...safety.resets import ResetIsUnnoticed
 from ...safety.settings import KeepsWorkingRuns
 from ..graphs.framework_rounds import after_last_use
-from ..rule_parts import Verdict
-from . import sibling_lists, tallies
+from ..registry import Explanation
+from . import reset_together
 from .constant_uses import Uses
 
 PAIRWISE = {"MatMult", "matmul", "mm", "bmm", "einsum", "cdist", "cosine_similarity", "Mult", "mul"}
@@ -49,7 +49,7 @@ ZERO = re.compile(
 )
 
 
-def never_reset(case: StaleCase) -> Verdict | None:
+def never_reset(case: StaleCase) -> Explanation | None:
     if not case.earlier_rounds:
         return None
     earlier = case.earlier_rounds[0]
@@ -72,9 +72,9 @@ def never_reset(case: StaleCase) -> Verdict | None:
         "so the next loss includes graphs from before the step at "
         f"{case.line(wording.place(case.last.run, case.last.site), here)}."
     )
-    beside, guessed = sibling_lists.to_reset(case, _siblings(case, store, earlier, lists), earlier)
+    beside, guessed = reset_together.lists(case, _siblings(case, store, earlier, lists), earlier)
     slots: list[Slot] = [*((holder, ITEMS) for holder in (*lists, *beside)), *sums]
-    companions, stray = tallies.beside(case, store, earlier, slots)
+    companions, stray = reset_together.counters(case, store, earlier, slots)
     slots += companions
     frames = shared_frames([earlier.run, case.updates[0].run])
     resets = filter(None, (_reset(case, slots, frame, earlier) for frame in frames))
@@ -92,7 +92,7 @@ def never_reset(case: StaleCase) -> Verdict | None:
     ):
         return None  # A sum that starts at a number other than zero is state, to be detached.
     advice = "Not repaired: empty it, or set it back to zero, after the step that uses it."
-    return Verdict("stored-graph", here, story, proposals, advice)
+    return Explanation("stored-graph", here, story, proposals, advice)
 
 
 def _all_would_learn(case: StaleCase) -> bool:
@@ -260,7 +260,7 @@ def _start_value(case: StaleCase, slot: Slot) -> tuple[Run, str] | None:
     """The code that the variable was given before it began to grow."""
     for store in reversed(between(case.history.stores[slot], 0, case.earlier_rounds[0].time)):
         statement = store.run.node
-        if isinstance(statement, ast.Assign) and not tallies.mentions(statement.value, slot):
+        if isinstance(statement, ast.Assign) and not reset_together.mentions(statement.value, slot):
             value, target = statement.value, statement.targets[0]
             if isinstance(value, ast.Tuple) and isinstance(target, ast.Tuple) and store.site in target.elts:
                 value = value.elts[target.elts.index(store.site)]

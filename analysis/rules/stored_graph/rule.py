@@ -2,27 +2,63 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from itertools import chain
+
+from ...findings import Place
+from ...record import wording
 from ...record.stale_case import StaleCase
-from ..rule_parts import Cause, Rule, Verdict
+from ...safety.obligations import Proposal, Unmet
+from ..registry import Cause, Explanation, Rule
+from ..step_before_backward.rule import NAME, step_before_backward, without_idle_paths
+from .constant_uses import Uses
+from .derived_values import derived_in_constructor
+from .resets import never_reset
+from .rollouts import refreshed_terms
 
 
-def _never_reset(case: StaleCase) -> Verdict | None:
-    from .resets import never_reset
+def kept_outputs(case: StaleCase) -> Explanation | None:
+    """Chooses the repair for outputs that wait for a later loss."""
+    if not (case.is_in_container or case.other_rounds):
+        return None
+    uses = Uses(case)
+    if not (uses.constant or case.is_in_container):
+        return None
+    proposals: Iterable[Proposal]
+    advice = "Not repaired: store `.detach()` of what is used as a number, and compute again what must learn."
+    if uses.constant and not uses.others:
+        proposals = chain(uses.detaches(), without_idle_paths(case) if case.is_idle else ())
+    elif case.is_idle:
+        proposals = without_idle_paths(case)
+    elif uses.constant:
+        proposals = refreshed_terms(case, uses)
+    else:
+        explanation = step_before_backward(case)
+        proposals = list(explanation.proposals)
+        if not all(isinstance(proposal.obligations[0], Unmet) for proposal in proposals):
+            return explanation._replace(proposals=proposals)
+        advice = (
+            "Not repaired: keep the inputs instead of the outputs, and run the network on them for the loss."
+        )
+    here, story = _story(case)
+    return Explanation("stored-graph" if here else NAME, here, story, proposals, advice)
 
-    return never_reset(case)
+
+def _story(case: StaleCase) -> tuple[Place | None, str]:
+    stores = (
+        *(case.appended.values() if case.is_in_container else ()),
+        *(crossing.store for crossing in case.crossings),
+    )
+    store = next((store for store in stores if store and store.site), None)
+    if store is None:
+        return None, ""
+    here = wording.place(store.run)
+    return here, (
+        f"{wording.quote(store.run)} keeps a tensor with its graph past the step at "
+        f"{case.line(wording.place(case.last.run, case.last.site), here)}, and the backward at "
+        f"{case.line(wording.place(case.backward.run, case.backward.site), here)} goes into it."
+    )
 
 
-def _kept_outputs(case: StaleCase) -> Verdict | None:
-    from .kept_outputs import kept_outputs
-
-    return kept_outputs(case)
-
-
-def _derived_in_constructor(case: StaleCase) -> Verdict | None:
-    from .derived_values import derived_in_constructor
-
-    return derived_in_constructor(case)
-
-
-CAUSES = Cause(1, _never_reset), Cause(5, _derived_in_constructor), Cause(6, _kept_outputs)
+CAUSES = Cause(1, never_reset), Cause(5, derived_in_constructor), Cause(6, kept_outputs)
 RULE = Rule("stored-graph", 120, causes=CAUSES)

@@ -11,18 +11,18 @@ from ...project.source import Source, Spread
 from ...record.graph import Handle, Write
 from ...record.history import is_compound
 from ...safety.obligations import Proposal
-from .write_site import clone_expression, parting
+from .write_site import clone_expression, copy_claims
 
 CONDITIONAL = (ast.IfExp, ast.BoolOp, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
-class Spot(NamedTuple):
+class ClonePoint(NamedTuple):
     handle: Handle
     # The variable itself gets the copy, above the statement, so that its later readers still see the write.
     rebinds: bool = False
 
 
-def spots(saved: Handle | None, write: Write) -> list[Spot]:
+def clone_points(saved: Handle | None, write: Write) -> list[ClonePoint]:
     """Nearest the save first. One copy after a loop is better than one in each of its rounds."""
     up, down = route(saved, write)
     in_rounds = {handle: None for handle in (*up, *down) if _loop_has_ended(handle, write)}
@@ -32,18 +32,26 @@ def spots(saved: Handle | None, write: Write) -> list[Spot]:
         key=lambda handle: handle.run.frame is not write.run.frame or not isinstance(handle.site, ast.expr)
     )
     return [
-        *map(Spot, (*up, *down)),
-        *(Spot(handle, True) for handle in down if handle.run is not write.run and _is_handed_on(handle)),
-        *map(Spot, in_rounds),
+        *map(ClonePoint, (*up, *down)),
+        *(
+            ClonePoint(handle, True)
+            for handle in down
+            if handle.run is not write.run and _is_handed_on(handle)
+        ),
+        *map(ClonePoint, in_rounds),
     ]
 
 
-def spots_below_view(write: Write) -> list[Spot]:
+def clone_points_below_view(write: Write) -> list[ClonePoint]:
     """For a refused write. Where the view was not seen, the clone nearest the write is the likeliest."""
     down = route(None, write)[1]
     down = [handle for handle in down if handle.view == "expanded" or write.handle.view != "expanded"]
     view = write.refusal.view if write.refusal else None
-    return [Spot(handle) for handle in down if handle.time > view.time] if view else [*map(Spot, down[::-1])]
+    return (
+        [ClonePoint(handle) for handle in down if handle.time > view.time]
+        if view
+        else [*map(ClonePoint, down[::-1])]
+    )
 
 
 def route(saved: Handle | None, write: Write) -> tuple[list[Handle], list[Handle]]:
@@ -90,8 +98,8 @@ def _conditions(source: Source, node: ast.AST) -> Iterator[ast.AST]:
     return (outer for outer in source.ancestors(node) if isinstance(outer, CONDITIONAL))
 
 
-def clone_at(spot: Spot) -> Proposal | None:
-    handle = spot.handle
+def clone_at(point: ClonePoint) -> Proposal | None:
+    handle = point.handle
     site, source, statement = handle.site, handle.run.frame.source, handle.run.node
     if site is None or isinstance(site, ast.Starred):
         return None
@@ -100,10 +108,10 @@ def clone_at(spot: Spot) -> Proposal | None:
             f'{{k: v.clone() if k == "{site.key}" else v for k, v in {source.code(site.mapping)}.items()}}'
         )
         substitute = Substitute(source.path, source.span(site.mapping), items)
-        return Proposal("", (substitute,), parting(source, "expression", site))
-    if spot.rebinds:
+        return Proposal("", (substitute,), copy_claims(source, "expression", site))
+    if point.rebinds:
         rebinding = CloneBeforeWrite(source.path, source.span(statement), source.code(site))
-        return Proposal("", (rebinding,), parting(source, "variable", site))
+        return Proposal("", (rebinding,), copy_claims(source, "variable", site))
     if isinstance(site, ast.arg):
         if not isinstance(statement, ast.FunctionDef):
             return None
@@ -116,4 +124,4 @@ def clone_at(spot: Spot) -> Proposal | None:
         edit = Insert(source.path, source.span(statement), (f"{site.id} = {site.id}.clone()",), after=True)
     else:
         return clone_expression(source, site)
-    return Proposal("", (edit,), parting(source, "expression", site))
+    return Proposal("", (edit,), copy_claims(source, "expression", site))

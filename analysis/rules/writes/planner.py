@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
 from ... import limits
@@ -14,11 +14,12 @@ from ...record.graph import Handle, Node, Write
 from ...record.study import Study
 from ...safety import gate
 from ...safety.obligations import Evidence, Proposal
-from ..rule_parts import rewrites
-from ..saved_copies import copying_saves
-from .clones import Spot, clone_at, spots, spots_below_view
-from .describing import describe, written_variable
-from .write_site import WriteSite, together
+from .clones import ClonePoint, clone_at, clone_points, clone_points_below_view
+from .saved_copies import copying_saves
+from .write_site import WriteSite, combined, describe, written_variable
+
+# Other forms of a writing statement.
+Rewrites = Callable[[WriteSite], Iterable[Proposal]]
 
 
 def _writers(study: Study) -> dict[Node, dict[ast.AST, int]]:
@@ -31,10 +32,12 @@ def _writers(study: Study) -> dict[Node, dict[ast.AST, int]]:
 
 
 class Planner:
-    def __init__(self, study: Study, evidence: Evidence, writes: list[Write], faults: list[Fault]) -> None:
+    def __init__(
+        self, study: Study, evidence: Evidence, writes: list[Write], faults: list[Fault], rewrites: Rewrites
+    ) -> None:
         """`writes` are all executions of the statement."""
         self.study, self.record, self.evidence = study, study.record, evidence
-        self.writes, self.faults = writes, faults
+        self.writes, self.faults, self.rewrites = writes, faults, rewrites
         self.forbidden = list(filter(is_forbidden, writes))
         self.forbidden.sort(key=lambda write: not (write.refusal and write.refusal.certain))
         # One clone may serve many writes to a save. If not, the later ones wait for the next analysis.
@@ -65,12 +68,12 @@ class Planner:
             w.handle.tensor.is_parameter for w in self.writes
         )
         if site.kind == "flag" or not is_weights:
-            yield from rewrites(site)
+            yield from self.rewrites(site)
 
     def _at_the_saves(self) -> Iterator[Proposal]:
         """A clone between each save and the write; every alias that the write must reach is kept."""
-        routes = [spots(fault.save.handle, fault.write) for fault in self.faults]
-        routes += map(spots_below_view, self.forbidden)
+        routes = [clone_points(fault.save.handle, fault.write) for fault in self.faults]
+        routes += map(clone_points_below_view, self.forbidden)
         clones = [self._first_clone(own) for own in routes]
         if clones and all(clones):
             distinct = {clone: handle for handle, clone in filter(None, clones)}
@@ -79,28 +82,28 @@ class Planner:
                 name if count == 1 else f"{name} in {count} places" for name, count in Counter(quotes).items()
             )
             aim = "misses what was saved" if self.faults else "goes to a tensor of its own"
-            yield together(distinct, f"clone {names}, so that the write {aim}.")
+            yield combined(distinct, f"clone {names}, so that the write {aim}.")
 
     def clone_on_the_way(self, write: Write, summary: str) -> Iterator[Proposal]:
-        if found := self._first_clone(spots_below_view(write)):
+        if found := self._first_clone(clone_points_below_view(write)):
             yield found[1]._replace(summary=summary)
 
-    def _first_clone(self, candidates: Iterable[Spot]) -> tuple[Handle, Proposal] | None:
+    def _first_clone(self, candidates: Iterable[ClonePoint]) -> tuple[Handle, Proposal] | None:
         """The first that the gate would pass, or failing that the first that it would not refuse."""
         doubted = None
-        for spot in candidates:
-            for clone, is_safe in self._judged_clone(spot):
+        for point in candidates:
+            for clone, is_safe in self._judged_clone(point):
                 if is_safe:
-                    return spot.handle, clone
-                doubted = doubted or (spot.handle, clone)
+                    return point.handle, clone
+                doubted = doubted or (point.handle, clone)
         return doubted
 
-    def _judged_clone(self, spot: Spot) -> list[tuple[Proposal, bool]]:
+    def _judged_clone(self, point: ClonePoint) -> list[tuple[Proposal, bool]]:
         """Empty where the gate refuses it. The executions and the writes that meet at a place share this."""
-        run = spot.handle.run
-        key = "clone", spot.handle.site, run.node, spot.rebinds
+        run = point.handle.run
+        key = "clone", point.handle.site, run.node, point.rebinds
         if key not in self.study.memo:
-            clone = clone_at(spot) if run.frame.source.path in self.record.project.texts else None
+            clone = clone_at(point) if run.frame.source.path in self.record.project.texts else None
             repairs = gate.judge([clone], self.evidence).repairs if clone else ()
             self.study.memo[key] = [(clone, repair.safe) for repair in repairs]
         judged: list[tuple[Proposal, bool]] = self.study.memo[key]

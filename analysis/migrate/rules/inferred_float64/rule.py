@@ -7,11 +7,11 @@ import ast
 from ....edits import SetKeyword
 from ....findings import Finding
 from ....project.source import Source
+from ....project.torch_name import torch_name
 from ....record.facts import FLOATS, Fact, Sight
 from ....record.graph import Handle
 from ....record.study import Study
 from ....record.values import Instance
-from ....rules.torch_name import torch_name
 from ....safety.obligations import Proposal
 from .. import values
 from ..parts import Answer, Fine, LegacyRule, Shown, finding_at

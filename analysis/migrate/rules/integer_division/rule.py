@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from ....edits import Edit, Reword, SetKeyword, Span
 from ....findings import Finding, Severity
 from ....project.source import Source
+from ....project.torch_name import torch_name
 from ....record.facts import FLOATS, INTEGERS, Sight
 from ....record.study import Study
-from ....rules.torch_name import torch_name
 from ....safety.obligations import Proposal
 from .. import values
 from ..parts import Answer, Fine, LegacyRule, Shown, era_doubt, finding_at

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from ....edits import Reword
 from ....project.source import Definition, Source, walk
+from ....project.torch_name import torch_name
 from ....record.study import Study
 from ....record.values import Instance, options_of
-from ....rules.torch_name import torch_name
 from ....safety.obligations import Proposal
 from ..parts import Answer, Fine, LegacyRule, Shown, finding_at
 from ..values import called_name, nodes_of

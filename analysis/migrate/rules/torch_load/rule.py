@@ -6,11 +6,11 @@ import ast
 
 from ....edits import Insert, SetKeyword
 from ....project.source import Source
+from ....project.torch_name import torch_name
 from ....record.facts import Sight
 from ....record.graph import Handle, identity
 from ....record.study import Study
 from ....record.values import Dict, Instance, Value, options_of
-from ....rules.torch_name import torch_name
 from ....safety.obligations import Proposal, Unmet
 from .. import values
 from ..parts import Answer, Fine, LegacyRule, Shown, finding_at

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable
 from ....edits import AppendCall, Edit, Enclose, SetKeyword
 from ....findings import Finding
 from ....project.source import Source
+from ....project.torch_name import torch_name
 from ....record.facts import Sight, Volatile, noted
 from ....record.graph import Handle, Node, Tensor
 from ....record.history import is_compound
 from ....record.study import Study
 from ....record.values import Run
-from ....rules.torch_name import torch_name
 from ....safety.obligations import Proposal
 from ..parts import Shown, finding_at, unshown
 from ..values import called_name, may_predate, sights_at

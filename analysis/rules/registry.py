@@ -1,7 +1,4 @@
-"""What a rule consists of. Its `rule.py` defines `RULE`, and fills in the parts that it needs.
-
-Every `rule.py` is loaded for the first finding, so a large one imports its repairs only when it is asked.
-"""
+"""What a rule consists of. Its `rule.py` defines `RULE`, and fills in the parts that it needs."""
 
 from __future__ import annotations
 
@@ -9,7 +6,7 @@ import importlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ..findings import Finding, Place
 from ..record.faults import Fault
@@ -18,13 +15,11 @@ from ..record.stale_case import StaleCase
 from ..record.study import Study
 from ..safety.obligations import Evidence, Proposal
 from . import RULES
+from .writes.planner import Planner, Rewrites
 from .writes.write_site import WriteSite
 
-if TYPE_CHECKING:
-    from .writes.planner import Planner
 
-
-class Verdict(NamedTuple):
+class Explanation(NamedTuple):
     """A cause that fits, with its proposals, or advice where there are none."""
 
     rule: str
@@ -36,30 +31,30 @@ class Verdict(NamedTuple):
     # Added to the story.
     remark: str = ""
     # No finding is made of it, but for what the rule's `find` reports.
-    is_told_apart: bool = False
+    is_left_to_find: bool = False
 
 
 class Cause(NamedTuple):
     """One way in which a graph comes to outlive a step. The first that fits is taken, lowest rank first."""
 
     rank: int
-    explain: Callable[[StaleCase], Verdict | None]
+    explain: Callable[[StaleCase], Explanation | None]
 
 
 @dataclass(eq=False, repr=False)
 class Rule:
     name: str
-    # Rules are asked, and their findings mended, lowest rank first.
+    # Rules are asked, and their findings repaired, lowest rank first.
     rank: int
     # Whether a write to a tensor, with the faults that it causes, goes by this rule's name.
-    names_write: Callable[[Write, Sequence[Fault]], bool] = lambda write, faults: False
+    covers_write: Callable[[Write, Sequence[Fault]], bool] = lambda write, faults: False
     # Other forms of the writing statement. Every rule is asked, for traced writes too.
-    rewrite: Callable[[WriteSite], Iterable[Proposal]] = lambda site: ()
+    rewrite: Rewrites = lambda site: ()
     # Takes the place of the usual order of proposals for the writes that it names. Gives advice too.
     plan: Callable[[Planner], tuple[Iterable[Proposal], str]] | None = None
     causes: tuple[Cause, ...] = ()
     # Findings of its own, once the causes have been asked. This runs only if the record shows a fault of
-    # training, or if `watch(study)` in some rule's `watch.py` gives something true. That file is loaded for
+    # training, or if `detect(study)` in some rule's `detect.py` gives something true. That file is loaded for
     # every run, so it imports only the record.
     find: Callable[[Study, Evidence], Iterable[Finding]] = lambda study, evidence: ()
 
@@ -74,6 +69,6 @@ def rewrites(site: WriteSite) -> Iterator[Proposal]:
     return (proposal for rule in all_rules() for proposal in rule.rewrite(site))
 
 
-def first_verdict(case: StaleCase, after: int = -1) -> Verdict:
+def first_explanation(case: StaleCase, after: int = -1) -> Explanation:
     causes = sorted((cause for rule in all_rules() for cause in rule.causes), key=lambda cause: cause.rank)
     return next(filter(None, (cause.explain(case) for cause in causes if cause.rank > after)))

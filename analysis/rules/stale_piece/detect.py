@@ -24,7 +24,7 @@ class LateUse(NamedTuple):
     user: Node
 
 
-def watch(study: Study) -> list[LateUse]:
+def detect(study: Study) -> list[LateUse]:
     return study.once(_all_late_uses)
 
 

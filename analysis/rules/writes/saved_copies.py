@@ -5,17 +5,17 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 
-from ..edits import Edit, Enclose, Span
-from ..project.source import Source
-from ..record import wording
-from ..record.faults import Fault
-from ..record.history import during, frames_of, is_compound
-from ..record.record import Record
-from ..record.stale_case import StaleCase
-from ..record.values import Run
-from ..safety.copies import CopiesLittle
-from ..safety.obligations import Proposal, Unmet
-from .torch_name import torch_name
+from ...edits import Edit, Enclose, Span
+from ...project.source import Source
+from ...project.torch_name import torch_name
+from ...record import wording
+from ...record.faults import Fault
+from ...record.history import during, frames_of, is_compound
+from ...record.record import Record
+from ...record.stale_case import StaleCase
+from ...record.values import Run
+from ...safety.copies import CopiesLittle
+from ...safety.obligations import Proposal, Unmet
 
 COPIES_WEIGHTS = Unmet("each waiting graph costs a copy of the weights")
 

@@ -6,7 +6,7 @@ import ast
 import re
 
 from ..edits import Edit, ImportTorch, Span
-from ..project.source import Definition, Source
+from .source import Definition, Source
 
 USUAL_NAMES = ("torch", "T", "th")
 

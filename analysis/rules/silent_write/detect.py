@@ -6,5 +6,5 @@ from ...record.outdated import stale_graphs
 from ...record.study import Study
 
 
-def watch(study: Study) -> bool:
+def detect(study: Study) -> bool:
     return len(study.passes.real) > 1 and bool(study.once(stale_graphs))

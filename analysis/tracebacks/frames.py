@@ -18,7 +18,7 @@ from . import node_names
 REFUSALS: dict[Kind, RefusalKind] = {"leaf": "leaf", "split": "piece", "hook": "hook", "function": "function"}
 
 
-class Line(NamedTuple):
+class Statement(NamedTuple):
     """The statement of a frame, in the text as it is now."""
 
     source: Source
@@ -30,7 +30,7 @@ class Line(NamedTuple):
         return self.statement.lineno
 
 
-class Clues:
+class Traceback:
     def __init__(self, project: Project, symptom: Symptom) -> None:
         self.project, self.symptom, self.message = project, symptom, symptom.message
         self.failing, self.forward = (self._lines(marks) for marks in (symptom.failing, symptom.forward))
@@ -44,11 +44,11 @@ class Clues:
             and (not self.op or (self.op in node_names.OF_WEIGHTS and self.message.expected != 0))
         )
 
-    def _lines(self, marks: tuple[Mark, ...]) -> list[Line]:
+    def _lines(self, marks: tuple[Mark, ...]) -> list[Statement]:
         found = []
         for mark in marks:
             if (source := self.project.source(mark.path)) and (statement := mark.statement(source)):
-                found.append(Line(source, statement, source.scope_of(statement)))
+                found.append(Statement(source, statement, source.scope_of(statement)))
         return found
 
     @property
@@ -58,7 +58,7 @@ class Clues:
         last = self._lines(self.symptom.failing[-1:]) if is_shown else []
         return last[0].statement if last else None
 
-    def name(self, line: Line) -> str:
+    def name(self, line: Statement) -> str:
         return (
             f"{self.project.name_line(line.source.path, line.number)} of {os.path.basename(line.source.path)}"
         )
@@ -83,7 +83,7 @@ class Clues:
         return False
 
 
-def _looks_up(line: Line, cls: ast.ClassDef) -> bool:
+def _looks_up(line: Statement, cls: ast.ClassDef) -> bool:
     """A call is given the name, or a computed name is looked up in a file that has no other class."""
     simple = (statement for statement in statements_in(line.scope) if not inner_statements(statement))
     calls = [node for statement in simple for node in walk(statement) if isinstance(node, ast.Call)]
@@ -100,14 +100,14 @@ class Route(NamedTuple):
     """How the call stack of a run compares with the frames of a traceback."""
 
     # The frame that is at the run's own statement.
-    line: Line | None
+    line: Statement | None
     # The calls under way that agree with their frames, from the innermost up to one that does not.
     calls: tuple[Frame, ...] = ()
     # The run was called from one place, and the traceback from another.
     diverges: bool = False
 
 
-def route_of(lines: list[Line], run: Run) -> Route:
+def route_of(lines: list[Statement], run: Run) -> Route:
     """Either may lack calls that the other has: a log is cut, and an entry starts in the middle."""
     calls: list[Frame] = []
     line, end, has_skipped = None, len(lines), False
@@ -135,7 +135,7 @@ def _call_stack(run: Run) -> list[Run]:
     return list(current.values())
 
 
-def agreement(lines: list[Line], run: Run) -> list[tuple[Line, bool]]:
+def agreement(lines: list[Statement], run: Run) -> list[tuple[Statement, bool]]:
     """For each frame whose function the run is under, innermost first: whether it is at that statement."""
     stack = run.stack()
     votes = []
@@ -146,6 +146,6 @@ def agreement(lines: list[Line], run: Run) -> list[tuple[Line, bool]]:
     return votes
 
 
-def _is_in(run: Run, line: Line) -> bool:
+def _is_in(run: Run, line: Statement) -> bool:
     function = run.frame.function
     return run.frame.source is line.source and (function.node if function else line.source.tree) is line.scope

@@ -5,21 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from ... import limits
-from ...findings import Finding, Place, Repair, Severity
-from ...project.source import FrameworkSource
-from ...record import wording
-from ...record.faults import Fault, Freed, Update, update_of
-from ...record.graph import Node
-from ...record.history import shared_frames, signature
-from ...record.outdated import Outdated, essential, stale_graphs
-from ...record.stale_case import StaleCase
-from ...record.study import Study
-from ...record.values import Run
-from ...safety import gate
-from ...safety.obligations import Evidence
-from ...unexamined import Unexamined
-from ..rule_parts import Verdict, all_rules, first_verdict
+from .. import limits
+from ..findings import Finding, Place, Repair, Severity, Unexamined
+from ..project.source import FrameworkSource
+from ..record import wording
+from ..record.faults import Fault, Freed, Update, update_of
+from ..record.graph import Node
+from ..record.history import shared_frames, signature
+from ..record.outdated import Outdated, essential, stale_graphs
+from ..record.stale_case import StaleCase
+from ..record.study import Study
+from ..record.values import Run
+from ..safety import gate
+from ..safety.obligations import Evidence
+from .registry import Explanation, all_rules, first_explanation
 
 
 def graph_findings(study: Study, evidence: Evidence) -> Iterator[Finding]:
@@ -27,12 +26,12 @@ def graph_findings(study: Study, evidence: Evidence) -> Iterator[Finding]:
     others: list[Finding] = []
     for faults, keys in _groups(study):
         case = StaleCase(study, faults)
-        verdict = first_verdict(case)
-        if not verdict.is_told_apart:
-            repairs = gate.judge(verdict.proposals, evidence).repairs
+        explanation = first_explanation(case)
+        if not explanation.is_left_to_find:
+            repairs = gate.judge(explanation.proposals, evidence).repairs
             # Of two findings at one step the first is repaired. A new forward may leave no idle path to cut.
             is_needed = not case.is_idle and any(repair.safe for repair in repairs)
-            (needed if is_needed else others).extend(_findings(case, verdict, repairs, keys))
+            (needed if is_needed else others).extend(_findings(case, explanation, repairs, keys))
     yield from (*needed, *others)
     for rule in all_rules():
         yield from rule.find(study, evidence)
@@ -89,26 +88,28 @@ def _saver(node: Node) -> str:
 
 
 def _findings(
-    case: StaleCase, verdict: Verdict, repairs: tuple[Repair, ...], keys: frozenset[str]
+    case: StaleCase, explanation: Explanation, repairs: tuple[Repair, ...], keys: frozenset[str]
 ) -> Iterator[Finding]:
     severity: Severity = "error" if case.certain and not _rests_on_guessed_calls(case) else "warning"
-    rank = next(rule.rank for rule in all_rules() if rule.name == verdict.rule)
-    remarks = verdict.remark + wording.trusting(case.study.conventions_behind(case.faults))
+    rank = next(rule.rank for rule in all_rules() if rule.name == explanation.rule)
+    remarks = explanation.remark + wording.trusting(case.study.conventions_behind(case.faults))
     if isinstance(loop := case.last.run.frame.source, FrameworkSource):
         remarks = loop.remark + remarks
     finding = partial(
         Finding,
-        rule=verdict.rule,
+        rule=explanation.rule,
         severity=severity,
         repairs=repairs,
-        advice=verdict.advice,
+        advice=explanation.advice,
         faults=keys,
         training_rank=rank,
         in_framework=case.backward.run.frame.source.is_framework,
         needs_traceback=case.unseen_cut is not None,
     )
-    if verdict.place:
-        yield finding(verdict.place, story=verdict.story + remarks, related=case.related, at_cause=True)
+    if explanation.place:
+        yield finding(
+            explanation.place, story=explanation.story + remarks, related=case.related, at_cause=True
+        )
         return
     for update in case.updates:
         own = [fault for fault in case.faults if update_of(fault).run is update.run]

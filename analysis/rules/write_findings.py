@@ -5,17 +5,17 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 
-from ...findings import Finding, Related, Severity
-from ...project.source import FrameworkSource, root_of
-from ...record import wording
-from ...record.faults import Fault, is_forbidden
-from ...record.graph import Write
-from ...record.record import Record
-from ...record.study import Study
-from ...safety import gate
-from ...safety.obligations import Evidence, Proposal
-from ..rule_parts import all_rules
-from .planner import Planner
+from ..findings import Finding, Related, Severity
+from ..project.source import FrameworkSource, root_of
+from ..record import wording
+from ..record.faults import Fault, is_forbidden
+from ..record.graph import Write
+from ..record.record import Record
+from ..record.study import Study
+from ..safety import gate
+from ..safety.obligations import Evidence, Proposal
+from .registry import all_rules, rewrites
+from .writes.planner import Planner
 
 WAITS = "Its repair is planned once the earlier writes to this tensor are repaired."
 INSTALLED = (
@@ -26,10 +26,10 @@ INSTALLED = (
 
 def write_finding(study: Study, evidence: Evidence, writes: list[Write], faults: list[Fault]) -> Finding:
     faults = sorted(faults, key=lambda fault: not fault.certain)
-    planner = Planner(study, evidence, writes, faults)
+    planner = Planner(study, evidence, writes, faults, rewrites)
     forbidden = planner.forbidden
     write = forbidden[0] if forbidden else faults[0].write if faults else writes[0]
-    rule = next(rule for rule in all_rules() if rule.names_write(write, faults))
+    rule = next(rule for rule in all_rules() if rule.covers_write(write, faults))
     is_certain = write.refusal.certain if forbidden and write.refusal else bool(faults and faults[0].certain)
     severity: Severity = "error" if is_certain else "warning" if faults or forbidden else "note"
     proposals: Iterable[Proposal] = ()

@@ -1,0 +1,294 @@
+"""How well a fault agrees with a traceback. Points rank the faults that nothing in it rules out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from enum import IntEnum
+
+from ..entrypoints.entries import has_backward
+from ..findings import Candidate, Finding, Fit, Place
+from ..project.imports import imports_text
+from ..project.symptom import Symptom
+from ..record import wording
+from ..record.faults import Fault, Freed, is_forbidden, update_of
+from ..record.graph import Backward, Node, Write
+from ..record.history import between
+from ..record.outdated import Outdated, stale_graphs
+from ..record.sharing import Shared
+from ..record.study import Study
+from ..record.values import Run
+from . import node_names
+from .candidates import Sign, candidates_in, history_of
+from .frames import REFUSALS, Route, Traceback, agreement, route_of
+
+RULED_OUT = -100
+SAME_STATEMENT = 6
+SAME_BACKWARD = SAME_OP = 3
+CONVINCING = 5
+# For a fault that the frames bear out, which no likeness to the message outweighs.
+MATCH = 1000
+
+FREED = 2, "the graph that an earlier backward freed"
+
+
+class Support(IntEnum):
+    """How far the frames bear a fault out."""
+
+    NONE = 0
+    # The fault lies in code that they name, but this run did not come there by their route.
+    PARTIAL = 1
+    FULL = 2
+
+
+def is_match(fit: Fit | None) -> bool:
+    return fit is not None and fit.score >= MATCH
+
+
+def confirms(study: Study, fault: Fault | Freed) -> bool:
+    """Whether a traceback shows that the program, as its user runs it, fails for this fault."""
+    project = study.record.project
+    fit = fit_of(Traceback(project, project.symptom), fault) if project.symptom else None
+    return bool(fit and fit.is_convincing)
+
+
+def match_findings(
+    study: Study, findings: list[Finding], symptom: Symptom, is_steered: bool
+) -> tuple[list[Finding], tuple[Candidate, ...]]:
+    """A steered run rests on stand-ins, so of its findings only those count that fit the traceback."""
+    tb = Traceback(study.record.project, symptom)
+    fits: dict[tuple[Place | None, Place | None], Fit] = {}
+    for key, fit in _fits(study, tb) if findings else ():
+        fits[key] = max(fit, fits.get(key, fit))
+    matched = []
+    for finding in findings:
+        best = max(filter(None, (fits.get(_key(finding)), fit_of_use(tb, finding))), default=None)
+        if best and symptom.is_bare and _has_no_rival(study, finding):
+            best = best._replace(score=best.score + MATCH)
+        matched.append(replace(finding, fit=best))
+    return [finding for finding in matched if _stands(finding, is_steered)], candidates_in(study, tb)
+
+
+def _has_no_rival(study: Study, finding: Finding) -> bool:
+    """A message without frames cannot choose between programs, so each that trains must hold the fault."""
+    project = study.record.project
+    own = project.text(finding.place.path)
+    return all(
+        study.passes.real and imports_text(project, path, lambda other: other == own)
+        for path, text in project.texts.items()
+        if path not in study.record.files and has_backward(text)
+    )
+
+
+def _stands(finding: Finding, is_steered: bool) -> bool:
+    if finding.needs_traceback:
+        return is_match(finding.fit)
+    is_tidying = finding.rule == "needless-retain-graph"  # It goes with the repair of one that fits.
+    return bool(finding.fit) or is_tidying or not is_steered
+
+
+def _key(finding: Finding) -> tuple[Place | None, Place | None]:
+    """The places of its write and of its backward, where the finding is about just one."""
+    if finding.training_rank is None:
+        return (None if finding.severity == "note" else finding.place), None
+    places = {related.role: related.place for related in finding.related}
+    return (None if finding.at_cause else places.get("written")), places.get("backward")
+
+
+def _fits(study: Study, tb: Traceback) -> Iterator[tuple[tuple[Place | None, Place | None], Fit]]:
+    for write in filter(is_forbidden, study.record.writes):
+        if fit := fit_of_refused(tb, write, study.passes.real):
+            yield (wording.write_place(write), None), fit
+    for shared in study.shared:
+        if fit := fit_of_shared(tb, shared):
+            yield (None, wording.place(shared.later.run, shared.later.site)), fit
+    for replica in study.record.replicas:
+        for fit in filter(None, (fit_of_broadcast(tb, backward) for backward in study.passes.real)):
+            yield (wording.place(replica.run, replica.site), None), fit
+    graphs = (fault for faults in study.once(stale_graphs).values() for fault in faults)
+    stale = dict.fromkeys((*study.stale, *(f for f in graphs if isinstance(f, Outdated) and f.raises)))
+    faults: list[Fault | Freed] = [fault for fault in study.spoiled if not fault.hits_weights]
+    for fault in (*faults, *stale):
+        if not (fit := fit_of(tb, fault)):
+            continue
+        if isinstance(fault, Fault) and fault not in stale:
+            yield (wording.write_place(fault.write), None), fit
+        else:
+            update, backward = update_of(fault), wording.place(fault.backward.run, fault.backward.site)
+            yield (wording.place(update.run, update.site), backward), fit
+            yield (None, backward), fit
+
+
+def fit_of(tb: Traceback, fault: Fault | Freed) -> Fit | None:
+    is_freed = tb.message.kind == "freed"
+    if tb.message.is_refusal or (isinstance(fault, Freed) and not is_freed):
+        return None
+    by_frames = [*_backward(tb, fault.backward), *_forward(tb, fault.node)]
+    if isinstance(fault, Freed):
+        support = _support(tb, fault.backward, fault.node, fault.earlier.run)
+        return _fit(tb, support, by_frames, [FREED], is_certain=True)
+    support = _support(tb, fault.backward, fault.node, fault.write.run)
+    if is_freed:
+        # A graph that outlives a step is often freed as well, and then that is what torch meets first.
+        return _fit(tb, support, by_frames, [], fault.certain) if fault.hits_weights else None
+    is_named = sum(points for points, _ in _forward(tb, fault.node)) >= SAME_STATEMENT
+    is_assumed = fault.node.unseen and not fault.hits_weights and not is_named
+    if fault.raises is False or (is_assumed and tb.is_detailed and not _may_be_saved(tb, fault)):
+        return None
+    by_message = (_weights if fault.hits_weights else _tensor)(tb, fault) if tb.is_detailed else ()
+    fit = _fit(tb, support, by_frames, list(by_message), fault.certain)
+    return fit._replace(is_convincing=False) if fit and is_assumed else fit
+
+
+def _support(tb: Traceback, backward: Backward, node: Node | None, cause: Run | None) -> Support:
+    """The frames lead to the backward or to the save. `cause` is the write, or the earlier backward."""
+    routes = [route_of(tb.failing, backward.run)] if backward.real else []
+    routes += [route_of(tb.forward, node.run)] if node else []
+    is_named = not backward.real and cause is not None and tb.names_class_of(cause)
+    return max([Support.PARTIAL if is_named else Support.NONE, *(_support_of(r, cause) for r in routes)])
+
+
+def _support_of(route: Route, cause: Run | None) -> Support:
+    if route.line and not route.diverges:
+        return Support.FULL
+    return Support.PARTIAL if cause and cause.frame in route.calls else Support.NONE
+
+
+def _may_be_saved(tb: Traceback, fault: Fault) -> bool:
+    if fault.save.what == "output":
+        return tb.op not in node_names.VIEWS and bool(tb.op)
+    return tb.op not in node_names.OF_WEIGHTS | node_names.ACTIVATIONS
+
+
+def fit_of_shared(tb: Traceback, shared: Shared) -> Fit | None:
+    if tb.message.kind != "freed":
+        return None
+    later, by_backward = shared.later, list(_backward(tb, shared.later))
+    fits = (
+        _fit(tb, _support(tb, later, node, None), [*by_backward, *_forward(tb, node)], [FREED])
+        for node in shared.nodes
+    )
+    return max(filter(None, fits), default=None)
+
+
+def fit_of_broadcast(tb: Traceback, backward: Backward) -> Fit | None:
+    """DistributedDataParallel has overwritten the buffers that this backward needs."""
+    if not tb.message.may_be_buffer:
+        return None
+    buffer = (2, "that the tensor may be a batch norm's statistics")
+    return _fit(tb, _support(tb, backward, None, None), list(_backward(tb, backward)), [buffer])
+
+
+def _fit(
+    tb: Traceback, support: Support, by_frames: list[Sign], by_message: list[Sign], is_certain: bool = False
+) -> Fit | None:
+    score = sum(points for points, _ in (*by_frames, *by_message))
+    if score < (1 if tb.is_detailed else 0):
+        return None
+    signs = [*by_frames, *by_message] if support else by_message
+    told = tuple(words for points, words in signs if points > 0 and words)
+    is_convincing = support is Support.FULL and score + is_certain >= CONVINCING
+    return Fit(MATCH * bool(support) + score + is_certain, told, is_convincing)
+
+
+def fit_of_refused(tb: Traceback, write: Write, backwards: list[Backward]) -> Fit | None:
+    """Torch raises at the write itself, so the last frame is that statement. Old releases raise later."""
+    message = tb.message
+    kind = ("the kind of tensor",) * bool(write.refusal and write.refusal.kind == REFUSALS.get(message.kind))
+    if write.run.node is tb.refused_statement:
+        signs = (f"the statement at {tb.name(tb.failing[-1])}", *kind)
+        return Fit(MATCH + SAME_STATEMENT + len(kind), signs, True)
+    if not kind:
+        return None
+    if message.is_late or not tb.failing:
+        later = (backward for backward in backwards if backward.time > write.time)
+        return Fit(MATCH * any(_support(tb, backward, None, write.run) for backward in later) + 1, kind)
+    if route_of(tb.failing, write.run).line is not tb.failing[-1]:
+        return None
+    return Fit(MATCH + SAME_BACKWARD + 1, (f"the call at {tb.name(tb.failing[-1])}", *kind), True)
+
+
+def fit_of_use(tb: Traceback, finding: Finding) -> Fit | None:
+    """Torch raises where a view is used after the write, and the finding names that place."""
+    used = next((related.place for related in finding.related if related.role == "used"), None)
+    if not (used and tb.message.is_late and tb.message.kind == "split"):
+        return None
+    for source, statement, _ in tb.failing[-1:]:
+        if source.path == used.path and statement.lineno <= used.line <= (statement.end_lineno or 0):
+            return Fit(MATCH + SAME_STATEMENT + 1, (f"the statement at {tb.name(tb.failing[-1])}",), True)
+    return Fit(1, ("the kind of tensor",))
+
+
+def _backward(tb: Traceback, backward: Backward) -> Iterator[Sign]:
+    if tb.is_failing(backward) is False:
+        yield RULED_OUT, ""
+    elif backward.real and (route := route_of(tb.failing, backward.run)).line:
+        yield SAME_BACKWARD, f"the backward at {tb.name(route.line)}"
+        # A helper runs the backward of several losses.
+        yield -1 if route.diverges else int(len(route.calls) > 1), ""
+
+
+def _forward(tb: Traceback, node: Node) -> Iterator[Sign]:
+    if not tb.forward:
+        return
+    votes = agreement(tb.forward, node.run)
+    line, agrees = votes[0] if votes else (None, False)
+    if not votes and not tb.symptom.forward_ends_in_project:
+        return  # The trace may have been cut off in a library that calls the project back.
+    if line and agrees and line is tb.forward[-1]:
+        yield SAME_STATEMENT, f"the forward at {tb.name(line)}"
+    elif line and agrees and (node.unseen or node.run.node is line.statement):
+        # The frames go on into a call that this run did not follow, or only in summary.
+        yield SAME_BACKWARD, f"the call at {tb.name(line)}"
+    else:
+        yield RULED_OUT, ""
+    if tb.failed_op and node_names.makes(node.op, tb.failed_op):
+        yield 1, ""
+
+
+def _weights(tb: Traceback, fault: Fault) -> Iterator[Sign]:
+    if tb.is_integer or (tb.op and tb.op not in node_names.VIEWS):
+        yield RULED_OUT, ""
+    elif tb.suggests_weights:
+        yield 2, "that the tensor is a weight"
+
+
+def _tensor(tb: Traceback, fault: Fault) -> Iterator[Sign]:
+    message, handle = tb.message, fault.save.handle
+    tensor = handle.tensor
+    has_op = bool(tensor.node and not tensor.node.leaf and tensor.node.op != "input")
+    is_integer = tensor.dtype in ("int", "bool")
+    if tb.is_integer != is_integer and (is_integer or tensor.dtype == "float" or tensor.grad):
+        yield RULED_OUT, ""
+    elif is_integer:
+        yield 2, f"the type `{message.tensor_type}`"
+    if tb.op:
+        yield from _op(tb, fault)
+    elif not has_op and not (tensor.node and tensor.node.op == "input"):
+        yield 2, "that no op made the tensor"
+    elif has_op and tensor.grad:
+        yield -3, ""
+    if isinstance(handle.rank, int) and message.shape is not None and tb.op not in node_names.VIEWS:
+        yield (1, "the number of axes") if handle.rank == len(message.shape) else (-1, "")
+    writes = tensor.storage.writes
+    before, since = (
+        between(writes, -1, fault.save.time),
+        between(writes, fault.save.time, fault.backward.time),
+    )
+    if (len(before), len(before) + len(since)) == (message.expected, message.version):
+        yield 1, f"version {message.version}"
+
+
+def _op(tb: Traceback, fault: Fault) -> Iterator[Sign]:
+    """Torch names the op that saved its own output, or else the one that made or last wrote the input."""
+    nodes = [fault.node] if fault.save.what == "output" else history_of(fault.save.handle.tensor.node)
+    if any(node_names.makes(node.op, tb.op) and not node.unseen for node in nodes):
+        yield SAME_OP, f"the op `{tb.message.op}`"
+    elif tb.op == "copyslices" and fault.save.what != "output":
+        yield 1, "a write to a part of the tensor"
+    elif tb.op == "asstrided" and fault.save.handle.tensor.storage.writes[0].time < fault.save.time:
+        yield 1, "a view of a tensor that is written to again and again"
+    elif tb.op in node_names.VIEWS:
+        yield -1 if tb.suggests_weights else 0, ""
+    elif nodes and not any(node.unseen or node_names.may_hold_activations(node.op) for node in nodes):
+        yield RULED_OUT if tb.op in node_names.ACTIVATIONS else -2, ""
