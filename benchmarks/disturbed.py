@@ -21,7 +21,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tests.disturbed.trials import DISTURBANCES, VERDICTS, Trial, trials
-from tests.helpers.obligations import CHECKS, switched_off
+from tests.helpers.obligations import OBLIGATIONS, switched_off
 from tests.helpers.sample_programs import lay_out, working_in
 
 
@@ -45,7 +45,7 @@ def main() -> int:
     parser.add_argument("-n", "--programs", type=int, default=5000, help="distinct, valid programs in all")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1, help="processes")
-    parser.add_argument("--without", choices=CHECKS, help="switch this obligation off, to see the tests fail")
+    parser.add_argument("--without", choices=OBLIGATIONS, help="switch this off, to see the tests fail")
     parser.add_argument("--only", action="append", choices=DISTURBANCES, help="may be repeated")
     parser.add_argument(
         "--dump", type=Path, metavar="DIR", help="write each wrong, crashed or undecided case, with its diff"

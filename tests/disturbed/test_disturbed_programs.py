@@ -17,7 +17,8 @@ def test_no_repair_of_a_disturbed_program_is_wrong():
 
 
 @pytest.mark.parametrize(
-    ("obligation", "disturbance"), [("unread", "reader"), ("tensor", "numpy"), ("settings", "setting")]
+    ("obligation", "disturbance"),
+    [("unread", "reader"), ("tensor", "numpy"), ("KeepsWorkingRuns", "setting")],
 )
 def test_the_disturbances_find_a_wrong_repair_once_an_obligation_is_off(obligation, disturbance):
     with switched_off(obligation):

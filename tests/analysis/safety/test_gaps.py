@@ -1,18 +1,21 @@
 """Programs in which a gap hides the worst. The README in tests/gaps/fixtures says how to add one."""
 
 import re
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from inplacefix.analysis.pipeline.analyse import analyse
 from inplacefix.analysis.project.project import Project
+from inplacefix.cli.app import app
 from inplacefix.workspace.fixing.repair_loop import repair
+from typer.testing import CliRunner
 
 from tests.helpers.fixture_cases import read_program, tomllib
 from tests.helpers.fixture_runs import reference_run, run_program
-from tests.helpers.obligations import CHECKS, switched_off
-from tests.helpers.sample_programs import CHECKOUT
+from tests.helpers.obligations import OBLIGATIONS, switched_off
+from tests.helpers.sample_programs import CHECKOUT, lay_out, working_in
 
 AUTOGRAD_ERROR = re.compile("modified by an inplace operation|the graph a second time|in-place operation")
 
@@ -25,6 +28,7 @@ class Case:
     says: str = ""
     owes: str = ""
     as_computed: bool = False
+    command: str = "apply"
 
     @property
     def project(self):
@@ -41,9 +45,23 @@ class Case:
                 return None
             raise
 
+    def changed(self):
+        if self.command == "apply":
+            return {path.removeprefix("/p/"): text for path, text in repair(self.project).changed.items()}
+        program = read_program(self.folder, "program")
+        with tempfile.TemporaryDirectory() as folder, working_in(folder):
+            lay_out(program)
+            self.output = CliRunner().invoke(app, self.command.split(), catch_exceptions=False).output
+            texts = {name: Path(name).read_text(encoding="utf-8") for name in program}
+        return {name: text for name, text in texts.items() if text != program[name]}
+
+    def messages(self):
+        if self.command == "apply":
+            return [finding.message for finding in analyse(self.project).findings]
+        return [" ".join(self.output.split())]
+
     def result(self):
-        changed = {path.removeprefix("/p/"): text for path, text in repair(self.project).changed.items()}
-        if not changed:
+        if not (changed := self.changed()):
             return "untouched"
         before = self.printed()
         accepted = [read_program(self.folder, path) for path in self.folder.glob("accepted/*")]
@@ -71,10 +89,10 @@ def each(cases):
 @each(CASES)
 def test_the_default_result_is_right_or_withheld(case):
     assert case.result() == case.outcome
-    messages = [finding.message for finding in analyse(case.project).findings]
+    messages = case.messages()
     if case.says:
         assert any(case.says in message for message in messages), messages
-    elif case.outcome == "untouched":
+    elif case.outcome == "untouched" and case.command == "apply":
         assert messages == []
 
 
@@ -84,5 +102,7 @@ def test_the_result_is_wrong_without_the_obligation(case):
         assert case.result() == "wrong"
 
 
-def test_every_obligation_has_a_case():
-    assert {case.owes for case in CASES} == {*CHECKS, ""}
+@pytest.mark.parametrize("obligation", OBLIGATIONS)
+def test_every_obligation_has_a_case(obligation):
+    """The list comes from the source, so a new obligation needs a program that goes wrong without it."""
+    assert obligation in {case.owes for case in CASES}
