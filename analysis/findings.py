@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from . import messages
 from .edits import Edit, Span
 
 Severity = Literal["error", "warning", "note"]
@@ -49,9 +50,11 @@ class Claim(NamedTuple):
 class Repair:
     """A proposal that the gate has judged; nothing else makes one. All its edits are made, or none."""
 
+    # What it does.
     summary: str
     edits: tuple[Edit, ...]
-    safe: bool
+    # Why it is unsafe; None for a safe one.
+    doubt: str | None
     # Whether it keeps every term of every gradient. One that does not is safe only by a convention.
     keeps_losses: bool = True
     claims: tuple[Claim, ...] = ()
@@ -60,6 +63,35 @@ class Repair:
     # It is unsafe only since the program may work as it is.
     awaits_failure: bool = False
     conventions: tuple[Convention, ...] = ()
+    # In a report: the repairs of faults that hid behind this one's, and have no finding of their own.
+    also: tuple[Repair, ...] = ()
+
+    @property
+    def safe(self) -> bool:
+        return self.doubt is None
+
+    @property
+    def text(self) -> str:
+        return messages.repairs(messages.repair(one.summary, one.doubt) for one in (self, *self.also))
+
+
+class Advice(NamedTuple):
+    """For a finding without a repair."""
+
+    # Why there is none.
+    reason: str = ""
+    # What to do by hand.
+    remedy: str = ""
+    kind: messages.Withheld = "obstacle"
+    # The one that was dropped or withdrawn.
+    repair: Repair | None = None
+
+    @property
+    def text(self) -> str:
+        return messages.advice(self.kind, self.reason, self.remedy, self.repair.text if self.repair else "")
+
+
+NO_ADVICE = Advice()
 
 
 class Fit(NamedTuple):
@@ -90,11 +122,10 @@ class Finding:
     related: tuple[Related, ...] = ()
     # Best first. The repair loop keeps the first that a new analysis confirms.
     repairs: tuple[Repair, ...] = ()
-    # Why there is no repair, and what to do by hand.
-    advice: str = ""
-    # The faults behind the finding, named without line numbers so that they can be known after an edit.
+    advice: Advice = NO_ADVICE
+    # The faults behind the finding, by keys that outlast an edit. A key is only ever compared.
     faults: frozenset[str] = frozenset()
-    # For a fault of the training loop: causes overlap, and those of lower rank are mended first.
+    # For a fault of the training loop: causes overlap, and those of lower rank are repaired first.
     # None for a write to a tensor, whose repairs keep every value.
     training_rank: int | None = None
     # It stands at the statement that keeps a graph, and not at the step.
@@ -107,17 +138,24 @@ class Finding:
     needs_traceback: bool = False
 
     @property
+    def best_repair(self) -> Repair | None:
+        return max(self.repairs, key=lambda repair: repair.safe, default=None)
+
+    @property
     def fix(self) -> Literal["safe", "unsafe"] | None:
-        if not self.repairs:
-            return None
-        return "safe" if any(repair.safe for repair in self.repairs) else "unsafe"
+        best = self.best_repair
+        return None if best is None else "safe" if best.safe else "unsafe"
+
+    @property
+    def text(self) -> str:
+        """With a placeholder for each line that it refers to, as in all other fields."""
+        best = self.best_repair
+        return f"{self.story} {messages.fix(best.text, best.safe) if best else self.advice.text}".strip()
 
     @property
     def message(self) -> str:
-        if not self.repairs:
-            return f"{self.story} {self.advice}".strip()
-        best = next((repair for repair in self.repairs if repair.safe), self.repairs[0])
-        return f"{self.story} {'Fix' if best.safe else 'Unsafe fix'}: {best.summary}"
+        """With plain line numbers. `Workspace.describe` knows the cells of notebooks too."""
+        return messages.name_lines(self.text)
 
 
 class Sighting(NamedTuple):

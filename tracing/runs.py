@@ -90,7 +90,8 @@ def trace_program(
         mended, interrupted = mender.roll_back("interrupted before it was proved"), True
     report = _report(workspace, origins, mended.project, mended.run, mended.repaired)
     rolled_back = [
-        (workspace.locate(one.place), repair.summary, why) for one, repair, why in mended.rolled_back
+        (workspace.locate(one.place), workspace.name_lines(repair.text), why.reason)
+        for one, repair, why in mended.rolled_back
     ]
     failure = mended.run.detail if mended.run.broke_off and not run.broke_off else ""
     return TraceReport(run, report, mended.evidence, list(dict.fromkeys(rolled_back)), interrupted, failure)
@@ -122,7 +123,7 @@ def traced_findings(
 
     # The run's own findings stand even if a file is beyond the static analysis.
     static = analyse(project).findings if run.errors else []
-    findings = merge(Narrator(Files(read, project.name_line), origins), run.faults, static)
+    findings = merge(Narrator(Files(read), origins), run.faults, static)
     return [finding for finding in findings if workspace.wants(finding, project)]
 
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
+from ..analysis import messages
 from ..analysis.findings import Finding, Place
 from ..analysis.project.cache import Memory
 from ..analysis.project.pin_files import may_hold_pins
@@ -49,7 +50,7 @@ class Workspace:
 
     def project(self) -> Project:
         texts = {path: source.text for path, source in self.sources.items()}
-        project = Project(self.root, texts, self._read, self._name_line, self.memory)
+        project = Project(self.root, texts, self._read, self.memory)
         if self.settings.migrate:
             from .migrating import migration_for
 
@@ -90,13 +91,20 @@ class Workspace:
     def describe(self, finding: Finding, edited: Mapping[str, SourceFile] | None = None) -> Diagnostic:
         """`edited` holds the files whose lines the finding counts after an edit."""
         edited = edited or {}
-        message = finding.message
+        message = self.name_lines(finding.text, edited)
         places = [finding.place, *(related.place for related in finding.related)]
-        for path in edited.keys() & {place.path for place in places}:
-            message = self.sources[path].reword(message, edited[path])
         location, *others = (self.locate(place, edited.get(place.path)) for place in places)
         related = tuple(zip((related.role for related in finding.related), others, strict=True))
         return Diagnostic(location, finding.rule, finding.severity, message, finding.fix, related)
+
+    def name_lines(self, text: str, edited: Mapping[str, SourceFile] | None = None) -> str:
+        """The text for the user, with each line that it refers to named as its file counts."""
+
+        def name(path: str, line: int) -> str:
+            source = (edited or {}).get(path) or self.sources.get(path)
+            return source.name_line(line) if source else f"line {line}"
+
+        return messages.name_lines(text, name)
 
     def locate(self, place: Place, source: SourceFile | None = None) -> Location:
         source = source or self.source(place.path)
@@ -113,9 +121,6 @@ class Workspace:
         is_read = path.endswith(".py") or may_hold_pins(path)
         source = self.source(path) if is_read and is_below(path, self.root) else None
         return source.text if source else None
-
-    def _name_line(self, path: str, line: int) -> str:
-        return self.sources[path].name_line(line) if path in self.sources else f"line {line}"
 
 
 def load_paths(paths: Iterable[str], settings: Settings) -> Workspace:

@@ -95,7 +95,8 @@ def report_outcome(workspace: Workspace, outcome: Outcome) -> Report:
     report.migration = outcome.project.migration
     for finding, repair in outcome.repaired:
         paths = frozenset(edit.path for edit in repair.edits)
-        report.repaired.append(Repaired(workspace.locate(finding.place), finding.rule, repair.summary, paths))
+        summary = workspace.name_lines(repair.text)
+        report.repaired.append(Repaired(workspace.locate(finding.place), finding.rule, summary, paths))
     if report.migration:
         from .migrating import tell_old_step_order
 

@@ -180,7 +180,7 @@ def merged(project: Project, seen: list[Sighting]) -> Finding | None:
     advice = best.advice
     for objection in objections:
         if repairs and objection.is_seen:
-            advice = f"Not repaired, since {objection.reason}. {advice}".strip()
+            advice = advice._replace(reason=objection.reason)
         repairs = tuple(filter(None, (gate.doubted(repair, objection) for repair in repairs)))
     is_error = any(finding.severity == "error" for finding in found)
     return replace(best, repairs=repairs, advice=advice, severity="error" if is_error else best.severity)

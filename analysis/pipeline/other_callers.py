@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ..entrypoints.coverage import Site, claims_of, code_at, code_run_by
 from ..entrypoints.entries import Entry
-from ..findings import Claim, Finding, Repair
+from ..findings import Advice, Claim, Finding, Repair
 from ..project.project import Project
 from .examiner import Outcome, Query, Reply, Result
 
@@ -56,7 +56,7 @@ def confirmed_everywhere(
                 if outside
                 else "another caller relies on the code as it is"
             )
-            finding = replace(finding, advice=f"Not repaired, since {why}: {finding.repairs[0].summary}")
+            finding = replace(finding, advice=Advice(why, kind="dropped", repair=finding.repairs[0]))
         confirmed.append(replace(finding, repairs=repairs))
     return confirmed
 

@@ -58,7 +58,7 @@ class Project:
     """Source texts by absolute path.
 
     `texts` are the files to report on and to edit. `read` gives the text of any other file below `root`
-    that they import, or None. `name_line` words a line for messages, since a notebook counts by cell.
+    that they import, or None.
     """
 
     def __init__(
@@ -66,7 +66,6 @@ class Project:
         root: str,
         texts: Mapping[str, str],
         read: Callable[[str], str | None] = lambda path: None,
-        name_line: Callable[[str, int], str] = lambda path, line: f"line {line}",
         memory: Memory | None = None,
     ) -> None:
         self.root = root
@@ -78,7 +77,6 @@ class Project:
         self.migration: Migration | None = None
         # What a real run has shown, under `trace --legacy`. As for a traceback, a memory serves only one.
         self.observed: Observed | None = None
-        self._name_line = name_line
         self._given = dict(texts)
         # Set before any analysis, where a traceback shows a torch whose DDP overwrites saved buffers.
         self.shows_old_ddp = False
@@ -95,7 +93,7 @@ class Project:
 
     def with_texts(self, changed: Mapping[str, str]) -> Project:
         """The same project after an edit. Files that did not change are not parsed again."""
-        project = Project(self.root, {**self._given, **changed}, self.read, self._name_line, self.memory)
+        project = Project(self.root, {**self._given, **changed}, self.read, self.memory)
         project.shows_old_ddp = self.shows_old_ddp
         project._parsed, project._digests, project._needed = self._parsed, self._digests, self._needed
         project.symptom, project.migration = self.symptom, self.migration
@@ -105,9 +103,6 @@ class Project:
     def text(self, path: str) -> str | None:
         self._asked[-1].add(("file", path))
         return self._modules.text(path)
-
-    def name_line(self, path: str, line: int) -> str:
-        return self._ask("line", path, str(line))
 
     def shadows(self, package: str, importer: str) -> bool:
         """Whether Python would take the project's own file for this package, and not the installed one."""
@@ -232,8 +227,6 @@ class Project:
                 return " ".join(sorted({layer for text in texts for layer in hooked_in(text)}))
             case "requirements", folder:
                 return " ".join(pin_files_in(folder))
-            case "line", path, line if line.isdecimal():
-                return self._name_line(path, int(line))
         return digest(repr([(path, self._digest(path)) for path in sorted(self._given)]))
 
     def _digest(self, path: str) -> str:

@@ -272,7 +272,7 @@ class StaleCase:
         )
 
     def line(self, at: Place, seen_from: Place | None = None) -> str:
-        return wording.line(self.record, at, seen_from or wording.place(self.last.run, self.last.site))
+        return wording.line(at, seen_from or wording.place(self.last.run, self.last.site))
 
     def starves(self, severed: Severed) -> bool:
         """Whether stale weights that learn from data would learn from none without these edges."""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
+from .. import messages
 from ..conventions import Convention
 from . import wording
 from .escapes import Exposure
@@ -113,4 +114,4 @@ class Study:
         place = wording.place(run, node)
         several = len(self.record.files) > 1
         file = f" of {os.path.basename(place.path)}" if several else ""
-        return f"{wording.quote(run, node)} at {self.record.project.name_line(place.path, place.line)}{file}"
+        return f"{wording.quote(run, node)} at {messages.line(place.path, place.line)}{file}"

@@ -6,10 +6,10 @@ import ast
 import os
 from collections.abc import Iterable
 
+from .. import messages
 from ..conventions import Convention
 from ..findings import Place, Related, Role
 from .graph import Backward, Node, Save, Write
-from .record import Record
 from .refusal import EMBEDDED, Refusal, RefusalKind
 from .values import Run
 
@@ -52,8 +52,8 @@ def related(role: Role, run: Run, node: ast.AST | None = None) -> Related:
     return Related(role, place(run, node))
 
 
-def line(record: Record, at: Place, seen_from: Place) -> str:
-    words = record.project.name_line(at.path, at.line)
+def line(at: Place, seen_from: Place) -> str:
+    words = messages.line(at.path, at.line)
     return words if at.path == seen_from.path else f"{words} of {os.path.basename(at.path)}"
 
 
@@ -62,16 +62,14 @@ def saver(node: Node) -> str:
     return f"`{OPERATORS.get(name, name)}`" if name and not node.unseen else quote(node.run, node.site)
 
 
-def needed_by(record: Record, backward: Backward, here: Place) -> str:
+def needed_by(backward: Backward, here: Place, what: str = "it") -> str:
     if backward.real:
-        return f"the backward at {line(record, place(backward.run, backward.site), here)} needs it"
-    return "a backward on the result will need it"
+        return f"the backward at {line(place(backward.run, backward.site), here)} needs {what}"
+    return f"a backward on the result will need {what}"
 
 
-def spoiled_tensor(
-    record: Record, node: Node, save: Save, write: Write, backward: Backward, here: Place
-) -> str:
-    at = line(record, place(node.run, node.site), here)
+def spoiled_tensor(node: Node, save: Save, write: Write, backward: Backward, here: Place) -> str:
+    at = line(place(node.run, node.site), here)
     what = "its output" if save.what == "output" else "it"
     if node.unseen:
         saved = f"{saver(node)} at {at} is out of sight, and is assumed to save its {save.what}"
@@ -82,26 +80,26 @@ def spoiled_tensor(
         saved += " (unless autocast gave it a copy)" if save.checked is None else ""
     actor = quote(write.run, write.run.node if write.kind == "indexed" else write.site)
     if write.kind == "flag":
-        written_at = line(record, place(write.run, write.site), here)
+        written_at = line(place(write.run, write.site), here)
         deed = f"With inplace=True, {actor} at {written_at} overwrites its input"
     elif write.kind == "lookup":
         deed = f"{actor} rescales its weight (max_norm) in place"
     else:
         deed = f"{actor} overwrites a tensor in place"
-    return f"{deed}, but {saved}, and {needed_by(record, backward, here)}."
+    return f"{deed}, but {saved}, and {needed_by(backward, here)}."
 
 
-def refused(record: Record, write: Write, refusal: Refusal) -> str:
+def refused(write: Write, refusal: Refusal) -> str:
     here = write_place(write)
     actor = quote(write.run, write.run.node if write.kind == "indexed" else write.site)
-    at = line(record, place(write.run, write.site), here)
+    at = line(place(write.run, write.site), here)
     if write.run.frame.source.is_framework:
-        is_layer = write.kind == "flag" and "inplace" not in actor
+        is_layer = write.kind == "flag" and "inplace" not in write.run.frame.source.code(write.site)
         actor = f"In the installed network of {at}, {'an in-place activation' if is_layer else actor}"
     elif write.kind == "flag":
         actor = f"With inplace=True, {actor} at {at}"
     made_at = refusal.cause[0].place(refusal.cause[1]) if refusal.cause else here
-    cause = f" (see {line(record, made_at, here)})" if made_at != here else ""
+    cause = f" (see {line(made_at, here)})" if made_at != here else ""
     target = REFUSED_TARGETS[refusal.kind].format(cause)
     why = WHY_A_LEAF if refusal.kind == "leaf" and write.handle.tensor.label == EMBEDDED else ""
     writes = "writes" if refusal.certain else "may write"

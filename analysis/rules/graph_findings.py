@@ -92,7 +92,7 @@ def _findings(
 ) -> Iterator[Finding]:
     severity: Severity = "error" if case.certain and not _rests_on_guessed_calls(case) else "warning"
     rank = next(rule.rank for rule in all_rules() if rule.name == explanation.rule)
-    remarks = explanation.remark + wording.trusting(case.study.conventions_behind(case.faults))
+    remarks = f" {explanation.remark}".rstrip() + wording.trusting(case.study.conventions_behind(case.faults))
     if isinstance(loop := case.last.run.frame.source, FrameworkSource):
         remarks = loop.remark + remarks
     finding = partial(
@@ -144,15 +144,17 @@ def _statement_place(case: StaleCase, update: Update) -> Place:
 def _story(case: StaleCase, faults: Sequence[Fault | Freed], update: Update, here: Place) -> str:
     fault = min(faults, key=lambda f: (isinstance(f, Outdated), isinstance(f, Freed), f.node.time))
     forward = wording.call_of_network(fault.node.run)
-    needs = wording.needed_by(case.record, case.backward, here).removesuffix(" it")
+    needs = partial(wording.needed_by, case.backward, here)
     made = f"{wording.quote(forward)} at {case.line(wording.place(forward), here)}"
     if isinstance(fault, Freed):
         freed_at = case.line(wording.place(fault.earlier.run, fault.earlier.site), here)
-        return f"The backward at {freed_at} frees the graph of {made}, and after this step {needs} it again."
+        return (
+            f"The backward at {freed_at} frees the graph of {made}, and after this step {needs('it')} again."
+        )
     writer = wording.quote(update.run, update.site)
     if isinstance(fault, Outdated):
-        return f"{writer} changes weights that {made} was computed from, and {needs} that old result."
-    story = f"{writer} overwrites weights that {made} saved, and {needs} them."
+        return f"{writer} changes weights that {made} was computed from, and {needs('that old result')}."
+    story = f"{writer} overwrites weights that {made} saved, and {needs('them')}."
     if fault.write.handle.tensor.maybe_frozen:
         story += " That is, unless a test or a setting leaves these weights out of the training."
     elif fault.node.unseen:

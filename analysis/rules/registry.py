@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from ..findings import Finding, Place
+from ..findings import NO_ADVICE, Advice, Finding, Place
 from ..record.faults import Fault
 from ..record.graph import Write
 from ..record.stale_case import StaleCase
@@ -18,16 +18,19 @@ from . import RULES
 from .writes.planner import Planner, Rewrites
 from .writes.write_site import WriteSite
 
+# The proposals for a write, best first, and any advice that is better than the usual.
+Plan = tuple[Iterable[Proposal], Advice | None]
+
 
 class Explanation(NamedTuple):
     """A cause that fits, with its proposals, or advice where there are none."""
 
     rule: str
-    # Where the finding stands; None for the write to the weights.
-    place: Place | None
-    story: str
-    proposals: Iterable[Proposal]
-    advice: str
+    # Where the finding stands; None for the write to the weights, whose story is the same for all rules.
+    place: Place | None = None
+    story: str = ""
+    proposals: Iterable[Proposal] = ()
+    advice: Advice = NO_ADVICE
     # Added to the story.
     remark: str = ""
     # No finding is made of it, but for what the rule's `find` reports.
@@ -50,8 +53,8 @@ class Rule:
     covers_write: Callable[[Write, Sequence[Fault]], bool] = lambda write, faults: False
     # Other forms of the writing statement. Every rule is asked, for traced writes too.
     rewrite: Rewrites = lambda site: ()
-    # Takes the place of the usual order of proposals for the writes that it names. Gives advice too.
-    plan: Callable[[Planner], tuple[Iterable[Proposal], str]] | None = None
+    # Takes the place of the usual order of proposals for the writes that it names.
+    plan: Callable[[Planner], Plan] | None = None
     causes: tuple[Cause, ...] = ()
     # Findings of its own, once the causes have been asked. This runs only if the record shows a fault of
     # training, or if `detect(study)` in some rule's `detect.py` gives something true. That file is loaded for

@@ -5,22 +5,22 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 
-from ..findings import Finding, Related, Severity
+from ..findings import Advice, Finding, Related, Severity
 from ..project.source import FrameworkSource, root_of
 from ..record import wording
 from ..record.faults import Fault, is_forbidden
 from ..record.graph import Write
-from ..record.record import Record
 from ..record.study import Study
 from ..safety import gate
 from ..safety.obligations import Evidence, Proposal
 from .registry import all_rules, rewrites
 from .writes.planner import Planner
 
-WAITS = "Its repair is planned once the earlier writes to this tensor are repaired."
-INSTALLED = (
-    "Not repaired, since no flag turns that write off. Hook a layer whose output is not written to, such as "
-    "a whole block, or call `output.register_hook(...)` in a forward hook instead."
+WAITS = Advice(remedy="Its repair is planned once the earlier writes to this tensor are repaired.")
+INSTALLED = Advice(
+    "no flag turns that write off",
+    "Hook a layer whose output is not written to, such as a whole block, "
+    "or call `output.register_hook(...)` in a forward hook instead.",
 )
 
 
@@ -33,14 +33,14 @@ def write_finding(study: Study, evidence: Evidence, writes: list[Write], faults:
     is_certain = write.refusal.certain if forbidden and write.refusal else bool(faults and faults[0].certain)
     severity: Severity = "error" if is_certain else "warning" if faults or forbidden else "note"
     proposals: Iterable[Proposal] = ()
-    advice = WAITS
+    advice: Advice | None = WAITS
     if not planner.waits:
-        proposals, advice = rule.plan(planner) if rule.plan else (planner.proposals(), "")
+        proposals, advice = rule.plan(planner) if rule.plan else (planner.proposals(), None)
     repairs, refusal = gate.judge(proposals, evidence)
     if severity == "note":
         # A write that breaks nothing is worth no risk.
         repairs = tuple(repair for repair in repairs if repair.safe)
-    story, related = _story(study.record, write, faults[0] if faults and not forbidden else None)
+    story, related = _story(write, faults[0] if faults and not forbidden else None)
     story += wording.trusting(study.conventions_behind(faults))
     key = _key(write) if severity != "note" else "note " + _key(write)
     # Each caller that saves the tensor has a fault of its own, which one repair need not mend for the others.
@@ -50,21 +50,21 @@ def write_finding(study: Study, evidence: Evidence, writes: list[Write], faults:
     return Finding(wording.write_place(write), rule.name, severity, story, related, repairs, advice, keys)
 
 
-def _advice(write: Write, refusal: str, faulty: bool) -> str:
+def _advice(write: Write, refusal: str, faulty: bool) -> Advice:
     if write.run.frame.source.is_framework and not refusal and write.refusal:
         return INSTALLED
     if not refusal and write.is_borrowed:
         refusal = "the tensor is not this code's own, and a caller may rely on the write"
     why = refusal or "the statement has no out-of-place form that is sure to give the same values"
-    remedy = " Compute a new tensor instead, and hand it to whatever reads the old one." if faulty else ""
-    return f"Not rewritten: {why}.{remedy}"
+    remedy = "Compute a new tensor instead, and hand it to whatever reads the old one." if faulty else ""
+    return Advice(why, remedy, "write")
 
 
-def _story(record: Record, write: Write, fault: Fault | None) -> tuple[str, tuple[Related, ...]]:
+def _story(write: Write, fault: Fault | None) -> tuple[str, tuple[Related, ...]]:
     written = wording.related("written", write.run, write.site)
     if fault:
         story = wording.spoiled_tensor(
-            record, fault.node, fault.save, write, fault.backward, wording.write_place(write)
+            fault.node, fault.save, write, fault.backward, wording.write_place(write)
         )
         related = [wording.related("saved", fault.node.run, fault.node.site), written]
         if fault.backward.real:
@@ -76,7 +76,7 @@ def _story(record: Record, write: Write, fault: Fault | None) -> tuple[str, tupl
             f"{actor} writes in place to a tensor in a graph; no backward in sight needs the old value.",
             (),
         )
-    return wording.refused(record, write, write.refusal), (written,)
+    return wording.refused(write, write.refusal), (written,)
 
 
 def _key(write: Write) -> str:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
 
-from .. import limits
+from .. import limits, messages
 from ..edits import (
     AppendCall,
     CloneAtSave,
@@ -62,7 +62,6 @@ OWED: dict[type[Edit], list[set[str]]] = {
 }
 # What a repair owes besides if it drops terms of a gradient.
 OWED_FOR_DROPPING = [_DROP, _LEGACY]
-_UNSAFE = " It is unsafe since "
 
 
 class Judgement(NamedTuple):
@@ -85,7 +84,7 @@ def judge(proposals: Iterable[Proposal], evidence: Evidence) -> Judgement:
         repair = Repair(
             proposal.summary,
             proposal.edits,
-            objection is None,
+            objection.reason if objection else None,
             proposal.keeps_losses,
             claims,
             conventions=tuple(
@@ -100,9 +99,7 @@ def judge(proposals: Iterable[Proposal], evidence: Evidence) -> Judgement:
         elif all(proposal.edits != other.edits for other in unsafe):
             awaits_run = _awaits_run(proposal, evidence)
             may_work = all(doubt.may_work for doubt in _objections(proposal, evidence) if doubt)
-            unsafe.append(
-                replace(_held_back(repair, objection), awaits_run=awaits_run, awaits_failure=may_work)
-            )
+            unsafe.append(replace(repair, awaits_run=awaits_run, awaits_failure=may_work))
         if limits.SAFE_REPAIRS.is_exceeded(len(safe) + 1):
             break
     return Judgement((*safe, *unsafe[: limits.UNSAFE_REPAIRS.value]), refusal)
@@ -115,14 +112,14 @@ def reconsider(repair: Repair, objections: Mapping[Claim, Objection]) -> Repair 
         return None
     if objection and not repair.safe:
         return replace(repair, awaits_run=False, awaits_failure=False)
-    return _held_back(repair, objection) if objection else repair
+    return replace(repair, doubt=objection.reason) if objection else repair
 
 
 def doubted(repair: Repair, objection: Objection) -> Repair | None:
     """With what another run of the same legacy code objects to."""
     if objection.is_seen:
         return None
-    return _held_back(repair, objection) if repair.safe else repair
+    return replace(repair, doubt=objection.reason) if repair.safe else repair
 
 
 def borne_out(repair: Repair) -> Repair:
@@ -136,8 +133,15 @@ def shown_to_fail(repair: Repair) -> Repair:
 
 
 def _released(repair: Repair) -> Repair:
-    summary = repair.summary.partition(_UNSAFE)[0]
-    return replace(repair, safe=True, awaits_run=False, awaits_failure=False, summary=summary)
+    return replace(repair, doubt=None, awaits_run=False, awaits_failure=False)
+
+
+def renumbered(repair: Repair, moved: Callable[[str, int], int]) -> Repair:
+    """With other numbers for the lines that its doubt refers to."""
+    doubt = repair.doubt and messages.name_lines(
+        repair.doubt, lambda path, n: messages.line(path, moved(path, n))
+    )
+    return replace(repair, doubt=doubt, also=tuple(renumbered(other, moved) for other in repair.also))
 
 
 def joined(one: Repair, other: Repair) -> Repair | None:
@@ -152,9 +156,9 @@ def joined(one: Repair, other: Repair) -> Repair | None:
     if len(edits) == len(one.edits) or len(edits) == len(other.edits):
         return max(one, other, key=lambda repair: len(repair.edits))
     summary = f"clone the tensor in {len(edits)} places, so that the write misses what each caller saved."
-    if "clone" not in one.summary:
-        summary = " Also ".join(dict.fromkeys((one.summary, other.summary)))
-    return Repair(summary, edits, True, claims=tuple(dict.fromkeys((*one.claims, *other.claims))))
+    if any(claim.at == "flag" for claim in one.claims):
+        summary = messages.repairs((one.summary, other.summary))
+    return Repair(summary, edits, None, claims=tuple(dict.fromkeys((*one.claims, *other.claims))))
 
 
 def _objections(proposal: Proposal, evidence: Evidence) -> Iterator[Objection | None]:
@@ -186,7 +190,3 @@ def _gravest(objections: Iterable[Objection | None]) -> Objection | None:
             return objection
         first = first or objection
     return first
-
-
-def _held_back(repair: Repair, objection: Objection) -> Repair:
-    return replace(repair, safe=False, summary=f"{repair.summary}{_UNSAFE}{objection.reason}.")

@@ -6,6 +6,7 @@ import ast
 import os
 from typing import NamedTuple
 
+from .. import messages
 from ..project.project import Project
 from ..project.source import SCOPES, Source, inner_statements, walk
 from ..project.symptom import Kind, Mark, Symptom, statements_in
@@ -59,9 +60,7 @@ class Traceback:
         return last[0].statement if last else None
 
     def name(self, line: Statement) -> str:
-        return (
-            f"{self.project.name_line(line.source.path, line.number)} of {os.path.basename(line.source.path)}"
-        )
+        return f"{messages.line(line.source.path, line.number)} of {os.path.basename(line.source.path)}"
 
     def is_failing(self, backward: Backward) -> bool | None:
         """Whether it is the backward that raised; None where the frames do not tell."""

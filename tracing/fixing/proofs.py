@@ -40,7 +40,7 @@ def prove_values(trials: Trials, before: Texts, after: Texts) -> Verdict:
 def measured_breach(trials: Trials, before: Texts, after: Texts, attempt: Attempt) -> Verdict | None:
     old, new = trials.run(before), trials.run(after)
     if old.errors and not new.errors and new.measured.has_stale_step and not attempt.is_guess:
-        return Verdict("refuted", Breach.NOTHING_STALE.value)
+        return Verdict("refuted", Breach.NOTHING_STALE.value, is_incomplete=True)
     if attempt.keeps_values:
         return None  # Its proof compares every gradient.
     help = trials.fullest_help(before, after)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from ...analysis.findings import Finding, Place, Repair
 from ...analysis.project.project import Project
 from ...analysis.safety import gate
-from ...analysis.safety.training import Breach
 from ...workspace.files.paths import display_path
 from ...workspace.loading import Workspace
 from ...workspace.reports import Location
@@ -24,9 +23,6 @@ from .proofs import measured_breach
 from .trials import Texts, Trials, Verdict, fail_alike
 
 MOST_TRIALS = 24
-_REMAINED = "the fault remained"
-# Such a repair may yet be right together with another.
-_INCOMPLETE = (_REMAINED, Breach.NOTHING_STALE.value)
 
 
 @dataclass
@@ -36,7 +32,7 @@ class Mended:
     run: Recording
     # Places refer to the texts as they were given.
     repaired: list[tuple[Finding, Repair]] = field(default_factory=list)
-    rolled_back: list[tuple[Finding, Repair, str]] = field(default_factory=list)
+    rolled_back: list[tuple[Finding, Repair, Verdict]] = field(default_factory=list)
     evidence: list[str] = field(default_factory=list)
 
 
@@ -71,7 +67,7 @@ class Mender:
         return self.state
 
     def roll_back(self, reason: str) -> Mended:
-        undone = [(finding, repair, reason) for finding, repair in self.state.repaired]
+        undone = [(finding, repair, Verdict("refuted", reason)) for finding, repair in self.state.repaired]
         self.state = Mended(self._original, self._first, rolled_back=self.state.rolled_back + undone)
         return self.state
 
@@ -129,7 +125,7 @@ class Mender:
         key = frozenset(after.items())
         verdict = self._failure(attempt, before, after)
         if verdict is None and must_progress and not self._makes_progress(after):
-            verdict = Verdict("refuted", _REMAINED)
+            verdict = Verdict("refuted", "the fault remained", is_incomplete=True)
         elif verdict is None and (breach := measured_breach(self._trials, before, after, attempt)):
             verdict = breach
         elif verdict is None and attempt.keeps_values:
@@ -182,7 +178,7 @@ class Mender:
         state.rolled_back = [
             (finding, repair, why)
             for finding, repair, why in state.rolled_back
-            if not (why in _INCOMPLETE and repair.summary in kept and finding.place in mended)
+            if not (why.is_incomplete and repair.summary in kept and finding.place in mended)
         ]
         return True
 
@@ -190,8 +186,8 @@ class Mender:
         reason = verdict.reason if verdict.outcome == "refuted" else f"it is not proved ({verdict.reason})"
         for finding, repair in attempt.repairs:
             given = self._as_given(finding)
-            self.state.rolled_back.append((given, repair, reason))
-            if verdict.outcome == "refuted" and verdict.reason not in _INCOMPLETE:
+            self.state.rolled_back.append((given, repair, verdict._replace(reason=reason)))
+            if verdict.outcome == "refuted" and not verdict.is_incomplete:
                 self._refuted.add((given.rule, given.place.path, given.place.line))
 
     def _tell_of_unsafe_fixes(self) -> None:
@@ -200,7 +196,8 @@ class Mender:
             is_hopeless = verdict is not None and (verdict.outcome == "refuted" or attempt.needs_proof)
             if not is_hopeless and not all(repair.safe for _, repair in attempt.repairs):
                 places = self._places([self._as_given(finding) for finding, _ in attempt.repairs])
-                self._note(f"--unsafe-fixes would try more, for {places}: {attempt.repairs[0][1].summary}")
+                summary = self._workspace.name_lines(attempt.repairs[0][1].text)
+                self._note(f"--unsafe-fixes would try more, for {places}: {summary}")
                 return
 
     def _confirm(self) -> None:

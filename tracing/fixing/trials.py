@@ -29,6 +29,8 @@ class Verdict(NamedTuple):
     outcome: Literal["proved", "open", "suspect", "refuted"]
     # What was compared, or why that proves nothing.
     reason: str
+    # It is refuted, but may yet be right together with another repair.
+    is_incomplete: bool = False
 
 
 class Trials:

@@ -91,7 +91,7 @@ class _Migration:
         """Makes the legacy repairs that the rules now call for. Whether there were any."""
         workspace, before = self.workspace, self.project
         # What is remembered was worked out without this run.
-        project = Project(before.root, dict(before.texts), before.read, before.name_line)
+        project = Project(before.root, dict(before.texts), before.read)
         project.migration, project.observed = before.migration, observed
         outcome = repair_loop.repair(
             project,
@@ -142,7 +142,8 @@ class _Migration:
                 reason = f"the repaired line then failed with {run.detail}"
                 locate = self.workspace.locate
                 self.rolled_back += [
-                    (locate(f.place), repair.summary, reason) for f, repair in self.repaired[count:]
+                    (locate(f.place), self.workspace.name_lines(repair.text), reason)
+                    for f, repair in self.repaired[count:]
                 ]
                 self.project, self.repaired, self._runs = before, self.repaired[:count], MOST_RUNS
                 self.repair()
@@ -160,7 +161,11 @@ class _Migration:
             workspace, self.origins, run, lambda texts, help: self.run({**base, **texts}, help), self._tell
         ).mend()
         self.rolled_back += [
-            (self.workspace.locate(self._as_given(finding).place), repair.summary, why)
+            (
+                self.workspace.locate(self._as_given(finding).place),
+                workspace.name_lines(repair.text),
+                why.reason,
+            )
             for finding, repair, why in mended.rolled_back
         ]
         self.evidence += mended.evidence

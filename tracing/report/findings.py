@@ -6,8 +6,10 @@ import ast
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from ...analysis.findings import Finding, Place, Related, Role, Severity
+from ...analysis import messages
+from ...analysis.findings import NO_ADVICE, Advice, Finding, Place, Related, Role, Severity
 from ...workspace.files.paths import display_path
+from ...workspace.files.sources import is_notebook
 from ..recording import Stack, StackFrame, TracedFault
 from .flags import flag_sources
 from .syntax import Files
@@ -76,7 +78,9 @@ class Narrator:
             advice = "old weights" if any(fault.outlives_round for fault in faults) else "weights"
         severity: Severity = "warning" if first.kind == "silent" else "error"
         story = self.story(place, faults)
-        return Finding(place, self._rule(faults), severity, story, tuple(related), advice=_ADVICE[advice])
+        return Finding(
+            place, self._rule(faults), severity, story, tuple(related), advice=Advice(remedy=_ADVICE[advice])
+        )
 
     def _writers(self, fault: TracedFault) -> list[StackFrame]:
         """The write and, where it sits in a helper, the call at which its way parts from the other two."""
@@ -120,10 +124,14 @@ class Narrator:
 
         def at(stack: Stack) -> str:
             frame = self._nearest(stack)
-            line = self.files.name_line(frame.path, frame.line)
+            line = messages.line(frame.path, frame.line)
             if frame.path == place.path:
                 return f"at {line}"
-            return f"at {line} of {display_path(frame.path)}" if "cell" in line else f"at {_position(frame)}"
+            return (
+                f"at {line} of {display_path(frame.path)}"
+                if is_notebook(frame.path)
+                else f"at {_position(frame)}"
+            )
 
         saved = ""
         if fault.saved:
@@ -277,7 +285,8 @@ def merge(narrator: Narrator, faults: Sequence[TracedFault], static: Sequence[Fi
             merged[cause.place, cause.rule] = replace(told, related=related)
         if same or not causes:
             for known in (same or matches)[:1]:
-                seen = replace(seen, repairs=known.repairs, advice=known.advice or seen.advice)
+                advice = seen.advice if known.advice == NO_ADVICE else known.advice
+                seen = replace(seen, repairs=known.repairs, advice=advice)
                 seen = replace(seen, rule=known.rule) if same else seen
             merged[seen.place, seen.rule + seen.story] = seen
     return sorted(merged.values(), key=lambda finding: finding.place)

@@ -56,12 +56,8 @@ class File(Source):
 class Files:
     """Parses each file once. `read` gives None for one that cannot be read."""
 
-    def __init__(
-        self,
-        read: Callable[[str], str | None],
-        name_line: Callable[[str, int], str] = lambda path, line: f"line {line}",
-    ) -> None:
-        self._read, self.name_line = read, name_line
+    def __init__(self, read: Callable[[str], str | None]) -> None:
+        self._read = read
         self._parsed: dict[str, File] = {}
 
     def __getitem__(self, path: str) -> File:

@@ -89,9 +89,8 @@ class OpenFile:
         """The summary of the repair of `findings[index]`, and the buffer after it."""
         if index >= len(self._findings):
             return self.surroundings.quick_fix(index - len(self._findings))
-        finding, text = self._findings[index], self.repaired_text(index)
-        summary = next(repair.summary for repair in finding.repairs if repair.safe == (finding.fix == "safe"))
-        return (summary, text) if text else None
+        repair, text = self._findings[index].best_repair, self.repaired_text(index)
+        return (self._workspace.name_lines(repair.text), text) if repair and text else None
 
     def _forget_changed_imports(self) -> None:
         for path, known in list(self._imports.items()):

@@ -63,10 +63,6 @@ class SourceFile(ABC):
         """The line as the user wrote it, and how far to the right its code stands there."""
         return (self.lines[line - 1] if 0 < line <= len(self.lines) else ""), 0
 
-    def reword(self, message: str, edited: SourceFile) -> str:
-        """Correct a message about lines of the `edited` text that were named by this one's `name_line`."""
-        return message
-
     def edited(self, text: str) -> SourceFile:
         """The file with `text` carried into its bytes, read back and parsed."""
         result = self._with_text(with_lf(text))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -60,31 +59,32 @@ def credit(project: Project, first: list[Finding], left: list[Finding], kept: li
         if one.repair not in told:
             sharing = (repairs for finding, repairs in credits if finding.faults & one.finding.faults)
             next(sharing, credits[-1][1]).append(one.repair)
-    return [
-        (finding, replace(repairs[0], summary=" Also ".join(dict.fromkeys(r.summary for r in repairs))))
-        for finding, repairs in credits
-    ]
+    return [(finding, replace(made, also=tuple(others))) for finding, (made, *others) in credits]
 
 
 def traced_back(plan: Plan, given: Mapping[str, str], edited: Mapping[str, str]) -> Plan:
     """A repair that was found in the `edited` texts, with the lines that it had in the `given` ones."""
     finding, made = plan
     place = finding.place
-    if place.path not in edited:
-        return plan
-    blocks = list(changed_blocks(split_lines(given[place.path]), split_lines(edited[place.path])))
+    line, end_line = (_earlier(place.path, line, given, edited) for line in (place.line, place.end_line))
+    place = replace(place, line=line, end_line=end_line)
+    return replace(finding, place=place), with_given_lines(made, given, edited)
 
-    def earlier(line: int) -> int:
-        gone, come = next(
-            (block for block in reversed(blocks) if block[1].start < line), (range(0), range(0))
-        )
-        if line > come.stop:
-            return line - come.stop + gone.stop
-        return max(1, min(gone.start + line - come.start, gone.stop))
 
-    summary = re.sub(r"(?<=\bline )\d+\b(?! of)", lambda number: str(earlier(int(number[0]))), made.summary)
-    place = replace(place, line=earlier(place.line), end_line=earlier(place.end_line))
-    return replace(finding, place=place), replace(made, summary=summary)
+def with_given_lines(made: Repair, given: Mapping[str, str], edited: Mapping[str, str]) -> Repair:
+    from ...analysis.safety import gate
+
+    return gate.renumbered(made, lambda path, line: _earlier(path, line, given, edited))
+
+
+def _earlier(path: str, line: int, given: Mapping[str, str], edited: Mapping[str, str]) -> int:
+    if path not in edited or edited[path] == given[path]:
+        return line
+    blocks = list(changed_blocks(split_lines(given[path]), split_lines(edited[path])))
+    gone, come = next((block for block in reversed(blocks) if block[1].start < line), (range(0), range(0)))
+    if line > come.stop:
+        return line - come.stop + gone.stop
+    return max(1, min(gone.start + line - come.start, gone.stop))
 
 
 def _gone(first: list[Finding], left: list[Finding], was_mended: Callable[[Finding], bool]) -> list[Finding]:

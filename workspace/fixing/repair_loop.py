@@ -8,17 +8,16 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ...analysis.edits import Edit
-from ...analysis.findings import Finding, Repair
+from ...analysis.findings import Advice, Finding, Repair
 from ...analysis.pipeline.analyse import Analysis, analyse, analyse_text
 from ...analysis.project.project import Project
 from ...analysis.rules import LEGACY_RULES
 from ..errors import is_out_of_memory
-from .attribution import Kept, credit, line_of, traced_back
+from .attribution import Kept, credit, line_of, traced_back, with_given_lines
 from .independence import Plan, independent
 
 MOST_ROUNDS = 200
 UNCONFIRMED = "a second analysis did not confirm it"
-WITHDRAWN = "Not repaired: a rewrite was tried, but {}. It was to {}"
 
 
 @dataclass(frozen=True)
@@ -110,17 +109,20 @@ def _repair(
 def fails_a_test(project: Project, before: Analysis, texts: Mapping[str, str], plan: Plan) -> bool:
     """Whether the second analysis rejects the program, for a caller that has made the repair itself."""
     after = analyse(project.with_texts(texts), fails=True)
-    return _harm([plan], before, after) not in ("", UNCONFIRMED) or bool(_stale_graph([plan], before, after))
+    return bool(_failed_test([plan], before, after) or _stale_graph([plan], before, after))
 
 
-def _harm(plans: list[Plan], before: Analysis, after: Analysis) -> str:
-    """Why these repairs are not kept, if a fault is new or the program fails a test."""
+def _adds_fault(plans: list[Plan], before: Analysis, after: Analysis) -> bool:
+    # After a legacy repair the program gets further, where more legacy code may show.
+    allowed = LEGACY_RULES if plans[0][0].rule in LEGACY_RULES else ()
+    faulty = (one for one in after.findings if one.severity != "note" and one.rule not in allowed)
+    return bool(_faults(faulty) - _faults(before.findings))
+
+
+def _failed_test(plans: list[Plan], before: Analysis, after: Analysis) -> str:
     from ...analysis.safety import training
 
     is_legacy = plans[0][0].rule in LEGACY_RULES
-    # After a legacy repair the program gets further, where more legacy code may show.
-    allowed = ("note", *LEGACY_RULES) if is_legacy else ("note",)
-    added = _faults(after.findings) - _faults(before.findings)
     repairs = [made for _, made in plans]
     if is_legacy or not all(made.safe for made in repairs):
         # Legacy repairs reword the losses. An unsafe repair has said what it risks, short of starving.
@@ -129,8 +131,7 @@ def _harm(plans: list[Plan], before: Analysis, after: Analysis) -> str:
         breach = training.Breach.NO_LEARNING_LOST if starves else None
     else:
         breach = training.breach(before.training, after.training, repairs)
-    is_new_fault = any(fault.split()[0] not in allowed for fault in added)
-    return breach.value if breach else UNCONFIRMED * is_new_fault
+    return breach.value if breach else ""
 
 
 def _stale_graph(plans: list[Plan], before: Analysis, after: Analysis) -> str:
@@ -160,6 +161,7 @@ class _Loop:
         fails: bool = False,
     ) -> None:
         self.project, self.analysis = project, analysis
+        self.given = project.texts
         self.wanted, self.analyse = wanted, analyse
         self.kept: list[Kept] = []
         self.fails = fails
@@ -193,7 +195,7 @@ class _Loop:
         if untried or not finding.repairs:
             return replace(finding, repairs=untried)
         why = self.failed[self._identity(finding, finding.repairs[0])]
-        return replace(finding, repairs=(), advice=WITHDRAWN.format(why, finding.repairs[0].summary))
+        return replace(finding, repairs=(), advice=Advice(why, kind="withdrawn", repair=finding.repairs[0]))
 
     def next_plans(self, findings: list[Finding], unsafe: bool) -> list[Plan]:
         """Repairs that cannot affect one another. Unsafe ones wait until no safe one is left."""
@@ -217,13 +219,13 @@ class _Loop:
 
     def attempt(self, plans: list[Plan], approve: Callable[[Preview], bool] | None) -> bool:
         result = self._rewritten(self.project, (edit for _, made in plans for edit in made.edits))
-        harm = _harm(plans, self.analysis, result[1]) if result else UNCONFIRMED
-        if result is None or harm:
+        harm = _failed_test(plans, self.analysis, result[1]) if result else ""
+        if result is None or harm or _adds_fault(plans, self.analysis, result[1]):
             if len(plans) > 1:
                 # Once the first half is kept, the second's places are stale. The next round has them anew.
                 half = len(plans) // 2
                 return self.attempt(plans[:half], approve) or self.attempt(plans[half:], approve)
-            self.failed[self._identity(*plans[0])] = harm
+            self.failed[self._identity(*plans[0])] = harm or UNCONFIRMED
             return False
         project, analysis = result
         if missed := self._missed(plans, project, analysis):
@@ -241,7 +243,9 @@ class _Loop:
             if not approve(Preview(finding, made, {path: self.project.texts[path] for path in after}, after)):
                 self.declined.add(self._identity(finding))
                 return False
-        self.kept += [Kept(mended, line_of(self.project, mended), used) for mended, used in plans]
+        for finding, made in plans:
+            as_given = with_given_lines(made, self.given, self.project.texts)
+            self.kept.append(Kept(finding, line_of(self.project, finding), as_given))
         self.rounds.append((plans, self.project, self.analysis))
         self.project, self.analysis = project, analysis
         return True

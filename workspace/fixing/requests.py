@@ -42,7 +42,8 @@ def rewrites_at(workspace: Workspace, path: str, line: int) -> tuple[list[Rewrit
         if workspace.settings.enables(offer.rule)
     ]
     made = (_made(workspace, offer) for offer in offers)
-    return list(filter(None, made)), next((offer.refusal for offer in offers if offer.refusal), "")
+    refusal = next((offer.refusal for offer in offers if offer.refusal), "")
+    return list(filter(None, made)), workspace.name_lines(refusal)
 
 
 def own_repair(workspace: Workspace, path: str, finding: Finding) -> Rewrite | None:
@@ -97,7 +98,8 @@ def _made(workspace: Workspace, offer: Offer) -> Rewrite | None:
         after = source.edited(apply_edits(source.text, offer.repair.edits)).data
     except EditError:
         return None
-    told = Repaired(workspace.locate(offer.place), offer.rule, offer.repair.summary, frozenset({source.path}))
+    summary = workspace.name_lines(offer.repair.text)
+    told = Repaired(workspace.locate(offer.place), offer.rule, summary, frozenset({source.path}))
     return Rewrite(told, offer.repair.safe, after)
 
 

@@ -19,7 +19,6 @@ from .prompts import with_margins, without_margins
 
 # A statement, not a comment: a statement that is moved takes the comments above it along.
 _MARKER = "pass  # notebook cell {}"
-_CELL_AND_LINE = re.compile(r"\bcell (\d+), line (\d+)")
 
 
 @dataclass(frozen=True)
@@ -65,14 +64,6 @@ class Notebook(SourceFile):
         bare = self._masks.restore(cell.code[at])
         timed = re.match(r"\s*(%time\s+)", bare)
         return shown, len(shown) - len(bare) + (len(timed[1]) if timed else 0)
-
-    def reword(self, message: str, edited: SourceFile) -> str:
-        markers = {str(cell.number): cell.marker_line for cell in self._cells}
-
-        def rename(match: re.Match[str]) -> str:
-            return edited.name_line(markers[match[1]] + int(match[2])) if match[1] in markers else match[0]
-
-        return _CELL_AND_LINE.sub(rename, message)
 
     def _cell_at(self, line: int) -> _Cell:
         return self._cells[max(bisect_right(self._cells, line, key=lambda cell: cell.marker_line) - 1, 0)]

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from ...analysis import messages
 from ...analysis.findings import Candidate, Finding, Place
 from ...analysis.project.project import Project
 from ...analysis.project.symptom import Symptom
@@ -73,7 +74,10 @@ def answer(
         bool(symptom.failing or symptom.forward),
         meaning.text,
         meaning.rules,
-        tuple((workspace.locate(one.place, edited.get(one.place.path)), one.reason) for one in lines),
+        tuple(
+            (workspace.locate(place, edited.get(place.path)), workspace.name_lines(reason, edited))
+            for _, place, reason in lines
+        ),
         _trace_command(symptom, project),
     )
     return [*standing, *leads, *others]
@@ -88,8 +92,7 @@ def _lead(symptom: Symptom) -> str:
 
 def _as_match(finding: Finding, symptom: Symptom) -> Finding:
     assert finding.fit
-    *most, last = finding.fit.signs or ["the kind of error, which is all that it tells"]
-    signs = f"{', '.join(most)} and {last}" if most else last
+    signs = messages.listed(finding.fit.signs or ["the kind of error, which is all that it tells"])
     severity = "error" if finding.fit.is_convincing else finding.severity
     matched = "the message, which came without frames," if symptom.is_bare else "the traceback"
     return replace(finding, severity=severity, story=f"{finding.story} It matches {matched} in {signs}.")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import ClassVar, NamedTuple
 
-from ...findings import Finding, Severity
+from ...findings import Advice, Finding, Severity
 from ...project.migration import Release
 from ...project.project import Project
 from ...project.source import Source
@@ -113,8 +113,7 @@ def finding_at(
         severity = "warning"
         proposals = [one._replace(obligations=(Shown(guess), *one.obligations)) for one in proposals]
     repairs, refusal = gate.judge(proposals, evidence or NoRun())
-    if refusal and not repairs:
-        advice = f"Not repaired, since {refusal}. {advice}".strip()
+    withheld = Advice("" if repairs else refusal, advice)
     # The repair loop counts these, so the name must outlast the other edits of the statement.
     fault = f"{rule} {source.path} {getattr(source.scope_of(node), 'name', '')}"
-    return Finding(source.place(node), rule, severity, story, (), repairs, advice, frozenset([fault]))
+    return Finding(source.place(node), rule, severity, story, (), repairs, withheld, frozenset([fault]))

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ...edits import Span
-from ...findings import Finding
+from ...findings import Advice, Finding
 from ...project.migration import Release
 from ...project.source import Definition, Source
 from ...record.facts import Fact, Sight, verdict
@@ -129,7 +129,7 @@ def judged(
             return finding(unknown)
         case "at times":
             found = finding(harm)
-            return replace(found, repairs=(), advice=f"Not repaired, since {harm}.") if harm else found
+            return replace(found, repairs=(), advice=Advice(harm)) if harm else found
         case "never":
             return Fine(harm)
     return Unknown(unknown) if unknown else Fine()

@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ...edits import SetKeyword
-from ...findings import Finding
+from ...findings import Advice, Finding
 from ...project.pins import torch_before
 from ...record import wording
 from ...record.faults import Fault
@@ -26,9 +26,9 @@ from ..registry import Rule
 
 FIXED_IN = (2, 12)
 DRIFTS = Unmet("each process would then keep statistics of its own")
-ADVICE = (
-    "Not repaired, since the wrapper is not made here. Use torch 2.12 or later, `SyncBatchNorm`, "
-    "or DDP's `broadcast_buffers=False`."
+ADVICE = Advice(
+    "the wrapper is not made here",
+    "Use torch 2.12 or later, `SyncBatchNorm`, or DDP's `broadcast_buffers=False`.",
 )
 UNWRAPPED = re.compile(r"\.module\b|unwrap")
 
@@ -64,9 +64,9 @@ def _broadcasts(study: Study, evidence: Evidence) -> Iterator[Finding]:
         first, second = (wording.place(call.run, call.site) for call in clash[:2])
         story = (
             f"{release}, this wrapper overwrites the network's buffers before each forward. The one at "
-            f"{wording.line(study.record, second, here)} overwrites what the one at "
-            f"{wording.line(study.record, first, here)} saved, such as batch-norm statistics, and "
-            f"{wording.needed_by(study.record, clash.backward, here)}."
+            f"{wording.line(second, here)} overwrites what the one at "
+            f"{wording.line(first, here)} saved, such as batch-norm statistics, and "
+            f"{wording.needed_by(clash.backward, here)}."
         )
         related = (
             wording.related("saved", clash.first.run, clash.first.site),

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from ...edits import Insert
+from ...findings import Advice
 from ...record import paths, wording
 from ...record.faults import Update
 from ...record.graph import ITEMS, Access, Edge, Handle, Node, Site, tensors_in
@@ -23,9 +24,9 @@ from ..graphs.detaches import detach_at, detach_claims, detachable
 from ..graphs.framework_rounds import after_last_use, start_of_call
 from ..registry import Cause, Explanation, Rule
 
-ADVICE = (
-    "Not repaired, since the state cannot be named where the update ends. Detach it there, after the step: "
-    "`state = state.detach()`, or each tensor of a tuple."
+ADVICE = Advice(
+    "the state cannot be named where the update ends",
+    "Detach it there, after the step: `state = state.detach()`, or each tensor of a tuple.",
 )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ... import conventions
 from ...conventions import Convention
 from ...edits import Edit, ReassignDetach
-from ...findings import Finding, Related, Severity
+from ...findings import Advice, Finding, Related, Severity
 from ...project.source import Source, detached_operand, dotted, is_pure
 from ...record import wording
 from ...record.graph import Discard, Site
@@ -84,7 +84,7 @@ class DiscardedDetach:
         summary = "keep the result, so that gradients stop there."
         proposals = [Proposal(summary, (edit,), owed, keeps_losses)] if edit else []
         story += "." + wording.trusting([Convention.KEPT_DETACH] * is_state)
-        advice = "Not repaired, since the result has no place to go: put it where the tensor is kept."
+        advice = Advice("the result has no place to go: put it where the tensor is kept")
         severity: Severity = "error" if any(case.certain for case in self.cases) else "warning"
         source = self.run.frame.source
         key = f"{source.path} discard {source.fingerprint(self.run.node)} {wording.scope_name(self.run)}"
@@ -201,7 +201,7 @@ def _explain(case: StaleCase) -> Explanation | None:
     for discard in explaining:
         discard.cases.append(case)
     if explaining and all(discard.is_repairable() for discard in explaining):
-        return Explanation(RULE.name, None, "", (), "", is_left_to_find=True)
+        return Explanation(RULE.name, is_left_to_find=True)
     return None
 
 

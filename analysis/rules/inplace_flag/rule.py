@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 
 from ...edits import FlagOff, Insert, Substitute
+from ...findings import Advice
 from ...project.source import dotted
 from ...record.record import Record
 from ...record.values import Instance, Run, Value, options_of
 from ...record.weights import modules
 from ...safety.obligations import Owed, Proposal, Unmet
-from ..registry import Rule
+from ..registry import Plan, Rule
 from ..writes.planner import Planner
 from ..writes.write_site import WriteSite
 
 LOOP = 'for {0} in {1}.modules():\n    if hasattr({0}, "inplace"):\n        {0}.inplace = False'
 OTHER_LAYERS = Unmet("the loop may meet other layers, on whose writes something relies")
-BY_HAND = (
-    "Not repaired, since the network has no name here. Set `inplace = False` on its modules that have it."
-)
+BY_HAND = Advice("the network has no name here", "Set `inplace = False` on its modules that have it.")
 
 
 def _flags_off(site: WriteSite) -> Iterator[Proposal]:
@@ -36,12 +35,12 @@ def _flags_off(site: WriteSite) -> Iterator[Proposal]:
         yield Proposal(summary, edits, tuple(home.claim("unread", "flag", node) for home, node in group))
 
 
-def _plan(planner: Planner) -> tuple[Iterable[Proposal], str]:
+def _plan(planner: Planner) -> Plan:
     if not planner.site.source.is_framework:
-        return planner.proposals(), ""
+        return planner.proposals(), None
     has_layer = any(flag is planner.writes[0].flag for flag, _ in planner.record.flags)
     loops = list(_installed_flags_off(planner))
-    return chain(loops, planner.proposals()), BY_HAND if has_layer and not loops else ""
+    return chain(loops, planner.proposals()), BY_HAND if has_layer and not loops else None
 
 
 def _installed_flags_off(planner: Planner) -> Iterator[Proposal]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice, takewhile
 
 from ...edits import Enclose, Span, joined
-from ...findings import Claim
+from ...findings import Advice, Claim
 from ...project.source import Source
 from ...project.torch_name import torch_name
 from ...record.faults import is_refused_as
@@ -20,13 +20,15 @@ from ...safety.leaf_writes import (
     objection_to_dropping_graph,
 )
 from ...safety.obligations import Proposal, Unmet
-from ..registry import Rule, rewrites
+from ..registry import Plan, Rule, rewrites
 from ..writes.planner import Planner
 from ..writes.write_site import written_variable
 
-ADVICE = (
-    "Not rewritten, since it is not clear whether the write should last. If it should, make it under "
-    "`torch.no_grad()`; if it is a step of the forward pass, compute a new tensor."
+ADVICE = Advice(
+    "it is not clear whether the write should last",
+    "If it should, make it under `torch.no_grad()`; if it is a step of the forward pass, "
+    "compute a new tensor.",
+    "intent",
 )
 
 
@@ -70,10 +72,10 @@ def _with_neighbours(record: Record, write: Write) -> Span:
     return joined(source.span(statement), source.span([statement, *following][-1]))
 
 
-def _plan(planner: Planner) -> tuple[Iterable[Proposal], str]:
+def _plan(planner: Planner) -> Plan:
     """Where the write is no update, the gate's own reason is the better advice."""
     is_unclear = any(may_be_meant_to_last(planner.record, write) for write in planner.forbidden)
-    return _proposals(planner), ADVICE if is_unclear else ""
+    return _proposals(planner), ADVICE if is_unclear else None
 
 
 RULE = Rule(

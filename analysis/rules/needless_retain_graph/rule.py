@@ -29,7 +29,7 @@ def _find(study: Study, evidence: Evidence) -> Iterator[Finding]:
             story = "No later backward uses this graph, so `retain_graph=True` only holds on to memory."
             key = f"note {source.path} retain {source.fingerprint(site)} {source.occurrence(run.node)}"
             yield Finding(
-                wording.place(run, site), RULE.name, "note", story, (), repairs, "", frozenset({key})
+                wording.place(run, site), RULE.name, "note", story, repairs=repairs, faults=frozenset({key})
             )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...findings import Finding, Severity
+from ...findings import Advice, Finding, Severity
 from ...record import paths, wording
 from ...record.history import between
 from ...record.outdated import stale_graphs
@@ -17,9 +17,9 @@ from ...safety.retains import KeepsCurrentGraph
 from ..registry import Rule
 from ..step_before_backward.same_forward import retaining
 
-DETACH = (
-    "Not repaired, since `retain_graph=True` would send each backward through all earlier rounds. "
-    "Detach what one round hands on to the next."
+DETACH = Advice(
+    "`retain_graph=True` would send each backward through all earlier rounds",
+    "Detach what one round hands on to the next.",
 )
 
 
@@ -58,23 +58,19 @@ def _is_certain(study: Study, shared: Shared) -> bool:
 
 def _finding(study: Study, evidence: Evidence, shared: Shared, is_certain: bool) -> Finding:
     earlier, later, nodes = shared
-    record, source = study.record, earlier.run.frame.source
+    source = earlier.run.frame.source
     forward = wording.call_of_network(max(nodes, key=lambda node: node.time).run)
     here = wording.place(forward) if shared.is_carried else wording.place(earlier.run, earlier.site)
-    again = (
-        "its next round needs it" if earlier.site is later.site else wording.needed_by(record, later, here)
-    )
+    again = "its next round needs it" if earlier.site is later.site else wording.needed_by(later, here)
     story = (
         f"{wording.quote(earlier.run, earlier.site)} frees the graph of {wording.quote(forward)} at "
-        f"{wording.line(record, wording.place(forward), here)}, and {again} again."
+        f"{wording.line(wording.place(forward), here)}, and {again} again."
     )
     edit = None if shared.is_carried else retaining(earlier)
     summary = "keep the shared part with `retain_graph=True`."
     proposals = [Proposal(summary, (edit,), (KeepsCurrentGraph(study, shared),))] if edit else []
     repairs, refusal = gate.judge(proposals, evidence)
-    advice = (
-        DETACH if shared.is_carried else f"Not repaired, since {refusal or 'the call has no place for it'}."
-    )
+    advice = DETACH if shared.is_carried else Advice(refusal or "the call has no place for it")
     related = (wording.related("saved", forward), wording.related("backward", later.run, later.site))
     key = f"{wording.scope_name(earlier.run)} frees {source.fingerprint(earlier.run.node)}"
     faults = frozenset({f"{key} {source.occurrence(earlier.run.node)}"})

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
+from ...findings import Advice
 from ...record.faults import Fault
 from ...record.graph import Write
 from ...record.outdated import Outdated
 from ...record.stale_case import StaleCase
-from ...safety.obligations import MayWork, Proposal
-from ..registry import Cause, Explanation, Rule, first_explanation
+from ...safety.obligations import MayWork
+from ..registry import Cause, Explanation, Plan, Rule, first_explanation
 from ..writes.planner import Planner
 
-NOTHING_RAISES = " torch raises no error here, and computes the gradient from the new values."
-OLD_VALUES = " torch raises no error here, and goes on training with the old values."
+NOTHING_RAISES = "torch raises no error here, and computes the gradient from the new values."
+OLD_VALUES = "torch raises no error here, and goes on training with the old values."
 CHANGES_NUMBERS = MayWork("the program runs as it is, and its numbers would change")
 
 
@@ -21,25 +22,23 @@ def _is_silent(write: Write, faults: Sequence[Fault]) -> bool:
     return bool(faults) and all(fault.raises is False for fault in faults)
 
 
-def _plan(planner: Planner) -> tuple[Iterable[Proposal], str]:
-    return (proposal.owing(CHANGES_NUMBERS) for proposal in planner.proposals()), NOTHING_RAISES.strip()
+def _plan(planner: Planner) -> Plan:
+    return (proposal.owing(CHANGES_NUMBERS) for proposal in planner.proposals()), Advice(
+        remedy=NOTHING_RAISES
+    )
 
 
 def _explain(case: StaleCase) -> Explanation | None:
     if not case.is_silent:
         return None
     if case.is_idle:
-        return Explanation(
-            "silent-write", None, "", (), "", is_left_to_find=True
-        )  # Nothing uses the wrong gradient.
+        return Explanation(RULE.name, is_left_to_find=True)  # Nothing uses the wrong gradient.
     explanation = first_explanation(case, after=0)
+    is_old = all(isinstance(fault, Outdated) or fault.save.is_copy for fault in case.spoiled)
+    proposals = [proposal.owing(CHANGES_NUMBERS) for proposal in explanation.proposals]
     return explanation._replace(
-        rule="silent-write",
-        proposals=[p.owing(CHANGES_NUMBERS) for p in explanation.proposals],
-        remark=OLD_VALUES
-        if all(isinstance(f, Outdated) or f.save.is_copy for f in case.spoiled)
-        else NOTHING_RAISES,
+        rule=RULE.name, proposals=proposals, remark=OLD_VALUES if is_old else NOTHING_RAISES
     )
 
 
-RULE = Rule("silent-write", 15, _is_silent, plan=_plan, causes=(Cause(0, _explain),))
+RULE: Rule = Rule("silent-write", 15, _is_silent, plan=_plan, causes=(Cause(0, _explain),))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from ...findings import Finding
+from ...findings import Advice, Finding
 from ...record import wording
 from ...record.study import Study
 from ...safety import gate
@@ -14,7 +14,9 @@ from ..registry import Rule
 from ..writes.write_site import clone_expression
 from .detect import LateUse, detect
 
-ADVICE = "Split after the write if the pieces should see it, and split a clone if they should not."
+ADVICE = Advice(
+    remedy="Split after the write if the pieces should see it, and split a clone if they should not."
+)
 UNCLEAR = Unmet("the pieces may have been meant to see the write; if so, split after it")
 
 
@@ -32,8 +34,8 @@ def _finding(study: Study, evidence: Evidence, use: LateUse) -> Finding:
     used = wording.related("used", user.run, user.site)
     story = (
         f"{wording.quote(write.run, write.run.node if write.kind == 'indexed' else write.site)} overwrites a "
-        f"tensor that was split at {wording.line(study.record, wording.place(split.run), here)}, so autograd "
-        f"refuses the piece that {wording.line(study.record, used.place, here)} uses afterwards."
+        f"tensor that was split at {wording.line(wording.place(split.run), here)}, so autograd "
+        f"refuses the piece that {wording.line(used.place, here)} uses afterwards."
     )
     related = (wording.related("written", write.run, write.site), used)
     repairs = gate.judge(_proposals(use), evidence).repairs

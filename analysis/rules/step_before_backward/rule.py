@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from ... import limits
+from ...findings import Advice
 from ...record import wording
 from ...record.faults import Freed
 from ...record.graph import Node
@@ -21,6 +22,11 @@ from .forward import separate_forwards
 from .same_forward import retaining
 
 NAME = "step-before-backward"
+REFRESH_LATER = Advice(
+    remedy="a network that learns needs the gradient through this one. "
+    "Refresh the copy after the backward instead of before it.",
+    kind="manual",
+)
 
 
 def without_idle_paths(case: StaleCase, nodes: set[Node] | None = None) -> Iterator[Proposal]:
@@ -33,16 +39,12 @@ def overwritten_copy(case: StaleCase) -> Explanation | None:
     copied = {fault.node for fault in case.spoiled if not case.passes.is_trained(fault.write.handle.tensor)}
     if not copied:
         return None
-    advice = (
-        "Not repaired: a network that learns needs the gradient through this one. "
-        "Refresh the copy after the backward instead of before it."
-    )
     cuts, later = without_idle_paths(case, copied), same_forward.later_refresh(case)
     exact = chain(cuts, later)
     if any(node.unseen for node in copied):
         # Only its name says that this network does not learn, and a later refresh is right either way.
         exact = chain(later, (cut.owing(KeepsWorkingRuns(case)) for cut in cuts))
-    return Explanation(NAME, None, "", chain(exact, snapshot(case)), advice)
+    return Explanation(NAME, None, "", chain(exact, snapshot(case)), REFRESH_LATER)
 
 
 def step_before_backward(case: StaleCase) -> Explanation:
@@ -59,11 +61,11 @@ def step_before_backward(case: StaleCase) -> Explanation:
         kept = (earlier, narrower) if same_forward.is_shared_helper(case) else (narrower, earlier)
         proposals = chain(list(_retaining(case)) or chain(clean, *kept, redrawn), snapshot(case))
     forward = wording.call_of_network(min(case.stale, key=lambda node: node.time).run)
-    advice = (
-        f"Not repaired, since {obstacle}. Compute {wording.quote(forward)} and the loss again after "
-        "the step, or run every backward before any step, each with `inputs=` its own optimizer's parameters."
+    remedy = (
+        f"Compute {wording.quote(forward)} and the loss again after the step, "
+        "or run every backward before any step, each with `inputs=` its own optimizer's parameters."
     )
-    return Explanation(NAME, None, "", proposals, advice)
+    return Explanation(NAME, None, "", proposals, Advice(obstacle, remedy))
 
 
 def _retaining(case: StaleCase) -> Iterator[Proposal]:

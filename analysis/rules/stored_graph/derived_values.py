@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterator
 
 from ...edits import Edit, Insert, Remove, Substitute
+from ...findings import Advice
 from ...project.source import Definition, names_in, walk
 from ...record import wording
 from ...record.graph import Access, Handle, identity, tensors_in
@@ -47,8 +48,8 @@ def derived_in_constructor(case: StaleCase) -> Explanation | None:
     try:
         proposals.append(_proposal(case, [_Derived(case, store) for store in stores]))
     except Obstacle as reason:
-        obstacle = f", since {reason}"
-    advice = f"Not repaired{obstacle}. Compute it in `forward`, so that it follows the weights."
+        obstacle = str(reason)
+    advice = Advice(obstacle, "Compute it in `forward`, so that it follows the weights.")
     return Explanation("stored-graph", here, story, proposals, advice)
 
 

@@ -7,6 +7,7 @@ import re
 from itertools import islice
 
 from ...edits import Insert
+from ...findings import Advice
 from ...record import wording
 from ...record.graph import ITEMS, Access, Backward, Node, tensors_in
 from ...record.history import Slot, between, during, is_compound, shared_frames, whole_update
@@ -91,7 +92,7 @@ def never_reset(case: StaleCase) -> Explanation | None:
         proposals or lists or any(handle.tensor.node for start in starts for _, handle in tensors_in(start))
     ):
         return None  # A sum that starts at a number other than zero is state, to be detached.
-    advice = "Not repaired: empty it, or set it back to zero, after the step that uses it."
+    advice = Advice(remedy="empty it, or set it back to zero, after the step that uses it.", kind="manual")
     return Explanation("stored-graph", here, story, proposals, advice)
 
 

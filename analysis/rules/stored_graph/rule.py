@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from itertools import chain
 
-from ...findings import Place
+from ...findings import Advice, Place
 from ...record import wording
 from ...record.stale_case import StaleCase
 from ...safety.obligations import Proposal, Unmet
@@ -25,7 +25,7 @@ def kept_outputs(case: StaleCase) -> Explanation | None:
     if not (uses.constant or case.is_in_container):
         return None
     proposals: Iterable[Proposal]
-    advice = "Not repaired: store `.detach()` of what is used as a number, and compute again what must learn."
+    remedy = "store `.detach()` of what is used as a number, and compute again what must learn."
     if uses.constant and not uses.others:
         proposals = chain(uses.detaches(), without_idle_paths(case) if case.is_idle else ())
     elif case.is_idle:
@@ -37,11 +37,11 @@ def kept_outputs(case: StaleCase) -> Explanation | None:
         proposals = list(explanation.proposals)
         if not all(isinstance(proposal.obligations[0], Unmet) for proposal in proposals):
             return explanation._replace(proposals=proposals)
-        advice = (
-            "Not repaired: keep the inputs instead of the outputs, and run the network on them for the loss."
-        )
+        remedy = "keep the inputs instead of the outputs, and run the network on them for the loss."
     here, story = _story(case)
-    return Explanation("stored-graph" if here else NAME, here, story, proposals, advice)
+    return Explanation(
+        "stored-graph" if here else NAME, here, story, proposals, Advice(remedy=remedy, kind="manual")
+    )
 
 
 def _story(case: StaleCase) -> tuple[Place | None, str]:

@@ -175,7 +175,7 @@ def test_a_function_that_has_run_often_still_has_a_second_round():
 def test_a_write_is_found_behind_many_that_cannot_meet_the_backward():
     program = "y = w.exp()\nif random.random() > 0.5:\n" + "    y.add_(1)\n" * 20
     (finding,) = analysed(program + "else:\n    y.mul_(2)\n    y.sum().backward()\n").findings
-    assert "mul_" in finding.story
+    assert "mul_" in finding.message
 
 
 def test_a_setting_that_is_tested_twice_is_followed_both_ways():

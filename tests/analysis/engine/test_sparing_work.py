@@ -118,14 +118,14 @@ def test_a_summary_is_dropped_once_a_layer_is_replaced():
 def test_a_summary_has_the_save_of_the_output():
     program = BLOCKS + f"{LAST_LAYER} = nn.Tanh()\nnet(x)\nnet(x)\n" + WRITES_TO_RESULT
     (finding,) = analysed(program).findings
-    assert "`Tanh`" in finding.story
+    assert "`Tanh`" in finding.message
     assert finding.fix == "safe"
 
 
 def test_a_fault_inside_counts_where_only_a_summarised_call_gets_a_backward():
     program = FAULTY_BLOCKS + "net(x)\nnet(x)\nnet(x).sum().backward()\n"
     (finding,) = analysed(program).findings
-    assert "the backward at line" in finding.story
+    assert "the backward at line" in finding.message
 
 
 def test_a_summary_draws_only_in_training_mode():
@@ -219,7 +219,7 @@ def test_training_that_goes_out_of_sight_is_told(call, reason):
 def test_a_call_on_a_path_that_cannot_be_taken_speaks_for_no_other():
     never = "mode = input()\nif mode == 'a':\n    if mode == 'b':\n        net(x)\n        net(x)\n"
     (finding,) = analysed(FAULTY_BLOCKS + never + "net(x).sum().backward()\n").findings
-    assert "the backward at line" in finding.story
+    assert "the backward at line" in finding.message
 
 
 def test_a_caller_with_an_array_holds_a_clone_back():
@@ -243,7 +243,7 @@ def test_a_method_is_examined_although_its_constructor_uses_up_the_work():
         + "        y = x.exp()\n        y += z\n        return y\n"
     )
     analysis = analysed(program)
-    assert ["`y += z`" in finding.story for finding in analysis.findings] == [True]
+    assert ["`y += z`" in finding.message for finding in analysis.findings] == [True]
     assert [place.kind for place in analysis.unexamined] == ["work"]
 
 
@@ -281,7 +281,7 @@ def test_the_reserve_of_work_goes_to_the_forward_that_is_trained():
     )
     with limits_set(SCRIPT_BUDGET=1500, BUDGET_PER_LINE=0):
         (finding,) = analysed(program).findings
-    assert "the backward at line" in finding.story
+    assert "the backward at line" in finding.message
 
 
 def test_a_long_set_up_does_not_keep_the_run_from_the_training_loop():

@@ -41,7 +41,7 @@ def test_only_the_gate_makes_a_repair_or_sets_its_safety():
         for path in (CHECKOUT / folder).rglob("*.py")
     )
     deciding = [
-        path for path in sources if re.search(r"\bRepair\(|\bsafe=", path.read_text(encoding="utf-8"))
+        path for path in sources if re.search(r"\bRepair\(|\bdoubt=", path.read_text(encoding="utf-8"))
     ]
     assert deciding == [CHECKOUT / "analysis" / "safety" / "gate.py"]
 
@@ -50,7 +50,7 @@ def test_a_proposal_is_safe_only_if_every_obligation_is_met():
     (met,) = gate.judge([REBIND], Objects()).repairs
     (doubted,) = gate.judge([REBIND], Objects(unread=Objection("`f(y)` is out of sight"))).repairs
     assert (met.safe, doubted.safe) == (True, False)
-    assert doubted.summary == "rebind. It is unsafe since `f(y)` is out of sight."
+    assert doubted.text == "rebind. It is unsafe since `f(y)` is out of sight."
 
 
 def test_harm_that_was_seen_outweighs_a_doubt():

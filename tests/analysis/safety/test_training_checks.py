@@ -19,7 +19,7 @@ x, edge = torch.randn(2, 3, 2)
 """
 UPDATE = "    optimizer.zero_grad()\n    loss.backward(retain_graph=True)\n    optimizer.step()\n"
 BOUNDARY = HEAD + "left = net(edge)\nfor _ in range(3):\n    loss = F.mse_loss(net(x), left)\n" + UPDATE
-KEEPS_ALL = Repair("", (), safe=True)
+KEEPS_ALL = Repair("", (), None)
 
 
 def trained(text):
@@ -31,7 +31,7 @@ def breach(before, after, made=KEEPS_ALL):
 
 
 def dropping(convention):
-    return Repair("", (), safe=True, keeps_losses=False, conventions=(convention,))
+    return Repair("", (), None, keeps_losses=False, conventions=(convention,))
 
 
 def test_a_forward_that_is_computed_again_passes():

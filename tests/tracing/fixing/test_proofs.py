@@ -171,7 +171,8 @@ def prove(tmp_path, monkeypatch):
         write(tmp_path, {"main.py": text})
         edits, drops = (Insert(path, Span(1, 0, 1, 1), ()),), rule == STORED
         conventions = ("sum" if "clear" in rewrite[1] else "state",) * drops
-        repair = Repair("so.", edits, safe, not drops, awaits_run=not safe, conventions=conventions)
+        doubt = None if safe else "it is a guess"
+        repair = Repair("so.", edits, doubt, not drops, awaits_run=not safe, conventions=conventions)
         rank = None if rule == WRITE else 1
         finding = Finding(Place(path, 1, 1, 1, 2), rule, "error", "", repairs=(repair,), training_rank=rank)
         monkeypatch.setattr(

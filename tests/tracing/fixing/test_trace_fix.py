@@ -93,7 +93,7 @@ def static(monkeypatch):
                         project.with_texts(changed),
                         Analysis(),
                         changed,
-                        [(finding, Repair("so.", (), safe=True))],
+                        [(finding, Repair("so.", (), None))],
                     )
             return Outcome(project, Analysis())
 

@@ -92,7 +92,7 @@ def test_each_kind_of_write_is_named_and_gets_the_reference_gradient(write, rule
     assert finding.place.line == max(line for *_, line in write.__code__.co_lines() if line)
     assert "y = x.exp()" in related(finding, "saved")
     assert related(finding, "backward") == ["(y * torch.arange(4.0)).sum().backward()"]
-    assert "shape [3, 4]" in finding.story
+    assert "shape [3, 4]" in finding.message
 
 
 def test_harmless_writes_and_saves_that_no_backward_needs_are_no_findings():
@@ -119,7 +119,7 @@ def test_all_faults_of_a_run_are_reported_once_each():
             b[1] = 1
             torch.autograd.grad((a + b).sum(), x)
     assert [code_at(one.place) for one in traced.findings] == ["a += 1", "b[0] = 0", "b[1] = 1"]
-    assert "`exp`" in traced.findings[0].story and "its output" in traced.findings[0].story
+    assert "`exp`" in traced.findings[0].message and "its output" in traced.findings[0].message
 
 
 def two_losses(write, optimizer=torch.optim.SGD, **options):
@@ -143,8 +143,8 @@ def test_a_step_is_laid_to_the_users_line_with_the_parameter_and_the_place_in_to
     assert torch.equal(gradient, two_losses(lambda *_: None))
     (finding,) = traced.findings
     assert (finding.rule, code_at(finding.place)) == ("step-before-backward", "stepper.step()")
-    assert "parameter `critic.weight`" in finding.story
-    assert re.search(r"step of Adam at line \d+ \(in torch/optim/adam.py:\d+\)", finding.story)
+    assert "parameter `critic.weight`" in finding.message
+    assert re.search(r"step of Adam at line \d+ \(in torch/optim/adam.py:\d+\)", finding.message)
     assert related(finding, "written") == ["write(critic, stepper)"]
 
 
@@ -156,7 +156,7 @@ def test_a_buffer_is_named():
         layer.noise.normal_()
         loss.backward()
     (finding,) = traced.findings
-    assert finding.rule == "buffer-write" and "buffer `layer.noise`" in finding.story
+    assert finding.rule == "buffer-write" and "buffer `layer.noise`" in finding.message
 
 
 def test_a_layers_flag_is_found_where_it_was_set():
@@ -240,7 +240,7 @@ def test_a_write_to_a_leaf_is_a_finding():
         layer.bias[0] = 1.0
     (finding,) = traced.findings
     assert (finding.rule, code_at(finding.place)) == ("leaf-write", "layer.bias[0] = 1.0")
-    assert "`layer.bias`" in finding.story
+    assert "`layer.bias`" in finding.message
 
 
 def test_a_write_to_a_piece_of_a_split_is_a_finding():
@@ -259,7 +259,7 @@ def test_a_piece_that_is_used_after_a_write_to_its_base_is_not_called_a_write():
         left.exp()
     (finding,) = traced.findings
     assert (finding.rule, code_at(finding.place)) == ("stale-piece", "left.exp()")
-    assert finding.story.startswith("A view is used")
+    assert finding.message.startswith("A view is used")
 
 
 def test_a_write_behind_a_backward_hook_is_laid_to_the_hook():

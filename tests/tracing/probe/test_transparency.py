@@ -150,7 +150,7 @@ def test_a_fault_in_what_a_custom_function_saved():
         square = Square.apply(y)
         y.zero_()
         square.backward()
-    assert x.grad.item() == 6 and "`Square`" in traced.findings[0].story
+    assert x.grad.item() == 6 and "`Square`" in traced.findings[0].message
 
 
 def test_a_fault_within_a_reentrant_checkpoint():

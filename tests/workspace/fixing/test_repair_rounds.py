@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from inplacefix.analysis import messages
 from inplacefix.analysis.project.project import Project
 from inplacefix.codemods import apply
 from inplacefix.workspace.fixing import repair_loop
@@ -156,3 +157,26 @@ def test_places_are_fresh_after_a_needless_retain_is_dropped():
     [text], [finding] = outcome.changed.values(), outcome.left.findings
     assert "retain_graph" not in text
     assert [finding.place] == [fresh.place for fresh in repair_loop.analyse(outcome.project).findings]
+
+
+SAFE_THEN_UNSAFE = """import torch
+from elsewhere import tunes
+x = torch.ones(3, requires_grad=True)
+a = torch.sigmoid(x)
+a[0] = 1
+a.sum().backward()
+critic = torch.nn.Linear(3, 1)
+optimizer = torch.optim.SGD(critic.parameters(), 0.1)
+score = critic(x * torch.randn(3))
+critic(torch.ones(3)).backward()
+if tunes():
+    optimizer.step()
+score.backward()
+"""
+
+
+def test_a_doubt_names_the_line_as_it_was_before_earlier_repairs_moved_it():
+    path = os.path.join(ROOT, "main.py")
+    outcome = repair_loop.repair(Project(ROOT, {path: SAFE_THEN_UNSAFE}), unsafe=True)
+    assert "a = a.clone()\na[0] = 1" in outcome.changed[path]
+    assert "`tunes()` at line 11 " in messages.name_lines(outcome.repaired[1][1].text)

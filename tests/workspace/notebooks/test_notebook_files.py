@@ -2,8 +2,11 @@ import json
 from pathlib import Path
 
 import pytest
+from inplacefix.analysis import messages
 from inplacefix.workspace.errors import Refusal
 from inplacefix.workspace.files.sources import decode
+from inplacefix.workspace.loading import load_buffer
+from inplacefix.workspace.settings import Settings
 
 from tests.helpers.sample_programs import SETUP, lay_out, notebook, run
 
@@ -114,10 +117,11 @@ def test_a_block_around_two_cells_is_refused():
 
 
 def test_messages_name_the_lines_of_the_edited_notebook():
-    source = decode("/n.ipynb", notebook("a = 1", "b = 2"))
+    workspace = load_buffer("/n.ipynb", notebook("a = 1", "b = 2"), Settings())
+    ((path, source),) = workspace.sources.items()
     edited = source.edited(source.text.replace("a = 1", "a = 1\nc = 1\nd = 1"))
-    named = f"{source.name_line(edited.lines.index('d = 1') + 1)} and {source.name_line(len(edited.lines))}"
-    assert source.reword(named, edited) == "cell 1, line 3 and cell 2, line 1"
+    text = " and ".join(messages.line(path, edited.lines.index(code) + 1) for code in ("d = 1", "b = 2"))
+    assert workspace.name_lines(text, {path: edited}) == "cell 1, line 3 and cell 2, line 1"
 
 
 def test_another_language_is_passed_over():

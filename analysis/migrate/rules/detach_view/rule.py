@@ -5,8 +5,10 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ....edits import Insert, Reword
+from ....findings import Advice
 from ....project.source import Source, dotted, walk
 from ....record.facts import Sight
 from ....record.graph import ITEMS, Access, Handle
@@ -96,9 +98,8 @@ def _look(study: Study, source: Source, site: ast.expr) -> Answer:
         edits = before, Reword(source.path, span, (name,))
         proposals.append(Proposal("first bind the name to a detached tensor.", edits, (Shown(doubt),)))
     story = f"`{source.code(tensor)}` is a view, and `detach_()` on a view raises."
-    return finding_at(
-        NAME, source, site, story, proposals, advice=f"Not repaired, since {harm}." if harm else ADVICE
-    )
+    found = finding_at(NAME, source, site, story, proposals, advice=ADVICE)
+    return replace(found, advice=Advice(harm)) if harm else found
 
 
 def _sites(source: Source) -> list[ast.expr]:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 
+from .... import messages
 from ....findings import Finding, Place
 from ....project.project import Project
 from ....record.contacts import Survey
@@ -43,8 +43,7 @@ def _finding(project: Project, group: Group) -> Finding:
     topics = sorted(
         {topic for plan in edited for topic in plan.topics}, key=lambda t: (t != names.IMPORTS, t)
     )
-    listed = re.sub(r", ([^,]*)$", r" and \1", ", ".join(topics))
-    summary = f"move to gymnasium{f' in {len(edited)} files' * (len(edited) > 1)}: {listed}."
+    summary = f"move to gymnasium{f' in {len(edited)} files' * (len(edited) > 1)}: {messages.listed(topics)}."
     owed = (Shown(told("doubt")), *[Harmful(told("harm"))] * bool(told("harm")))
     proposal = Proposal(summary, tuple(edit for plan in edited for edit in plan.edits), owed)
     # A file that only imports may belong to other groups too.
@@ -58,6 +57,4 @@ def _finding(project: Project, group: Group) -> Finding:
 
 def _where(project: Project, place: Place) -> str:
     name = os.path.relpath(place.path, project.root)
-    return (
-        name if place == whole_file(place.path) else f"{project.name_line(place.path, place.line)} of {name}"
-    )
+    return name if place == whole_file(place.path) else f"{messages.line(place.path, place.line)} of {name}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from ....findings import Finding, Place
+from ....findings import Advice, Finding, Place
 from ....project import pins
 from ....project.project import Project
 from ... import gym_names
@@ -36,7 +36,7 @@ def _pins(project: Project) -> Iterator[Finding]:
         place = Place(file, number, len(code) - len(code.lstrip()) + 1, number, len(code) + 1)
         advice = f"Ask for {', and for '.join(sorted(lines, key=lines.__getitem__))}."
         story = "This file installs the libraries that the code is being moved away from."
-        yield Finding(place, NAME, "warning", story, advice=advice)
+        yield Finding(place, NAME, "warning", story, advice=Advice(remedy=advice))
 
 
 RULE = LegacyRule(NAME, clues=(), whole=_pins)
