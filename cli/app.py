@@ -1,28 +1,96 @@
-"""The commands. Every run imports them all, so each imports what is costly when it needs it."""
+"""The commands' arguments and  Each command is imported only when it is run."""
 
 from __future__ import annotations
 
-from typing import Annotated
+import sys
+from enum import Enum
+from importlib.util import find_spec
+from itertools import pairwise
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
-from .commands.apply import ApplyCommand, apply
-from .commands.check import check
-from .commands.explain import explain
-from .commands.migrate import migrate
-from .commands.serve import server
-from .commands.trace import TraceCommand, trace
-from .output.formats import version
+from ..workspace.settings import Settings
+from .commands.guard import guarded
+from .commands.inputs import STDIN, Inputs
+from .output.formats import Format, version
+from .output.streams import say, write_bytes
+from .output.summary import FAILED
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-app.command(cls=ApplyCommand)(apply)
-app.command()(check)
-app.command(cls=ApplyCommand)(migrate)
-app.command(cls=TraceCommand)(trace)
-app.command()(explain)
-app.command()(server)
+
+Paths = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="PATH", help="Files and folders (default: .), or - for standard input."),
+]
+Notes = Annotated[bool | None, typer.Option("--all/--no-all", help="Take in harmless writes (notes) too.")]
+Unsafe = Annotated[
+    bool | None,
+    typer.Option(
+        "--unsafe-fixes/--no-unsafe-fixes", help="Also make repairs that guess at intent or have a cost."
+    ),
+]
+Diff = Annotated[bool, typer.Option("--diff", help="Write nothing; print one patch.")]
+OutputFormat = Annotated[Format, typer.Option("--format", help="How to print the findings.")]
+Select = Annotated[
+    list[str] | None, typer.Option("--select", metavar="RULES", help="Only these rules, separated by commas.")
+]
+Ignore = Annotated[list[str] | None, typer.Option("--ignore", metavar="RULES", help="Not these rules.")]
+Exclude = Annotated[
+    list[str] | None,
+    typer.Option("--exclude", metavar="GLOB", help="Pass over matching files and folders. May be repeated."),
+]
+StdinFilename = Annotated[
+    str | None,
+    typer.Option("--stdin-filename", metavar="PATH", help="The file that standard input stands for."),
+]
+Jobs = Annotated[
+    int | None, typer.Option("--jobs", metavar="N", min=1, help="Processes (default: the cores, up to 4).")
+]
+Traceback = Annotated[
+    str | None,
+    typer.Option(
+        "--traceback", metavar="FILE", help="The error that the program raised; - for standard input."
+    ),
+]
+Verbose = Annotated[bool, typer.Option("--verbose", help="List the places that could not be examined.")]
+Cache = Annotated[
+    bool | None, typer.Option("--cache/--no-cache", help="Reuse results of earlier commands (default: on).")
+]
+
+
+class MigrationFormat(str, Enum):
+    text = "text"
+    concise = "concise"
+    json = "json"
+    sarif = "sarif"
+    github = "github"
+    markdown = "markdown"
+
+
+class ApplyCommand(TyperCommand):
+    """An editor replaces its buffer with our output, so even a mistyped option hands the buffer back."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        paths = [arg for before, arg in pairwise(["", *args]) if before != "--traceback"]
+        is_filter = STDIN in paths and "--diff" not in args and "--help" not in args
+        try:
+            return super().parse_args(ctx, args)
+        except Exception:
+            if is_filter and not sys.stdin.isatty():
+                write_bytes(sys.stdin.buffer.read(), sys.stdout)
+            raise
+
+
+class TraceCommand(TyperCommand):
+    """As with `python`, all that follows the script or the module is the program's."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.allow_interspersed_args = False
+        return super().parse_args(ctx, args)
 
 
 def _print_version(wanted: bool) -> None:
@@ -38,3 +106,188 @@ def _inplacefix(
     ] = False,
 ) -> None:
     """Finds and repairs the in-place writes that break PyTorch's backward pass."""
+
+
+@app.command(cls=ApplyCommand)
+def apply(
+    paths: Paths = None,
+    diff: Diff = False,
+    traceback: Traceback = None,
+    notes: Notes = None,
+    unsafe: Unsafe = None,
+    interactive: Annotated[bool, typer.Option("--interactive", help="Ask before each repair.")] = False,
+    line: Annotated[
+        str | None,
+        typer.Option("--line", metavar="FILE:N", help="Rewrite this line, even if no fault is seen there."),
+    ] = None,
+    select: Select = None,
+    ignore: Ignore = None,
+    exclude: Exclude = None,
+    stdin_filename: StdinFilename = None,
+    jobs: Jobs = None,
+    verbose: Verbose = False,
+    cache: Cache = None,
+) -> None:
+    """Repair the in-place writes that break backward. Runs none of your code."""
+    from .commands.apply import run_apply, run_line
+
+    def override(settings: Settings) -> Settings:
+        return settings.overridden(
+            select=select, ignore=ignore, exclude=exclude, notes=notes, unsafe=unsafe, jobs=jobs, cache=cache
+        )
+
+    if line is not None:
+        others = {"--traceback": traceback, "--interactive": interactive, "--stdin-filename": stdin_filename}
+        clashes = [name for name, value in others.items() if value]
+        raise typer.Exit(run_line(line, paths or [], diff, override, clashes))
+    inputs = Inputs(paths, stdin_filename, traceback)
+    raise typer.Exit(run_apply(inputs, diff, override, verbose, interactive))
+
+
+@app.command()
+def check(
+    paths: Paths = None,
+    traceback: Traceback = None,
+    notes: Notes = None,
+    output_format: OutputFormat = Format.text,
+    absolute: Annotated[
+        bool,
+        typer.Option("--absolute-paths", help="With --format concise, for editors that link only those."),
+    ] = False,
+    select: Select = None,
+    ignore: Ignore = None,
+    exclude: Exclude = None,
+    stdin_filename: StdinFilename = None,
+    jobs: Jobs = None,
+    verbose: Verbose = False,
+    cache: Cache = None,
+) -> None:
+    """Report the in-place writes that break backward. Runs and changes none of your code."""
+    from .commands.check import run_check
+
+    def override(settings: Settings) -> Settings:
+        return settings.overridden(
+            select=select, ignore=ignore, exclude=exclude, notes=notes, jobs=jobs, cache=cache
+        )
+
+    inputs = Inputs(paths, stdin_filename, traceback)
+    raise typer.Exit(run_check(inputs, output_format, absolute, override, verbose))
+
+
+@app.command(cls=ApplyCommand)
+def migrate(
+    paths: Paths = None,
+    diff: Diff = False,
+    unsafe: Unsafe = None,
+    from_torch: Annotated[
+        str | None,
+        typer.Option("--from-torch", metavar="VERSION", help="The torch that the code was written for."),
+    ] = None,
+    batch: Annotated[
+        bool | None,
+        typer.Option("--batch/--no-batch", help="Take each folder in PATH as a project of its own."),
+    ] = None,
+    output_format: Annotated[
+        MigrationFormat, typer.Option("--format", help="How to print what is left, or the table of a batch.")
+    ] = MigrationFormat.text,
+    select: Select = None,
+    ignore: Ignore = None,
+    exclude: Exclude = None,
+    stdin_filename: StdinFilename = None,
+    jobs: Jobs = None,
+    verbose: Verbose = False,
+    cache: Cache = None,
+) -> None:
+    """Bring code for old torch, gym and numpy up to date, and repair its writes. Runs none of your code."""
+    from .commands.migrate import run_migrate
+
+    def override(settings: Settings) -> Settings:
+        return settings.for_migration(from_torch).overridden(
+            select=select, ignore=ignore, exclude=exclude, unsafe=unsafe, jobs=jobs, cache=cache
+        )
+
+    inputs = Inputs(paths, stdin_filename)
+    raise typer.Exit(run_migrate(inputs, diff, override, verbose, batch, output_format.value))
+
+
+@app.command(cls=TraceCommand)
+def trace(
+    command: Annotated[
+        list[str],
+        typer.Argument(metavar="(SCRIPT | NOTEBOOK | LAUNCHER | -m MODULE) [ARGS...]", show_default=False),
+    ],
+    as_module: Annotated[bool, typer.Option("-m", help="Run a module, as `python -m` does.")] = False,
+    fix: Annotated[
+        bool, typer.Option("--fix", help="Repair the faults, and prove each repair by a run.")
+    ] = False,
+    diff: Annotated[
+        bool, typer.Option("--diff", help="As --fix, but print one patch and leave the source as it is.")
+    ] = False,
+    legacy: Annotated[
+        bool, typer.Option("--legacy", help="With --fix or --diff: also migrate, and run until it trains.")
+    ] = False,
+    contain: Annotated[
+        bool,
+        typer.Option(
+            "--contain/--no-contain",
+            help="Discard the program's writes to files, or let them take effect (not with --fix or --diff).",
+        ),
+    ] = True,
+    unsafe: Unsafe = None,
+    output_format: OutputFormat = Format.text,
+    python: Annotated[
+        str | None,
+        typer.Option("--python", metavar="EXE", help="The interpreter (default: the active environment's)."),
+    ] = None,
+    max_backwards: Annotated[
+        int,
+        typer.Option(
+            "--max-backwards", metavar="N", min=0, help="Stop after N backward passes; 0 for never."
+        ),
+    ] = 50,
+) -> None:
+    """RUNS YOUR PROGRAM, and names each write that breaks backward.
+
+    What the program writes to files is discarded. With --fix or --diff it runs more than once.
+    """
+    from ..tracing.process import find_program
+    from .commands.trace import run_trace
+
+    with guarded(command[0]):
+        program = find_program(command, python, as_module, max_backwards or None)
+        status = run_trace(
+            program, output_format, fix=fix or diff, diff=diff, legacy=legacy, contain=contain, unsafe=unsafe
+        )
+    raise typer.Exit(status)
+
+
+@app.command()
+def explain(
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[RULE | MESSAGE | OP]",
+            help="A rule, as a finding names it; torch's error message, or - to read it from standard input; "
+            "or the op that the message names, such as ReluBackward0.",
+        ),
+    ] = None,
+) -> None:
+    """Explain a rule, an error message or an op, or list the rules."""
+    from .commands.explain import run_explain
+
+    with guarded("the rule pages"):
+        run_explain(words or [])
+
+
+@app.command()
+def server(
+    # Some clients add this flag to any server's command.
+    _stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = False,
+) -> None:
+    """Run the language server on standard input and output."""
+    if find_spec("pygls") is None:
+        say("inplacefix: the language server needs pygls; install the `server` extra, or `pip install pygls`")
+        raise typer.Exit(FAILED)
+    from .server.language_server import create_server
+
+    create_server().start_io()

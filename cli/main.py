@@ -36,12 +36,12 @@ def plain_command(arguments: list[str]) -> int | None:
 
     inputs, verbose = Inputs(paths, None), "--verbose" in arguments
     if command == "apply":
-        from .commands.applying import run_apply
+        from .commands.apply import run_apply
 
         return run_apply(inputs, "--diff" in arguments, override, verbose)
-    from .commands.checking import run_check
+    from .commands.check import run_check
 
-    return run_check(inputs, Format(name), override=override, verbose=verbose)
+    return run_check(inputs, Format(name), absolute=False, override=override, verbose=verbose)
 
 
 def main() -> None:

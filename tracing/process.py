@@ -52,8 +52,9 @@ class Program:
     is_installed: bool = False
 
 
-def as_installed_command(program: Program) -> Program:
+def find_program(command: list[str], python: str | None, as_module: bool, limit: int | None) -> Program:
     """A name that is no file here may be a Python script beside the interpreter, or on the PATH."""
+    program = Program(_find_python(python), command[0], tuple(command[1:]), as_module, limit)
     if program.as_module or os.path.lexists(program.target):
         return program
     folders = os.pathsep.join([os.path.dirname(program.python), *os.get_exec_path()])
@@ -68,7 +69,7 @@ def as_installed_command(program: Program) -> Program:
     return replace(program, target=found, is_installed=True)
 
 
-def find_python(given: str | None) -> str:
+def _find_python(given: str | None) -> str:
     if given is not None:
         found = shutil.which(given)
         if found is None:

@@ -13,9 +13,9 @@ from ..analysis.project.project import Project
 from ..workspace import runs
 from ..workspace.errors import Refusal, SettingsError
 from ..workspace.files.paths import is_below, project_root
-from ..workspace.files.sources import is_notebook, read_source
+from ..workspace.files.sources import is_notebook
 from ..workspace.fixing.repair_loop import Outcome
-from ..workspace.loading import Workspace
+from ..workspace.loading import Workspace, read_source
 from ..workspace.reports import Location, Report
 from ..workspace.settings import Settings
 from .process import Help, Program, run_program

@@ -56,14 +56,13 @@ def cache_folder() -> str | None:
     """None where the user has no home folder."""
     if chosen := os.environ.get(FOLDER_VARIABLE):
         return os.path.expanduser(chosen)
-    platform: str = sys.platform
-    if platform == "win32":
-        choices = [os.environ.get("LOCALAPPDATA", ""), os.path.expanduser("~/AppData/Local")]
-    elif platform == "darwin":
-        choices = [os.path.expanduser("~/Library/Caches")]
-    else:
-        choices = [os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~/.cache")]
-    return next((os.path.join(choice, "inplacefix") for choice in choices if os.path.isabs(choice)), None)
+    from platformdirs import user_cache_dir
+
+    try:
+        folder = user_cache_dir("inplacefix", appauthor=False, opinion=False)
+    except RuntimeError:
+        return None
+    return folder if os.path.isabs(folder) else None
 
 
 def _tool_digest() -> bytes | None:

@@ -13,6 +13,10 @@ class WriteRefusal(Refusal):
         self.path = path
 
 
+class Harmful(Exception):
+    """The rewrite that was asked for is seen to change what the program computes."""
+
+
 class SettingsError(Exception):
     """An option or a setting is wrong, so nothing is done."""
 

@@ -13,8 +13,8 @@ from ..analysis.project.project import Project
 from .errors import Refusal
 from .files.discovery import walk
 from .files.paths import folders_upward, is_below, is_project, project_root
-from .files.sources import SourceFile, read_source
-from .loading import Workspace
+from .files.sources import SourceFile
+from .loading import Workspace, read_source
 from .settings import Settings
 
 MOST_IMPORTERS = 30
@@ -44,10 +44,10 @@ def with_importers(
 
 def _files_around(path: str, root: str, settings: Settings) -> list[str]:
     if is_project(root):
-        return sorted(islice(walk(root, settings, {}), MOST_FILES))
+        return sorted(islice(walk(root, settings.excludes, {}), MOST_FILES))
     # The root is then only a guess, and may be a whole home folder.
     folders = [folder for folder in folders_upward(os.path.dirname(path)) if is_below(folder, root)]
-    return sorted(islice(walk(root, settings, {}, folders.__contains__), MOST_FILES))
+    return sorted(islice(walk(root, settings.excludes, {}, folders.__contains__), MOST_FILES))
 
 
 def _importers(project: Project, texts: dict[str, str], start: str) -> Iterator[str]:

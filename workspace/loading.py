@@ -15,13 +15,33 @@ from ..analysis.rules import LEGACY_RULES
 from .errors import Refusal
 from .files.discovery import discover
 from .files.paths import common_folder, is_below, project_root
-from .files.sources import SourceFile, decode, read_plain_text, read_source
+from .files.sources import Script, SourceFile, is_notebook, read_bytes, text_of
 from .files.suppression import is_suppressed
 from .reports import Diagnostic, Location
 from .settings import Settings
 
 if TYPE_CHECKING:
     from .tracebacks.logs import LoggedError
+
+
+def decode(path: str, content: bytes | str) -> SourceFile:
+    """Raises `Refusal` for what is no script or notebook. A str is held as UTF-8, whatever it declares."""
+    data = content if isinstance(content, bytes) else content.encode("utf-8", "surrogatepass")
+    # Under another name, or on standard input, a notebook's JSON would pass for one harmless dict.
+    if is_notebook(path) or (data[:64].lstrip().startswith(b"{") and b'"nbformat":' in data):
+        from .notebooks.notebook import Notebook
+
+        return Notebook(path, data)
+    return Script(path, data, None if isinstance(content, bytes) else "utf-8")
+
+
+def read_source(path: str) -> SourceFile:
+    return decode(path, read_bytes(path))
+
+
+def read_plain_text(path: str) -> SourceFile:
+    """For a file that is no code and is never written, such as one of requirements."""
+    return decode(path, text_of(read_bytes(path)))
 
 
 class Workspace:
@@ -54,7 +74,7 @@ class Workspace:
         if self.settings.migrate:
             from .migrating import migration_for
 
-            project.migration = migration_for(self, project)
+            project.migration = migration_for(project, self.settings, self.source)
         if self.error:
             from .tracebacks.locating import symptom_of
 
@@ -127,7 +147,7 @@ def load_paths(paths: Iterable[str], settings: Settings) -> Workspace:
     """Read the files and folders at `paths`. What cannot be read is noted in `skipped`."""
     paths = list(paths)
     workspace = Workspace(project_root(common_folder(filter(os.path.exists, paths))), settings)
-    files, workspace.skipped = discover(paths, settings)
+    files, workspace.skipped = discover(paths, settings.excludes)
     for path in files:
         workspace.add(path)
     return workspace

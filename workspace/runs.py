@@ -38,7 +38,7 @@ def find(
     report.findings = [workspace.describe(finding) for finding in findings]
     report.unexamined = _unexamined(workspace, analysis, {})
     if project.symptom:
-        from .tracebacks.answers import answer
+        from .traceback_report import answer
 
         findings = answer(report, workspace, project, findings, findings, analysis.candidates, {})
     return report, findings
@@ -118,7 +118,7 @@ def report_outcome(workspace: Workspace, outcome: Outcome) -> Report:
     report.findings = [workspace.describe(finding, edited) for finding in outcome.left.findings]
     report.unexamined = _unexamined(workspace, outcome.left, edited)
     if outcome.project.symptom:
-        from .tracebacks.answers import answer
+        from .traceback_report import answer
 
         left = outcome.left
         answer(report, workspace, outcome.project, outcome.first, left.findings, left.candidates, edited)
@@ -163,7 +163,7 @@ def _start_report(workspace: Workspace, analysis: Analysis) -> Report:
         report.legacy_signs = legacy_signs(source.text for source in workspace.sources.values())
     for path, error in analysis.unparsable.items():
         if path in workspace.sources:
-            from .files.parse_failures import explain_parse_failure
+            from .parse_failures import explain_parse_failure
 
             report.skipped[path] = explain_parse_failure(workspace.sources[path], error)
             report.file_count -= 1

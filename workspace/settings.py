@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -77,6 +76,10 @@ class Settings:
     def excludes(self, path: str) -> bool:
         return any(exclusion.matches(path) for exclusion in self.exclude)
 
+    def for_migration(self, from_torch: str | None = None) -> Settings:
+        written_for = self.from_torch if from_torch is None else _release(from_torch, "--from-torch")
+        return replace(self, migrate=True, from_torch=written_for)
+
     def overridden(
         self,
         *,
@@ -121,10 +124,14 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"did you mean `{nearest[0]}`?" if nearest else f"the choices are {', '.join(names)}"
 
 
-def release(version: str, origin: str) -> tuple[int, int]:
-    if not (numbers := re.fullmatch(r"(\d{1,3})\.(\d{1,3})(?:\.\w+)*(?:\+\w+)?", version.strip())):
-        raise SettingsError(f"{origin}: `{version}` is not a version such as 1.4")
-    return int(numbers[1]), int(numbers[2])
+def _release(text: str, origin: str) -> tuple[int, int]:
+    from packaging.version import Version
+
+    try:
+        major, minor, *_ = Version(text.strip().removesuffix(".x")).release
+    except ValueError:
+        raise SettingsError(f"{origin}: `{text}` is not a version such as 1.4") from None
+    return major, minor
 
 
 def _rules(values: Iterable[str], origin: str) -> frozenset[str]:
@@ -175,7 +182,7 @@ def _from_table(table: Any, path: str) -> Settings:
         unsafe=table.get("unsafe-fixes", False),
         jobs=table.get("jobs"),
         cache=table.get("cache", True),
-        from_torch=release(table["from-torch"], f"{origin} from-torch") if "from-torch" in table else None,
+        from_torch=_release(table["from-torch"], f"{origin} from-torch") if "from-torch" in table else None,
     )
 
 

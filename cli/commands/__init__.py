@@ -1,1 +1,1 @@
-"""The commands and their options."""
+"""What each command does once `app.py` or `main.py` has read its arguments."""

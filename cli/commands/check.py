@@ -2,40 +2,33 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+import sys
 
-import typer
+from ...workspace import runs
+from ...workspace.cache import cached
+from ...workspace.errors import SettingsError
+from ..output.answers import print_unmatched
+from ..output.formats import Format, print_findings
+from ..output.progress import progress_bar
+from ..output.summary import exit_status, print_check_summary, print_failures, print_unexamined
+from .guard import guarded
+from .inputs import Inputs, Override
 
-from ...workspace.settings import Settings
-from ..output.formats import Format
-from . import options
-from .checking import run_check
-from .inputs import Inputs
 
-
-def check(
-    paths: options.Paths = None,
-    traceback: options.Traceback = None,
-    notes: options.Notes = None,
-    output_format: options.OutputFormat = Format.text,
-    absolute: Annotated[
-        bool,
-        typer.Option("--absolute-paths", help="With --format concise, for editors that link only those."),
-    ] = False,
-    select: options.Select = None,
-    ignore: options.Ignore = None,
-    exclude: options.Exclude = None,
-    stdin_filename: options.StdinFilename = None,
-    jobs: options.Jobs = None,
-    verbose: options.Verbose = False,
-    cache: options.Cache = None,
-) -> None:
-    """Report the in-place writes that break backward. Runs and changes none of your code."""
-
-    def override(settings: Settings) -> Settings:
-        return settings.overridden(
-            select=select, ignore=ignore, exclude=exclude, notes=notes, jobs=jobs, cache=cache
-        )
-
-    inputs = Inputs(paths, stdin_filename, traceback)
-    raise typer.Exit(run_check(inputs, output_format, absolute, override, verbose))
+def run_check(
+    inputs: Inputs, output_format: Format, absolute: bool, override: Override, verbose: bool
+) -> int:
+    with guarded(inputs.subject):
+        if absolute and output_format is not Format.concise:
+            raise SettingsError("--absolute-paths goes with --format concise")
+        settings = override(inputs.settings())
+        workspace = inputs.load(settings, sys.stdin.buffer.read() if inputs.from_stdin else b"")
+        with cached(workspace, inputs.real_paths), progress_bar("Checking") as progress:
+            report = runs.check(workspace, progress)
+        print_unmatched(report, sys.stdout if output_format is Format.text else sys.stderr)
+        print_findings(report, output_format, sys.stdout, absolute=absolute)
+        print_failures(report)
+        if verbose:
+            print_unexamined(report)
+        print_check_summary(report, verbose=verbose)
+    return exit_status(report, repairing=False)

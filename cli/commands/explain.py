@@ -5,16 +5,13 @@ from __future__ import annotations
 import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from ...analysis.rules import EVERY_RULE, page_path
 from ...workspace.errors import SettingsError
 from ...workspace.settings import suggest
 from ..output.answers import paragraph, pointer
 from ..output.streams import Styled, write_styled, write_text
-from .guard import guarded
 from .inputs import STDIN
 
 if TYPE_CHECKING:
@@ -48,38 +45,26 @@ def _styled(text: str) -> Styled:
         yield line, next((style for start, style in LINE_STYLES.items() if line.startswith(start)), "")
 
 
-def explain(
-    words: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[RULE | MESSAGE | OP]",
-            help="A rule, as a finding names it; torch's error message, or - to read it from standard input; "
-            "or the op that the message names, such as ReluBackward0.",
-        ),
-    ] = None,
-) -> None:
-    """Explain a rule, an error message or an op, or list the rules."""
-    with guarded("the rule pages"):
-        subject = " ".join(words or ())
-        if not words:
-            write_styled(_listing(), sys.stdout)
-        elif subject not in EVERY_RULE and (meaning := _meaning(subject)):
-            write_text(
-                f"{paragraph(meaning.text)}\n{paragraph(f'{pointer(meaning.rules)} {FIND_IT}')}", sys.stdout
-            )
-        else:
-            write_styled(_styled(page(subject)), sys.stdout)
+def run_explain(words: list[str]) -> None:
+    subject = " ".join(words)
+    if not words:
+        write_styled(_listing(), sys.stdout)
+    elif subject not in EVERY_RULE and (meaning := _meaning(subject)):
+        advice = f"{pointer(meaning.rules)} {FIND_IT}"
+        write_text(f"{paragraph(meaning.text)}\n{paragraph(advice)}", sys.stdout)
+    else:
+        write_styled(_styled(page(subject)), sys.stdout)
 
 
 def _meaning(subject: str) -> Meaning | None:
-    from ...workspace.tracebacks import logs, meanings, reading
+    from ...workspace.tracebacks import logs, meanings
 
     if subject == STDIN:
-        return meanings.meaning_of(reading.read_stream(sys.stdin.buffer, "standard input").message)
+        return meanings.meaning_of(logs.read_stream(sys.stdin.buffer, "standard input").message)
     if error := logs.error_in(subject):
         return meanings.meaning_of(error.message)
     named = re.search(r"\boutput \d+ of ([\w:]+)", subject, re.IGNORECASE)
     meaning = meanings.meaning_of_node(named[1] if named else subject.strip(" ,.`'\""))
     if meaning is None and len(subject.split()) > 3:
-        raise SettingsError(reading.NO_ERROR.format("the text"))
+        raise SettingsError(logs.NO_ERROR.format("the text"))
     return meaning

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
 
 from ...workspace.errors import SettingsError
 from ...workspace.files.paths import common_folder
@@ -12,6 +13,8 @@ from ...workspace.settings import Settings, load_settings
 
 STDIN = "-"
 _UNNAMED_BUFFER = "stdin.py"
+# Applies the command's options to the settings of a project.
+Override = Callable[[Settings], Settings]
 
 
 class Inputs:
@@ -44,7 +47,7 @@ class Inputs:
     def load(self, settings: Settings, buffer: bytes) -> Workspace:
         error = None
         if self.traceback is not None:
-            from ...workspace.tracebacks.reading import read_file, read_stream
+            from ...workspace.tracebacks.logs import read_file, read_stream
 
             is_piped = self.traceback == STDIN
             error = read_stream(sys.stdin.buffer, "standard input") if is_piped else read_file(self.traceback)

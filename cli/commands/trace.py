@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import sys
-from contextlib import ExitStack
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-from typer.core import TyperCommand
-
+from ...tracing.process import Program
+from ...tracing.recording import Recording
+from ...tracing.runs import TraceReport, home_of, trace_program
+from ...tracing.sandbox.containment import Containment
+from ...tracing.sandbox.standard_input import StandardInput
 from ...workspace.errors import SettingsError
 from ...workspace.files.paths import project_root
 from ...workspace.settings import load_settings
-from ..output.diffs import print_patch
 from ..output.formats import Format, print_findings
 from ..output.frames import position
 from ..output.streams import say
@@ -25,121 +24,62 @@ from ..output.summary import (
     print_failures,
     print_repairs,
 )
-from . import options
-from .guard import guarded
-from .saving import changes_written
-
-if TYPE_CHECKING:
-    from ...tracing.recording import Recording
-    from ...tracing.runs import TraceReport
+from .apply import delivered
 
 _NOTHING_CHECKED = "The program ran no backward pass that could be traced, so nothing was checked."
 
 
-class TraceCommand(TyperCommand):
-    """As with `python`, all that follows the script or the module is the program's."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        ctx.allow_interspersed_args = False
-        return super().parse_args(ctx, args)
-
-
-def trace(
-    command: Annotated[
-        list[str],
-        typer.Argument(metavar="(SCRIPT | NOTEBOOK | LAUNCHER | -m MODULE) [ARGS...]", show_default=False),
-    ],
-    as_module: Annotated[bool, typer.Option("-m", help="Run a module, as `python -m` does.")] = False,
-    fix: Annotated[
-        bool, typer.Option("--fix", help="Repair the faults, and prove each repair by a run.")
-    ] = False,
-    diff: Annotated[
-        bool, typer.Option("--diff", help="As --fix, but print one patch and leave the source as it is.")
-    ] = False,
-    legacy: Annotated[
-        bool, typer.Option("--legacy", help="With --fix or --diff: also migrate, and run until it trains.")
-    ] = False,
-    contain: Annotated[
-        bool,
-        typer.Option(
-            "--contain/--no-contain",
-            help="Discard the program's writes to files, or let them take effect (not with --fix or --diff).",
-        ),
-    ] = True,
-    unsafe: options.Unsafe = None,
-    output_format: options.OutputFormat = Format.text,
-    python: Annotated[
-        str | None,
-        typer.Option("--python", metavar="EXE", help="The interpreter (default: the active environment's)."),
-    ] = None,
-    max_backwards: Annotated[
-        int,
-        typer.Option(
-            "--max-backwards", metavar="N", min=0, help="Stop after N backward passes; 0 for never."
-        ),
-    ] = 50,
-) -> None:
-    """RUNS YOUR PROGRAM, and names each write that breaks backward.
-
-    What the program writes to files is discarded. With --fix or --diff it runs more than once.
-    """
-    from ...tracing.process import Program, as_installed_command, find_python
-    from ...tracing.runs import home_of, trace_program
-    from ...tracing.sandbox.containment import Containment
-    from ...tracing.sandbox.standard_input import StandardInput
-
-    fix = fix or diff
-    with guarded(command[0]), ExitStack() as reporting:
-        program = as_installed_command(
-            Program(find_python(python), command[0], tuple(command[1:]), as_module, max_backwards or None)
+def run_trace(
+    program: Program,
+    output_format: Format,
+    *,
+    fix: bool,
+    diff: bool,
+    legacy: bool,
+    contain: bool,
+    unsafe: bool | None,
+) -> int:
+    settings = load_settings(home_of(program)).overridden(unsafe=unsafe)
+    if legacy and not fix:
+        raise SettingsError("--legacy needs --fix or --diff")
+    if fix and not contain:
+        raise SettingsError(
+            "--no-contain cannot go with --fix or --diff, whose trial runs would write to your files"
         )
-        settings = load_settings(home_of(program)).overridden(unsafe=unsafe)
-        if legacy and not fix:
-            raise SettingsError("--legacy needs --fix or --diff")
-        if fix and not contain:
-            raise SettingsError(
-                "--no-contain cannot go with --fix or --diff, whose trial runs would write to your files"
-            )
-        if contain:
-            containment = Containment(project_root(home_of(program)), StandardInput() if fix else None)
-            program = replace(program, containment=containment)
-            say(containment.notice(), "yellow")
-        else:
-            program = replace(program, keeps_writes=True)
-            say(_uncontained_notice(max_backwards), "yellow")
-        if legacy:
-            from ...tracing.migrate.migration import trace_legacy
+    if contain:
+        containment = Containment(project_root(home_of(program)), StandardInput() if fix else None)
+        program = replace(program, containment=containment)
+        say(containment.notice(), "yellow")
+    else:
+        program = replace(program, keeps_writes=True)
+        say(_uncontained_notice(program.max_backwards), "yellow")
+    if legacy:
+        from ...tracing.migrate.migration import trace_legacy
 
-            result = trace_legacy(program, settings, tell=lambda news: say(news, "dim"))
-        else:
-            result = trace_program(program, settings, fix=fix, tell=lambda news: say(news, "dim"))
-        report = result.report
-        if diff:
-            print_patch(report.changes.values())
-        else:
-            reporting.enter_context(changes_written(report))
+        result = trace_legacy(program, settings, tell=lambda news: say(news, "dim"))
+    else:
+        result = trace_program(program, settings, fix=fix, tell=lambda news: say(news, "dim"))
+    report = result.report
+    with delivered(report, diff):
         print_findings(report, output_format, sys.stderr if diff else sys.stdout)
         print_failures(report)
-        for what in result.run.refused:
-            say(f"Refused, to keep your files as they are: {what}.", "yellow")
         _print_run(result.run, program.python)
         if contain and not fix and result.run.ending != "no-torch":
             say("Whatever the program wrote to files was discarded; --no-contain keeps it.")
         elif not contain and (result.run.errors or result.run.ending == "limit"):
             say("What the program saved may differ from what it would have saved by itself.", "yellow")
         if fix and (legacy or result.run.errors or report.repaired or result.rolled_back):
-            _print_mending(result)
+            _print_fixes(result)
             print_apply_summary(report, written=not diff, unsafe=settings.unsafe)
         else:
             _print_summary(result)
     if result.interrupted:
-        raise typer.Exit(INTERRUPTED)
-    failed = result.run.broke_off or result.later_failure
-    raise typer.Exit(FAILED if failed else exit_status(report, repairing=fix))
+        return INTERRUPTED
+    return FAILED if result.run.broke_off or result.later_failure else exit_status(report, repairing=fix)
 
 
-def _uncontained_notice(limit: int) -> str:
-    stop = f" and stopped after {limit} backward passes (--max-backwards 0 never stops it)" * (limit > 0)
+def _uncontained_notice(limit: int | None) -> str:
+    stop = f" and stopped after {limit} backward passes (--max-backwards 0 never stops it)" * bool(limit)
     return (
         f"The program's writes take effect. It is carried on past in-place errors{stop}, "
         "so it may save over a model that it would otherwise leave alone or train in full."
@@ -147,6 +87,8 @@ def _uncontained_notice(limit: int) -> str:
 
 
 def _print_run(run: Recording, python: str) -> None:
+    for what in run.refused:
+        say(f"Refused, to keep your files as they are: {what}.", "yellow")
     for part in run.untraced:
         say(f"Not traced: {part}.", "yellow")
     if run.ending == "no-torch":
@@ -162,7 +104,7 @@ def _print_run(run: Recording, python: str) -> None:
         say("The first run ended at an error that the tracer cannot carry on past; it may hide others.")
 
 
-def _print_mending(result: TraceReport) -> None:
+def _print_fixes(result: TraceReport) -> None:
     if not result.run.backwards and not result.run.faults:
         say(_NOTHING_CHECKED, "yellow")
     for location, summary, reason in result.rolled_back:

@@ -15,7 +15,7 @@ NAMES = [f"net{number}.py" for number in range(6)]
 # Each worker says who it is, and then never finishes its piece of work.
 BUSY_WORKERS = """
 import os, signal, time
-from inplacefix.analysis import examiner, workers
+from inplacefix.analysis.pipeline import examiner, workers
 from inplacefix.cli.main import main
 
 def perform(self, task):
@@ -28,7 +28,7 @@ main()
 """
 SIGNAL_AFTER = """
 import os, signal
-from inplacefix.cli import applying
+from inplacefix.cli.commands import apply
 from inplacefix.cli.main import main
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -59,7 +59,7 @@ def test_busy_workers_end_with_the_command(folder, command, number):
     assert process.returncode == (130 if number == signal.SIGINT else -number)
 
 
-@pytest.mark.parametrize("step", ["os.replace", "applying.print_findings"])
+@pytest.mark.parametrize("step", ["os.replace", "apply.print_findings"])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_while_writing_waits_for_all_files_and_they_are_named(folder, step, number):
     lay_out({**dict.fromkeys(NAMES, BROKEN), "fine.py": REPAIRED})

@@ -190,24 +190,30 @@ def test_nothing_is_kept_where_that_is_not_wanted(cli, cache_folder):
     assert cache_folder.exists()
 
 
-@pytest.mark.skipif(os.name != "posix", reason="the paths are those of POSIX")
+@pytest.mark.skipif(sys.platform != "linux", reason="the paths are those of Linux")
 @pytest.mark.parametrize(
-    ("platform", "variables", "expected"),
+    ("variables", "expected"),
     [
-        ("linux", {}, "/home/me/.cache/inplacefix"),
-        ("linux", {"XDG_CACHE_HOME": "/fast"}, "/fast/inplacefix"),
-        ("linux", {"XDG_CACHE_HOME": "relative"}, "/home/me/.cache/inplacefix"),
-        ("darwin", {}, "/home/me/Library/Caches/inplacefix"),
-        ("win32", {"LOCALAPPDATA": "/local"}, "/local/inplacefix"),
-        ("linux", {"INPLACEFIX_CACHE_DIR": "~/mine"}, "/home/me/mine"),
+        ({}, "/home/me/.cache/inplacefix"),
+        ({"XDG_CACHE_HOME": "/fast"}, "/fast/inplacefix"),
+        ({"XDG_CACHE_HOME": "relative"}, "/home/me/.cache/inplacefix"),
+        ({"INPLACEFIX_CACHE_DIR": "~/mine"}, "/home/me/mine"),
     ],
 )
-def test_the_folder_is_the_platforms(monkeypatch, platform, variables, expected):
+def test_the_folder_is_the_platforms(monkeypatch, variables, expected):
     with monkeypatch.context() as patch:
         patch.setattr(os, "environ", {"HOME": "/home/me", **variables})
-        patch.setattr(sys, "platform", platform)
         found = cache.cache_folder()
     assert found == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the home folder is looked up as on Linux")
+def test_a_user_without_a_home_has_no_cache(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "environ", {})
+        patch.setattr("pwd.getpwuid", {}.__getitem__)
+        found = cache.cache_folder()
+    assert found is None
 
 
 def test_every_fixtures_analysis_comes_back_from_json_as_it_was(runs):

@@ -1,8 +1,9 @@
 from pathlib import Path
 
 import pytest
+from inplacefix.workspace.errors import SettingsError
 from inplacefix.workspace.files.suppression import is_suppressed
-from inplacefix.workspace.settings import load_settings
+from inplacefix.workspace.settings import Settings, load_settings
 
 from tests.helpers.sample_programs import BROKEN, HARMLESS, UNSAFE, code_blocks, lay_out
 
@@ -102,3 +103,14 @@ def test_unsafe_fixes_are_held_back_until_asked_for(cli):
 )
 def test_which_lines_a_comment_silences(text, silenced):
     assert [line for line in range(1, 6) if is_suppressed(text, line, "leaf-write")] == silenced
+
+
+@pytest.mark.parametrize("version", ["1.4", "1.4.0", " 1.4.x", "1.4.0a0+git7f73f1d", "1.4.0+cu101"])
+def test_from_torch_takes_a_version_as_pip_shows_it(version):
+    assert Settings().for_migration(version).from_torch == (1, 4)
+
+
+@pytest.mark.parametrize("version", ["", "1", "old", ">=1.4"])
+def test_from_torch_needs_a_minor_release(version):
+    with pytest.raises(SettingsError, match="is not a version"):
+        Settings().for_migration(version)

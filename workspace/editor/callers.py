@@ -76,7 +76,7 @@ class Surroundings:
 
     def quick_fix(self, index: int) -> tuple[str, str] | None:
         """The summary of the repair of `diagnostics[index]`, and the buffer after it."""
-        from ..fixing.requests import own_repair
+        from ..line_rewrites import own_repair
 
         if index not in self._fixes:
             made = own_repair(self._load()[0], self._path, self._found[index][0])
@@ -87,7 +87,7 @@ class Surroundings:
         """The same for each rewrite that the line allows."""
         from ...analysis.project.source import Source
         from ...analysis.requests.by_syntax import forms_at
-        from ..fixing.requests import rewrites_at
+        from ..line_rewrites import rewrites_at
 
         if self._file and forms_at(Source(self._path, self._file[0].text), line):
             with suppress(Refusal):

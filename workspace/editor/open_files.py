@@ -13,8 +13,8 @@ from ...analysis.project.source import Source
 from .. import runs
 from ..errors import Refusal
 from ..files.paths import project_root
-from ..files.sources import SourceFile, decode, read_source
-from ..loading import Workspace
+from ..files.sources import SourceFile
+from ..loading import Workspace, decode, read_source
 from ..reports import Diagnostic, Report
 from ..settings import Settings, load_settings
 from .callers import Surroundings

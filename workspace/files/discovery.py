@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from ..settings import Settings
 from .gitignore import IgnoreFile
 from .paths import folders_upward, is_package
 from .sources import NOTEBOOK_SUFFIX
@@ -25,7 +24,7 @@ _TOOL_FOLDERS = frozenset(
 _ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta", os.path.join("bin", "activate_this.py"))
 
 
-def discover(paths: Iterable[str], settings: Settings) -> tuple[list[str], dict[str, str]]:
+def discover(paths: Iterable[str], excludes: Callable[[str], bool]) -> tuple[list[str], dict[str, str]]:
     """The real paths of the files, sorted, and the paths that could not be read, with the reason.
 
     A path that is named is taken even where a walk would pass it over, unless it is excluded.
@@ -37,14 +36,14 @@ def discover(paths: Iterable[str], settings: Settings) -> tuple[list[str], dict[
         if not os.path.lexists(given):
             failures[os.path.abspath(given)] = "no such file or folder"
         elif os.path.isdir(path):
-            files.update(walk(path, settings, failures))
-        elif not settings.excludes(path):
+            files.update(walk(path, excludes, failures))
+        elif not excludes(path):
             files.add(path)
     return sorted(files), failures
 
 
 def walk(
-    top: str, settings: Settings, failures: dict[str, str], enters: Callable[[str], bool] = bool
+    top: str, excludes: Callable[[str], bool], failures: dict[str, str], enters: Callable[[str], bool] = bool
 ) -> Iterable[str]:
     pending = [(top, _inherited_ignores(top))]
     while pending:
@@ -56,19 +55,15 @@ def walk(
             failures[folder] = f"cannot be read: {error.strerror}"
             continue
         if any(entry.name == ".git" for entry in entries):
-            ignores = _excludes(folder)  # The patterns of one repository do not reach into another.
+            ignores = _local_ignores(folder)  # The patterns of one repository do not reach into another.
         ignores += _read_ignores(folder)
         # No link is followed: one leads out of the tree, or to something that the walk reaches anyway.
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):
-                passed_over = (
-                    not enters(entry.path) or _is_tool_folder(entry) or settings.excludes(entry.path)
-                )
+                passed_over = not enters(entry.path) or _is_tool_folder(entry) or excludes(entry.path)
                 if not (passed_over or _is_ignored(entry.path + os.sep, ignores)):
                     pending.append((entry.path, ignores))
-            elif _is_source(entry) and not (
-                settings.excludes(entry.path) or _is_ignored(entry.path, ignores)
-            ):
+            elif _is_source(entry) and not (excludes(entry.path) or _is_ignored(entry.path, ignores)):
                 yield entry.path
 
 
@@ -91,14 +86,14 @@ def _inherited_ignores(top: str) -> Ignores:
     for folder in folders_upward(top):
         above.append(folder)
         if os.path.exists(os.path.join(folder, ".git")):
-            for found in (_excludes(folder), *map(_read_ignores, reversed(above[1:]))):
+            for found in (_local_ignores(folder), *map(_read_ignores, reversed(above[1:]))):
                 if folder != top and not _is_ignored(top + os.sep, found):
                     ignores += found
             break
     return ignores
 
 
-def _excludes(repository: str) -> Ignores:
+def _local_ignores(repository: str) -> Ignores:
     return _read_ignores(repository, os.path.join(".git", "info", "exclude"))
 
 

@@ -98,33 +98,13 @@ def is_notebook(path: str) -> bool:
     return path.lower().endswith(NOTEBOOK_SUFFIX)
 
 
-def decode(path: str, content: bytes | str) -> SourceFile:
-    """Raises `Refusal` for what is no script or notebook. A str is held as UTF-8, whatever it declares."""
-    data = content if isinstance(content, bytes) else content.encode("utf-8", "surrogatepass")
-    # Under another name, or on standard input, a notebook's JSON would pass for one harmless dict.
-    if is_notebook(path) or (data[:64].lstrip().startswith(b"{") and b'"nbformat":' in data):
-        from ..notebooks.notebook import Notebook
-
-        return Notebook(path, data)
-    return Script(path, data, None if isinstance(content, bytes) else "utf-8")
-
-
-def read_source(path: str) -> SourceFile:
-    return decode(path, _read_bytes(path))
-
-
-def read_plain_text(path: str) -> SourceFile:
-    """For a file that is no code and is never written, such as one of requirements."""
-    return decode(path, text_of(_read_bytes(path)))
-
-
 def text_of(data: bytes) -> str:
     """PowerShell's `>` writes UTF-16. Bytes of a legacy encoding could matter only in names."""
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
 
 
-def _read_bytes(path: str) -> bytes:
+def read_bytes(path: str) -> bytes:
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):

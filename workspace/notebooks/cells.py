@@ -97,7 +97,7 @@ def _parse_failure(text: str) -> tuple[int, str] | None:
             warnings.simplefilter("ignore")
             ast.parse(text)
     except SyntaxError as error:
-        from ..files.parse_failures import explain_parse_failure
+        from ..parse_failures import explain_parse_failure
 
         cell = Script("", text.replace("\0", " ").encode("utf-8", "replace"), "utf-8")
         return error.lineno or 1, explain_parse_failure(cell, error).rstrip(".")

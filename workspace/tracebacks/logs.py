@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from ...analysis.project.symptom import Message
+from ..errors import SettingsError
+from ..files.limits import MAX_LOG_BYTES, MEGABYTE
+from ..files.sources import text_of
 from .messages import messages_in
 from .wrapping import unboxed, unwrapped
 
@@ -176,3 +179,39 @@ def _frame(match: re.Match[str], body: str) -> Frame:
         code = next((line for line in (rest * is_pythons, *lines[:3]) if line.strip(" >`")), "")
         code = "" if re.search(r"Error: |Warning: ", code) and "(" not in code[:40] else code
     return Frame(match["path"], int(number) if number else None, function, code.strip()[:_LONGEST_CODE])
+
+
+NO_ERROR = (
+    "{} holds no error about an in-place operation or a second backward. Give the output with the "
+    "RuntimeError line, and the frames above it if you have them"
+)
+IS_TRACEBACK = (
+    "this is an error message and not Python; give it as `inplacefix check PROJECT --traceback FILE`"
+)
+
+
+def is_traceback(text: str) -> bool:
+    """As against code that quotes the error in a comment or a string."""
+    uncommented = "\n".join(line for line in text.split("\n") if not line.lstrip().startswith("#"))
+    return not re.search(r"^(import|from|def|class) \w", text, re.MULTILINE) and bool(error_in(uncommented))
+
+
+def read_file(path: str) -> LoggedError:
+    """Raises `SettingsError`."""
+    try:
+        with open(path, "rb") as file:
+            return read_stream(file, path)
+    except (OSError, ValueError) as error:
+        reason = error.strerror if isinstance(error, OSError) else str(error)
+        hint = "; --traceback takes a file, or - for standard input" * bool(error_in(path))
+        raise SettingsError(f"the traceback {path[:200]} cannot be read: {reason}{hint}") from error
+
+
+def read_stream(stream: BinaryIO, name: str) -> LoggedError:
+    data = stream.read(MAX_LOG_BYTES + 1)
+    if len(data) > MAX_LOG_BYTES:
+        limit = f"{MAX_LOG_BYTES // MEGABYTE} MB"
+        raise SettingsError(f"{name} is too large: the limit is {limit}. Give the part round the error")
+    if error := error_in(text_of(data)):
+        return error
+    raise SettingsError(NO_ERROR.format(name))

@@ -12,9 +12,9 @@ import pytest
 from inplacefix.analysis.pipeline.analyse import Analysis
 from inplacefix.workspace import runs
 from inplacefix.workspace.files import limits
-from inplacefix.workspace.files.parse_failures import explain_parse_failure
-from inplacefix.workspace.files.sources import decode
 from inplacefix.workspace.fixing import repair_loop
+from inplacefix.workspace.loading import decode
+from inplacefix.workspace.parse_failures import explain_parse_failure
 
 from tests.helpers.sample_programs import BROKEN, REPAIRED, lay_out, notebook, run
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 import pytest_lsp
-from inplacefix.cli.commands import serve
 from lsprotocol import types
 
 from tests.helpers.sample_programs import (
@@ -225,6 +224,6 @@ async def test_settings_are_followed_and_a_wrong_one_is_shown(client, folder):
 
 
 def test_without_pygls_the_command_says_what_to_install(cli, monkeypatch):
-    monkeypatch.setattr(serve, "find_spec", lambda name: None)
+    monkeypatch.setattr("inplacefix.cli.app.find_spec", lambda name: None)
     ran = cli("server")
     assert ran.status == 2 and "`server` extra" in ran.errors

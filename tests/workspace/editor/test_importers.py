@@ -5,8 +5,8 @@ import os
 import pytest
 from inplacefix.analysis.project.cache import Memory
 from inplacefix.workspace.editor.open_files import OpenFile
-from inplacefix.workspace.files.sources import read_source
 from inplacefix.workspace.importers import with_importers
+from inplacefix.workspace.loading import read_source
 from inplacefix.workspace.settings import Settings
 
 from tests.helpers.sample_programs import WRITER, WRITER_CLIENT, lay_out, notebook

@@ -10,7 +10,7 @@ from tests.helpers.sample_programs import lay_out, run
 
 
 def found(*paths, exclude=()):
-    files, failures = discover(paths or ["."], Settings().overridden(exclude=exclude))
+    files, failures = discover(paths or ["."], Settings().overridden(exclude=exclude).excludes)
     assert not failures
     return [display_path(path) for path in files]
 

@@ -42,7 +42,7 @@ def by_git(folder="."):
 
 
 def by_us(folder="."):
-    return sorted(os.path.relpath(path, folder) for path in discover([folder], Settings())[0])
+    return sorted(os.path.relpath(path, folder) for path in discover([folder], Settings().excludes)[0])
 
 
 def generated_line(draw):

@@ -61,7 +61,7 @@ def test_a_signal_in_the_middle_leaves_whole_files(folder, step, number):
     lay_out({"a.py": "old", "b.py": "old"})
     program = f"""
 import os, signal
-from inplacefix.workspace.writing import write_together
+from inplacefix.workspace.files.writing import write_together
 signal.signal(signal.SIGINT, signal.default_int_handler)
 real = os.{step}
 os.{step} = lambda *args: (real(*args), os.kill(os.getpid(), {int(number)}))

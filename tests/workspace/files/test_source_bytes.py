@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from inplacefix.workspace.errors import Refusal
 from inplacefix.workspace.files.patches import make_patch
-from inplacefix.workspace.files.sources import decode
+from inplacefix.workspace.loading import decode
 
 from tests.helpers.sample_programs import BROKEN, INDEXED, INDEXED_REPAIRED, REPAIRED, lay_out, run
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from inplacefix.analysis.project import unreadable
-from inplacefix.workspace.files.sources import decode
+from inplacefix.workspace.loading import decode
 from IPython.core.inputtransformer2 import TransformerManager
 
 from tests.helpers.sample_programs import BROKEN, INDEXED, REPAIRED, SETUP, lay_out, notebook

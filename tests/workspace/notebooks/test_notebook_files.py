@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 from inplacefix.analysis import messages
 from inplacefix.workspace.errors import Refusal
-from inplacefix.workspace.files.sources import decode
-from inplacefix.workspace.loading import load_buffer
+from inplacefix.workspace.loading import decode, load_buffer
 from inplacefix.workspace.settings import Settings
 
 from tests.helpers.sample_programs import SETUP, lay_out, notebook, run

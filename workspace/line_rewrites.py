@@ -5,27 +5,23 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
-from ...analysis.findings import Finding
-from ...analysis.project.cache import Memory
-from ...analysis.requests.offers import Offer, offers_at
-from ...analysis.rules import RULES
-from ...codemods.apply import EditError, apply_edits
-from .. import runs
-from ..errors import Refusal
-from ..files.sources import SourceFile
-from ..importers import with_importers
-from ..loading import Workspace
-from ..reports import Change, Repaired, Report
-from ..settings import Settings
+from ..analysis.findings import Finding
+from ..analysis.project.cache import Memory
+from ..analysis.requests.offers import Offer, offers_at
+from ..analysis.rules import RULES
+from ..codemods.apply import EditError, apply_edits
+from . import runs
+from .errors import Harmful, Refusal
+from .files.sources import SourceFile
+from .importers import with_importers
+from .loading import Workspace
+from .reports import Change, Repaired, Report
+from .settings import Settings
 
 FORMS = (
     "It takes `y += x`, `y[i] = x`, `y[mask] = 0`, an op such as `y.tanh_()`, `inplace=True`, a `.detach()` "
     "whose result is thrown away, or a forward pass whose backward comes after a step."
 )
-
-
-class Harmful(Exception):
-    """The rewrite that was asked for is seen to change what the program computes."""
 
 
 class Rewrite(NamedTuple):

@@ -7,18 +7,18 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from ...analysis import messages
-from ...analysis.findings import Candidate, Finding, Place
-from ...analysis.project.project import Project
-from ...analysis.project.symptom import Symptom
-from ...analysis.tracebacks.candidates import candidates_by_text
-from ...analysis.tracebacks.frames import Traceback
-from ...analysis.tracebacks.matching import is_match
-from ..files.paths import display_path, is_package
-from ..files.sources import SourceFile, is_notebook
-from ..loading import Workspace
-from ..reports import Answer, Report
-from .meanings import meaning_of
+from ..analysis import messages
+from ..analysis.findings import Candidate, Finding, Place
+from ..analysis.project.project import Project
+from ..analysis.project.symptom import Symptom
+from ..analysis.tracebacks.candidates import candidates_by_text
+from ..analysis.tracebacks.frames import Traceback
+from ..analysis.tracebacks.matching import is_match
+from .files.paths import display_path, is_package
+from .files.sources import SourceFile, is_notebook
+from .loading import Workspace
+from .reports import Answer, Report
+from .tracebacks.meanings import meaning_of
 
 MOST_CANDIDATES = 6
 # More points than any line gets at which no fault was found.

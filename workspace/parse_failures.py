@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 import sys
 
-from ..errors import OUT_OF_MEMORY
-from ..tracebacks.reading import IS_TRACEBACK, is_traceback
-from .sources import SourceFile
+from .errors import OUT_OF_MEMORY
+from .files.sources import SourceFile
+from .tracebacks.logs import IS_TRACEBACK, is_traceback
 
 _DEFINITION = r"^\s*(?:(?:async\s+)?def|class|type)\s+\w+\s*\["
 # Newest first, so that a line gets the highest version it needs.
