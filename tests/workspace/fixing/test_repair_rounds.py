@@ -160,7 +160,7 @@ def test_places_are_fresh_after_a_needless_retain_is_dropped():
 
 
 SAFE_THEN_UNSAFE = """import torch
-from elsewhere import tunes
+import os
 x = torch.ones(3, requires_grad=True)
 a = torch.sigmoid(x)
 a[0] = 1
@@ -168,8 +168,8 @@ a.sum().backward()
 critic = torch.nn.Linear(3, 1)
 optimizer = torch.optim.SGD(critic.parameters(), 0.1)
 score = critic(x * torch.randn(3))
-critic(torch.ones(3)).backward()
-if tunes():
+critic(torch.randn(3)).backward()
+if os.environ.get("TUNE"):
     optimizer.step()
 score.backward()
 """
@@ -179,4 +179,4 @@ def test_a_doubt_names_the_line_as_it_was_before_earlier_repairs_moved_it():
     path = os.path.join(ROOT, "main.py")
     outcome = repair_loop.repair(Project(ROOT, {path: SAFE_THEN_UNSAFE}), unsafe=True)
     assert "a = a.clone()\na[0] = 1" in outcome.changed[path]
-    assert "`tunes()` at line 11 " in messages.name_lines(outcome.repaired[1][1].text)
+    assert "` at line 11 is not known" in messages.name_lines(outcome.repaired[1][1].text)
