@@ -59,7 +59,7 @@ def evaluate_call(m: Machine, node: ast.Call) -> Value:
         if isinstance(argument, ast.Starred):
             given = containers.shorten(m, containers.copy_of(m, expressions.evaluate(m, argument.value)))
             spread, args.vague = given.entries, args.vague or given.vague
-            args.positional += [Choice([(guard, v)]) if guard & ~m.path else v for guard, v in spread]
+            args.positional += [Choice([(guard, v)]) if guard & ~m.condition else v for guard, v in spread]
         else:
             args.positional.append(expressions.evaluate(m, argument))
     for keyword in node.keywords:
@@ -159,7 +159,7 @@ def _follow(m: Machine, function: Function, args: Args, site: ast.AST) -> Value:
     frame.function = function
     frame.receiver = args.positional[0] if args.positional else None
     m.record.call_sites.add(site)
-    caller, m.run = m.run, Run(function.node, frame, m.run, m.time, m.path, m.modes.grad)
+    caller, m.run = m.run, Run(function.node, frame, m.run, m.time, m.condition, m.modes.grad)
     _bind_parameters(m, frame, function, args)
     m.run.end, m.run = m.tick(), caller
     if _yields(function):
@@ -193,7 +193,7 @@ def _run(m: Machine, frame: Frame) -> Value:
     function = frame.function
     assert function
     node = function.node
-    saved = m.frame, m.run, m.path, m.breaks, m.continues
+    saved = m.frame, m.run, m.condition, m.breaks, m.continues
     outer_modes = m.modes
     for context in function.contexts:
         m.modes = context.change(m.modes)
@@ -204,17 +204,17 @@ def _run(m: Machine, frame: Frame) -> Value:
     m.record.entered[key] = m.record.entered.get(key, False) or m.modes.grad
     try:
         if isinstance(node, ast.Lambda):
-            run = m.run = Run(node.body, frame, m.run, m.tick(), m.path, m.modes.grad)
-            frame.exits.append((m.path, expressions.evaluate(m, node.body)))
+            run = m.run = Run(node.body, frame, m.run, m.tick(), m.condition, m.modes.grad)
+            frame.exits.append((m.condition, expressions.evaluate(m, node.body)))
             run.end = m.tick()
         elif statements.execute(m, node.body):
-            frame.exits.append((m.path, NONE))
+            frame.exits.append((m.condition, NONE))
     except loops.Stopped:
-        m.frame, m.run, m.path, m.breaks, m.continues = saved
+        m.frame, m.run, m.condition, m.breaks, m.continues = saved
         raise
     finally:
         m.active[node] -= 1
-    m.frame, m.run, m.path, m.breaks, m.continues = saved
+    m.frame, m.run, m.condition, m.breaks, m.continues = saved
     m.modes = outer_modes if function.contexts else m.modes
     return m.merge(frame.exits)
 
@@ -278,7 +278,7 @@ def parameters(node: Definition | ast.Lambda) -> list[tuple[str, ast.expr | None
 
 def default_value(m: Machine, scope: Frame, default: ast.expr) -> Value:
     frame, run = m.frame, m.run
-    m.frame, m.run = scope, Run(default, scope, None, m.time, m.path, m.modes.grad)
+    m.frame, m.run = scope, Run(default, scope, None, m.time, m.condition, m.modes.grad)
     value = expressions.evaluate(m, default)
     m.frame, m.run = frame, run
     if isinstance(value, Seq | Dict):

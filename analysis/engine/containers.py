@@ -46,14 +46,14 @@ def entries(m: Machine, container: Seq | Dict) -> Options:
 
 def exact(m: Machine, sequence: Seq) -> list[Value] | None:
     found = entries(m, sequence)
-    if sequence.vague or any(guard & ~m.path for guard, _ in found):
+    if sequence.vague or any(guard & ~m.condition for guard, _ in found):
         return None
     return [value for _, value in found]
 
 
 def length(m: Machine, container: Seq | Dict) -> Value:
     found = entries(m, container)
-    if container.vague or any(guard & ~m.path for guard, _ in found):
+    if container.vague or any(guard & ~m.condition for guard, _ in found):
         # The same number until the list changes, so that `i < len(sizes) - 2` can tell the last round.
         if isinstance(container, Seq):
             container.length = container.length or Plain("number")
@@ -104,11 +104,11 @@ def item(m: Machine, sequence: Seq, index: Value) -> Value:
     for seen, (guard, value) in enumerate(found):
         if seen >= position:
             candidates.append((guard, value))
-        certain += not guard & ~m.path
+        certain += not guard & ~m.condition
         if certain > position:
             break
     if len(candidates) == 2 and position == 0:
-        candidates[1:] = [(rest, candidates[1][1]) for rest in paths.without(m.path, candidates[0][0])]
+        candidates[1:] = [(rest, candidates[1][1]) for rest in paths.without(m.condition, candidates[0][0])]
     return m.merge(candidates or found[-1:])
 
 
@@ -170,7 +170,7 @@ def flatten_if_large(m: Machine, sequence: Seq, site: ast.AST | None) -> Seq:
 
 
 def append(m: Machine, sequence: Seq, added: Options, site: ast.AST | None, front: bool = False) -> None:
-    new = [(guard | m.path, value) for guard, value in added]
+    new = [(guard | m.condition, value) for guard, value in added]
     sequence.entries = new + sequence.entries if front else sequence.entries + new
     sequence.vague |= sequence.born < m.sampling_since or sequence.bounded
     shorten(m, sequence, site)
@@ -186,10 +186,10 @@ def extend(m: Machine, sequence: Seq, more: Value, site: ast.AST | None) -> None
 
 def clear(m: Machine, container: Seq | Dict) -> None:
     if isinstance(container, Seq):
-        container.entries = m.outside_path(container.entries)
+        container.entries = m.outside_condition(container.entries)
         container.vague &= bool(container.entries)
     else:
-        container.slots = {key: m.outside_path(options) for key, options in container.slots.items()}
+        container.slots = {key: m.outside_condition(options) for key, options in container.slots.items()}
     m.changed(container)
 
 
@@ -201,15 +201,15 @@ def set_item(m: Machine, sequence: Seq, index: Value, value: Value, site: ast.AS
         extend(m, sequence, more, site)
         return
     position = _position(index)
-    slots = [at for at, (guard, _) in enumerate(sequence.entries) if not paths.clashes(guard | m.path)]
+    slots = [at for at, (guard, _) in enumerate(sequence.entries) if not paths.clashes(guard | m.condition)]
     if position is None or not -len(slots) <= position < len(slots):
         append(m, sequence, [(0, value)], site)
         sequence.vague = True
         return
     guard, old = sequence.entries[slots[position]]
-    kept = m.outside_path([(guard | own, option) for own, option in options_of(old)])
+    kept = m.outside_condition([(guard | own, option) for own, option in options_of(old)])
     sequence.entries = list(sequence.entries)
-    sequence.entries[slots[position]] = (guard, m.merge([*kept, (m.path, value)]))
+    sequence.entries[slots[position]] = (guard, m.merge([*kept, (m.condition, value)]))
     m.changed(sequence, value, site)
 
 
@@ -218,7 +218,7 @@ def remove_at(m: Machine, sequence: Seq, index: Value) -> Value:
         bounds, items = [constant(bound, "?") for bound in index.bounds], exact(m, sequence)
         if (
             items is None
-            or m.path
+            or m.condition
             or bounds[2] == 0
             or not all(b is None or isinstance(b, int) for b in bounds)
         ):
@@ -230,12 +230,12 @@ def remove_at(m: Machine, sequence: Seq, index: Value) -> Value:
         return NONE
     removed = item(m, sequence, index)
     position = _position(index)
-    slots = [at for at, (guard, _) in enumerate(sequence.entries) if not paths.clashes(guard | m.path)]
+    slots = [at for at, (guard, _) in enumerate(sequence.entries) if not paths.clashes(guard | m.condition)]
     if sequence.born < m.sampling_since or position is None:
         sequence.vague = True
     if position is not None and -len(slots) <= position < len(slots):
         at = slots[position]
-        rest = m.outside_path(sequence.entries[at : at + 1])
+        rest = m.outside_condition(sequence.entries[at : at + 1])
         sequence.entries = sequence.entries[:at] + rest + sequence.entries[at + 1 :]
     m.changed(sequence)
     return removed
@@ -254,7 +254,7 @@ def contains(m: Machine, container: Value, wanted: Value) -> Value:
         found = entries(m, container)
         guards = [guard for guard, item in found if identity(item) == identity(wanted)]
         if guards:
-            absent: Options = [(rest, FALSE) for rest in paths.without(m.path, paths.common(guards))]
+            absent: Options = [(rest, FALSE) for rest in paths.without(m.condition, paths.common(guards))]
             return Choice([(paths.common(guards), TRUE), *absent]) if absent else TRUE
         all_known = isinstance(wanted, Const) and all(isinstance(item, Const) for _, item in found)
         if not container.vague and (all_known or not found):

@@ -62,7 +62,7 @@ def lookup(m: Machine, mapping: Dict, key: Value) -> Value | None:
         return chosen
     guards = [guard for guard, _ in m.live(mapping.slots.get(own, []))]
     # On the paths that have not set it, a key that is not known may be any of the others.
-    unset = paths.without(m.path, paths.common(guards)) if guards else [0]
+    unset = paths.without(m.condition, paths.common(guards)) if guards else [0]
     names = mapping.slots if unset and (mapping.vague or not isinstance(key, Const)) else ()
     alike = [name for name in names if name != own and _may_equal(key, mapping.keys.get(name, key))]
     for name in alike[-limits.OPTIONS.value :] if mapping.vague else ():
@@ -161,7 +161,7 @@ def set_key(m: Machine, mapping: Dict, key: Value, value: Value, site: ast.AST |
 def remove_key(m: Machine, mapping: Dict, key: Value) -> None:
     name = key_of(m, key)
     if name in mapping.slots:
-        mapping.slots[name] = m.outside_path(mapping.slots[name])
+        mapping.slots[name] = m.outside_condition(mapping.slots[name])
     m.changed(mapping)
 
 

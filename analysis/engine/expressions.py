@@ -68,7 +68,7 @@ def evaluate(m: Machine, node: ast.expr) -> Value:
     if m.keeps_values:
         if m.observer and m.project.observed:
             m.observer.evaluated(m, node, value)
-        m.record.values.setdefault(node, []).append(_seen((value, m.run, m.time, m.path)))
+        m.record.values.setdefault(node, []).append(_seen((value, m.run, m.time, m.condition)))
     return value
 
 
@@ -136,15 +136,15 @@ def _comprehension(m: Machine, node: ast.ListComp | ast.SetComp | ast.GeneratorE
 
         def body(item: Value) -> bool:
             statements.assign(m, generator.target, item)
-            outer = m.path
+            outer = m.condition
             for test in generator.ifs:
                 answer = scalars.truth(m, evaluate(m, test))
                 if answer is False:
                     break
-                m.path |= 0 if answer is True else answer
+                m.condition |= 0 if answer is True else answer
             else:
                 clause(depth + 1)
-            m.path = outer
+            m.condition = outer
             return True
 
         iterable = evaluate(m, generator.iter)
@@ -284,7 +284,7 @@ def _compared(m: Machine, node: ast.Compare, operands: list[Value]) -> Value:
 
 
 def _boolean(m: Machine, node: ast.BoolOp) -> Value:
-    outer = m.path
+    outer = m.condition
     results: Options = []
     stops_on = isinstance(node.op, ast.Or)
     for operand in node.values[:-1]:
@@ -295,13 +295,16 @@ def _boolean(m: Machine, node: ast.BoolOp) -> Value:
         if not isinstance(answer, bool):
             stop = answer if stops_on else paths.opposite(answer)
             results.append(
-                (m.path & ~outer | stop, value if stops_on and isinstance(value, Handle) else Const(stops_on))
+                (
+                    m.condition & ~outer | stop,
+                    value if stops_on and isinstance(value, Handle) else Const(stops_on),
+                )
             )
-            m.path |= paths.opposite(stop)
+            m.condition |= paths.opposite(stop)
     else:
         value = evaluate(m, node.values[-1])
-    results.append((m.path & ~outer, value))
-    m.path = outer
+    results.append((m.condition & ~outer, value))
+    m.condition = outer
     return m.merge(results)
 
 
@@ -314,12 +317,12 @@ def _conditional(m: Machine, node: ast.IfExp) -> Value:
     answer = test(m, node.test)
     if isinstance(answer, bool):
         return evaluate(m, node.body if answer else node.orelse)
-    outer = m.path
+    outer = m.condition
     results: Options = []
     for outcome, arm in ((answer, node.body), (paths.opposite(answer), node.orelse)):
-        m.path = outer | outcome
+        m.condition = outer | outcome
         results.append((outcome, evaluate(m, arm)))
-    m.path = outer
+    m.condition = outer
     return m.merge(results)
 
 

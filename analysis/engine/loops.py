@@ -106,12 +106,12 @@ def _instance_items(m: Machine, value: Instance) -> tuple[Options, bool]:
 
 def unpack(m: Machine, value: Value, count: int, star: int | None = None) -> list[Value]:
     if isinstance(value, Choice):
-        outer, columns = m.path, []
+        outer, columns = m.condition, []
         for guard, option in m.live(value.options):
             if constant(option, "?") is not None:
-                m.path = outer | guard
+                m.condition = outer | guard
                 columns.append((guard, unpack(m, option, count, star)))
-        m.path = outer
+        m.condition = outer
         return [m.merge([(guard, parts[n]) for guard, parts in columns]) for n in range(count)]
     if isinstance(value, Handle):
         return [_row(m, value, m.outside.row(m, value, at, unpacking=True)) for at in range(count)]
@@ -147,15 +147,15 @@ class _Loop:
 
     def round(self, body: Callable[[], bool], guard: int = 0) -> None:
         m = self.m
-        if not self.alive or paths.clashes(m.path | guard):
+        if not self.alive or paths.clashes(m.condition | guard):
             return
-        skipping = paths.without(m.path, guard)
+        skipping = paths.without(m.condition, guard)
         m.breaks, m.continues = self.breaks, []
-        m.path |= guard
-        ends = [m.path] if body() else []
+        m.condition |= guard
+        ends = [m.condition] if body() else []
         ends += m.continues + skipping
         self.alive = bool(ends)
-        m.path = paths.common(ends)
+        m.condition = paths.common(ends)
         m.breaks, m.continues = self.outer[:2]
 
     def finish(self, otherwise: list[ast.stmt], endless: bool = False) -> bool:
@@ -163,13 +163,13 @@ class _Loop:
         m.sampling_since = self.outer[2]
         leaves_elsewhere = self.breaks or len(m.frame.exits) > self.exits_before
         if endless and leaves_elsewhere and self.alive:
-            if m.path not in self.breaks and m.path:
-                m.record.rule_out(m.path)
+            if m.condition not in self.breaks and m.condition:
+                m.record.rule_out(m.condition)
             self.alive = False
         ends = list(self.breaks)
         if self.alive and statements.execute(m, otherwise):
-            ends.append(m.path)
-        m.path = paths.common(ends)
+            ends.append(m.condition)
+        m.condition = paths.common(ends)
         return bool(ends)
 
 
@@ -344,12 +344,12 @@ def while_statement(m: Machine, node: ast.While) -> bool:
         if answer is False:
             return loop.finish(node.orelse)
         if position and answer is not True:  # The first round is taken to happen.
-            loop.breaks.append(m.path | paths.opposite(answer))
-            m.path |= answer
+            loop.breaks.append(m.condition | paths.opposite(answer))
+            m.condition |= answer
         loop.round(lambda: statements.execute(m, node.body))
     if starts[1:]:
         rounds.finish()
     answer = loop.alive and scalars.truth(m, expressions.evaluate(m, node.test))
     if not isinstance(answer, bool):
-        m.record.rule_out(m.path | answer)  # What follows the loop is only for paths that leave it.
+        m.record.rule_out(m.condition | answer)  # What follows the loop is only for paths that leave it.
     return loop.finish(node.orelse, endless=isinstance(node.test, ast.Constant) and bool(node.test.value))

@@ -108,7 +108,7 @@ class Machine:
         self.sizes: dict[Seq, int] = {}
 
         self.time = 0
-        self.path = 0
+        self.condition = 0
         self.decisions = 0
         self._events: Counter[Hashable] = Counter()
         self.compound_tests: dict[Hashable, int] = {}
@@ -142,14 +142,24 @@ class Machine:
 
     def state(self) -> State:
         """What an exception that leaves a call half done must put back."""
-        return self.frame, self.run, self.path, self.modes, self.breaks, self.continues, self.sampling_since
+        return (
+            self.frame,
+            self.run,
+            self.condition,
+            self.modes,
+            self.breaks,
+            self.continues,
+            self.sampling_since,
+        )
 
     def restore(self, state: State) -> None:
         for run in self.run.stack()[::-1]:
             if run is state[1]:
                 break
             run.end = min(run.end, self.time)
-        self.frame, self.run, self.path, self.modes, self.breaks, self.continues, self.sampling_since = state
+        self.frame, self.run, self.condition, self.modes, self.breaks, self.continues, self.sampling_since = (
+            state
+        )
 
     def tick(self) -> int:
         self.time += 1
@@ -174,8 +184,8 @@ class Machine:
         return 1 << (3 * self.decisions - 3)
 
     def live(self, options: Options) -> Options:
-        path = self.path
-        return [option for option in options if not (both := option[0] | path) & (both >> 1)]
+        condition = self.condition
+        return [option for option in options if not (both := option[0] | condition) & (both >> 1)]
 
     def merge(self, options: Options) -> Value:
         if len(options) == 1 and type(options[0][1]) is not Choice:
@@ -217,13 +227,13 @@ class Machine:
         """Run the action on each thing that the value may be, under its condition."""
         if not isinstance(value, Choice):
             return action(value)
-        outer = self.path
+        outer = self.condition
         results: Options = []
         for guard, option in self.live(value.options):
             self.spend(0.25)
-            self.path = outer | guard
+            self.condition = outer | guard
             results.append((guard, action(option)))
-        self.path = outer
+        self.condition = outer
         return self.merge(results)
 
     def for_each(self, value: Value, action: Callable[[Value], object]) -> None:
@@ -239,35 +249,35 @@ class Machine:
         options = holder.slots.get(key)
         if not options:
             return None
-        if len(options) > 1 or options[0][0] & ~self.path:
+        if len(options) > 1 or options[0][0] & ~self.condition:
             options = self.live(options)
             if not options:
                 return None
         value = options[0][1] if len(options) == 1 else self.merge(options)
         if self.record.trains and type(value) not in NEVER_CHANGE:
             self.time += 1
-            self.record.loads.append(_access((self.time, holder, key, self.run, self.path, value, None)))
+            self.record.loads.append(_access((self.time, holder, key, self.run, self.condition, value, None)))
         return value
 
     def store(self, holder: Holder, key: Hashable, value: Value, site: ast.AST | None = None) -> None:
         self.put(holder, key, value)
         self.time += 1
-        self.record.stores.append(_access((self.time, holder, key, self.run, self.path, value, site)))
+        self.record.stores.append(_access((self.time, holder, key, self.run, self.condition, value, site)))
 
     def put(self, holder: Holder, key: Hashable, value: Value) -> None:
         """Change a slot without recording it as something that the program did."""
         if type(holder) is not Frame and _may_be_part(holder, value):
             self.structure += 1
-        path = self.path
+        condition = self.condition
         old = holder.slots.get(key)
-        is_partial = old and (len(old) > 1 or path & ~old[0][0])
+        is_partial = old and (len(old) > 1 or condition & ~old[0][0])
         if old and is_partial and self._joins_aliases(holder, key, old, value):
             return
-        kept = self.outside_path(old) if old and is_partial else []
+        kept = self.outside_condition(old) if old and is_partial else []
         if type(value) is Choice:
-            kept += [(guard | path, option) for guard, option in self.live(value.options)]
+            kept += [(guard | condition, option) for guard, option in self.live(value.options)]
         else:
-            kept.append((path, value))
+            kept.append((condition, value))
         holder.slots[key] = self._capped(kept) if len(kept) > 1 else kept
 
     def _joins_aliases(self, holder: Holder, key: Hashable, old: Options, new: Value) -> bool:
@@ -275,43 +285,45 @@ class Machine:
         if type(old[0][1]) is not Handle:
             return False
         count = sum(
-            (self.path & ~guard).bit_count() for guard, _ in old if not paths.clashes(guard | self.path)
+            (self.condition & ~guard).bit_count()
+            for guard, _ in old
+            if not paths.clashes(guard | self.condition)
         )
-        options = [*old, *((guard | self.path, value) for guard, value in options_of(new))]
+        options = [*old, *((guard | self.condition, value) for guard, value in options_of(new))]
         if not limits.ALIASES.is_exceeded(max(count, len(old))) or len({_look(v) for _, v in options}) > 1:
             return False
         self.gap("shortened", None, *(value for _, value in options))  # What reads one may read the others.
         holder.slots[key] = [(paths.common(guard for guard, _ in options), options[-1][1])]
         return True
 
-    def outside_path(self, options: Options) -> Options:
+    def outside_condition(self, options: Options) -> Options:
         """What remains of the options when those on the current path are replaced."""
-        path, kept = self.path, []
+        condition, kept = self.condition, []
         for guard, value in options:
-            if not (open_tests := (path & ~guard).bit_count()):
+            if not (open_tests := (condition & ~guard).bit_count()):
                 continue
-            if not limits.SPLITS.is_exceeded(open_tests) or paths.clashes(guard | path):
-                kept += [(rest, value) for rest in paths.without(guard, path)]
+            if not limits.SPLITS.is_exceeded(open_tests) or paths.clashes(guard | condition):
+                kept += [(rest, value) for rest in paths.without(guard, condition)]
                 continue
-            kept += [(rest, value) for rest in paths.without(guard, path, limits.SPLITS.value)]
+            kept += [(rest, value) for rest in paths.without(guard, condition, limits.SPLITS.value)]
             if not isinstance(value, Const | Plain):
                 self.cut(limits.SPLITS, None, value)
         return kept
 
     def effect(self, kind: EffectKind, subject: object = None) -> None:
-        self.record.effects.append(Effect(kind, self.run, self.tick(), self.path, subject))
+        self.record.effects.append(Effect(kind, self.run, self.tick(), self.condition, subject))
 
     def sequence(self, values: list[Value], kind: str = "list", vague: bool = False) -> Seq:
         return Seq(self.tick(), kind, [(0, value) for value in values], vague)
 
     def node(self, op: str, site: ast.AST | None) -> Node:
-        node = Node(op, site, self.run, self.tick(), self.path)
+        node = Node(op, site, self.run, self.tick(), self.condition)
         node.saves_copies = self.modes.copies_saves
         return node
 
     def handle(self, tensor: Tensor, parent: Handle | None = None, site: Site | None = None) -> Handle:
         self.time += 1
-        handle = Handle(tensor, parent, site, self.run, self.time, self.path)
+        handle = Handle(tensor, parent, site, self.run, self.time, self.condition)
         self.record.handles.append(handle)
         return handle
 
@@ -338,7 +350,7 @@ class Machine:
 
     def tensors_in(self, value: Value) -> list[tuple[int, Handle]]:
         """Those that may be there on the current path. Looking into a list counts as a load of it."""
-        return tensors_in(value, path=self.path, on_visit=self._visit)
+        return tensors_in(value, condition=self.condition, on_visit=self._visit)
 
     def _visit(self, container: Value, items: int) -> None:
         self.spend((1 + items) * COST_OF_AN_ITEM)
@@ -347,29 +359,31 @@ class Machine:
 
     def load_items(self, container: Holder) -> None:
         if self.record.trains:
-            self.record.loads.append(Access(self.tick(), container, ITEMS, self.run, self.path, container))
+            self.record.loads.append(
+                Access(self.tick(), container, ITEMS, self.run, self.condition, container)
+            )
 
     def read(self, value: Value) -> None:
         if type(value) is Handle:
             if (memory := value.tensor.storage.memory).writes:
-                memory.reads.append((value, self.tick(), self.path))
+                memory.reads.append((value, self.tick(), self.condition))
             return
         if type(value) is Instance and value.is_module and self.record.writes:
             self.gap("shown", None, value)
         for guard, handle in self.tensors_in(value):
             memory = handle.tensor.storage.memory
             if memory.writes:
-                memory.reads.append((handle, self.tick(), self.path | guard))
+                memory.reads.append((handle, self.tick(), self.condition | guard))
 
     def gap(self, kind: GapKind, site: ast.AST | None, *values: Value) -> Gap:
         """The one way to approximate: say what was not followed, and which values it could reach."""
-        gap = Gap(kind, self.run, site, self.tick(), self.path, values, self.time)
+        gap = Gap(kind, self.run, site, self.tick(), self.condition, values, self.time)
         self.record.gaps.append(gap)
         return gap
 
     def cut(self, limit: Limit, site: ast.AST | None, *lost: Value) -> Gap:
         """The gap that a limit leaves here, with the values that are no longer followed."""
-        return gaps.cut(self.record.gaps, limit, self.run, site, self.tick(), self.path, *lost)
+        return gaps.cut(self.record.gaps, limit, self.run, site, self.tick(), self.condition, *lost)
 
     def changed(self, container: Holder, added: Value = NONE, site: ast.AST | None = None) -> None:
         if isinstance(container, Seq):
@@ -377,7 +391,9 @@ class Machine:
             container.is_uniform, container.length = False, None
         if added is NONE or isinstance(added, Instance | Choice) or _is_weight(added):
             self.structure += 1
-        self.record.stores.append(Access(self.tick(), container, ITEMS, self.run, self.path, added, site))
+        self.record.stores.append(
+            Access(self.tick(), container, ITEMS, self.run, self.condition, added, site)
+        )
 
 
 def _may_be_part(holder: Holder, value: Value) -> bool:

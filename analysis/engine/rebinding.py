@@ -38,7 +38,7 @@ def follow(m: Machine, root: ast.expr, value: Value) -> None:
         holder = NONE
     if isinstance(holder, Holder) and key in holder.slots and len(used) == len(options_of(value)):
         m.put(holder, key, m.merge(used))
-        m.record.rebindings.append(Access(m.tick(), holder, key, m.run, m.path, m.merge(used), root))
+        m.record.rebindings.append(Access(m.tick(), holder, key, m.run, m.condition, m.merge(used), root))
         return
     for _, sequence in options_of(holder):
         if isinstance(sequence, Seq):

@@ -148,7 +148,9 @@ def truth(m: Machine, value: Value) -> Truth:
         return _truth_of_choice(m, value)
     if isinstance(value, Seq | Dict):
         entries = containers.entries(m, value)
-        if not value.vague and (not entries or any(paths.implies(m.path, guard) for guard, _ in entries)):
+        if not value.vague and (
+            not entries or any(paths.implies(m.condition, guard) for guard, _ in entries)
+        ):
             return bool(entries)
         return m.decide()
     if isinstance(value, Instance) and value.content is not None and value.is_module:
@@ -158,9 +160,9 @@ def truth(m: Machine, value: Value) -> Truth:
 
 def _on_this_path(m: Machine, outcome: int) -> Truth:
     m.consulted |= outcome
-    if m.path & outcome:
+    if m.condition & outcome:
         return True
-    return False if m.path & paths.opposite(outcome) else outcome
+    return False if m.condition & paths.opposite(outcome) else outcome
 
 
 def _truth_of_choice(m: Machine, value: Choice) -> Truth:
@@ -176,7 +178,7 @@ def _truth_of_choice(m: Machine, value: Choice) -> Truth:
     if not yes or not no:
         return bool(yes)
     always_no = paths.common(no)
-    for outcome in paths.outcomes(paths.common(yes) & ~m.path):
+    for outcome in paths.outcomes(paths.common(yes) & ~m.condition):
         if always_no & paths.opposite(outcome):
             return outcome
     key = (tuple(yes), tuple(no))
@@ -185,7 +187,7 @@ def _truth_of_choice(m: Machine, value: Choice) -> Truth:
         outcome = m.compound_tests[key] = m.decide()
         for side, guards, others in ((outcome, yes, no), (paths.opposite(outcome), no, yes)):
             m.record.rule_out(*[guard | side for guard in others if _excludes(guard, guards)])
-            needed = paths.outcomes(paths.common(guards) & ~m.path)
+            needed = paths.outcomes(paths.common(guards) & ~m.condition)
             m.record.rule_out(*[side | paths.opposite(part) for part in needed])
     return _on_this_path(m, m.compound_tests[key])
 

@@ -24,8 +24,8 @@ def module_frame(m: Machine, source: Source) -> Frame:
 def own_name(m: Machine, frame: Frame, name: str) -> Value | None:
     """A name of this very scope, running the statements that bind it if that has not happened yet."""
     if name not in frame.slots and frame.pending and name in frame.pending:
-        saved = m.frame, m.run, m.path, m.modes, m.sampling_since
-        m.frame, m.path, m.modes, m.sampling_since = frame, 0, Modes(), 0
+        saved = m.frame, m.run, m.condition, m.modes, m.sampling_since
+        m.frame, m.condition, m.modes, m.sampling_since = frame, 0, Modes(), 0
         m.run = Run(frame.source.tree, frame, None, m.time, 0, True)
         try:
             for statement in frame.pending[name]:
@@ -33,7 +33,7 @@ def own_name(m: Machine, frame: Frame, name: str) -> Value | None:
                 if frame.outer or statement not in m.imported:
                     _run_for_name(m, statement, name)
         finally:
-            m.frame, m.run, m.path, m.modes, m.sampling_since = saved
+            m.frame, m.run, m.condition, m.modes, m.sampling_since = saved
     return m.load(frame, name)
 
 

@@ -49,7 +49,7 @@ def execute(m: Machine, block: Sequence[ast.stmt]) -> bool:
         m.statements_run += 1
         m.last_run_at[node] = m.time
         m.time += 1
-        run = m.run = Run(node, m.frame, outer, m.time, m.path, m.modes.grad)
+        run = m.run = Run(node, m.frame, outer, m.time, m.condition, m.modes.grad)
         if m.record.trains:
             m.record.runs.append(run)
         handler = HANDLERS.get(type(node))
@@ -118,22 +118,22 @@ def _if(m: Machine, node: ast.If) -> bool:
 
 
 def branch(m: Machine, outcome: int, then: Callable[[], bool], otherwise: Callable[[], bool]) -> bool:
-    outer = m.path
+    outer = m.condition
     before = len(m.frame.exits), len(m.breaks), len(m.continues)
     ends = []
     for taken, arm in ((outcome, then), (paths.opposite(outcome), otherwise)):
-        m.path = outer | taken
+        m.condition = outer | taken
         if arm():
-            ends.append(m.path)
-    m.path = paths.common(ends) if ends else outer
+            ends.append(m.condition)
+    m.condition = paths.common(ends) if ends else outer
     left = (
         [guard for guard, _ in m.frame.exits[before[0] :]] + m.breaks[before[1] :] + m.continues[before[2] :]
     )
-    if left := [path for path in left if ends and not paths.clashes(path | m.path)]:
+    if left := [condition for condition in left if ends and not paths.clashes(condition | m.condition)]:
         # Some paths have left from deeper inside; what follows is not for them.
         survived = m.decide()
-        m.path |= survived
-        m.record.rule_out(*[path | survived for path in left])
+        m.condition |= survived
+        m.record.rule_out(*[condition | survived for condition in left])
     return bool(ends)
 
 
@@ -216,16 +216,16 @@ def _try(m: Machine, node: ast.Try) -> bool:
             m, m.decide(), lambda: execute(m, node.body), lambda: execute(m, node.handlers[0].body)
         )
         return execute(m, node.finalbody) and alive
-    outer = m.path
+    outer = m.condition
     for handler in node.handlers if m.explorer else ():
-        m.path = outer | m.decide()
+        m.condition = outer | m.decide()
         execute(m, handler.body)
-        m.path = outer
+        m.condition = outer
     exits = len(m.frame.exits) + len(m.breaks) + len(m.continues)
     alive = execute(m, node.body) and execute(m, node.orelse)
     raised = not alive and exits == len(m.frame.exits) + len(m.breaks) + len(m.continues)
     if raised and node.handlers:
-        m.path = outer
+        m.condition = outer
         alive = execute(m, node.handlers[0].body)
     else:
         for handler in node.handlers:
@@ -239,7 +239,7 @@ def _gives_constant(block: list[ast.stmt]) -> bool:
 
 def _return(m: Machine, node: ast.Return) -> bool:
     value = unfollowed.evaluate_kept(m, node.value) if node.value else NONE
-    m.frame.exits.append((m.path, value))
+    m.frame.exits.append((m.condition, value))
     return False
 
 
@@ -249,7 +249,7 @@ def _raise(m: Machine, node: ast.Raise) -> bool:
 
 
 def _leave(m: Machine, node: ast.Break | ast.Continue) -> bool:
-    (m.breaks if isinstance(node, ast.Break) else m.continues).append(m.path)
+    (m.breaks if isinstance(node, ast.Break) else m.continues).append(m.condition)
     return False
 
 

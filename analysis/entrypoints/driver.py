@@ -73,7 +73,7 @@ def run_entry(
         else:
             _run_script(m, source)
     except (Exhausted, RecursionError):
-        m.path = 0
+        m.condition = 0
         active = (run.frame for run in m.run.stack())
         m.record.unfinished.update((f.source.path, f.function.node.lineno) for f in active if f.function)
         m.cut(work, None, *dict.fromkeys(run.frame for run in m.run.stack())).kind = "work"
@@ -87,7 +87,7 @@ def _run_script(m: Machine, source: Source) -> None:
     m.frame.slots["__name__"] = [(0, Const("__main__"))]
     statements.execute(m, source.tree.body)
     if not m.record.backwards:
-        m.path = 0
+        m.condition = 0
         _hand_over(m, m.sequence(list(m.results)))
 
 
@@ -137,7 +137,7 @@ def _use(m: Machine, result: Generator | Function) -> Value:
 
 def _drive(m: Machine, receiver: Value, method: str) -> bool:
     top = m.run
-    run = m.run = Run(top.node, m.frame, None, m.tick(), m.path, m.modes.grad)
+    run = m.run = Run(top.node, m.frame, None, m.tick(), m.condition, m.modes.grad)
     is_driven = isinstance(receiver, Instance) and dispatch.drive(m, receiver, method, top.node)
     run.end, m.run = m.tick(), top
     return is_driven
@@ -210,7 +210,7 @@ def _call(
 
 def _call_with(m: Machine, callee: Value, args: Args) -> Value:
     top = m.run
-    run = m.run = Run(top.node, m.frame, None, m.tick(), m.path, m.modes.grad)
+    run = m.run = Run(top.node, m.frame, None, m.tick(), m.condition, m.modes.grad)
     result = calls.call(m, callee, args, top.node)
     run.end, m.run = m.tick(), top
     return result

@@ -323,7 +323,7 @@ def _module_method(m: Machine, module: Instance, name: str, args: Args, site: as
         return m.unknown("scheduler")
     if name == "manual_backward":
         automatic = [guard for guard, value in module.slots.get(AUTOMATIC, ()) if guard and constant(value)]
-        m.record.rule_out(*(m.path | guard for guard in automatic if m.path))  # There it raises.
+        m.record.rule_out(*(m.condition | guard for guard in automatic if m.condition))  # There it raises.
         _backward(m, module, args, site)
     elif name == "backward":
         training.backward(m, args.get(0, "loss") or NONE, _for_torch(m, args).rest(), site)

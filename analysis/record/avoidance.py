@@ -26,8 +26,8 @@ def weights_at_stake(fault: Fault | Freed) -> list[Tensor]:
 def undecided_test(record: Record, needed: int, given: int, settings_only: bool) -> Gap | None:
     """A test that must come out right for the first condition, and is not among those of the second."""
 
-    def tests(path: int) -> list[Gap]:
-        return [record.test_of(outcome) for outcome in paths.outcomes(path)]
+    def tests(condition: int) -> list[Gap]:
+        return [record.test_of(outcome) for outcome in paths.outcomes(condition)]
 
     passed = {gap.run.node for gap in tests(given)}
     for gap in tests(needed):

@@ -21,7 +21,7 @@ def loads_behind(history: History, ends: Sequence[Run], since: int) -> list[Acce
         sources = [
             store.run
             for load in loads
-            for store in history.definitions((load.holder, load.key), load.time, load.path)
+            for store in history.definitions((load.holder, load.key), load.time, load.condition)
             if store.time > since
         ]
         sources += history.returns.get(run, ())

@@ -35,21 +35,21 @@ class Doubts:
     def is_possible(self, conditions: Iterable[int]) -> bool:
         """Whether one of them can hold, with no two tests in it that were never compared."""
         doubted = None
-        for path in filter(self._record.possible, conditions):
-            if not (doubted := self._uncompared_in(path)):
+        for condition in filter(self._record.possible, conditions):
+            if not (doubted := self._uncompared_in(condition)):
                 return True
         if doubted:
             self.used.add(doubted)
         return False
 
-    def _uncompared_in(self, path: int) -> Gap | None:
+    def _uncompared_in(self, condition: int) -> Gap | None:
         """Two tests that both fail rarely exclude each other, and every long `elif` chain has such."""
-        either_way = path | path >> 1
-        decisions = map(_decision, paths.outcomes(path) if self._tests else ())
+        either_way = condition | condition >> 1
+        decisions = map(_decision, paths.outcomes(condition) if self._tests else ())
         for gap in filter(None, map(self._tests.get, decisions)):
             assert gap.uncompared
             own, others = gap.uncompared
-            if (path & own and either_way & others) or (path & others and either_way & own):
+            if (condition & own and either_way & others) or (condition & others and either_way & own):
                 return gap
         return None
 

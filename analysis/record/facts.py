@@ -130,7 +130,7 @@ class Sight:
     name: str
     site: ast.AST
     run: Run
-    path: int
+    condition: int
     # The times at which it began and ended.
     start: int
     time: int

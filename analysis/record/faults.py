@@ -97,7 +97,7 @@ def _spoiled_for(passes: Passes, backward: Backward) -> Iterator[Fault]:
                     write.step and passes.has_no_gradient(write.step, target)
                 ):
                     continue
-                if passes.doubts.is_possible(c | save.path | write.path for c in conditions):
+                if passes.doubts.is_possible(c | save.condition | write.condition for c in conditions):
                     fault = Fault(node, save, write, backward)
                     counts = backward.real if fault.hits_weights else not save.is_copy
                     if counts and not passes.doubts.may_miss(write, save):
@@ -121,7 +121,7 @@ def _freed_for(steps: list[Step], passes: Passes, later: Backward) -> Iterator[F
             continue
         shared = list(passes.both_run(node, earlier, later))
         for step in between(steps, earlier.time, later.time):
-            if passes.doubts.is_possible(path | step.path for path in shared):
+            if passes.doubts.is_possible(condition | step.condition for condition in shared):
                 yield Freed(node, earlier, step, later)
                 break
 

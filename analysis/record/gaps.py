@@ -64,7 +64,7 @@ class Gap:
     run: Run
     site: ast.AST | None
     time: int
-    path: int
+    condition: int
     # What it was given. It could reach whatever these hold, then or later.
     values: Sequence[Value]
     # It lasts until then, where code in sight runs under it.
@@ -95,9 +95,9 @@ class Gap:
 
 
 def cut(
-    gaps: list[Gap], limit: Limit, run: Run, site: ast.AST | None, time: int, path: int, *lost: Value
+    gaps: list[Gap], limit: Limit, run: Run, site: ast.AST | None, time: int, condition: int, *lost: Value
 ) -> Gap:
     """The one way for a limit to end a walk. The place is named as unexamined, and `lost` as out of sight."""
-    gap = Gap("limit", run, site, time, path, lost, time, limit=limit)
+    gap = Gap("limit", run, site, time, condition, lost, time, limit=limit)
     insort_left(gaps, gap, key=attrgetter("time"))
     return gap

@@ -119,14 +119,14 @@ class Tensor:
         self.derived: dict[Hashable, Value] | None = None
         self.outcome = 0
 
-    def is_torch(self, path: int, trusted: Container[Tensor] = ()) -> bool:
+    def is_torch(self, condition: int, trusted: Container[Tensor] = ()) -> bool:
         """Whether it belongs to torch wherever the condition holds, given that the trusted ones do."""
-        if any(path & own == own for own in self.not_torch_on):
+        if any(condition & own == own for own in self.not_torch_on):
             return False
         pending, seen = [self], {self}
         while pending:
             tensor = pending.pop()
-            if tensor in trusted or any(path & own == own for own in tensor.torch_on):
+            if tensor in trusted or any(condition & own == own for own in tensor.torch_on):
                 return True
             fresh = [other for other in tensor.kin if other not in seen]
             seen.update(fresh)
@@ -138,19 +138,29 @@ class Handle(Value):
     """A tensor as one expression yields it. Handles form a tree, along which a clone or a detach can cut."""
 
     __slots__ = (
-        "may_be_copy", "parent", "path", "piece", "rank", "refusal", "run", "site", "strided", "tensor",
-        "time", "view",
+        "condition",
+        "may_be_copy",
+        "parent",
+        "piece",
+        "rank",
+        "refusal",
+        "run",
+        "site",
+        "strided",
+        "tensor",
+        "time",
+        "view",
     )  # fmt: skip
 
     def __init__(
-        self, tensor: Tensor, parent: Handle | None, site: Site | None, run: Run, time: int, path: int
+        self, tensor: Tensor, parent: Handle | None, site: Site | None, run: Run, time: int, condition: int
     ) -> None:
         self.tensor = tensor
         self.parent = parent
         self.site = site
         self.run = run
         self.time = time
-        self.path = path
+        self.condition = condition
         # A number, or a token that is the same for tensors known to have the same rank.
         self.rank: object = parent.rank if parent else tensor
         # Which output of which split it lies in.
@@ -197,7 +207,7 @@ class Save(NamedTuple):
     handle: Handle
     what: SavedAs
     time: int
-    path: int
+    condition: int
     # False where it depends on whether another operand needs a gradient, or on a callee out of sight.
     certain: bool
     # Whether torch notices a write to it. None where autocast may save a copy.
@@ -212,12 +222,12 @@ class Save(NamedTuple):
 
 class Node:
     __slots__ = (
+        "condition",
         "edges",
         "leaf",
         "may_need_grad",
         "needs_grad",
         "op",
-        "path",
         "run",
         "saves",
         "saves_copies",
@@ -228,12 +238,12 @@ class Node:
         "weighted",
     )  # fmt: skip
 
-    def __init__(self, op: str, site: ast.AST | None, run: Run, time: int, path: int) -> None:
+    def __init__(self, op: str, site: ast.AST | None, run: Run, time: int, condition: int) -> None:
         self.op = op
         self.site = site
         self.run = run
         self.time = time
-        self.path = path
+        self.condition = condition
         self.edges: list[Edge] = []
         self.saves: list[Save] = []
         # The program has asked for that by a hook, and so means the graph to outlive a write.
@@ -261,7 +271,7 @@ class Write:
     site: ast.AST
     run: Run
     time: int
-    path: int
+    condition: int
     # Whether the target required a gradient, was a leaf, and autograd was recording, at that moment.
     target_grad: bool | None
     on_leaf: bool
@@ -298,7 +308,7 @@ class Backward:
     site: ast.AST
     run: Run
     time: int
-    path: int
+    condition: int
     # None where it is not known.
     retains: bool | None = False
     inputs: list[Edge] | None = None
@@ -317,7 +327,7 @@ class Step:
     site: ast.AST
     run: Run
     time: int
-    path: int
+    condition: int
     clears: bool = False
     # The optimizer's name, where only that says which leaves it holds.
     named: str | None = None
@@ -331,7 +341,7 @@ class Effect(NamedTuple):
     kind: EffectKind
     run: Run
     time: int
-    path: int
+    condition: int
     subject: object = None
 
 
@@ -342,7 +352,7 @@ class Access(NamedTuple):
     holder: Holder
     key: Hashable
     run: Run
-    path: int
+    condition: int
     value: Value
     site: ast.AST | None = None
 
@@ -385,7 +395,7 @@ def values_in(values: Iterable[Value], holders: tuple[type[Value], ...]) -> list
 
 
 def tensors_in(
-    value: Value, path: int = 0, on_visit: Callable[[Value, int], None] | None = None
+    value: Value, condition: int = 0, on_visit: Callable[[Value, int], None] | None = None
 ) -> list[tuple[int, Handle]]:
     """The handles in a value and in the plain containers inside it, each with its condition.
 
@@ -412,7 +422,7 @@ def tensors_in(
         if on_visit:
             on_visit(value, len(items))
         for own, item in reversed(items):
-            if type(item) in HOLDS_HANDLES and not (both := guard | own | path) & (both >> 1):
+            if type(item) in HOLDS_HANDLES and not (both := guard | own | condition) & (both >> 1):
                 pending.append((guard | own, item))
     return found
 

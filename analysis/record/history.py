@@ -162,23 +162,23 @@ class History:
         """The stores to a slot, and those that a rebinding would add, in no order."""
         return [*self.stores.get((holder, key), ()), *self._rebindings.get((holder, key), ())]
 
-    def definitions(self, slot: Slot, time: int, path: int) -> list[Access]:
+    def definitions(self, slot: Slot, time: int, condition: int) -> list[Access]:
         """The stores whose value the slot may hold at that moment, latest first."""
         stores = self.stores.get(slot, [])
         found = []
         for position in range(bisect_left(stores, time, key=time_of) - 1, -1, -1):
             store = stores[position]
-            if not paths.clashes(store.path | path):
+            if not paths.clashes(store.condition | condition):
                 found.append(store)
-                if paths.implies(path, store.path) and slot[1] != ITEMS:
+                if paths.implies(condition, store.condition) and slot[1] != ITEMS:
                     break
         return found
 
-    def values(self, slot: Slot, time: int, path: int) -> list[Value]:
+    def values(self, slot: Slot, time: int, condition: int) -> list[Value]:
         holder, key = slot
         if slot not in self.stores:
             return [value for _, value in holder.slots.get(key, ())]
-        stored = (store.value for store in self.definitions(slot, time, path))
+        stored = (store.value for store in self.definitions(slot, time, condition))
         return list(dict.fromkeys(option for value in stored for _, option in options_of(value)))
 
     def _steps(self, holder: Value, run: Run, time: int, wanted: str = "") -> Iterator[tuple[str, Value]]:
@@ -197,13 +197,13 @@ class History:
                 yield from self._steps(inner, run, time, wanted) if inner else ()
         items: dict[Hashable, tuple[str | None, Value]] = {}
         if isinstance(holder, Seq):
-            if not any(guard & ~run.path for guard, _ in holder.entries):
+            if not any(guard & ~run.condition for guard, _ in holder.entries):
                 for position, (_, item) in enumerate(holder.entries):
                     step = f".{holder.fields[position]}" if holder.fields else f"[{position}]"
                     items[position] = None if holder.vague else step, item
         elif isinstance(holder, Holder):
             for key in holder.slots.keys() & {wanted[1:]} if wanted.startswith(".") else list(holder.slots):
-                if len(found := self.values((holder, key), time, run.path)) == 1:
+                if len(found := self.values((holder, key), time, run.condition)) == 1:
                     items[key] = suffix(holder, key), found[0]
         for name, key in self._loop_keys(run, time) if isinstance(holder, Seq | Dict) else ():
             if key in items:
@@ -214,7 +214,7 @@ class History:
         """The variables of the loops around the statement that are a position or a key."""
         loops = (r.node for r in run.stack() if r.frame is run.frame and isinstance(r.node, ast.For))
         for name in sorted(names_in([loop.target for loop in loops])):
-            for value in self.values((run.frame, name), time, run.path)[:1]:
+            for value in self.values((run.frame, name), time, run.condition)[:1]:
                 if isinstance(value, Counter | Const):
                     yield name, value.sample if isinstance(value, Counter) else value.value
 
@@ -223,7 +223,7 @@ class History:
         frame: Frame | None = run.frame
         while frame:
             for name in list(frame.slots):
-                values = _as_one(self.values((frame, name), time, run.path))
+                values = _as_one(self.values((frame, name), time, run.condition))
                 if isinstance(name, str) and name.isidentifier() and values:
                     found.setdefault(name, values[0])
             frame = frame.outer
@@ -262,7 +262,7 @@ class History:
     def _variable(self, name: str, run: Run, time: int) -> Value | None:
         frame: Frame | None = run.frame
         while frame:
-            if name in frame.slots and (values := _as_one(self.values((frame, name), time, run.path))):
+            if name in frame.slots and (values := _as_one(self.values((frame, name), time, run.condition))):
                 return values[0]
             frame = frame.outer
         return None

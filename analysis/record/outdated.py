@@ -29,12 +29,14 @@ def stale_graphs(study: Study) -> Faults:
     found = {backward: list(faults) for backward, faults in study.failing.items()}
     raising: dict[object, set[int]] = {}
     for backward in found:
-        raising.setdefault(signature(backward.run), set()).add(backward.path)
+        raising.setdefault(signature(backward.run), set()).add(backward.condition)
 
     def gets_by(backward: Backward) -> bool:
         """A round that raises tells more than an earlier one that does not, unless a setting parts them."""
         others = raising.get(signature(backward.run))
-        return not others or avoidance.setting_that_avoids(study.record, others, backward.path) is not None
+        return (
+            not others or avoidance.setting_that_avoids(study.record, others, backward.condition) is not None
+        )
 
     backwards = [backward for backward in study.passes.real if backward in found or gets_by(backward)]
     for fault in until_crowded(study.passes, backwards, lambda _, b: outdated_nodes(study, b)):
@@ -66,7 +68,9 @@ def outdated_nodes(study: Study, backward: Backward) -> Iterator[Outdated]:
             if any(save.handle.tensor is leaf for save in node.saves):
                 # torch's own check sees all but those through `.data`.
                 writes = [write for write in writes if write.handle.tensor.storage is not leaf.storage]
-            use = Save(edge.handle, "weights", node.time, node.path | edge.guard, certain=True, checked=False)
+            use = Save(
+                edge.handle, "weights", node.time, node.condition | edge.guard, certain=True, checked=False
+            )
             for write in (write for write in writes if _is_update(study, write, leaf)):
                 # With an update by hand, a freed graph is no fault of another kind.
                 raises = not write.step and _is_freed(study, node, backward)
@@ -74,7 +78,10 @@ def outdated_nodes(study: Study, backward: Backward) -> Iterator[Outdated]:
                 fault = Outdated(node, use._replace(checked=raises), update, backward)
                 if (
                     (node in faulty or feeds_stale_step(study, fault))
-                    and any(study.record.possible(path | use.path | write.path) for path in conditions)
+                    and any(
+                        study.record.possible(condition | use.condition | write.condition)
+                        for condition in conditions
+                    )
                     and node in trust.credible(backward)
                 ):
                     yield fault

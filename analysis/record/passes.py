@@ -41,7 +41,7 @@ class Through:
 
 def reach(
     roots: Iterable[Edge],
-    path: int = 0,
+    path_condition: int = 0,
     severed: Severed | None = None,
     within: Container[Node] | None = None,
     on_cut: Callable[[Node], None] | None = None,
@@ -50,11 +50,11 @@ def reach(
     # Most of the time of a diagnosis is spent here, so calls are spelled out.
     found: Reach = {}
     roots = list(roots)
-    pending = [(edge, path) for edge in roots]
+    pending = [(edge, path_condition) for edge in roots]
     while pending:
         edge, condition = pending.pop()
         node = edge.node
-        condition |= edge.guard | node.path
+        condition |= edge.guard | node.condition
         known = found.get(node)
         if known and condition & known[0] == known[0]:
             continue
@@ -63,7 +63,7 @@ def reach(
         if severed and severed(edge):
             continue
         if known:
-            return _reach_with_branches(roots, path, severed, within, on_cut)
+            return _reach_with_branches(roots, path_condition, severed, within, on_cut)
         found[node] = [condition]
         for inner in node.edges:
             pending.append((inner, condition))
@@ -72,7 +72,7 @@ def reach(
 
 def _reach_with_branches(
     roots: list[Edge],
-    path: int,
+    path_condition: int,
     severed: Severed | None,
     within: Container[Node] | None,
     on_cut: Callable[[Node], None] | None,
@@ -88,7 +88,7 @@ def _reach_with_branches(
             node = edge.node
             if (within is not None and node not in within) or (severed and severed(edge)):
                 continue
-            own, known = edge.guard | node.path, found.get(node, [])
+            own, known = edge.guard | node.condition, found.get(node, [])
             arriving = [both for outer in conditions if not (both := outer | own) & (both >> 1)]
             if not arriving:
                 continue
@@ -106,7 +106,7 @@ def _reach_with_branches(
                 waiting.add(node)
                 heappush(pending, (-node.time, next(order), node))
 
-    follow(roots, [path])
+    follow(roots, [path_condition])
     followed: Reach = {}
     while pending:
         node = heappop(pending)[2]
@@ -138,7 +138,7 @@ def leaf_nodes(leaves: Iterable[Tensor]) -> set[Node]:
 def executed(
     backward: Backward, severed: Severed | None = None, on_cut: Callable[[Node], None] | None = None
 ) -> Reach:
-    found = reach(backward.roots, backward.path, severed, on_cut=on_cut)
+    found = reach(backward.roots, backward.condition, severed, on_cut=on_cut)
     if backward.inputs is None:
         return found
     wanted = {edge.node for edge in backward.inputs}
@@ -198,7 +198,9 @@ class Passes:
     def cut(self, limit: Limit, backward: Backward, edges: Iterable[Edge] = ()) -> None:
         """The gap of a backward whose graph was not examined beyond these edges."""
         lost = (edge.handle for edge in edges if edge.handle)
-        gaps.cut(self.record.gaps, limit, backward.run, backward.site, backward.time, backward.path, *lost)
+        gaps.cut(
+            self.record.gaps, limit, backward.run, backward.site, backward.time, backward.condition, *lost
+        )
 
     def leave_out(self, backward: Backward) -> None:
         """No more faults are sought in it."""
@@ -284,11 +286,11 @@ class Passes:
         clears: list[int] = []
         for position in range(bisect_right(own, backward.time, key=time_of), len(own)):
             step = own[position]
-            both = step.path | backward.path
+            both = step.condition | backward.condition
             if step.clears:
-                if paths.implies(backward.path, step.path):
+                if paths.implies(backward.condition, step.condition):
                     break
-                clears.append(step.path)
+                clears.append(step.condition)
             elif not any(paths.implies(both, clear) for clear in reversed(clears)):
                 steps += [step] * self.record.possible(both)
         return steps
@@ -355,7 +357,7 @@ class Passes:
         key = backward, self.cut_edges(backward, severed)
         if key not in self._cut_off:
             edges = sorted(key[1], key=lambda edge: (edge.node.time, edge.guard))
-            self._cut_off[key] = reach(edges, backward.path).keys() & self.nodes(backward).keys()
+            self._cut_off[key] = reach(edges, backward.condition).keys() & self.nodes(backward).keys()
         return self._cut_off[key]
 
     def loses_gradient(self, backward: Backward, severed: Severed) -> bool:
@@ -366,7 +368,7 @@ class Passes:
             return True
         if backward.inputs is not None:
             return not executed(backward, severed)
-        return not reach(backward.roots, backward.path, severed, within={e.node for e in backward.roots})
+        return not reach(backward.roots, backward.condition, severed, within={e.node for e in backward.roots})
 
     def is_trained(self, leaf: Tensor) -> bool:
         """Stepped by an optimizer or by hand, as against refreshed by a copy."""

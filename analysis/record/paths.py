@@ -9,61 +9,61 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 
-def clashes(path: int) -> bool:
-    return bool(path & (path >> 1))
+def clashes(condition: int) -> bool:
+    return bool(condition & (condition >> 1))
 
 
-def implies(path: int, other: int) -> bool:
-    return path & other == other
+def implies(condition: int, other: int) -> bool:
+    return condition & other == other
 
 
 def opposite(outcome: int) -> int:
     return outcome << 1 if outcome.bit_length() % 3 == 1 else outcome >> 1
 
 
-def outcomes(path: int, most: int | None = None) -> list[int]:
+def outcomes(condition: int, most: int | None = None) -> list[int]:
     """The outcomes in the condition, or the newest of them; oldest first."""
     found: list[int] = []
-    while path and len(found) != most:
-        found.append(1 << (path.bit_length() - 1))
-        path ^= found[-1]
+    while condition and len(found) != most:
+        found.append(1 << (condition.bit_length() - 1))
+        condition ^= found[-1]
     return found[::-1]
 
 
-def without(guard: int, path: int, most: int | None = None) -> list[int]:
+def without(guard: int, condition: int, most: int | None = None) -> list[int]:
     """Exclusive conditions that together mean "guard, and not path", or the newest of them."""
-    if clashes(guard | path):
+    if clashes(guard | condition):
         return [guard]
     rest = []
-    for outcome in outcomes(path & ~guard, most):
+    for outcome in outcomes(condition & ~guard, most):
         rest.append(guard | opposite(outcome))
         guard |= outcome
     return rest
 
 
-def add_alternative(alternatives: list[int], path: int) -> None:
+def add_alternative(alternatives: list[int], condition: int) -> None:
     """Keeps the list short: "a and b" together with "a and not b" is just "a"."""
-    pending = [path]
+    pending = [condition]
     while pending:
-        path, kept, weaker = pending.pop(), [], []
+        condition, kept, weaker = pending.pop(), [], []
         for other in alternatives:
-            theirs, own = other & ~path, path & ~other
+            theirs, own = other & ~condition, condition & ~other
             if not theirs:
                 break
             if not theirs & (theirs - 1) and (needless := own & (theirs << 1 | theirs >> 1)):
-                pending.append(path ^ needless)
+                pending.append(condition ^ needless)
                 break
             if own and (own & (own - 1) or not theirs & (own << 1 | own >> 1)):
                 kept.append(other)
             elif own:
                 weaker.append(other)
         else:
-            alternatives[:] = [*kept, path]
+            alternatives[:] = [*kept, condition]
             pending += weaker
 
 
-def common(paths: Iterable[int]) -> int:
+def common(path_conditions: Iterable[int]) -> int:
     shared = -1
-    for path in paths:
-        shared &= path
+    for condition in path_conditions:
+        shared &= condition
     return max(shared, 0)

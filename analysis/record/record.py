@@ -27,7 +27,7 @@ class Replica(NamedTuple):
     site: ast.AST
     run: Run
     time: int
-    path: int
+    condition: int
     # A framework wraps it, and only if several processes are started.
     by_framework: bool
 
@@ -48,7 +48,7 @@ class Seen(NamedTuple):
     value: Value
     run: Run
     time: int
-    path: int
+    condition: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,19 +129,19 @@ class Record:
             self._impossible_by_newest.setdefault(outcomes.bit_length(), set()).add(outcomes)
         self._possible.clear()
 
-    def possible(self, path: int) -> bool:
-        key = path.bit_length(), path  # Long numbers with few bits have few different hashes.
+    def possible(self, condition: int) -> bool:
+        key = condition.bit_length(), condition  # Long numbers with few bits have few different hashes.
         known = self._possible.get(key)
         if known is None:
-            known = self._possible[key] = not paths.clashes(path) and not self._is_ruled_out(path)
+            known = self._possible[key] = not paths.clashes(condition) and not self._is_ruled_out(condition)
         return known
 
-    def _is_ruled_out(self, path: int) -> bool:
-        rest = path
+    def _is_ruled_out(self, condition: int) -> bool:
+        rest = condition
         while rest:
             newest = rest.bit_length()
             for outcomes in self._impossible_by_newest.get(newest, ()):
-                if path & outcomes == outcomes:
+                if condition & outcomes == outcomes:
                     return True
             rest ^= 1 << (newest - 1)
         return 0 in self._impossible_by_newest

@@ -82,7 +82,7 @@ def _constants_behind(study: Study, pending: list[Access]) -> Iterator[Access]:
     for load in pending:
         yield load
         sources = [found for gap in _skipped_stores(study, load) for found in _constants_in(study, gap.run)]
-        for store in study.history.definitions((load.holder, load.key), load.time, load.path):
+        for store in study.history.definitions((load.holder, load.key), load.time, load.condition):
             sources += _sources(study, store)
         pending += [source for source in dict.fromkeys(sources) if source not in seen]
         seen.update(sources)

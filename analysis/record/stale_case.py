@@ -70,7 +70,7 @@ class StaleCase:
             return False  # Code out of sight may have frozen them.
         if self.earlier_rounds and avoidance.single_round(self.record, fault, ["count"]):
             return False
-        if avoidance.undecided_test(self.record, update_of(fault).path, self.backward.path, True):
+        if avoidance.undecided_test(self.record, update_of(fault).condition, self.backward.condition, True):
             return False
         return not deciding_setting(self.study, fault, self.backward.run)
 
@@ -101,7 +101,11 @@ class StaleCase:
             return all(leaf.node in left for leaf in filter(trust.is_network, self.passes.learners(backward)))
 
         rest = executed(self.backward, cut.__contains__)
-        ways = (path | update_of(fault).path for fault in self.faults for path in rest.get(fault.node, ()))
+        ways = (
+            condition | update_of(fault).condition
+            for fault in self.faults
+            for condition in rest.get(fault.node, ())
+        )
         is_cut = not any(map(self.record.possible, ways)) and all(map(still_learns, self.passes.real))
         return trust.call_of(min(calls, key=lambda node: node.time)) if is_cut else None
 
@@ -120,11 +124,11 @@ class StaleCase:
         if not skipping or len(self.spoiled) < len(self.faults):
             return None
 
-        def is_tested(path: int) -> bool:
-            tests = map(self.record.test_of, paths.outcomes(path))
+        def is_tested(condition: int) -> bool:
+            tests = map(self.record.test_of, paths.outcomes(condition))
             return any(test.time > gaps[0].time for test in tests)
 
-        always = any(not is_tested(path) for node in self.stale for path in self.nodes[node])
+        always = any(not is_tested(condition) for node in self.stale for condition in self.nodes[node])
         return None if always else skipping[0]
 
     def _passed_over_between(self) -> Gap | None:
@@ -145,9 +149,11 @@ class StaleCase:
         for fault in (
             one for backward in self.passes.rounds(self.backward) for one in stale.get(backward, ())
         ):
-            own = update_of(fault).path | (fault.save.path if isinstance(fault, Fault) else 0)
+            own = update_of(fault).condition | (fault.save.condition if isinstance(fault, Fault) else 0)
             ways = self.passes.nodes(fault.backward)[fault.node]
-            conditions = (own | path for path in ways if not paths.clashes(own | path))
+            conditions = (
+                own | path_condition for path_condition in ways if not paths.clashes(own | path_condition)
+            )
             (loud if isinstance(fault, Freed) or fault.raises else quiet).update(conditions)
         # Many conditions differ only in tests that are no settings.
         loud = {avoidance.settings_in(self.record, condition) for condition in loud}
@@ -206,9 +212,13 @@ class StaleCase:
     def crossings(self) -> list[Crossing]:
         found = []
         for user, edge in self.tainted_edges():
-            path = edge.guard | edge.node.path | self.backward.path | (user.path if user else 0)
+            condition = (
+                edge.guard | edge.node.condition | self.backward.condition | (user.condition if user else 0)
+            )
             later = (
-                u for u in self.updates if u.time > edge.node.time and self.record.possible(u.path | path)
+                u
+                for u in self.updates
+                if u.time > edge.node.time and self.record.possible(u.condition | condition)
             )
             moment = next((update.time for update in later), None)
             if moment and (user is None or user.time > moment) and edge.handle:
@@ -293,7 +303,7 @@ class StaleCase:
             return True
         if self.backward.inputs is not None:
             return node in self.executed_without(severed)
-        return node in reach(self.backward.roots, self.backward.path, severed, within=self.tainted)
+        return node in reach(self.backward.roots, self.backward.condition, severed, within=self.tainted)
 
     @property
     def handles_at(self) -> dict[Site, list[Handle]]:

@@ -102,11 +102,11 @@ def _silently_stale(study: Study) -> Iterator[Backward]:
 def _always_fails(study: Study) -> bool:
     record = study.record
     conditions = [
-        min(study.passes.nodes(f.backward)[f.node], key=int.bit_count) | f.save.path | f.write.path
+        min(study.passes.nodes(f.backward)[f.node], key=int.bit_count) | f.save.condition | f.write.condition
         for f in study.spoiled
         if f.certain and not f.hits_weights
     ]
-    conditions += [w.path for w in record.writes if is_forbidden(w) and w.refusal and w.refusal.certain]
+    conditions += [w.condition for w in record.writes if is_forbidden(w) and w.refusal and w.refusal.certain]
     first = {signature(b.run): b for b in sorted(study.failing, key=time_of, reverse=True)}
     may_end = {gap.run for gap in study.gaps_of("count", "length")}
     for backward in study.failing:
@@ -114,8 +114,8 @@ def _always_fails(study: Study) -> bool:
         # A loop may end between the first round that meets an old graph and the one that raises.
         is_reached = first[signature(backward.run)] is backward or may_end.isdisjoint(backward.run.stack())
         if is_reached and any(map(always_raises, faults)) and StaleCase(study, faults).certain:
-            conditions.append(backward.path)
-    trains = paths.common(backward.path for backward in study.passes.real)
+            conditions.append(backward.condition)
+    trains = paths.common(backward.condition for backward in study.passes.real)
     return any(not avoidance.undecided_test(record, needed, trains, True) for needed in conditions)
 
 

@@ -72,7 +72,7 @@ class Trust:
             edge for node in self._in_losses if node.unseen and self.is_guess(node) for edge in node.edges
         }
         for backward in self.passes.real:
-            for node in reach(backward.roots, backward.path, unseen_edges.__contains__):
+            for node in reach(backward.roots, backward.condition, unseen_edges.__contains__):
                 found.update(
                     e.handle.tensor
                     for e in node.edges
@@ -83,5 +83,5 @@ class Trust:
     def is_tensor(self, handle: Handle) -> bool:
         tensor = handle.tensor
         return tensor.array_like and (
-            tensor.is_torch(handle.path) or tensor.is_torch(handle.path, self._tensors)
+            tensor.is_torch(handle.condition) or tensor.is_torch(handle.condition, self._tensors)
         )

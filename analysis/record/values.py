@@ -195,16 +195,18 @@ class Frame(Holder):
 class Run:
     """One execution of one statement."""
 
-    __slots__ = ("end", "frame", "grad", "node", "parent", "path", "start")
+    __slots__ = ("condition", "end", "frame", "grad", "node", "parent", "start")
 
-    def __init__(self, node: ast.AST, frame: Frame, parent: Run | None, time: int, path: int, grad: bool):
+    def __init__(
+        self, node: ast.AST, frame: Frame, parent: Run | None, time: int, condition: int, grad: bool
+    ):
         self.node = node
         self.frame = frame
         # The compound statement around it or, at the top of a function, the statement that made the call.
         self.parent = parent
         self.start = time
         self.end = 1 << 60
-        self.path = path
+        self.condition = condition
         self.grad = grad
 
     def stack(self) -> list[Run]:

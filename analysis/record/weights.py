@@ -9,7 +9,7 @@ from .graph import Handle, Tensor
 from .values import Instance, Seq, Value, options_of
 
 
-def contents(module: Instance, path: int = 0) -> Iterator[Value]:
+def contents(module: Instance, condition: int = 0) -> Iterator[Value]:
     groups = list(module.slots.values())
     if isinstance(module.content, Seq):
         groups.append(module.content.entries)
@@ -17,15 +17,15 @@ def contents(module: Instance, path: int = 0) -> Iterator[Value]:
         groups += module.content.slots.values()
     for options in groups:
         for guard, value in options:
-            if not paths.clashes(guard | path):
+            if not paths.clashes(guard | condition):
                 yield from (option for _, option in options_of(value))
 
 
-def modules(root: Instance, path: int = 0) -> list[Instance]:
+def modules(root: Instance, condition: int = 0) -> list[Instance]:
     found = {root: None}
 
     def visit(module: Instance) -> None:
-        for child in contents(module, path):
+        for child in contents(module, condition):
             if isinstance(child, Instance) and child.is_module and child not in found:
                 found[child] = None
                 visit(child)

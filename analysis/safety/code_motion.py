@@ -95,13 +95,13 @@ class KeepsOtherReaders(Obligation):
 def other_reader(study: Study, store: Access, moment: int, feeding: Collection[Access]) -> Access | None:
     slot, history = (store.holder, store.key), study.history
     later = between(history.stores.get(slot, []), store.time, study.record.end) if store.key != ITEMS else ()
-    replaced = next((other for other in later if not other.path), None)
+    replaced = next((other for other in later if not other.condition), None)
     for load in between(history.loads.get(slot, []), moment, study.record.end):
         if replaced and load.time > replaced.time:
             break
         if (
             load not in feeding
-            and store in history.definitions(slot, load.time, load.path)
+            and store in history.definitions(slot, load.time, load.condition)
             and not _cuts_state(load.run.node)
             and not _is_dead_copy(load.run)
         ):

@@ -45,7 +45,7 @@ class Cut:
         yield from self._writes_to_other_arguments()
 
     def _possible(self, writes: Sequence[Write]) -> list[Write]:
-        return [write for write in writes if self.record.possible(self.handle.path | write.path)]
+        return [write for write in writes if self.record.possible(self.handle.condition | write.condition)]
 
     def _unseen_reads(self, exposed: list[Reached], writes: list[Write]) -> Iterator[Objection]:
         sides = {side: [w for w in writes if self.is_below(w.handle) == side] for side in (True, False)}
@@ -58,9 +58,11 @@ class Cut:
         for given, gap, _, _ in self.study.exposure.of(self.memory):
             if given.run is not gap.run or gap.time < self.handle.time or not _may_write(gap, given):
                 continue
-            for user, time, path in chain(self.memory.reads, ((w.handle, w.time, w.path) for w in writes)):
+            for user, time, condition in chain(
+                self.memory.reads, ((w.handle, w.time, w.condition) for w in writes)
+            ):
                 is_parted = time > gap.time and self.is_below(user) != self.is_below(given)
-                if is_parted and self.record.possible(gap.path | path | self.handle.path):
+                if is_parted and self.record.possible(gap.condition | condition | self.handle.condition):
                     later = self.study.code_at(user.run, user.site)
                     yield Objection(f"{self.study.tell(gap)}, and may write to what {later} reads")
                     return
@@ -91,11 +93,11 @@ class Cut:
     def _parted_reads(self, writes: Sequence[Write]) -> Iterator[Objection]:
         reads: dict[bool, list[tuple[Handle, int, int]]] = {True: [], False: []}
         for read in self.memory.reads:
-            if read[1] > self.handle.time and not paths.clashes(read[2] | self.handle.path):
+            if read[1] > self.handle.time and not paths.clashes(read[2] | self.handle.condition):
                 reads[self.is_below(read[0])].append(read)
         for write in writes:
-            for reader, time, path in reads[not self.is_below(write.handle)]:
-                if time > write.time and self._meets(write, reader, path):
+            for reader, time, condition in reads[not self.is_below(write.handle)]:
+                if time > write.time and self._meets(write, reader, condition):
                     yield from self._seen(write, reader)
 
     def is_below(self, handle: Handle) -> bool:
@@ -123,10 +125,10 @@ class Cut:
             if any(self.is_below(write.handle) != self.is_below(retained) for write in writes):
                 yield retained
 
-    def _meets(self, write: Write, reader: Handle, path: int) -> bool:
+    def _meets(self, write: Write, reader: Handle, condition: int) -> bool:
         if write.refusal and self._is_not_meant(write, reader):
             return False
-        is_possible = self.record.possible(self.handle.path | write.path | path)
+        is_possible = self.record.possible(self.handle.condition | write.condition | condition)
         return is_possible and _overlap(self.study, reader, write.handle)
 
     def _is_not_meant(self, write: Write, reader: Handle) -> bool:
@@ -159,7 +161,7 @@ class Cut:
         reader, gap, kept, store = reached
         if not (kept or gap.time > write.time):
             return False
-        if not self._meets(write, reader, reader.path | (store.path if store else 0)):
+        if not self._meets(write, reader, reader.condition | (store.condition if store else 0)):
             return False
         if gap.in_backward and not write.recorded and self._only_watches(reader, write):
             return False
@@ -172,7 +174,7 @@ class Cut:
     def _is_replaced(self, store: Access, write: Write) -> bool:
         changes = self.study.history.changes(store.holder, store.key)
         later = (change for change in changes if store.time < change.time < write.run.end)
-        return any(paths.implies(write.path | store.path, change.path) for change in later)
+        return any(paths.implies(write.condition | store.condition, change.condition) for change in later)
 
     def _calls_between(self, written: Handle, reader: Handle) -> list[Gap]:
         """The calls out of sight that must return their input for the two to share memory."""

@@ -41,7 +41,7 @@ class Retains:
             if not node.unseen and any(tensor.array_like or self._out_of_sight for tensor in given):
                 return True
             later = (other for other in passes.runners[node] if other.time > backward.time)
-            if node.edges and any(record.possible(other.path | backward.path) for other in later):
+            if node.edges and any(record.possible(other.condition | backward.condition) for other in later):
                 return True
         return self._skips_a_backward or not self._out_of_sight.isdisjoint(passes.nodes(backward))
 

@@ -147,7 +147,9 @@ class KeepsWorkingRuns(Obligation):
     def _share_graph(self, one: Backward, two: Backward) -> bool:
         """As against being the same round under two settings."""
         record, first, second = self.case.record, self.case.passes.nodes(one), self.case.passes.nodes(two)
-        return record.possible(one.path | two.path) and any(node.edges for node in first.keys() & second)
+        return record.possible(one.condition | two.condition) and any(
+            node.edges for node in first.keys() & second
+        )
 
     def _escape(self, fault: Fault | Freed, start: Run) -> str:
         """How a run could pass `start` and never meet this fault."""
@@ -156,8 +158,8 @@ class KeepsWorkingRuns(Obligation):
             return FROZEN
         if self.redraws and all(leaf.exposed for leaf in leaves):
             return "code out of sight may freeze these weights"
-        needed = min(case.nodes[fault.node], key=int.bit_count) | update_of(fault).path
-        gap = avoidance.undecided_test(case.record, needed, start.path, settings_only=not self.redraws)
+        needed = min(case.nodes[fault.node], key=int.bit_count) | update_of(fault).condition
+        gap = avoidance.undecided_test(case.record, needed, start.condition, settings_only=not self.redraws)
         if case.earlier_rounds and not gap:
             kinds: list[GapKind] = ["length"] if self.spares_single_round else ["count", "length"]
             gap = avoidance.single_round(case.record, fault, kinds)
@@ -187,7 +189,7 @@ class FailsWhereRepeated(Obligation):
             following = next(iter(between(own, moment, case.record.end)), None)
             if following and following not in failing and self._takes_numbers(following):
                 return Objection(f"{study.code_at(following.run)} also runs without the fault")
-        given = case.backward.path | case.last.path
+        given = case.backward.condition | case.last.condition
         conditions = (condition for node in case.stale for condition in case.nodes[node])
         tests = [
             avoidance.undecided_test(case.record, needed, given, settings_only=True) for needed in conditions

@@ -81,7 +81,7 @@ def _signs(tb: Traceback, write: Write, nodes: list[Node]) -> Iterator[Sign]:
     earlier = [node for node in nodes if node.time < write.time and node.site is not write.site]
     is_first = tensor.storage.writes[0] is write
     yield in_forward(write.run), ""
-    is_given = not earlier and (write.is_borrowed or not tensor.is_torch(write.path))
+    is_given = not earlier and (write.is_borrowed or not tensor.is_torch(write.condition))
     if is_given or any(node.unseen or node.op == "input" for node in earlier):
         yield 3 + (is_first and message.expected == 0), "code out of sight may have saved the tensor"
         yield tb.op in node_names.ACTIVATIONS and is_first and bool(earlier), ""

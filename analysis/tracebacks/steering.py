@@ -126,7 +126,7 @@ class _Steering:
         """Only torch refuses a write in these words."""
         if m.run.node is self._refused and isinstance(target, Handle):
             target.tensor.array_like = True
-            target.tensor.torch_on += (m.path,)
+            target.tensor.torch_on += (m.condition,)
 
     def call(self, m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
         made = self.makers.get((*signature(m.run), site)) if self.makers else None

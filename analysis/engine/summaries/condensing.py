@@ -26,7 +26,7 @@ class Part:
 def condense(
     roots: Sequence[Node],
     start: int,
-    path: int,
+    condition: int,
     holders: Mapping[Tensor, Hashable],
     matters: Callable[[Save], bool],
 ) -> tuple[list[Part], dict[Node, Part]]:
@@ -39,14 +39,14 @@ def condense(
     below = _bits_below(nodes, start, holders)
     above = dict.fromkeys(nodes, 0)
     # What must hold on every way from a result to the node.
-    needs = {root: root.path & ~path for root in roots}
+    needs = {root: root.condition & ~condition for root in roots}
     for position, root in enumerate(roots):
         above[root] |= 1 << position
     for node in reversed(nodes):
         for edge in node.edges:
             if edge.node in above:
                 above[edge.node] |= above[node]
-                need = (needs[node] | edge.guard | edge.node.path) & ~path
+                need = (needs[node] | edge.guard | edge.node.condition) & ~condition
                 needs[edge.node] = needs.get(edge.node, need) & need
 
     groups: dict[Hashable, list[Node]] = {}
@@ -56,7 +56,7 @@ def condense(
     parts: list[Part] = []
     tops: dict[Node, Part] = {}
     for group in groups.values():
-        parts += _parts(group, needs, path, tops, start, matters)
+        parts += _parts(group, needs, condition, tops, start, matters)
         tops |= dict.fromkeys(group, parts[-1])
     return parts, tops
 
@@ -98,7 +98,7 @@ def _bits_below(nodes: list[Node], start: int, holders: Mapping[Tensor, Hashable
 def _parts(
     group: list[Node],
     needs: Mapping[Node, int],
-    path: int,
+    condition: int,
     tops: Mapping[Node, Part],
     start: int,
     matters: Callable[[Save], bool],
@@ -112,7 +112,7 @@ def _parts(
     savers: dict[tuple[int, object], Part] = {}
     for node in group:
         for edge in node.edges:
-            guard = (needs[node] | edge.guard) & ~path
+            guard = (needs[node] | edge.guard) & ~condition
             if edge.node.time <= start:
                 bottom.outer.append(edge if guard == edge.guard else edge._replace(guard=guard))
             elif edge.node in tops:

@@ -43,7 +43,7 @@ def learn(m: Machine, start: Start, signature: Signature, result: Value, may_bui
     """Raises Unfit."""
     _check_no_trace(m, start, signature)
     record, since = m.record, start.time
-    copier = Copier(m, since, m.path, lambda node: node)
+    copier = Copier(m, since, m.condition, lambda node: node)
     frozen = copier.of(result)
     originals = [(guard, handle) for guard, handle, _ in copier.handles]
     copies = {handle: made for _, handle, made in copier.handles}
@@ -58,10 +58,12 @@ def learn(m: Machine, start: Start, signature: Signature, result: Value, may_bui
     given: set[Value] = {*signature.containers, *signature.tensors}
     premises = Premises(m, since, m.consulted | new_tests, given)
     premises.add_loads(between(record.loads, since, m.time + 1))
-    shown = [Shown(t.array_like, t.is_torch(m.path), t.dtype) for t in (h.tensor for h in signature.tensors)]
+    shown = [
+        Shown(t.array_like, t.is_torch(m.condition), t.dtype) for t in (h.tensor for h in signature.tensors)
+    ]
     pinned = _pinned(m, signature, bool(roots))
     summary = Summary(
-        since, m.time, m.path, premises, signature.tensors, shown, pinned, frozen, originals, copies
+        since, m.time, m.condition, premises, signature.tensors, shown, pinned, frozen, originals, copies
     )
 
     def matters(save: Save) -> bool:
@@ -70,7 +72,7 @@ def learn(m: Machine, start: Start, signature: Signature, result: Value, may_bui
         summary.is_faulty |= is_spoiled
         return is_spoiled or storage.born < since or storage in returned
 
-    summary.parts, summary.tops = condense(roots, since, m.path, _holders(m) if roots else {}, matters)
+    summary.parts, summary.tops = condense(roots, since, m.condition, _holders(m) if roots else {}, matters)
     _add_events(m, summary, signature)
     if roots:
         frames = {run.frame for run in record.runs[start.runs :]}
@@ -114,7 +116,7 @@ def _is_new(handle: Handle, since: int) -> bool:
 
 def _pinned(m: Machine, signature: Signature, has_graph: bool) -> dict[int, Hashable]:
     """A test of an argument may have chosen the graph, or its known outcome may have hidden a branch."""
-    tests_matter = bool(m.path & (m.consulted | m.consulted << 1 | m.consulted >> 1))
+    tests_matter = bool(m.condition & (m.consulted | m.consulted << 1 | m.consulted >> 1))
     pinned: dict[int, Hashable] = {}
     for position, handle in enumerate(signature.tensors):
         tensor = handle.tensor

@@ -13,7 +13,7 @@ class Premises:
     def __init__(self, m: Machine, start: int, tests: int, given: Collection[Value]) -> None:
         """`tests` are the outcomes that the call has asked about; `given`, what its signature describes."""
         self._m, self._start, self._given = m, start, given
-        self._tests, self._path = tests, m.path
+        self._tests, self._condition = tests, m.condition
         self._lists: dict[Seq, tuple[Options, bool]] = {}
         self._sizes: dict[Holder, int] = {}
         self._slots: dict[tuple[Holder, Hashable], Options] = {}
@@ -54,8 +54,8 @@ class Premises:
                         self.add(held)
 
     def _on_path(self, options: Options) -> Options:
-        path = self._m.path
-        return [(guard & ~path, value) for guard, value in self._m.live(options)]
+        condition = self._m.condition
+        return [(guard & ~condition, value) for guard, value in self._m.live(options)]
 
     def _seen(self, options: Options) -> Options:
         """What a load gives, whatever the conditions under which it was stored."""
@@ -64,7 +64,7 @@ class Premises:
 
     def hold(self) -> bool:
         m = self._m
-        if (m.path ^ self._path) & (self._tests | self._tests << 1 | self._tests >> 1):
+        if (m.condition ^ self._condition) & (self._tests | self._tests << 1 | self._tests >> 1):
             return False
         for (holder, key), seen in self._slots.items():
             options = holder.slots.get(key, [])

@@ -55,20 +55,20 @@ class Replay:
         m, summary = self.m, self.summary
         # The caller of the followed call may not have read its result, as this one may.
         for guard, handle in () if summary.is_used else summary.originals:
-            handle.tensor.storage.memory.reads.append((handle, summary.end, summary.path | guard))
+            handle.tensor.storage.memory.reads.append((handle, summary.end, summary.condition | guard))
         summary.is_used = True
         for container in self.signature.containers:
             m.load_items(container)
         for handle, shown in zip(self.signature.tensors, summary.shown, strict=True):
             tensor = handle.tensor
             tensor.array_like, tensor.dtype = shown.array_like, shown.dtype
-            if shown.is_torch and not tensor.is_torch(m.path):
-                tensor.torch_on += (m.path,)
+            if shown.is_torch and not tensor.is_torch(m.condition):
+                tensor.torch_on += (m.condition,)
             m.read(m.handle(tensor, handle))
 
     def _node(self, part: Part) -> Node:
         m, model = self.m, part.model
-        node = Node(model.op, model.site, self._run(model.run), m.tick(), m.path)
+        node = Node(model.op, model.site, self._run(model.run), m.tick(), m.condition)
         node.edges = [Edge(guard, None, self.nodes[inner]) for guard, inner in part.inner]
         node.edges += [edge if edge.node.leaf else self._edge(edge) for edge in part.outer]
         node.needs_grad, node.may_need_grad, node.unseen = model.needs_grad, model.may_need_grad, model.unseen
@@ -111,20 +111,20 @@ class Replay:
         else:
             return save  # Its faults, if it has any, are those of the call that was followed.
         handle.tensor.storage.is_saved = True
-        path = save.path & ~self.summary.path | self.m.path
-        return save._replace(handle=handle, time=self.m.time, path=path)
+        condition = save.condition & ~self.summary.condition | self.m.condition
+        return save._replace(handle=handle, time=self.m.time, condition=condition)
 
     def _is_spoiled(self, save: Save) -> bool:
         return any(save.time < write.time <= self.summary.end for write in save.handle.tensor.storage.writes)
 
     def _add_events(self) -> None:
         m, summary, record = self.m, self.summary, self.m.record
-        time, run, path = m.tick(), m.run, m.path
+        time, run, condition = m.tick(), m.run, m.condition
         record.loads.extend(
-            [Access(time, *slot, run, path, value) for slot, value in summary.premises.loads.items()]
+            [Access(time, *slot, run, condition, value) for slot, value in summary.premises.loads.items()]
         )
         record.effects.extend(
-            [Effect(e.kind, self._near(e.run), time, path, e.subject) for e in summary.effects]
+            [Effect(e.kind, self._near(e.run), time, condition, e.subject) for e in summary.effects]
         )
         record.network_calls.extend(
             [NetworkCall(c.network, c.site, self._near(c.run), time) for c in summary.network_calls]
@@ -144,7 +144,12 @@ class Replay:
                 else [self.given.get(v, v) if isinstance(v, Handle) else v for v in values]
             )
             again = replace(
-                gap, run=self._run(gap.run), time=m.tick(), until=m.time, path=m.path, values=reached
+                gap,
+                run=self._run(gap.run),
+                time=m.tick(),
+                until=m.time,
+                condition=m.condition,
+                values=reached,
             )
             if gap.kind in ("lazy", "context"):
                 again.since = self.start
@@ -163,7 +168,7 @@ class Replay:
                 frame = self.frames[model.frame] = Frame(self.start, model.frame.source, None, parent)
                 frame.function, frame.receiver = model.frame.function, model.frame.receiver
             self.runs[model] = Run(
-                model.node, self.frames[model.frame], parent, self.start, self.m.path, model.grad
+                model.node, self.frames[model.frame], parent, self.start, self.m.condition, model.grad
             )
         return self.runs[model]
 

@@ -19,8 +19,8 @@ class Unfit(Exception):
 class Copier:
     """What was made after `start`, under `path`, is made anew under the machine's path."""
 
-    def __init__(self, m: Machine, start: int, path: int, node_for: Callable[[Node], Node]) -> None:
-        self.m, self.start, self.path, self.node_for = m, start, path, node_for
+    def __init__(self, m: Machine, start: int, condition: int, node_for: Callable[[Node], Node]) -> None:
+        self.m, self.start, self.condition, self.node_for = m, start, condition, node_for
         self._made: dict[Value, Value] = {}
         self._tensors: dict[Tensor, Tensor] = {}
         self._storages: dict[Storage, Storage] = {}
@@ -60,7 +60,7 @@ class Copier:
         return Choice(self._of_options(value.options, guard))
 
     def _of_options(self, options: Options, guard: int) -> Options:
-        return [(own & ~self.path, self.of(value, guard | own)) for own, value in options]
+        return [(own & ~self.condition, self.of(value, guard | own)) for own, value in options]
 
     def _of_holder(self, value: Seq | Dict | Instance, guard: int) -> Value:
         if isinstance(value, Instance) and (value.is_module or value.hidden or value.content):
@@ -81,8 +81,8 @@ class Copier:
     def _of_handle(self, handle: Handle, guard: int) -> Handle:
         m, old = self.m, handle.tensor
         if old not in self._tensors:
-            self._tensors[old] = self._of_tensor(old, handle.path | guard)
-        made = Handle(self._tensors[old], None, None, m.run, m.tick(), m.path)
+            self._tensors[old] = self._of_tensor(old, handle.condition | guard)
+        made = Handle(self._tensors[old], None, None, m.run, m.tick(), m.condition)
         made.strided, made.view = handle.strided, handle.view
         made.rank = handle.rank if isinstance(handle.rank, int) else made.tensor
         if handle.piece or (handle.refusal and handle.refusal.view and handle.refusal.view.tensor is old):
@@ -90,14 +90,14 @@ class Copier:
         self.handles.append((guard, handle, made))
         return made
 
-    def _of_tensor(self, old: Tensor, path: int) -> Tensor:
+    def _of_tensor(self, old: Tensor, condition: int) -> Tensor:
         if old.storage not in self._storages:
             memory = self._memories.setdefault(old.storage.memory, Memory(self.m.time))
             self._storages[old.storage] = Storage(self.m.time, memory)
         tensor = Tensor(
             self._storages[old.storage], old.node and self.node_for(old.node), old.grad, old.array_like
         )
-        tensor.torch_on = (0,) if old.is_torch(path) else ()
+        tensor.torch_on = (0,) if old.is_torch(condition) else ()
         tensor.dtype, tensor.label, tensor.length = old.dtype, old.label, old.length
         tensor.is_clone, tensor.reordered = old.is_clone, old.reordered
         tensor.from_gradient, tensor.from_network = old.from_gradient, old.from_network

@@ -51,7 +51,7 @@ class Signature:
 
     def _of_options(self, options: Options, depth: int) -> Hashable:
         m = self._m
-        return tuple((guard & ~m.path, self._of(value, depth)) for guard, value in m.live(options))
+        return tuple((guard & ~m.condition, self._of(value, depth)) for guard, value in m.live(options))
 
     def _of_tensor(self, handle: Handle) -> Hashable:
         tensor, node = handle.tensor, handle.tensor.node
@@ -68,7 +68,7 @@ class Signature:
             tensor.grad,
             node
             and (node.needs_grad, node.may_need_grad, node.weighted, node.takes_data, node.op == "input"),
-            (tensor.array_like, tensor.from_network, tensor.is_torch(self._m.path), tensor.dtype),
+            (tensor.array_like, tensor.from_network, tensor.is_torch(self._m.condition), tensor.dtype),
             bool(tensor.label) if tensor.array_like else tensor.label,
             (handle.strided, tensor.reordered, tensor.from_gradient, handle.piece is None),
             (handle.view, handle.refusal and handle.refusal.kind),

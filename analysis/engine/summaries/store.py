@@ -69,7 +69,10 @@ def _fits(m: Machine, summary: Summary, signature: Signature) -> bool:
     return (
         all(described[position] is pinned for position, pinned in summary.pinned.items())
         # The followed call speaks for this one, about its faults and about who reads its writes.
-        and (m.record.possible(summary.path | m.path * summary.is_faulty) or not m.record.possible(m.path))
+        and (
+            m.record.possible(summary.condition | m.condition * summary.is_faulty)
+            or not m.record.possible(m.condition)
+        )
         and not m.watches(summary.functions)
         and summary.premises.hold()
     )

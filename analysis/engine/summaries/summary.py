@@ -31,7 +31,7 @@ class SummarisedGap(NamedTuple):
 class Summary:
     start: int
     end: int
-    path: int
+    condition: int
     premises: Premises
     inputs: list[Handle]
     shown: list[Shown]

@@ -212,7 +212,7 @@ class FactObserver:
         owner, name, callee = called
         if not m.frame.source.is_framework:
             sight = Sight(
-                owner, name, site, m.run, m.path, start, m.tick(), args, operands, keywords, callee, value,
+                owner, name, site, m.run, m.condition, start, m.tick(), args, operands, keywords, callee, value,
                 self.facts(m, value, tuple(one for _, one in options_of(value))),
             )  # fmt: skip
             m.record.sights.append(sight)
@@ -383,6 +383,6 @@ class FactObserver:
         if kind == "parser":
             return Fact("settings") if op.name == "parse_args" else UNKNOWN
         is_torchs = isinstance(receiver, Handle) and (
-            receiver.tensor.is_torch(m.path) or op.name in ONLY_OF_TENSORS
+            receiver.tensor.is_torch(m.condition) or op.name in ONLY_OF_TENSORS
         )
         return of_torch.call(op, f"Tensor.{op.name}") if kind == "tensor" or is_torchs else UNKNOWN

@@ -108,7 +108,7 @@ class _Run:
 
     def _attempt(self, action: Callable[[], object], budget: Limit) -> None:
         m = self._m
-        m.budget, m.path, m.mark = budget.value, 0, 0
+        m.budget, m.condition, m.mark = budget.value, 0, 0
         state = m.state()
         try:
             action()
@@ -210,9 +210,9 @@ class _Run:
             m.record.rule_out(*(outcome | other for other in rivals if key[1] is not None))
             self._settings[key] = outcome
         outcome = paths.opposite(self._settings[key]) if is_negated else self._settings[key]
-        if m.path & (outcome | paths.opposite(outcome)):
+        if m.condition & (outcome | paths.opposite(outcome)):
             # What is not named like a setting may have changed since it was last tested.
-            return bool(m.path & outcome) if isinstance(key[1], str) or key[0].isupper() else m.decide()
+            return bool(m.condition & outcome) if isinstance(key[1], str) or key[0].isupper() else m.decide()
         return outcome
 
     def _contacts(self, source: Source) -> Iterator[Contact]:
@@ -224,7 +224,7 @@ class _Run:
                 (option, seen.time > self._made_up_since): None
                 for seen in record.values.get(node.value, ())
                 for guard, option in options_of(seen.value)
-                if not guard or record.possible(guard | seen.path)
+                if not guard or record.possible(guard | seen.condition)
             }
             for owner, is_made_up in owners:
                 for layers, holder in self._layers(owner, node.attr, is_made_up):

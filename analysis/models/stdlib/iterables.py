@@ -57,7 +57,7 @@ def _enumerate(m: Machine, args: Args, site: ast.AST) -> Value:
     found, vague = loops.collect(m, source)
     start = constant(args.get(1, "start"), 0)
     start = start if isinstance(start, int) else 0
-    certain = not vague and len({guard & ~m.path for guard, _ in found}) < 2
+    certain = not vague and len({guard & ~m.condition for guard, _ in found}) < 2
     rows: Options = []
     for position, (guard, item) in enumerate(found):
         number = Const(start + position) if certain else Counter(start + position, position == 0, start)

@@ -44,7 +44,7 @@ CONTAINER_TYPES = {"list": ("list",), "tuple": ("tuple", "pieces"), "Sequence": 
 
 def is_instance(m: Machine, value: Value, types: Value) -> Value:
     def check(option: Value) -> Value:
-        answers = [_is_instance(option, cls, m.path) for cls in _flat_types(types)]
+        answers = [_is_instance(option, cls, m.condition) for cls in _flat_types(types)]
         if True in answers or None not in answers:
             return TRUE if True in answers else FALSE
         answer = scalars.compare(
@@ -68,7 +68,7 @@ def _flat_types(types: Value) -> list[Value]:
     return [t for _, item in types.entries for t in _flat_types(item)] if isinstance(types, Seq) else [types]
 
 
-def _is_instance(value: Value, cls: Value, path: int) -> bool | None:
+def _is_instance(value: Value, cls: Value, condition: int) -> bool | None:
     if not isinstance(cls, Class | External) or isinstance(value, Plain):
         return None if not isinstance(cls, External) or not cls.name.startswith("torch") else False
     name = cls.name.rpartition(".")[2]
@@ -77,7 +77,7 @@ def _is_instance(value: Value, cls: Value, path: int) -> bool | None:
             return None
         if name == "Parameter":
             return value.tensor.is_parameter
-        if name in ("Tensor", "Variable", "ndarray") and not value.tensor.is_torch(path):
+        if name in ("Tensor", "Variable", "ndarray") and not value.tensor.is_torch(condition):
             return None
         return name in ("Tensor", "Variable")
     if isinstance(cls, Class):
@@ -113,7 +113,7 @@ def _type(m: Machine, args: Args, site: ast.AST) -> Value:
         return value.cls or External(f"torch.nn.{value.native}")
     if isinstance(value, Seq) and value.kind in ("list", "tuple"):
         return value.record or External(f"builtins.{value.kind}")
-    is_tensor = isinstance(value, Handle) and value.tensor.array_like and value.tensor.is_torch(m.path)
+    is_tensor = isinstance(value, Handle) and value.tensor.array_like and value.tensor.is_torch(m.condition)
     return External("torch.Tensor") if is_tensor else m.unknown()
 
 

@@ -144,7 +144,7 @@ def custom_function(m: Machine, cls: Class, args: Args, site: ast.AST) -> Value:
 
 def call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
     if qualified == SAVED and isinstance(saved := args.first(), Seq):
-        saved.entries += [(m.path, value) for value in args.positional[1:]]
+        saved.entries += [(m.condition, value) for value in args.positional[1:]]
         return NONE
     qualified = qualified.replace(".cuda.Float", ".Float").replace("torch.functional.", "torch.")
     if qualified.startswith("torch.utils.tensorboard"):

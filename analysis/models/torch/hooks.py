@@ -37,7 +37,7 @@ def register(m: Machine, module: Instance, method: str, args: Args, site: ast.AS
         is_brief = isinstance(m.run.node, ast.With)  # Where the block ends is not followed.
         hook = NONE if is_brief or _is_one_of_several(m, entry, site) else Const(True, place)
     m.put(entry, HOOK, hook)
-    module.slots.setdefault(slot, []).append((m.path, entry))
+    module.slots.setdefault(slot, []).append((m.condition, entry))
     m.record.hooks.append(entry)
     return entry
 
@@ -50,8 +50,8 @@ def _is_one_of_several(m: Machine, entry: Instance, site: ast.AST) -> bool:
     if any(isinstance(outer, COMPREHENSIONS) for outer in m.frame.source.ancestors(site)):
         return _picks_by_unknown_test(m, m.run.start)
     rivals: list[tuple[int, Instance]] = m.memo.setdefault((m.run, site), [])
-    others = [other for path, other in rivals if not paths.clashes(path | m.path)]
-    rivals.append((m.path, entry))
+    others = [other for condition, other in rivals if not paths.clashes(condition | m.condition)]
+    rivals.append((m.condition, entry))
     for other in others:
         other.slots[HOOK] = [(0, NONE)]
     return bool(others)
@@ -59,7 +59,7 @@ def _is_one_of_several(m: Machine, entry: Instance, site: ast.AST) -> bool:
 
 def _picks_by_unknown_test(m: Machine, since: int) -> bool:
     """A setting such as `if guided:` holds for the whole loop, and stands outside it."""
-    return any(m.record.test_of(outcome).time > since for outcome in paths.outcomes(m.path))
+    return any(m.record.test_of(outcome).time > since for outcome in paths.outcomes(m.condition))
 
 
 def attribute(entry: Instance, name: str) -> Value | None:
@@ -98,7 +98,9 @@ def after(m: Machine, module: Instance, args: Args, result: Value, site: ast.AST
         given = [module, _shown(m, m.sequence(args.positional, "tuple")), _shown(m, result)]
         replaced = calls.call(m, Choice([(guard, hook)]), Args(given), site)
         if replaced is not NONE:
-            result = m.merge([(guard, replaced), *((rest, result) for rest in paths.without(m.path, guard))])
+            result = m.merge(
+                [(guard, replaced), *((rest, result) for rest in paths.without(m.condition, guard))]
+            )
     if BACKWARD not in module.slots:
         return result
     if isinstance(result, Seq) and result.kind == "tuple":
@@ -128,14 +130,14 @@ def _guarded(m: Machine, module: Instance, value: Value) -> Value:
     hooks = _registered(m, module, BACKWARD) if m.modes.grad else []
     if not hooks:
         return value
-    guard, hook = min(hooks, key=lambda option: bool(option[0] & ~m.path))
+    guard, hook = min(hooks, key=lambda option: bool(option[0] & ~m.condition))
     assert isinstance(hook, Const)
 
     def protect(option: Value) -> Value:
         node = option.tensor.node if isinstance(option, Handle) and option.tensor.grad is not False else None
         if not (isinstance(option, Handle) and node and (node.needs_grad or node.may_need_grad)):
             return option
-        certain = bool(option.tensor.grad) and paths.implies(m.path, guard)
+        certain = bool(option.tensor.grad) and paths.implies(m.condition, guard)
         return refusals.protected(m, option, "hook", hook.origin, certain)
 
     return m.fork(value, protect)

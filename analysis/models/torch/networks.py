@@ -282,7 +282,7 @@ def call_method(m: Machine, module: Instance, name: str, args: Args, site: ast.A
     elif name in RETURNS_ITSELF:
         if name in tensor_members.MOVES:
             m.record.traits.add("uses-devices")
-            if not m.path and (name == "cuda" or str(constant(args.first())).startswith("cuda")):
+            if not m.condition and (name == "cuda" or str(constant(args.first())).startswith("cuda")):
                 m.record.traits.add("on-cuda")
         if name in ("double", "half", "bfloat16") or any(
             tensors.named_dtype(v) == "other" for v in args.all()
@@ -324,7 +324,9 @@ def _listing(m: Machine, module: Instance, name: str) -> Value:
         statistics.make(m, part)
     if kind == "children":
         found = [
-            child for child in contents(module, m.path) if isinstance(child, Instance) and child.is_module
+            child
+            for child in contents(module, m.condition)
+            if isinstance(child, Instance) and child.is_module
         ]
     elif kind == "modules":
         found = [*parts_of(m, module)]

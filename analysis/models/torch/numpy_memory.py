@@ -37,7 +37,7 @@ def to_array(m: Machine, tensor: Handle, site: ast.AST) -> None:
 
 def _may_be_array(m: Machine, value: Value) -> bool:
     if isinstance(value, Handle):
-        return not value.tensor.is_torch(m.path)
+        return not value.tensor.is_torch(m.condition)
     return isinstance(value, Plain) and value.kind != "number"
 
 

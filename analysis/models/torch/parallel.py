@@ -18,7 +18,7 @@ def wrap(m: Machine, name: str, args: Args, site: ast.AST) -> Value:
     """DataParallel and DistributedDataParallel."""
 
     def wrapped(network: Value) -> Value:
-        if isinstance(network, Instance) and network.run.path == m.path:
+        if isinstance(network, Instance) and network.run.condition == m.condition:
             inner, network = network, Instance(m.tick(), None, m.run, name)
             network.is_module = True
             m.put(network, "module", inner)
@@ -42,7 +42,7 @@ def may_be_wrapped(m: Machine, network: Instance) -> None:
 
 def replicate(m: Machine, network: Value, site: ast.AST, by_framework: bool = False) -> None:
     if isinstance(network, Instance | Handle):
-        m.record.replicas.append(Replica(network, site, m.run, m.tick(), m.path, by_framework))
+        m.record.replicas.append(Replica(network, site, m.run, m.tick(), m.condition, by_framework))
 
 
 def unwrapped(m: Machine, network: Value) -> Value:

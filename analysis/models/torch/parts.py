@@ -15,21 +15,21 @@ class Parts(NamedTuple):
     tensors: dict[Instance, list[Handle]]
     # It holds while no network changes, on each path that agrees with this one about these outcomes.
     version: int
-    path: int
+    condition: int
     outcomes: int
 
 
 def parts_of(m: Machine, root: Instance) -> dict[Instance, list[Handle]]:
     """Each module on the current path, with the handles that it holds itself."""
     known: Parts | None = m.memo.get(root)
-    if not known or known.version != m.structure or (known.path ^ m.path) & known.outcomes:
+    if not known or known.version != m.structure or (known.condition ^ m.condition) & known.outcomes:
         found: dict[Instance, list[Handle]] = {}
-        guards = _gather(root, m.path, found)
-        known = m.memo[root] = Parts(found, m.structure, m.path, guards << 1 | guards >> 1)
+        guards = _gather(root, m.condition, found)
+        known = m.memo[root] = Parts(found, m.structure, m.condition, guards << 1 | guards >> 1)
     return known.tensors
 
 
-def _gather(module: Instance, path: int, found: dict[Instance, list[Handle]]) -> int:
+def _gather(module: Instance, condition: int, found: dict[Instance, list[Handle]]) -> int:
     """Returns the outcomes on which it depended."""
     own = found[module] = []
     groups = list(module.slots.values())
@@ -43,10 +43,10 @@ def _gather(module: Instance, path: int, found: dict[Instance, list[Handle]]) ->
             for _, value in options_of(held):
                 if type(value) is Handle or (type(value) is Instance and value.is_module):
                     guards |= guard
-                    if paths.clashes(guard | path):
+                    if paths.clashes(guard | condition):
                         continue
                     if type(value) is Handle:
                         own.append(value)
                     elif isinstance(value, Instance) and value not in found:
-                        guards |= _gather(value, path, found)
+                        guards |= _gather(value, condition, found)
     return guards

@@ -28,7 +28,7 @@ def of(m: Machine, target: Handle, node: Node | None) -> Refusal | None:
     if not (refusal and refusal.view and refusal.view.tensor is tensor):
         return None
     # A value that needs a gradient brings the view into the graph.
-    if tensor.grad or (node and node.needs_grad and tensor.is_torch(m.path)):
+    if tensor.grad or (node and node.needs_grad and tensor.is_torch(m.condition)):
         return refusal._replace(certain=refusal.certain and not (tensor.maybe_frozen or target.may_be_copy))
     may_need_grad = tensor.grad is None and tensor.node and tensor.node.weighted and in_forward(m.run)
     return refusal._replace(certain=False) if may_need_grad or refusal.kind == "hook" else None

@@ -46,6 +46,6 @@ def current(m: Machine, module: Instance, content: Seq) -> Options:
     for position, options in new.items():
         if (live := m.live(options)) and position < len(stages):
             guard, old = stages[position]
-            is_everywhere = any(not own & ~m.path for own, _ in live)
+            is_everywhere = any(not own & ~m.condition for own, _ in live)
             stages[position] = guard, m.merge(live if is_everywhere else [*live, (0, old)])
     return stages

@@ -21,7 +21,7 @@ def are_tracked(norm: Instance) -> bool:
 
 def note_forward(m: Machine, norm: Instance, result: Value) -> None:
     if isinstance(result, Handle) and (node := result.tensor.node) and not m.modes.copies_saves:
-        m.memo.setdefault(("forwards", norm), []).append((node, m.time, m.path, m.modes.checks_saves))
+        m.memo.setdefault(("forwards", norm), []).append((node, m.time, m.condition, m.modes.checks_saves))
 
 
 def make(m: Machine, module: Instance) -> None:

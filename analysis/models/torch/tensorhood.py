@@ -22,15 +22,15 @@ def show(m: Machine, value: Value) -> None:
     if isinstance(guard := m.run.parent and m.run.parent.node, ast.Try) and guard.handlers:
         return  # It may be trying them out.
     for condition, handle in tensors_in(value):
-        tensor, path = handle.tensor, m.path | condition
-        if not any(path & own == own for own in tensor.torch_on):
-            tensor.torch_on += (path,)
+        tensor, path_condition = handle.tensor, m.condition | condition
+        if not any(path_condition & own == own for own in tensor.torch_on):
+            tensor.torch_on += (path_condition,)
 
 
 def doubt(m: Machine, tensor: Tensor) -> None:
     """It is used here as no tensor can be."""
-    if m.path not in tensor.not_torch_on:
-        tensor.not_torch_on += (m.path,)
+    if m.condition not in tensor.not_torch_on:
+        tensor.not_torch_on += (m.condition,)
 
 
 def show_by_method(m: Machine, receiver: Handle, name: str, args: Args) -> None:
@@ -42,7 +42,7 @@ def show_by_method(m: Machine, receiver: Handle, name: str, args: Args) -> None:
 
 def derive(m: Machine, result: Tensor, operands: list[Tensor]) -> None:
     """The result of a method or an operator belongs to torch if an operand does."""
-    if operands and not any(m.path & own == own for operand in operands for own in operand.torch_on):
+    if operands and not any(m.condition & own == own for operand in operands for own in operand.torch_on):
         result.torch_on, result.kin = (), tuple(operands)
         if len(set(operands)) == 1:
             operands[0].kin += (result,)

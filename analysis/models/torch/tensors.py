@@ -143,7 +143,7 @@ def save(
     checked = m.modes.checks_saves and (None if copied is None else not copied)
     handle.tensor.storage.is_saved = True
     made = Save(
-        handle, what, m.tick(), m.path | guard, certain, checked, only_in=only_in, is_copy=bool(copied)
+        handle, what, m.tick(), m.condition | guard, certain, checked, only_in=only_in, is_copy=bool(copied)
     )
     node.saves.append(made)
 
@@ -160,10 +160,10 @@ def gather_operands(m: Machine, bound: Bound) -> Operands:
 def settle(m: Machine, leaf: Tensor) -> None:
     """Whether the leaf needs a gradient on the current path, where that has been switched."""
     answers = set()
-    for path, wanted in reversed(leaf.switches):
-        if not paths.clashes(path | m.path):
+    for condition, wanted in reversed(leaf.switches):
+        if not paths.clashes(condition | m.condition):
             answers.add(wanted)
-            if paths.implies(m.path, path):
+            if paths.implies(m.condition, condition):
                 break
     if answers and leaf.is_leaf:
         leaf.grad = answers != {False}
@@ -337,7 +337,7 @@ def operate(m: Machine, name: str, operands: list[Value], site: ast.AST) -> Valu
         # No container can stand here, so what a forward was given is a tensor.
         for _, handle in (found for operand in operands for found in m.tensors_in(operand)):
             tensor = handle.tensor
-            tensor.array_like |= bool(tensor.storage.writes) and tensor.is_torch(m.path)
+            tensor.array_like |= bool(tensor.storage.writes) and tensor.is_torch(m.condition)
     if name == "Div" and is_number(operands[0]):
         name = "Div.number"
     elif name == "Pow" and not is_number(operands[1]):
@@ -374,6 +374,6 @@ def make_leaf(m: Machine, handle: Handle, parameter: bool) -> Handle:
 
 def switch(m: Machine, leaf: Tensor, wanted: Value) -> None:
     earlier = leaf.switches or ((0, bool(leaf.grad)),)
-    kept = tuple(change for change in earlier if not paths.implies(change[0], m.path))
-    leaf.switches = (*kept, (m.path, bool(wanted.value) if isinstance(wanted, Const) else None))
+    kept = tuple(change for change in earlier if not paths.implies(change[0], m.condition))
+    leaf.switches = (*kept, (m.condition, bool(wanted.value) if isinstance(wanted, Const) else None))
     settle(m, leaf)

@@ -53,7 +53,7 @@ def backward(m: Machine, roots: Value, args: Args, site: ast.AST, accumulates: b
     keeps = args.get(1, "retain_graph") or args.keywords.get("retain_variables") or NONE
     if constant(keeps, "?") is None:
         keeps = args.get(2, "create_graph") or NONE
-    event = Backward(_edges(m, roots), site, m.run, m.tick(), m.path, accumulates=accumulates)
+    event = Backward(_edges(m, roots), site, m.run, m.tick(), m.condition, accumulates=accumulates)
     event.retains = bool(keeps.value) if isinstance(keeps, Const) else None
     inputs = args.get(3, "inputs")
     if inputs is not None and constant(inputs, "?") is not None:
@@ -132,7 +132,7 @@ def _add_parameters(m: Machine, optimizer: Instance, given: Value) -> None:
         elif not isinstance(option, Const | Plain):
             for filtered, item in loops.collect(m, option)[0]:
                 if isinstance(item, Handle):
-                    item.tensor.maybe_frozen |= bool(filtered & ~m.path)
+                    item.tensor.maybe_frozen |= bool(filtered & ~m.condition)
                 _add_parameters(m, optimizer, item)
 
 
@@ -168,7 +168,7 @@ def _step_with(m: Machine, optimizer: Instance, leaves: list[Tensor], closure: V
 
 
 def step(m: Machine, owner: Value, leaves: list[Tensor], site: ast.AST, named: str | None = None) -> None:
-    event = Step(owner, leaves, site, m.run, m.tick(), m.path, named=named)
+    event = Step(owner, leaves, site, m.run, m.tick(), m.condition, named=named)
     m.record.steps.append(event)
     fused = m.merge(owner.slots.get(FUSED, [(0, NONE)])) if isinstance(owner, Instance) else NONE
     if _is_foreign(m, owner):
@@ -211,7 +211,7 @@ def _call_that_made(m: Machine, value: Value) -> Gap | None:
 
 
 def clear_gradients(m: Machine, owner: Value, leaves: list[Tensor], site: ast.AST) -> None:
-    m.record.steps.append(Step(owner, leaves, site, m.run, m.tick(), m.path, clears=True))
+    m.record.steps.append(Step(owner, leaves, site, m.run, m.tick(), m.condition, clears=True))
 
 
 def overwrite(m: Machine, leaves: list[Tensor], site: ast.AST) -> None:

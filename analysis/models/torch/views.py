@@ -39,7 +39,7 @@ def of(m: Machine, op: Op, source: Value, bound: tensors.Bound, site: ast.AST) -
         "from_numpy",
         "from_dlpack",
         "frombuffer",
-    ) and not source.tensor.is_torch(m.path):
+    ) and not source.tensor.is_torch(m.condition):
         # It may share the memory of an array, which stays an array.
         m.read(source)
         made = m.fresh(source.tensor.node, source.tensor.grad, alias_of=source)

@@ -25,7 +25,9 @@ def mark(
 ) -> Write:
     tensor = target.tensor
     on_leaf = tensor.is_leaf and bool(tensor.node and tensor.node.leaf)
-    write = Write(kind, target, site, m.run, m.tick(), m.path | guard, tensor.grad, on_leaf, m.modes.grad)
+    write = Write(
+        kind, target, site, m.run, m.tick(), m.condition | guard, tensor.grad, on_leaf, m.modes.grad
+    )
     write.autocast, write.certain = bool(m.modes.autocast), not target.may_be_copy
     write.refusal = refusals.of(m, target, node)
     tensor.storage.writes.append(write)
@@ -64,17 +66,17 @@ def mutate(m: Machine, op: Op, bound: tensors.Bound, site: ast.AST, kind: WriteK
         if kind == "augmented":
             tensor.kin += tuple(handle.tensor for value in write.operands for _, handle in tensors_in(value))
         if node and not (write.on_leaf and tensor.grad):
-            if tensor.node and m.path:
+            if tensor.node and m.condition:
                 # On other paths the tensor still has its old history.
                 joined = m.node("either", None)
                 joined.takes_data = node.takes_data
-                joined.edges = [Edge(0, None, tensor.node), Edge(m.path, None, node)]
-                joined.needs_grad, joined.may_need_grad, joined.path = (
+                joined.edges = [Edge(0, None, tensor.node), Edge(m.condition, None, node)]
+                joined.needs_grad, joined.may_need_grad, joined.condition = (
                     node.needs_grad,
                     node.may_need_grad,
-                    tensor.node.path & m.path,
+                    tensor.node.condition & m.condition,
                 )
-                tensor.node = joined if m.path & ~tensor.node.path else node
+                tensor.node = joined if m.condition & ~tensor.node.condition else node
             else:
                 tensor.node = node
             tensor.grad = node.needs_grad or None
@@ -99,7 +101,9 @@ def perhaps_in_place(m: Machine, op: Op, bound: tensors.Bound, site: ast.AST) ->
             return result
         memory = source.tensor.storage.memory
         result.parent, result.tensor.storage.memory = source, memory
-        write = Write("flag", result, site, m.run, m.tick(), m.path, source.tensor.grad, False, m.modes.grad)
+        write = Write(
+            "flag", result, site, m.run, m.tick(), m.condition, source.tensor.grad, False, m.modes.grad
+        )
         write.certain = False
         memory.writes.append(write)
         return result
@@ -152,7 +156,7 @@ def _follow_bare_call(m: Machine, statement: ast.Expr) -> None:
     ]
     if own and isinstance(call := own[-1].site, ast.Call):
         target = call.args[0] if own[-1].kind == "function" and call.args else call
-        last = [(write.path, write.handle) for write in own if write.site is call]
+        last = [(write.condition, write.handle) for write in own if write.site is call]
         rebinding.follow_root(m, target, m.merge(list(last)))
 
 

@@ -46,7 +46,7 @@ def _late_uses(study: Study) -> Iterator[LateUse]:
             if piece and edge.node.needs_grad and (split := _split_of(piece)):
                 for write in filter(_counts, between(piece.tensor.storage.writes, split.time, node.time)):
                     use = LateUse(split, write, piece, node)
-                    if _is_sure(study, use, node.path | edge.guard | piece.path):
+                    if _is_sure(study, use, node.condition | edge.guard | piece.condition):
                         yield use
 
 
@@ -72,12 +72,14 @@ def _is_looped_over(whole: Handle) -> bool:
     return isinstance(outer, ast.For) and outer.iter is whole.site
 
 
-def _is_sure(study: Study, use: LateUse, path: int) -> bool:
+def _is_sure(study: Study, use: LateUse, condition: int) -> bool:
     split, write, piece, user = use
     record = study.record
     # Two unknown tests may exclude each other, so one of the two events must bring the other with it.
-    is_implied = paths.implies(path, write.path) or paths.implies(write.path | split.path, path)
-    if not (split.run.grad and is_implied and record.possible(path | write.path)):
+    is_implied = paths.implies(condition, write.condition) or paths.implies(
+        write.condition | split.condition, condition
+    )
+    if not (split.run.grad and is_implied and record.possible(condition | write.condition)):
         return False
     if split.tensor.not_torch_on:
         return False  # It is used as a list too.

@@ -123,7 +123,7 @@ class Forward(ForwardSlice):
         later = [unit for unit in self.units if unit.start >= drawing[0].start]
         for load in loads_behind(self.history, [self.case.backward.run], drawing[0].start):
             if load.time < self.moment(self.anchor) and not covered(self.units, load.time):
-                stores = self.history.definitions((load.holder, load.key), load.time, load.path)
+                stores = self.history.definitions((load.holder, load.key), load.time, load.condition)
                 if any(covered(later, store.time) for store in stores):
                     user = wording.quote(load.run.within(self.frame) or load.run)
                     raise Obstacle(f"{user} belongs to the random numbers that were drawn the first time")
@@ -155,7 +155,7 @@ class Forward(ForwardSlice):
             user = load.run.within(self.frame)
             if not user or user.end > moment or covered(self.units, load.time) or _takes_shape_only(load):
                 continue
-            stores = self.history.definitions((load.holder, load.key), load.time, load.path)
+            stores = self.history.definitions((load.holder, load.key), load.time, load.condition)
             made = [
                 h.tensor
                 for s in stores

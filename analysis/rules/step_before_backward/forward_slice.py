@@ -101,11 +101,13 @@ class ForwardSlice:
                 stores = self.history.stores.get((load.holder, load.key), [])
                 if load.holder.born > unit.start or load.run.frame.importing:
                     continue
-                sources = self.history.definitions((load.holder, load.key), load.time, load.path)
+                sources = self.history.definitions((load.holder, load.key), load.time, load.condition)
                 if load.key != ITEMS and sources and all(covered(units, store.time) for store in sources):
                     continue
                 changed = [
-                    s for s in between(stores, load.time, moment) if not paths.clashes(s.path | anchor.path)
+                    s
+                    for s in between(stores, load.time, moment)
+                    if not paths.clashes(s.condition | anchor.condition)
                 ]
                 if load.key == ITEMS and covered(units, load.holder.born):
                     changed = [
@@ -210,7 +212,7 @@ class ForwardSlice:
 
     def _always_precedes(self, unit: Run, anchor: Run) -> bool:
         return (
-            paths.implies(anchor.path, unit.path)
+            paths.implies(anchor.condition, unit.condition)
             or unit.parent is anchor.parent
             or (
                 unit.parent is not None
@@ -258,11 +260,13 @@ class ForwardSlice:
     def _check_not_clobbered(self, store: Access, units: list[Run], anchor: Run) -> None:
         """A repeat sets its variables again; none may hold something else that is still needed."""
         slot, moment = (store.holder, store.key), self.moment(anchor)
-        current = self.history.definitions(slot, moment, anchor.path)
+        current = self.history.definitions(slot, moment, anchor.condition)
         if all(covered(units, other.time) or other.time < store.time for other in current):
             return
         for load in between(self.history.loads.get(slot, []), moment, self.record.end):
-            if any(other.time < moment for other in self.history.definitions(slot, load.time, load.path)):
+            if any(
+                other.time < moment for other in self.history.definitions(slot, load.time, load.condition)
+            ):
                 raise Obstacle(f"`{store.key}` holds something else by then")
 
 

@@ -49,7 +49,7 @@ class FreshNames:
             return any(node in self.case.nodes for node in nodes)
         slot, history = (store.holder, store.key), self.case.history
         loads = (load for load in history.loads.get(slot, ()) if load in self.feeding)
-        return any(store in history.definitions(slot, load.time, load.path) for load in loads)
+        return any(store in history.definitions(slot, load.time, load.condition) for load in loads)
 
     def _is_contested(self, store: Access) -> bool:
         """Only this loss and its terms take the new value: they are what is trained on.
@@ -139,7 +139,7 @@ class FreshNames:
         below = [*source.after(anchor), *([] if forward.after else [anchor])]
         found: dict[ast.Name, None] = {}
         for load in between(history.loads.get(slot, []), self.moment, self.case.backward.time):
-            if load in self.feeding and store in history.definitions(slot, load.time, load.path):
+            if load in self.feeding and store in history.definitions(slot, load.time, load.condition):
                 statement = load.run.node
                 is_below = any(node in below for node in (statement, *source.ancestors(statement)))
                 if not is_below or load.run.frame is not forward.frame or is_compound(statement):

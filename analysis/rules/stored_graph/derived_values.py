@@ -174,7 +174,7 @@ class _Derived:
             ):
                 return f"{self.receiver}.{store.key}"
         if any(handle.tensor.node in self.case.tainted for _, handle in tensors_in(load.value)):
-            (made, *others) = history.definitions((load.holder, load.key), load.time, load.path)
+            (made, *others) = history.definitions((load.holder, load.key), load.time, load.condition)
             statement = made.run.node
             if not others and isinstance(statement, ast.Assign) and statement.targets == [made.site]:
                 return self._code(statement)

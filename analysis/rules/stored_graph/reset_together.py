@@ -55,7 +55,9 @@ def _met_by_stale_items(case: StaleCase) -> set[Holder]:
                 load for load in loads if load.key in names or (load.key == ITEMS and load.holder in named)
             ]
     stores = (
-        s for one in operands for s in case.history.definitions((one.holder, one.key), one.time, one.path)
+        s
+        for one in operands
+        for s in case.history.definitions((one.holder, one.key), one.time, one.condition)
     )
     behind = loads_behind(case.history, [store.run for store in stores], 0)
     return {load.holder for load in (*operands, *behind)}

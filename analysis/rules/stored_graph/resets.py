@@ -79,7 +79,7 @@ def never_reset(case: StaleCase) -> Explanation | None:
     slots += companions
     frames = shared_frames([earlier.run, case.updates[0].run])
     resets = filter(None, (_reset(case, slots, frame, earlier) for frame in frames))
-    if case.updates[0].run.frame.source.is_framework and store.run.path == earlier.path:
+    if case.updates[0].run.frame.source.is_framework and store.run.condition == earlier.condition:
         anchor = after_last_use(case, slots, store.run)
         resets = filter(None, [_reset_at(case, slots, anchor, anchor) if anchor else None])
     guess = [Unmet("a list that grows beside it may be a history that is meant to last")] * guessed
@@ -179,10 +179,10 @@ def _reset(case: StaleCase, slots: list[Slot], frame: Frame, earlier: Backward) 
     if (
         step is None
         or is_compound(step.node)
-        or step.path != step.path | case.updates[0].path & ~earlier.path
+        or step.condition != step.condition | case.updates[0].condition & ~earlier.condition
     ):
         return None
-    if step.path != step.path | earlier.path:
+    if step.condition != step.condition | earlier.condition:
         return None  # The call only sometimes trains.
     return _reset_at(case, slots, _after_last_use(case, slots, whole_update(step, earlier.time)), step)
 

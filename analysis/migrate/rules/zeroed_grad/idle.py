@@ -44,10 +44,10 @@ def reached_by(backward: Backward) -> dict[Tensor, int]:
     def arrive(node: Node, condition: int) -> None:
         if node not in conditions:
             heappush(pending, (-node.time, id(node), node))
-        conditions[node] = conditions.get(node, -1) & (condition | (0 if node.leaf else node.path))
+        conditions[node] = conditions.get(node, -1) & (condition | (0 if node.leaf else node.condition))
 
     for root in backward.roots:
-        arrive(root.node, root.guard | backward.path)
+        arrive(root.node, root.guard | backward.condition)
     while pending:
         node = heappop(pending)[2]
         for edge in node.edges:
@@ -77,11 +77,13 @@ def _updates(
         last = {
             frozenset(one.leaves) & frozenset(step.leaves): one
             for one in clears
-            if is_possible(one.path | step.path)
+            if is_possible(one.condition | step.condition)
         }
         for cleared, clear in last.items():
             since = (
-                b for b in backwards if clear.time < b.time < step.time and is_possible(b.path | step.path)
+                b
+                for b in backwards
+                if clear.time < b.time < step.time and is_possible(b.condition | step.condition)
             )
             own = {backward: backwards[backward] for backward in since}
             # A backward that reaches no weights at all was not followed.
@@ -153,7 +155,7 @@ def _by_a_test(study: Study, updates: list[Update]) -> list[Update]:
     for update in updates:
         for leaf in _weights(update):
             needed = paths.common(reached[leaf] for reached in update.backwards.values() if leaf in reached)
-            for outcome in paths.outcomes(needed & ~update.step.path):
+            for outcome in paths.outcomes(needed & ~update.step.condition):
                 test = study.record.test_of(outcome)
                 text = test.run.frame.source.code(getattr(test.run.node, "test", test.run.node))
                 runs = (run for run in study.record.runs if update.start < run.start < update.step.time)

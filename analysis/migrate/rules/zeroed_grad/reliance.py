@@ -103,7 +103,9 @@ class Reliance:
 
     def _last_clear(self, leaf: Tensor, read: Sight) -> Step | None:
         clears = (c for c in reversed(self._every_clear) if c.time < read.time and leaf in c.leaves)
-        return next((clear for clear in clears if self._study.record.possible(clear.path | read.path)), None)
+        return next(
+            (clear for clear in clears if self._study.record.possible(clear.condition | read.condition)), None
+        )
 
     def _read(self) -> Iterator[tuple[Step, str]]:
         careless: dict[ast.AST, bool] = {}
