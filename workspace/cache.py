@@ -17,7 +17,7 @@ from contextlib import contextmanager, suppress
 from hashlib import blake2b
 
 from .. import analysis
-from ..analysis.project.cache import Memory
+from ..analysis.project.cache import ResultCache
 from .loading import Workspace
 
 FOLDER_VARIABLE = "INPLACEFIX_CACHE_DIR"
@@ -42,11 +42,11 @@ def cached(workspace: Workspace, given: Sequence[str]) -> Iterator[None]:
     subject = ascii((sys.version, workspace.root, sorted(given), settings.notes, settings.migrate))
     path = os.path.join(folder, blake2b(subject.encode(), digest_size=16).hexdigest() + ".results")
     seal = blake2b(tool + subject.encode(), digest_size=32).digest()
-    workspace.memory = memory = _read(path, seal) or Memory()
+    workspace.cache = cache = _read(path, seal) or ResultCache()
     yield
     with suppress(OSError, TypeError):  # The latter is for a result that has no plain form.
-        if memory.learned:
-            _write(path, seal, memory)
+        if cache.learned:
+            _write(path, seal, cache)
             _trim(folder)
         else:
             os.utime(path)
@@ -84,7 +84,7 @@ def _checksum(body: bytes, seal: bytes) -> bytes:
     return blake2b(body, key=seal).digest()
 
 
-def _read(path: str, seal: bytes) -> Memory | None:
+def _read(path: str, seal: bytes) -> ResultCache | None:
     try:
         if not os.path.isfile(path):
             return None
@@ -92,14 +92,14 @@ def _read(path: str, seal: bytes) -> Memory | None:
             checksum, body = file.read(blake2b.MAX_DIGEST_SIZE), file.read(MOST_BYTES)
         if checksum != _checksum(body, seal):
             return None
-        return Memory.imported(json.loads(zlib.decompressobj().decompress(body, MOST_UNPACKED_BYTES)))
+        return ResultCache.imported(json.loads(zlib.decompressobj().decompress(body, MOST_UNPACKED_BYTES)))
     except (OSError, ValueError, RecursionError, zlib.error):
         return None
 
 
-def _write(path: str, seal: bytes, memory: Memory) -> None:
+def _write(path: str, seal: bytes, cache: ResultCache) -> None:
     body = zlib.compress(
-        json.dumps(memory.exported(), separators=(",", ":"), check_circular=False).encode(), 1
+        json.dumps(cache.exported(), separators=(",", ":"), check_circular=False).encode(), 1
     )
     os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
     temporary = f"{path}.{os.urandom(8).hex()}"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from ..analysis.project.cache import Memory
+from ..analysis.project.cache import ResultCache
 from ..analysis.project.imports import imported_files
 from ..analysis.project.project import Project
 from .errors import Refusal
@@ -24,19 +24,19 @@ MOST_FILES = 5000
 def with_importers(
     source: SourceFile,
     settings: Settings,
-    memory: Memory,
+    cache: ResultCache,
     read: Callable[[str], SourceFile] = read_source,
     text_of: Callable[[str], str] = lambda path: read_source(path).text,
 ) -> Workspace:
     """A workspace of the file and its nearest importers. Only the file's own changes should be written."""
     workspace = Workspace(project_root(os.path.dirname(source.path)), settings, read)
-    workspace.memory = memory
+    workspace.cache = cache
     workspace.sources[source.path] = source
     texts = {source.path: source.text}
     for path in _files_around(source.path, workspace.root, settings):
         with suppress(Refusal):
             texts.setdefault(path, text_of(path))
-    project = Project(workspace.root, texts, memory=memory)
+    project = Project(workspace.root, texts, cache=cache)
     for path in islice(_importers(project, texts, source.path), MOST_IMPORTERS):
         workspace.add(path)
     return workspace

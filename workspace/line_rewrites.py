@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..analysis.findings import Finding
-from ..analysis.project.cache import Memory
+from ..analysis.project.cache import ResultCache
 from ..analysis.requests.offers import Offer, offers_at
 from ..analysis.rules import RULES
 from ..codemods.apply import EditError, apply_edits
@@ -52,10 +52,10 @@ def own_repair(workspace: Workspace, path: str, finding: Finding) -> Rewrite | N
 
 def rewrite_line(source: SourceFile, line: int, settings: Settings) -> Report:
     """Raises `Harmful`, or `Refusal` where there is nothing to rewrite. Nothing is written."""
-    path, memory = source.path, Memory()
+    path, cache = source.path, ResultCache()
     if not 0 < line <= len(source.lines):
         raise Refusal(f"the file ends at line {len(source.lines)}")
-    workspace = with_importers(source, replace(settings, notes=True, jobs=1), memory)
+    workspace = with_importers(source, replace(settings, notes=True, jobs=1), cache)
     found, findings = runs.find(workspace, workspace.project())
     if path in found.skipped or path in found.crashes:
         return _only(found, path)

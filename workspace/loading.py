@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..analysis import messages
 from ..analysis.findings import Finding, Place
-from ..analysis.project.cache import Memory
+from ..analysis.project.cache import ResultCache
 from ..analysis.project.pin_files import may_hold_pins
 from ..analysis.project.project import Project
 from ..analysis.rules import LEGACY_RULES
@@ -55,7 +55,7 @@ class Workspace:
         self.sources: dict[str, SourceFile] = {}
         self.skipped: dict[str, str] = {}
         # The results that its projects may reuse.
-        self.memory: Memory | None = None
+        self.cache: ResultCache | None = None
         # The traceback that the user gave, if any.
         self.error: LoggedError | None = None
         self._reader = reader
@@ -70,7 +70,7 @@ class Workspace:
 
     def project(self) -> Project:
         texts = {path: source.text for path, source in self.sources.items()}
-        project = Project(self.root, texts, self._read, self.memory)
+        project = Project(self.root, texts, self._read, self.cache)
         if self.settings.migrate:
             from .migrating import migration_for
 

@@ -58,7 +58,7 @@ def analyse(
     """
     with garbage.paused():
         examiner = Examiner(project, notes, jobs)
-        with Workers(examiner, project.memory, jobs, examiner.prepare_to_fork) as workers:
+        with Workers(examiner, project.cache, jobs, examiner.prepare_to_fork) as workers:
             stages = _Stages(project, workers, progress)
             with_stack_room(stages.run)
             analysis = _merge(project, stages, notes, fails)

@@ -14,7 +14,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from ..project.cache import Memory
+from ..project.cache import ResultCache
 from . import garbage
 
 if TYPE_CHECKING:
@@ -37,8 +37,8 @@ KILLED = 9
 class Workers(Generic[State]):
     """Runs functions of `state`. Each worker has its own copy."""
 
-    def __init__(self, state: State, memory: Memory, jobs: int, before_fork: Callable[[], None]) -> None:
-        self._state, self._memory, self._jobs, self._before_fork = state, memory, jobs, before_fork
+    def __init__(self, state: State, cache: ResultCache, jobs: int, before_fork: Callable[[], None]) -> None:
+        self._state, self._cache, self._jobs, self._before_fork = state, cache, jobs, before_fork
         self._seconds = 0.0
         self._processes: list[BaseProcess] = []
         self._pipes: list[Connection] = []
@@ -68,9 +68,9 @@ class Workers(Generic[State]):
             if self._is_worth_forking(len(items) - position):
                 self._fork()
                 break
-            start, learned = time.perf_counter(), self._memory.learned
+            start, learned = time.perf_counter(), self._cache.learned
             answer = work(self._state, items[position])
-            self._seconds += (time.perf_counter() - start) * (self._memory.learned > learned)
+            self._seconds += (time.perf_counter() - start) * (self._cache.learned > learned)
             yield position, answer, None
             position += 1
         if position < len(items):
@@ -140,7 +140,7 @@ class Workers(Generic[State]):
         if failure:
             raise RuntimeError(f"a worker process failed:\n{failure}")
         for key, known in used.items():
-            self._memory.add(key, known)
+            self._cache.add(key, known)
         return answer
 
     def _serve(self, pipe: Connection, parents_end: Connection) -> None:
@@ -153,13 +153,13 @@ class Workers(Generic[State]):
         # Or a worker would keep its own pipe open, and outlive a parent that is killed.
         for inherited in (parents_end, *self._pipes):
             inherited.close()
-        self._memory.take_used()
+        self._cache.take_used()
         garbage.leave_to_parent()
         try:
             while True:
                 work, item = pipe.recv()
                 try:
-                    reply = "", work(self._state, item), self._memory.take_used()
+                    reply = "", work(self._state, item), self._cache.take_used()
                 except MemoryError:
                     raise
                 except Exception:

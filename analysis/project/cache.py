@@ -20,7 +20,7 @@ class Remembered(NamedTuple):
     is_encoded: bool = False
 
 
-class Memory:
+class ResultCache:
     def __init__(self) -> None:
         # The last used comes first.
         self._versions: dict[str, list[Remembered]] = {}
@@ -78,14 +78,14 @@ class Memory:
         return {"facts": list(numbers), "results": results}
 
     @classmethod
-    def imported(cls, data: Any) -> Memory:
+    def imported(cls, data: Any) -> ResultCache:
         """Raises ValueError for what `exported` did not make."""
-        memory = cls()
+        cache = cls()
         try:
             facts = [(tuple(map(str, question)), answer) for question, answer in data["facts"]]
             for key, numbers, value in data["results"]:
                 known = Remembered(tuple(facts[number] for number in numbers), value, is_encoded=True)
-                memory._versions.setdefault(key, []).append(known)
+                cache._versions.setdefault(key, []).append(known)
         except (TypeError, LookupError) as error:
             raise ValueError("not an exported memory") from error
-        return memory
+        return cache

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .cache import Memory, Question, Remembered
+from .cache import Question, Remembered, ResultCache
 from .forward_hooks import REGISTERS, hooked_in
 from .migration import Migration
 from .modules import ModuleFinder
@@ -66,11 +66,11 @@ class Project:
         root: str,
         texts: Mapping[str, str],
         read: Callable[[str], str | None] = lambda path: None,
-        memory: Memory | None = None,
+        cache: ResultCache | None = None,
     ) -> None:
         self.root = root
         self.read = read
-        self.memory = memory or Memory()
+        self.cache = cache or ResultCache()
         # What a traceback says. A memory serves only one, and the project after an edit inherits it.
         self.symptom: Symptom | None = None
         # Set for `migrate`, which turns the legacy rules on. It too is inherited.
@@ -93,7 +93,7 @@ class Project:
 
     def with_texts(self, changed: Mapping[str, str]) -> Project:
         """The same project after an edit. Files that did not change are not parsed again."""
-        project = Project(self.root, {**self._given, **changed}, self.read, self.memory)
+        project = Project(self.root, {**self._given, **changed}, self.read, self.cache)
         project.shows_old_ddp = self.shows_old_ddp
         project._parsed, project._digests, project._needed = self._parsed, self._digests, self._needed
         project.symptom, project.migration = self.symptom, self.migration
@@ -168,12 +168,12 @@ class Project:
     def remembered(self, key: Hashable, annotation: Any, compute: Callable[[], Value]) -> Value:
         """What `compute` gives, which may depend only on `key` and on what it asks of this project."""
         name = repr((key, self.migration._replace(bystanders=())) if self.migration else key)
-        known = self.memory.find(name, annotation, self._answer)
+        known = self.cache.find(name, annotation, self._answer)
         if known is None:
             with self.watching() as questions:
                 value = compute()
             known = Remembered(tuple((q, self._answer(q)) for q in sorted(questions)), value)
-            self.memory.add(name, known)
+            self.cache.add(name, known)
         elif len(self._asked) > 1:
             self._asked[-1].update(question for question, _ in known.facts)
         found: Value = known.value
@@ -182,10 +182,10 @@ class Project:
     def adopt_results(self, path: str, old_text: str, revise: Callable[[Any], object]) -> None:
         """Lets results for an earlier text of a given file stand, as `revise` makes them, unless as None."""
         old = ("file", path), digest(old_text)
-        for key, known in self.memory.resting_on(old):
+        for key, known in self.cache.resting_on(old):
             if (value := revise(known.value)) is not None:
                 facts = ((q, self._answer(q) if q in (old[0], EVERY_FILE) else a) for q, a in known.facts)
-                self.memory.add(key, Remembered(tuple(facts), value))
+                self.cache.add(key, Remembered(tuple(facts), value))
 
     @contextmanager
     def watching(self) -> Iterator[set[Question]]:

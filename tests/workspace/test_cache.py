@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from inplacefix.analysis.edits import Edit
 from inplacefix.analysis.pipeline.analyse import analyse
-from inplacefix.analysis.project.cache import Memory
+from inplacefix.analysis.project.cache import ResultCache
 from inplacefix.analysis.project.project import Project
 from inplacefix.analysis.project.serialization import decode
 from inplacefix.workspace import cache
@@ -130,7 +130,7 @@ def test_a_damaged_file_changes_no_result_and_is_replaced(cli, runs, cache_folde
 @pytest.mark.parametrize("data", [None, [], {"facts": [], "results": [["key", [3], 0]]}, {"facts": [1]}])
 def test_json_of_another_shape_is_refused(data):
     with pytest.raises(ValueError, match="not an exported"):
-        Memory.imported(data)
+        ResultCache.imported(data)
 
 
 @pytest.mark.parametrize("data", [{"Popen": [["true"]]}, {"Edit": ["path"]}, {"Edit": [1, 2]}, "Edit", {}])
@@ -222,5 +222,5 @@ def test_every_fixtures_analysis_comes_back_from_json_as_it_was(runs):
         project = Project("/project", texts)
         first = analyse(project, notes=True)
         runs.clear()
-        memory = Memory.imported(json.loads(json.dumps(project.memory.exported())))
-        assert (analyse(Project("/project", texts, memory=memory), notes=True), runs) == (first, [])
+        memory = ResultCache.imported(json.loads(json.dumps(project.cache.exported())))
+        assert (analyse(Project("/project", texts, cache=memory), notes=True), runs) == (first, [])

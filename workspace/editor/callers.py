@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from ...analysis.findings import Finding
-from ...analysis.project.cache import Memory
+from ...analysis.project.cache import ResultCache
 from ...analysis.project.project import Project
 from .. import runs
 from ..errors import Refusal
@@ -27,7 +27,7 @@ class Surroundings:
         """`state` gives something that changes whenever a file does."""
         self._path, self._read, self._state = path, read, state
         self._texts: dict[str, tuple[object, str]] = {}
-        self._memory = Memory()
+        self._cache = ResultCache()
         self._is_wanted = False
         # The faults that only the importers show.
         self._found: list[tuple[Finding, Diagnostic]] = []
@@ -59,10 +59,10 @@ class Surroundings:
     def survey(self, seconds: float) -> None:
         """Works for about this long. Results are kept, so while `is_due` the next call goes on from there."""
         workspace, project = self._loaded = self._loaded or self._load()
-        deadline, learned = time.monotonic() + seconds, self._memory.learned
+        deadline, learned = time.monotonic() + seconds, self._cache.learned
 
         def progress(done: int, total: int) -> None:
-            if self._memory.learned > learned and time.monotonic() > deadline:
+            if self._cache.learned > learned and time.monotonic() > deadline:
                 raise _OutOfTime
 
         with suppress(_OutOfTime):
@@ -101,7 +101,7 @@ class Surroundings:
 
     def _load(self) -> tuple[Workspace, Project]:
         assert self._file
-        workspace = with_importers(*self._file, self._memory, self._read, self._text_of)
+        workspace = with_importers(*self._file, self._cache, self._read, self._text_of)
         return workspace, workspace.project()
 
     def _text_of(self, path: str) -> str:

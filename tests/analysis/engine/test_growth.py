@@ -13,7 +13,7 @@ from inplacefix.analysis.edits import Insert, Span
 from inplacefix.analysis.pipeline import workers
 from inplacefix.analysis.pipeline.analyse import analyse
 from inplacefix.analysis.project import parsing
-from inplacefix.analysis.project.cache import Memory
+from inplacefix.analysis.project.cache import ResultCache
 from inplacefix.analysis.project.project import Project
 from inplacefix.codemods.apply import EditError, apply_edits
 from inplacefix.workspace.fixing.repair_loop import repair
@@ -217,5 +217,5 @@ def exhaust(state, how):
 @pytest.mark.parametrize("how", ["refused", "killed"])
 def test_a_worker_without_memory_is_reported_as_that(monkeypatch, how):
     monkeypatch.setattr(workers, "SECONDS_ALONE", 0)
-    with pytest.raises(MemoryError), workers.Workers(None, Memory(), 2, lambda: None) as pool:
+    with pytest.raises(MemoryError), workers.Workers(None, ResultCache(), 2, lambda: None) as pool:
         list(pool.map(exhaust, [how] * 4))

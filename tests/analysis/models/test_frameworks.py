@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from inplacefix.analysis.pipeline.analyse import analyse
-from inplacefix.analysis.project.cache import Memory
+from inplacefix.analysis.project.cache import ResultCache
 from inplacefix.workspace.fixing.repair_loop import repair
 from inplacefix.workspace.loading import load_paths
 from inplacefix.workspace.settings import Settings
@@ -34,12 +34,12 @@ finally:
 """
 
 
-def project_with(folder, text, pins, memory=None):
+def project_with(folder, text, pins, cache=None):
     (folder / ".git").mkdir(exist_ok=True)
     for name, content in {"main.py": text, **pins}.items():
         (folder / name).write_text(content)
     workspace = load_paths([str(folder)], Settings())
-    workspace.memory = memory
+    workspace.cache = cache
     return workspace.project()
 
 
@@ -100,14 +100,14 @@ def test_the_release_is_read_from_the_project(tmp_path, name, text, is_old):
 
 
 def test_a_remembered_result_follows_the_pin_and_the_traceback(tmp_path):
-    memory = Memory()
+    cache = ResultCache()
     for pins, expected in (
         ({}, 0),
         ({"requirements.txt": "torch==2.1"}, 1),
         ({"requirements.txt": "torch"}, 0),
     ):
-        assert len(analyse(project_with(tmp_path, TWICE, pins, memory)).findings) == expected
-    project = project_with(tmp_path, TWICE, {}, memory)
+        assert len(analyse(project_with(tmp_path, TWICE, pins, cache)).findings) == expected
+    project = project_with(tmp_path, TWICE, {}, cache)
     project.shows_old_ddp = True
     assert analyse(project, fails=True).findings
 

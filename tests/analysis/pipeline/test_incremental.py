@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from inplacefix.analysis.pipeline import examiner, garbage, workers
 from inplacefix.analysis.pipeline.analyse import analyse
-from inplacefix.analysis.project.cache import Memory
+from inplacefix.analysis.project.cache import ResultCache
 from inplacefix.analysis.project.project import Project
 
 from tests.helpers.sample_programs import BROKEN, CLIENT, LIBRARY, REPAIRED, SETUP
@@ -145,7 +145,7 @@ def note_process(folder, item):
 @needs_fork
 @pytest.mark.usefixtures("forking_at_once")
 def test_an_item_goes_to_the_worker_that_is_named_and_no_worker_outlives_the_work(folder):
-    with workers.Workers(folder, Memory(), 2, lambda: None) as pool:
+    with workers.Workers(folder, ResultCache(), 2, lambda: None) as pool:
         homes = [1, 1, 0, 1]
         assert [worker for *_, worker in sorted(pool.map(note_process, "abcd", homes))] == homes
     processes = {int(path.name[2:]) for path in folder.iterdir()}
@@ -159,11 +159,11 @@ def test_an_item_goes_to_the_worker_that_is_named_and_no_worker_outlives_the_wor
 @pytest.mark.usefixtures("forking_at_once")
 @pytest.mark.parametrize(("item", "message"), [("fails", "KeyError"), ("dies", "ended early")])
 def test_a_worker_that_fails_is_an_error(folder, item, message):
-    pool = workers.Workers(folder, Memory(), 2, lambda: None)
+    pool = workers.Workers(folder, ResultCache(), 2, lambda: None)
     with pytest.raises(RuntimeError, match=message), pool:
         list(pool.map(note_process, ["a", "b", item, "c"]))
 
 
 def test_little_work_starts_no_process(folder):
-    with workers.Workers(folder, Memory(), 2, lambda: None) as pool:
+    with workers.Workers(folder, ResultCache(), 2, lambda: None) as pool:
         assert {worker for *_, worker in pool.map(note_process, "abcdef")} == {None}

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from inplacefix.analysis.project.cache import Memory
+from inplacefix.analysis.project.cache import ResultCache
 from inplacefix.workspace.editor.open_files import OpenFile
 from inplacefix.workspace.importers import with_importers
 from inplacefix.workspace.loading import read_source
@@ -26,7 +26,7 @@ FILES = {
 @pytest.mark.parametrize("is_project", [True, False])
 def test_importers_come_nearest_first(folder, is_project):
     lay_out({**FILES, **({"setup.py": ""} if is_project else {})})
-    workspace = with_importers(read_source(str(folder / "nets/writer.py")), Settings(), Memory())
+    workspace = with_importers(read_source(str(folder / "nets/writer.py")), Settings(), ResultCache())
     direct = ["jobs/run.py"] * is_project + ["nets/__init__.py", "nets/sibling.py"]
     assert list(map(os.path.relpath, workspace.sources))[1:] == [*direct, "train.py", "book.ipynb"]
 
