@@ -41,7 +41,7 @@ class Through:
 
 def reach(
     roots: Iterable[Edge],
-    path_condition: int = 0,
+    given: int = 0,
     severed: Severed | None = None,
     within: Container[Node] | None = None,
     on_cut: Callable[[Node], None] | None = None,
@@ -50,7 +50,7 @@ def reach(
     # Most of the time of a diagnosis is spent here, so calls are spelled out.
     found: Reach = {}
     roots = list(roots)
-    pending = [(edge, path_condition) for edge in roots]
+    pending = [(edge, given) for edge in roots]
     while pending:
         edge, condition = pending.pop()
         node = edge.node
@@ -63,7 +63,7 @@ def reach(
         if severed and severed(edge):
             continue
         if known:
-            return _reach_with_branches(roots, path_condition, severed, within, on_cut)
+            return _reach_with_branches(roots, given, severed, within, on_cut)
         found[node] = [condition]
         for inner in node.edges:
             pending.append((inner, condition))
@@ -72,7 +72,7 @@ def reach(
 
 def _reach_with_branches(
     roots: list[Edge],
-    path_condition: int,
+    given: int,
     severed: Severed | None,
     within: Container[Node] | None,
     on_cut: Callable[[Node], None] | None,
@@ -106,7 +106,7 @@ def _reach_with_branches(
                 waiting.add(node)
                 heappush(pending, (-node.time, next(order), node))
 
-    follow(roots, [path_condition])
+    follow(roots, [given])
     followed: Reach = {}
     while pending:
         node = heappop(pending)[2]

@@ -62,8 +62,8 @@ def add_alternative(alternatives: list[int], condition: int) -> None:
             pending += weaker
 
 
-def common(path_conditions: Iterable[int]) -> int:
+def common(conditions: Iterable[int]) -> int:
     shared = -1
-    for condition in path_conditions:
+    for condition in conditions:
         shared &= condition
     return max(shared, 0)

@@ -151,9 +151,7 @@ class StaleCase:
         ):
             own = update_of(fault).condition | (fault.save.condition if isinstance(fault, Fault) else 0)
             ways = self.passes.nodes(fault.backward)[fault.node]
-            conditions = (
-                own | path_condition for path_condition in ways if not paths.clashes(own | path_condition)
-            )
+            conditions = (own | way for way in ways if not paths.clashes(own | way))
             (loud if isinstance(fault, Freed) or fault.raises else quiet).update(conditions)
         # Many conditions differ only in tests that are no settings.
         loud = {avoidance.settings_in(self.record, condition) for condition in loud}

@@ -22,9 +22,9 @@ def show(m: Machine, value: Value) -> None:
     if isinstance(guard := m.run.parent and m.run.parent.node, ast.Try) and guard.handlers:
         return  # It may be trying them out.
     for condition, handle in tensors_in(value):
-        tensor, path_condition = handle.tensor, m.condition | condition
-        if not any(path_condition & own == own for own in tensor.torch_on):
-            tensor.torch_on += (path_condition,)
+        tensor, both = handle.tensor, m.condition | condition
+        if not any(both & own == own for own in tensor.torch_on):
+            tensor.torch_on += (both,)
 
 
 def doubt(m: Machine, tensor: Tensor) -> None:
