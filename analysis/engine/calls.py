@@ -27,8 +27,8 @@ from ..record.values import (
     Method,
     Partial,
     Plain,
-    Run,
     Seq,
+    StatementRun,
     Value,
     constant,
     is_number,
@@ -159,7 +159,7 @@ def _follow(m: Machine, function: Function, args: Args, site: ast.AST) -> Value:
     frame.function = function
     frame.receiver = args.positional[0] if args.positional else None
     m.record.call_sites.add(site)
-    caller, m.run = m.run, Run(function.node, frame, m.run, m.time, m.condition, m.modes.grad)
+    caller, m.run = m.run, StatementRun(function.node, frame, m.run, m.time, m.condition, m.modes.grad)
     _bind_parameters(m, frame, function, args)
     m.run.end, m.run = m.tick(), caller
     if _yields(function):
@@ -204,7 +204,7 @@ def _run(m: Machine, frame: Frame) -> Value:
     m.record.entered[key] = m.record.entered.get(key, False) or m.modes.grad
     try:
         if isinstance(node, ast.Lambda):
-            run = m.run = Run(node.body, frame, m.run, m.tick(), m.condition, m.modes.grad)
+            run = m.run = StatementRun(node.body, frame, m.run, m.tick(), m.condition, m.modes.grad)
             frame.exits.append((m.condition, expressions.evaluate(m, node.body)))
             run.end = m.tick()
         elif statements.execute(m, node.body):
@@ -278,7 +278,7 @@ def parameters(node: Definition | ast.Lambda) -> list[tuple[str, ast.expr | None
 
 def default_value(m: Machine, scope: Frame, default: ast.expr) -> Value:
     frame, run = m.frame, m.run
-    m.frame, m.run = scope, Run(default, scope, None, m.time, m.condition, m.modes.grad)
+    m.frame, m.run = scope, StatementRun(default, scope, None, m.time, m.condition, m.modes.grad)
     value = expressions.evaluate(m, default)
     m.frame, m.run = frame, run
     if isinstance(value, Seq | Dict):

@@ -44,8 +44,8 @@ from ..record.values import (
     Module,
     Options,
     Plain,
-    Run,
     Seq,
+    StatementRun,
     Value,
     options_of,
 )
@@ -62,7 +62,7 @@ _access: Callable[[tuple[object, ...]], Access] = partial(tuple.__new__, Access)
 
 # The model of a function of Python or its standard library.
 Builtin = Callable[["Machine", Args, ast.AST], Value]
-State = tuple[Frame, Run, int, Modes, list[int], list[int], int]
+State = tuple[Frame, StatementRun, int, Modes, list[int], list[int], int]
 
 
 class Exhausted(Exception):
@@ -117,7 +117,7 @@ class Machine:
         self.formulas: dict[int, Formula] = {}
 
         self.frame = Frame(0, source, None, None)
-        self.run = Run(source.tree, self.frame, None, 0, 0, True)
+        self.run = StatementRun(source.tree, self.frame, None, 0, 0, True)
         # What the context managers in force have set. Only the models give it a meaning.
         self.modes = Modes()
         # When the innermost loop that is cut short began; 0 outside any.

@@ -7,7 +7,7 @@ import builtins
 import os
 
 from ..project.source import STAR, Source
-from ..record.values import Class, Const, External, Frame, Function, Modes, Module, Run, Value
+from ..record.values import Class, Const, External, Frame, Function, Modes, Module, StatementRun, Value
 from . import statements
 from .machine import Exhausted, Machine
 
@@ -26,7 +26,7 @@ def own_name(m: Machine, frame: Frame, name: str) -> Value | None:
     if name not in frame.slots and frame.pending and name in frame.pending:
         saved = m.frame, m.run, m.condition, m.modes, m.sampling_since
         m.frame, m.condition, m.modes, m.sampling_since = frame, 0, Modes(), 0
-        m.run = Run(frame.source.tree, frame, None, m.time, 0, True)
+        m.run = StatementRun(frame.source.tree, frame, None, m.time, 0, True)
         try:
             for statement in frame.pending[name]:
                 # A function may define the same class many times; a module's statements run once.

@@ -17,7 +17,7 @@ from ..record.values import (
     Instance,
     Modes,
     Plain,
-    Run,
+    StatementRun,
     Value,
     is_number,
     options_of,
@@ -49,7 +49,7 @@ def execute(m: Machine, block: Sequence[ast.stmt]) -> bool:
         m.statements_run += 1
         m.last_run_at[node] = m.time
         m.time += 1
-        run = m.run = Run(node, m.frame, outer, m.time, m.condition, m.modes.grad)
+        run = m.run = StatementRun(node, m.frame, outer, m.time, m.condition, m.modes.grad)
         if m.record.trains:
             m.record.runs.append(run)
         handler = HANDLERS.get(type(node))

@@ -30,7 +30,7 @@ from ..record.values import (
     Generator,
     Instance,
     Plain,
-    Run,
+    StatementRun,
     Value,
 )
 from .entries import Entry, body_text
@@ -137,7 +137,7 @@ def _use(m: Machine, result: Generator | Function) -> Value:
 
 def _drive(m: Machine, receiver: Value, method: str) -> bool:
     top = m.run
-    run = m.run = Run(top.node, m.frame, None, m.tick(), m.condition, m.modes.grad)
+    run = m.run = StatementRun(top.node, m.frame, None, m.tick(), m.condition, m.modes.grad)
     is_driven = isinstance(receiver, Instance) and dispatch.drive(m, receiver, method, top.node)
     run.end, m.run = m.tick(), top
     return is_driven
@@ -210,7 +210,7 @@ def _call(
 
 def _call_with(m: Machine, callee: Value, args: Args) -> Value:
     top = m.run
-    run = m.run = Run(top.node, m.frame, None, m.tick(), m.condition, m.modes.grad)
+    run = m.run = StatementRun(top.node, m.frame, None, m.tick(), m.condition, m.modes.grad)
     result = calls.call(m, callee, args, top.node)
     run.end, m.run = m.tick(), top
     return result

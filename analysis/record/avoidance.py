@@ -13,7 +13,7 @@ from .graph import Edge, Tensor, identity
 from .history import during
 from .passes import reach
 from .record import Record
-from .values import Run, options_of
+from .values import StatementRun, options_of
 
 
 def weights_at_stake(fault: Fault | Freed) -> list[Tensor]:
@@ -72,7 +72,7 @@ def _is_decided_anew(record: Record, node: ast.AST) -> bool:
     return len({frozenset(_read_by(record, run)) for run in runs}) > 1
 
 
-def _read_by(record: Record, run: Run) -> Iterator[Hashable]:
+def _read_by(record: Record, run: StatementRun) -> Iterator[Hashable]:
     loads = (load for load in during(record.loads, run) if load.run is run)
     return (identity(option) for load in loads for _, option in options_of(load.value))
 

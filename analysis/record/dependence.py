@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from .graph import Access
 from .history import History, during, is_compound
-from .values import Run
+from .values import StatementRun
 
 
-def loads_behind(history: History, ends: Sequence[Run], since: int) -> list[Access]:
+def loads_behind(history: History, ends: Sequence[StatementRun], since: int) -> list[Access]:
     """The reads of variables, from `since` on, whose values may have gone into these statements."""
     found: list[Access] = []
     pending, seen = list(ends), set(ends)

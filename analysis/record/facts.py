@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from ..project.source import Source
 from .graph import Handle, Tensor
-from .values import Args, Run, Value, options_of
+from .values import Args, StatementRun, Value, options_of
 
 # A scalar is numpy's, and a number is Python's. Settings are what a parser of arguments gives.
 Kind = Literal["", "tensor", "array", "scalar", "number", "list", "shape", "settings", "parser", "none"]
@@ -25,7 +25,7 @@ INTEGERS = ("uint8", "int")
 class Volatile(NamedTuple):
     """A statement's marking of a tensor as volatile."""
 
-    run: Run
+    run: StatementRun
     # The expression after `volatile=`: the literal that a caller wrote there, or else the last on its way.
     flag: ast.AST | None
     # False where a setting decides.
@@ -129,7 +129,7 @@ class Sight:
     # An operator goes by its ast class, with `=` after it in an augmented assignment; also "Index", "Index=".
     name: str
     site: ast.AST
-    run: Run
+    run: StatementRun
     condition: int
     # The times at which it began and ended.
     start: int

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from ..limits import Limit
 from .graph import Node, Tensor
-from .values import Run, Value
+from .values import StatementRun, Value
 
 GapKind = Literal[
     "call", "library", "op", "outside", "cache", "handler", "branch", "lazy", "work", "shortened",
@@ -61,7 +61,7 @@ class Stretch(NamedTuple):
 @dataclass(eq=False, slots=True)
 class Gap:
     kind: GapKind
-    run: Run
+    run: StatementRun
     site: ast.AST | None
     time: int
     condition: int
@@ -95,7 +95,13 @@ class Gap:
 
 
 def cut(
-    gaps: list[Gap], limit: Limit, run: Run, site: ast.AST | None, time: int, condition: int, *lost: Value
+    gaps: list[Gap],
+    limit: Limit,
+    run: StatementRun,
+    site: ast.AST | None,
+    time: int,
+    condition: int,
+    *lost: Value,
 ) -> Gap:
     """The one way for a limit to end a walk. The place is named as unexamined, and `lost` as out of sight."""
     gap = Gap("limit", run, site, time, condition, lost, time, limit=limit)

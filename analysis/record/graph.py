@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from .. import limits
 from . import paths
 from .refusal import Refusal
-from .values import Choice, Const, Dict, External, Holder, Instance, Options, Origin, Run, Seq, Value
+from .values import Choice, Const, Dict, External, Holder, Instance, Options, Origin, Seq, StatementRun, Value
 
 # What a tensor passes through: an expression, a target or a parameter.
 Site = ast.expr | ast.arg
@@ -153,7 +153,13 @@ class Handle(Value):
     )  # fmt: skip
 
     def __init__(
-        self, tensor: Tensor, parent: Handle | None, site: Site | None, run: Run, time: int, condition: int
+        self,
+        tensor: Tensor,
+        parent: Handle | None,
+        site: Site | None,
+        run: StatementRun,
+        time: int,
+        condition: int,
     ) -> None:
         self.tensor = tensor
         self.parent = parent
@@ -238,7 +244,7 @@ class Node:
         "weighted",
     )  # fmt: skip
 
-    def __init__(self, op: str, site: ast.AST | None, run: Run, time: int, condition: int) -> None:
+    def __init__(self, op: str, site: ast.AST | None, run: StatementRun, time: int, condition: int) -> None:
         self.op = op
         self.site = site
         self.run = run
@@ -269,7 +275,7 @@ class Write:
     kind: WriteKind
     handle: Handle
     site: ast.AST
-    run: Run
+    run: StatementRun
     time: int
     condition: int
     # Whether the target required a gradient, was a leaf, and autograd was recording, at that moment.
@@ -306,7 +312,7 @@ class Write:
 class Backward:
     roots: list[Edge]
     site: ast.AST
-    run: Run
+    run: StatementRun
     time: int
     condition: int
     # None where it is not known.
@@ -325,7 +331,7 @@ class Step:
     owner: Value
     leaves: list[Tensor]
     site: ast.AST
-    run: Run
+    run: StatementRun
     time: int
     condition: int
     clears: bool = False
@@ -339,7 +345,7 @@ EffectKind = Literal["draw", "statistics", "output", "schedule", "weights", "mod
 
 class Effect(NamedTuple):
     kind: EffectKind
-    run: Run
+    run: StatementRun
     time: int
     condition: int
     subject: object = None
@@ -351,7 +357,7 @@ class Access(NamedTuple):
     time: int
     holder: Holder
     key: Hashable
-    run: Run
+    run: StatementRun
     condition: int
     value: Value
     site: ast.AST | None = None
@@ -361,13 +367,13 @@ class Discard(NamedTuple):
     """A statement that detaches a tensor and throws the result away."""
 
     handle: Handle
-    run: Run
+    run: StatementRun
 
 
 class NetworkCall(NamedTuple):
     network: Instance | Handle
     site: ast.AST
-    run: Run
+    run: StatementRun
     time: int
 
 

@@ -17,7 +17,19 @@ from ..project.source import names_in
 from . import paths
 from .graph import HOLDS_HANDLES, ITEMS, Access, Handle, Site, items_of
 from .record import Record
-from .values import Choice, Const, Counter, Dict, Frame, Holder, Instance, Run, Seq, Value, options_of
+from .values import (
+    Choice,
+    Const,
+    Counter,
+    Dict,
+    Frame,
+    Holder,
+    Instance,
+    Seq,
+    StatementRun,
+    Value,
+    options_of,
+)
 
 Slot = tuple[Holder, Hashable]
 # A variable, then attribute names and subscripts, each as it is written: ("self", ".nets", "[0]").
@@ -38,11 +50,11 @@ def between(events: Sequence[Event], start: int, end: int) -> Sequence[Event]:
     return events[bisect_right(events, start, key=time_of) : bisect_left(events, end, key=time_of)]
 
 
-def during(events: Sequence[Event], run: Run) -> Sequence[Event]:
+def during(events: Sequence[Event], run: StatementRun) -> Sequence[Event]:
     return between(events, run.start, run.end)
 
 
-def signature(run: Run) -> tuple[ast.AST, ...]:
+def signature(run: StatementRun) -> tuple[ast.AST, ...]:
     """The same for each execution of a statement that is reached through the same calls."""
     return tuple(outer.node for outer in run.stack())
 
@@ -51,11 +63,11 @@ def is_compound(node: ast.AST) -> bool:
     return hasattr(node, "body") or isinstance(node, ast.Match)
 
 
-def is_constructing(run: Run) -> bool:
+def is_constructing(run: StatementRun) -> bool:
     return any(outer.frame.function and outer.frame.function.name == "__init__" for outer in run.stack())
 
 
-def whole_update(run: Run, backward_time: int) -> Run:
+def whole_update(run: StatementRun, backward_time: int) -> StatementRun:
     """The statement with the loop over parameters, or the `no_grad`, that it stands in."""
     while (outer := run.parent) and outer.frame is run.frame and isinstance(outer.node, ast.For | ast.With):
         if outer.covers(backward_time):
@@ -64,13 +76,13 @@ def whole_update(run: Run, backward_time: int) -> Run:
     return run
 
 
-def frames_of(run: Run) -> list[Frame]:
+def frames_of(run: StatementRun) -> list[Frame]:
     """Innermost first. No edit can go into a framework's loop, and one around it would miss its rounds."""
     frames = dict.fromkeys(outer.frame for outer in run.stack()[::-1])
     return list(takewhile(lambda frame: not frame.source.is_framework, frames))
 
 
-def shared_frames(runs: Sequence[Run]) -> list[Frame]:
+def shared_frames(runs: Sequence[StatementRun]) -> list[Frame]:
     return [frame for frame in frames_of(runs[0]) if all(run.within(frame) for run in runs[1:])]
 
 
@@ -85,7 +97,7 @@ class History:
     def __init__(self, record: Record) -> None:
         self.record = record
         self._stores_of: dict[Handle, list[Access]] = {}
-        self._known_steps: dict[tuple[Run, int], dict[Value, list[tuple[str, Value]]]] = {}
+        self._known_steps: dict[tuple[StatementRun, int], dict[Value, list[tuple[str, Value]]]] = {}
 
     @cached_property
     def stores(self) -> dict[Slot, list[Access]]:
@@ -96,16 +108,16 @@ class History:
         return _by_slot(self.record.loads)
 
     @cached_property
-    def runs_of(self) -> dict[ast.AST, list[Run]]:
-        found: dict[ast.AST, list[Run]] = {}
+    def runs_of(self) -> dict[ast.AST, list[StatementRun]]:
+        found: dict[ast.AST, list[StatementRun]] = {}
         for run in self.record.runs:
             found.setdefault(run.node, []).append(run)
         return found
 
     @cached_property
-    def returns(self) -> dict[Run, list[Run]]:
+    def returns(self) -> dict[StatementRun, list[StatementRun]]:
         """For each statement, the `return`s of the functions that it called."""
-        found: dict[Run, list[Run]] = {}
+        found: dict[StatementRun, list[StatementRun]] = {}
         for run in self.record.runs:
             if isinstance(run.node, ast.Return) and run.frame.caller:
                 found.setdefault(run.frame.caller, []).append(run)
@@ -181,7 +193,9 @@ class History:
         stored = (store.value for store in self.definitions(slot, time, condition))
         return list(dict.fromkeys(option for value in stored for _, option in options_of(value)))
 
-    def _steps(self, holder: Value, run: Run, time: int, wanted: str = "") -> Iterator[tuple[str, Value]]:
+    def _steps(
+        self, holder: Value, run: StatementRun, time: int, wanted: str = ""
+    ) -> Iterator[tuple[str, Value]]:
         """What can be written after an expression for the holder, and the one value that gives.
 
         Where an attribute is `wanted`, the others are passed over.
@@ -210,7 +224,7 @@ class History:
                 yield f"[{name}]", items[key][1]
         yield from ((step, value) for step, value in items.values() if step)
 
-    def _loop_keys(self, run: Run, time: int) -> Iterator[tuple[str, Hashable]]:
+    def _loop_keys(self, run: StatementRun, time: int) -> Iterator[tuple[str, Hashable]]:
         """The variables of the loops around the statement that are a position or a key."""
         loops = (r.node for r in run.stack() if r.frame is run.frame and isinstance(r.node, ast.For))
         for name in sorted(names_in([loop.target for loop in loops])):
@@ -218,7 +232,7 @@ class History:
                 if isinstance(value, Counter | Const):
                     yield name, value.sample if isinstance(value, Counter) else value.value
 
-    def variables(self, run: Run, time: int) -> dict[str, Value]:
+    def variables(self, run: StatementRun, time: int) -> dict[str, Value]:
         found: dict[str, Value] = {}
         frame: Frame | None = run.frame
         while frame:
@@ -229,7 +243,7 @@ class History:
             frame = frame.outer
         return found
 
-    def routes(self, run: Run, time: int, wanted: Callable[[Value], bool]) -> Iterator[Route]:
+    def routes(self, run: StatementRun, time: int, wanted: Callable[[Value], bool]) -> Iterator[Route]:
         """The ways to write such a value in this statement's place: from its own variables, then globals."""
         variables = self.variables(run, time)
         for is_own in (True, False):
@@ -237,7 +251,7 @@ class History:
             yield from self._routes_from(starts, run, time, wanted)
 
     def _routes_from(
-        self, starts: dict[str, Value], run: Run, time: int, wanted: Callable[[Value], bool]
+        self, starts: dict[str, Value], run: StatementRun, time: int, wanted: Callable[[Value], bool]
     ) -> Iterator[Route]:
         """Shortest first."""
         pending: deque[tuple[Route, Value]] = deque(((name,), value) for name, value in starts.items())
@@ -253,13 +267,13 @@ class History:
                     steps[value] = list(self._steps(value, run, time))
                 pending += [((*route, step), inner) for step, inner in steps[value]]
 
-    def follow(self, route: Route, run: Run, time: int) -> Value | None:
+    def follow(self, route: Route, run: StatementRun, time: int) -> Value | None:
         value = self._variable(route[0], run, time)
         for step in route[1:]:
             value = dict(self._steps(value, run, time, step)).get(step) if value else None
         return value
 
-    def _variable(self, name: str, run: Run, time: int) -> Value | None:
+    def _variable(self, name: str, run: StatementRun, time: int) -> Value | None:
         frame: Frame | None = run.frame
         while frame:
             if name in frame.slots and (values := _as_one(self.values((frame, name), time, run.condition))):
@@ -267,7 +281,7 @@ class History:
             frame = frame.outer
         return None
 
-    def code(self, route: Route, run: Run, time: int, unwraps_last: bool = True) -> str | None:
+    def code(self, route: Route, run: StatementRun, time: int, unwraps_last: bool = True) -> str | None:
         """The route as it must be written, given that a network on it may be inside a wrapper such as DDP."""
         code = ""
         for end, step in enumerate(route, 1):
@@ -280,7 +294,7 @@ class History:
                 code = f'getattr({code}, "module", {code})'
         return code
 
-    def slot_name(self, slot: Slot, run: Run, assigning: bool) -> str | None:
+    def slot_name(self, slot: Slot, run: StatementRun, assigning: bool) -> str | None:
         """How the slot is written just after this statement."""
         holder, key = slot
         if isinstance(holder, Frame):

@@ -12,7 +12,7 @@ from ..project.source import Source
 from . import paths
 from .gaps import Gap
 from .graph import Access, Backward, Discard, Effect, Handle, NetworkCall, Step, Tensor, Write
-from .values import Const, Instance, Run, Value
+from .values import Const, Instance, StatementRun, Value
 
 if TYPE_CHECKING:
     from .facts import Facts, Sight
@@ -25,7 +25,7 @@ class Replica(NamedTuple):
 
     network: Instance | Handle
     site: ast.AST
-    run: Run
+    run: StatementRun
     time: int
     condition: int
     # A framework wraps it, and only if several processes are started.
@@ -46,7 +46,7 @@ class Seen(NamedTuple):
     """What an expression gave, one time."""
 
     value: Value
-    run: Run
+    run: StatementRun
     time: int
     condition: int
 
@@ -65,7 +65,7 @@ class Record:
 
     loads: list[Access] = field(default_factory=list)
     stores: list[Access] = field(default_factory=list)
-    runs: list[Run] = field(default_factory=list)
+    runs: list[StatementRun] = field(default_factory=list)
     handles: list[Handle] = field(default_factory=list)
     writes: list[Write] = field(default_factory=list)
     backwards: list[Backward] = field(default_factory=list)

@@ -15,14 +15,14 @@ from .gaps import Gap
 from .graph import Access
 from .history import between, during
 from .study import Study
-from .values import Class, Const, Dict, Frame, Holder, Instance, Run, Value, options_of
+from .values import Class, Const, Dict, Frame, Holder, Instance, StatementRun, Value, options_of
 
 # What may keep a graph from getting to a later backward.
 _CUTS = {"detach", "detach_", "no_grad", "set_grad_enabled", "requires_grad", "requires_grad_", "data"}
 _SETS_GLOBALS = {"globals", "exec"}
 
 
-def deciding_setting(study: Study, fault: Fault | Freed, start: Run) -> str:
+def deciding_setting(study: Study, fault: Fault | Freed, start: StatementRun) -> str:
     """Words for a setting under which a run could pass `start` and never meet this fault."""
     return _first_setting(study, _decisions(study, fault, start), (object,))
 
@@ -41,7 +41,7 @@ def silencing_setting(study: Study, fault: Fault | Freed) -> str:
     )
 
 
-def _first_setting(study: Study, runs: Iterable[Run], types: tuple[type, ...]) -> str:
+def _first_setting(study: Study, runs: Iterable[StatementRun], types: tuple[type, ...]) -> str:
     """`types` are those of the values that matter where the statement itself reads them."""
     for run in runs:
         read = (load for load in _constants_in(study, run) if _is_constant(load.value, types))
@@ -51,11 +51,11 @@ def _first_setting(study: Study, runs: Iterable[Run], types: tuple[type, ...]) -
     return ""
 
 
-def _header(run: Run) -> ast.AST:
+def _header(run: StatementRun) -> ast.AST:
     return getattr(run.node, "iter", None) or getattr(run.node, "test", run.node)
 
 
-def _decisions(study: Study, fault: Fault | Freed, start: Run) -> Iterator[Run]:
+def _decisions(study: Study, fault: Fault | Freed, start: StatementRun) -> Iterator[StatementRun]:
     """The loops that must go round again for the fault, and the tests that lead to it or could avoid it."""
     update, backward, node = update_of(fault), fault.backward, fault.node
     passed = {run.node for run in start.stack()}
@@ -88,7 +88,7 @@ def _constants_behind(study: Study, pending: list[Access]) -> Iterator[Access]:
         seen.update(sources)
 
 
-def _constants_in(study: Study, run: Run) -> list[Access]:
+def _constants_in(study: Study, run: StatementRun) -> list[Access]:
     """Those that the statement reads itself, and that the functions which it calls return."""
     loads = [load for load in during(study.record.loads, run) if load.run is run and _is_constant(load.value)]
     return loads + [load for end in study.history.returns.get(run, ()) for load in _constants_in(study, end)]

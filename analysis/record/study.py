@@ -20,7 +20,7 @@ from .passes import Passes
 from .record import Record
 from .sharing import Shared, shared_graphs
 from .trust import Trust
-from .values import External, Function, Partial, Run
+from .values import External, Function, Partial, StatementRun
 
 View = TypeVar("View")
 
@@ -110,7 +110,7 @@ class Study:
         site = gap.site or getattr(gap.run.node, "test", None)
         return WORDS["work" if gap.for_want_of_work else gap.kind].format(self.code_at(gap.run, site))
 
-    def code_at(self, run: Run, node: ast.AST | None = None) -> str:
+    def code_at(self, run: StatementRun, node: ast.AST | None = None) -> str:
         place = wording.place(run, node)
         several = len(self.record.files) > 1
         file = f" of {os.path.basename(place.path)}" if several else ""

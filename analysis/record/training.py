@@ -14,7 +14,7 @@ from .outdated import always_raises, feeds_stale_step, stale_graphs
 from .settings import silencing_setting
 from .stale_case import StaleCase
 from .study import Study
-from .values import Run
+from .values import StatementRun
 
 
 def training_of(study: Study, findings: Sequence[Finding]) -> Training:
@@ -67,7 +67,7 @@ def _uses(study: Study, backward: Backward) -> dict[Tensor, int]:
         leaf for leaf in study.passes.learners(backward) if not any(map(is_forbidden, leaf.storage.writes))
     )
     found: dict[Tensor, set[object]] = {leaf: set() for leaf in sound}
-    statements: dict[Run, object] = {}
+    statements: dict[StatementRun, object] = {}
     for node in study.passes.nodes(backward):
         for edge in node.edges:
             if edge.node.leaf in found and edge.node.leaf:
@@ -77,7 +77,7 @@ def _uses(study: Study, backward: Backward) -> dict[Tensor, int]:
     return {leaf: len(uses - {None}) or 1 for leaf, uses in found.items()}
 
 
-def _statement(node: Node, around: set[Run]) -> object:
+def _statement(node: Node, around: set[StatementRun]) -> object:
     """None within a constructor: a repair takes such a use into a forward that may have its own."""
     if is_constructing(node.run):
         return None

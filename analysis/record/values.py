@@ -174,7 +174,7 @@ class Frame(Holder):
         "shared", "source",
     )  # fmt: skip
 
-    def __init__(self, born: int, source: Source, outer: Frame | None, caller: Run | None) -> None:
+    def __init__(self, born: int, source: Source, outer: Frame | None, caller: StatementRun | None) -> None:
         super().__init__(born)
         self.source = source
         self.outer = outer
@@ -192,13 +192,13 @@ class Frame(Holder):
         self.on_yield: Callable[[Value], None] | None = None
 
 
-class Run:
+class StatementRun:
     """One execution of one statement."""
 
     __slots__ = ("condition", "end", "frame", "grad", "node", "parent", "start")
 
     def __init__(
-        self, node: ast.AST, frame: Frame, parent: Run | None, time: int, condition: int, grad: bool
+        self, node: ast.AST, frame: Frame, parent: StatementRun | None, time: int, condition: int, grad: bool
     ):
         self.node = node
         self.frame = frame
@@ -209,16 +209,16 @@ class Run:
         self.condition = condition
         self.grad = grad
 
-    def stack(self) -> list[Run]:
+    def stack(self) -> list[StatementRun]:
         """From the outermost statement down to this one."""
         runs = [self]
         while runs[-1].parent:
             runs.append(runs[-1].parent)
         return runs[::-1]
 
-    def within(self, frame: Frame) -> Run | None:
+    def within(self, frame: Frame) -> StatementRun | None:
         """The innermost statement of that frame that this one runs under."""
-        run: Run | None = self
+        run: StatementRun | None = self
         while run and run.frame is not frame:
             run = run.parent
         return run
@@ -265,7 +265,7 @@ class Instance(Holder):
         "made_as", "may_be_wrapped", "native", "run", "traffic",
     )  # fmt: skip
 
-    def __init__(self, born: int, cls: Class | None, run: Run, native: str = "") -> None:
+    def __init__(self, born: int, cls: Class | None, run: StatementRun, native: str = "") -> None:
         super().__init__(born)
         self.cls = cls
         self.run = run
@@ -410,5 +410,5 @@ def is_number(value: Value) -> bool:
     return isinstance(value, Plain) and value.kind == "number"
 
 
-def in_forward(run: Run) -> bool:
+def in_forward(run: StatementRun) -> bool:
     return any(outer.frame.function and outer.frame.function.name == "forward" for outer in run.stack())

@@ -11,7 +11,7 @@ from ..conventions import Convention
 from ..findings import Place, Related, Role
 from .graph import Backward, Node, Save, Write
 from .refusal import EMBEDDED, Refusal, RefusalKind
-from .values import Run
+from .values import StatementRun
 
 LONGEST_QUOTE = 60
 OPERATORS = {"Mult": "*", "Div": "/", "Pow": "**", "MatMult": "@", "Mod": "%"}
@@ -25,12 +25,12 @@ REFUSED_TARGETS: dict[RefusalKind, str] = {
 }
 
 
-def quote(run: Run, node: ast.AST | None = None) -> str:
+def quote(run: StatementRun, node: ast.AST | None = None) -> str:
     text = run.frame.source.code(located(run, node)).split("\n")[0]
     return f"`{text if len(text) <= LONGEST_QUOTE else text[: LONGEST_QUOTE - 3] + '...'}`"
 
 
-def located(run: Run, node: ast.AST | None) -> ast.AST:
+def located(run: StatementRun, node: ast.AST | None) -> ast.AST:
     """The node, or failing that the nearest thing with a position."""
     for candidate in (node, run.node):
         if isinstance(candidate, ast.expr | ast.stmt | ast.arg):
@@ -38,17 +38,17 @@ def located(run: Run, node: ast.AST | None) -> ast.AST:
     return run.frame.source.tree.body[0]
 
 
-def place(run: Run, node: ast.AST | None = None) -> Place:
+def place(run: StatementRun, node: ast.AST | None = None) -> Place:
     return run.frame.source.place(located(run, node))
 
 
-def scope_name(run: Run) -> str:
+def scope_name(run: StatementRun) -> str:
     function = run.frame.function
     owner = function.owner.name if function and function.owner else ""
     return f"{run.frame.source.path} {owner} {function.name if function else ''}"
 
 
-def related(role: Role, run: Run, node: ast.AST | None = None) -> Related:
+def related(role: Role, run: StatementRun, node: ast.AST | None = None) -> Related:
     return Related(role, place(run, node))
 
 
@@ -121,7 +121,7 @@ def trusting(conventions_used: Iterable[Convention]) -> str:
     return f" Trusted by convention: {'; '.join(used)}." if used else ""
 
 
-def call_of_network(run: Run) -> Run:
+def call_of_network(run: StatementRun) -> StatementRun:
     """The statement that calls the network, rather than the line inside it that saved."""
     stack = run.stack()
     inside = (

@@ -15,7 +15,7 @@ from ..record.history import shared_frames, signature
 from ..record.outdated import Outdated, essential, stale_graphs
 from ..record.stale_case import StaleCase
 from ..record.study import Study
-from ..record.values import Run
+from ..record.values import StatementRun
 from ..safety import gate
 from ..safety.obligations import Evidence
 from .registry import Explanation, all_rules, first_explanation
@@ -73,7 +73,7 @@ def _keys(faults: list[Fault | Freed]) -> frozenset[str]:
     return frozenset(f"{backward} {causes[write]} {_saver(node)}" for (write, _, _), node in alike.items())
 
 
-def _name(run: Run) -> str:
+def _name(run: StatementRun) -> str:
     runs = [outer for outer in run.stack() if not hasattr(outer.node, "body")][-2:]
     return "/".join(
         f"{wording.scope_name(outer)} {outer.frame.source.fingerprint(outer.node)} "

@@ -15,7 +15,7 @@ from ..record.graph import ITEMS, Access, Handle, Tensor
 from ..record.history import between, during
 from ..record.record import Record
 from ..record.study import Study
-from ..record.values import Frame, Function, Holder, Instance, Partial, Run, Value
+from ..record.values import Frame, Function, Holder, Instance, Partial, StatementRun, Value
 from ..record.weights import held_weights
 from .obligations import Objection, Obligation
 
@@ -24,9 +24,9 @@ from .obligations import Objection, Obligation
 class Repeatable(Obligation):
     kind = "repeat"
     study: Study
-    statements: Sequence[Run]
+    statements: Sequence[StatementRun]
     # Those that run just as often as before.
-    as_often: Collection[Run]
+    as_often: Collection[StatementRun]
     # When they run in their new place.
     moment: int
 
@@ -40,7 +40,7 @@ class Repeatable(Obligation):
                 return Objection(reason)
         return None
 
-    def _consumes(self, run: Run) -> str:
+    def _consumes(self, run: StatementRun) -> str:
         study, record = self.study, self.study.record
         for gap in during(record.gaps, run):
             is_call = gap.kind == "library" or (
@@ -54,7 +54,7 @@ class Repeatable(Obligation):
             return f"{study.code_at(run)} takes items from an iterator"
         return ""
 
-    def _input_changes(self, run: Run) -> str:
+    def _input_changes(self, run: StatementRun) -> str:
         """A list, a dict or an object that it reads is handed to code out of sight in between."""
         study = self.study
         read = {load.value for load in during(study.record.loads, run) if isinstance(load.value, Holder)}
@@ -116,7 +116,7 @@ def _cuts_state(statement: ast.AST) -> bool:
     return dotted(operand) is not None and dotted(operand) == dotted(statement.targets[0])
 
 
-def _is_dead_copy(run: Run) -> bool:
+def _is_dead_copy(run: StatementRun) -> bool:
     """`old = state`, where the function never reads `old`."""
     statement, frame = run.node, run.frame
     if not (isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Name) and frame.function):

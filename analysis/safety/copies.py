@@ -9,7 +9,7 @@ from .. import limits
 from ..record.graph import Handle
 from ..record.history import during
 from ..record.record import Record
-from ..record.values import Run
+from ..record.values import StatementRun
 from .obligations import Objection, Obligation
 
 
@@ -17,7 +17,7 @@ from .obligations import Objection, Obligation
 class CopiesLittle(Obligation):
     kind = "copies"
     record: Record
-    statements: Sequence[Run]
+    statements: Sequence[StatementRun]
 
     def objection(self) -> Objection | None:
         if "replays-forward" in self.record.traits:

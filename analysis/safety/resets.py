@@ -10,7 +10,7 @@ from ..record.dependence import loads_behind
 from ..record.graph import ITEMS, Access
 from ..record.history import Slot, is_compound, signature
 from ..record.stale_case import StaleCase
-from ..record.values import Frame, Run
+from ..record.values import Frame, StatementRun
 from .obligations import Objection, Obligation
 
 
@@ -20,7 +20,7 @@ class ResetIsUnnoticed(Obligation):
     case: StaleCase
     slots: Sequence[Slot]
     # The statement after which the update is over.
-    anchor: Run
+    anchor: StatementRun
 
     def objection(self) -> Objection | None:
         study = self.case.study
@@ -36,7 +36,7 @@ class ResetIsUnnoticed(Obligation):
                     return Objection(f"{study.code_at(load.run)} reads it too, and may want all of it")
         return None
 
-    def _wants_history(self, load: Access, loops: list[Run]) -> bool:
+    def _wants_history(self, load: Access, loops: list[StatementRun]) -> bool:
         """A reader that runs once for each update gets that update's share. Any other spans several."""
         nodes = list(ast.walk(load.run.node)) if not is_compound(load.run.node) else []
         if load.key != ITEMS and not any(isinstance(node, ast.Div) for node in nodes):

@@ -18,7 +18,7 @@ from ..record.outdated import always_raises, stale_graphs
 from ..record.passes import Severed, reach
 from ..record.settings import deciding_setting, silencing_setting
 from ..record.stale_case import StaleCase
-from ..record.values import Run
+from ..record.values import StatementRun
 from .obligations import Objection, Obligation
 
 FROZEN = "a setting may freeze these weights"
@@ -31,7 +31,7 @@ class KeepsWorkingRuns(Obligation):
     kind = "settings"
     case: StaleCase
     # The statement from which on the edit makes a difference even where no fault follows.
-    differs_at: Run | None = None
+    differs_at: StatementRun | None = None
     # It changes which random numbers are drawn, or how often statistics move.
     redraws: bool = False
     # With a single round of a loop over numbers, it changes nothing.
@@ -151,7 +151,7 @@ class KeepsWorkingRuns(Obligation):
             node.edges for node in first.keys() & second
         )
 
-    def _escape(self, fault: Fault | Freed, start: Run) -> str:
+    def _escape(self, fault: Fault | Freed, start: StatementRun) -> str:
         """How a run could pass `start` and never meet this fault."""
         case, leaves = self.case, avoidance.weights_at_stake(fault)
         if self.redraws and all(leaf.maybe_frozen for leaf in leaves):
@@ -166,7 +166,7 @@ class KeepsWorkingRuns(Obligation):
         return case.study.tell(gap) if gap else deciding_setting(case.study, fault, start)
 
 
-def first_change(case: StaleCase, severed: Severed) -> Run | None:
+def first_change(case: StaleCase, severed: Severed) -> StatementRun | None:
     """The first backward in which a gradient that is used would change without these edges."""
     cut = (backward for backward in case.passes.through(severed) if backward.real)
     return next((backward.run for backward in cut if case.passes.loses_gradient(backward, severed)), None)
@@ -178,7 +178,7 @@ class FailsWhereRepeated(Obligation):
 
     kind = "settings"
     case: StaleCase
-    statements: Sequence[Run]
+    statements: Sequence[StatementRun]
     # The moments of the repeat at which the weights have been written.
     moments: Sequence[int]
 

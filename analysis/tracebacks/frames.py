@@ -13,7 +13,7 @@ from ..project.symptom import Kind, Mark, Symptom, statements_in
 from ..record.graph import Backward
 from ..record.history import is_compound
 from ..record.refusal import RefusalKind
-from ..record.values import Frame, Run
+from ..record.values import Frame, StatementRun
 from . import node_names
 
 REFUSALS: dict[Kind, RefusalKind] = {"leaf": "leaf", "split": "piece", "hook": "hook", "function": "function"}
@@ -73,7 +73,7 @@ class Traceback:
         votes = agreement(self.failing, backward.run)
         return False if is_shown or (votes and not votes[0][1]) else None
 
-    def names_class_of(self, run: Run) -> bool:
+    def names_class_of(self, run: StatementRun) -> bool:
         """Whether a frame's function makes the class of the run's entry by its name."""
         for entry in _call_stack(run)[-1:]:
             source = entry.frame.source
@@ -106,7 +106,7 @@ class Route(NamedTuple):
     diverges: bool = False
 
 
-def route_of(lines: list[Statement], run: Run) -> Route:
+def route_of(lines: list[Statement], run: StatementRun) -> Route:
     """Either may lack calls that the other has: a log is cut, and an entry starts in the middle."""
     calls: list[Frame] = []
     line, end, has_skipped = None, len(lines), False
@@ -124,9 +124,9 @@ def route_of(lines: list[Statement], run: Run) -> Route:
     return Route(line, tuple(calls), diverges=has_skipped and end > 0)
 
 
-def _call_stack(run: Run) -> list[Run]:
+def _call_stack(run: StatementRun) -> list[StatementRun]:
     """The statement that each of the project's functions is at, innermost first."""
-    current: dict[Frame, Run] = {}
+    current: dict[Frame, StatementRun] = {}
     for outer in reversed(run.stack()):
         is_statement = isinstance(outer.node, ast.stmt) and not isinstance(outer.node, SCOPES)
         if is_statement and not outer.frame.source.is_framework:
@@ -134,7 +134,7 @@ def _call_stack(run: Run) -> list[Run]:
     return list(current.values())
 
 
-def agreement(lines: list[Statement], run: Run) -> list[tuple[Statement, bool]]:
+def agreement(lines: list[Statement], run: StatementRun) -> list[tuple[Statement, bool]]:
     """For each frame whose function the run is under, innermost first: whether it is at that statement."""
     stack = run.stack()
     votes = []
@@ -145,6 +145,6 @@ def agreement(lines: list[Statement], run: Run) -> list[tuple[Statement, bool]]:
     return votes
 
 
-def _is_in(run: Run, line: Statement) -> bool:
+def _is_in(run: StatementRun, line: Statement) -> bool:
     function = run.frame.function
     return run.frame.source is line.source and (function.node if function else line.source.tree) is line.scope

@@ -17,7 +17,7 @@ from ..record.history import between
 from ..record.outdated import Outdated, stale_graphs
 from ..record.sharing import Shared
 from ..record.study import Study
-from ..record.values import Run
+from ..record.values import StatementRun
 from . import node_names
 from .candidates import Sign, candidates_in, history_of
 from .frames import REFUSALS, Route, Traceback, agreement, route_of
@@ -140,7 +140,7 @@ def fit_of(tb: Traceback, fault: Fault | Freed) -> Fit | None:
     return fit._replace(is_convincing=False) if fit and is_assumed else fit
 
 
-def _support(tb: Traceback, backward: Backward, node: Node | None, cause: Run | None) -> Support:
+def _support(tb: Traceback, backward: Backward, node: Node | None, cause: StatementRun | None) -> Support:
     """The frames lead to the backward or to the save. `cause` is the write, or the earlier backward."""
     routes = [route_of(tb.failing, backward.run)] if backward.real else []
     routes += [route_of(tb.forward, node.run)] if node else []
@@ -148,7 +148,7 @@ def _support(tb: Traceback, backward: Backward, node: Node | None, cause: Run | 
     return max([Support.PARTIAL if is_named else Support.NONE, *(_support_of(r, cause) for r in routes)])
 
 
-def _support_of(route: Route, cause: Run | None) -> Support:
+def _support_of(route: Route, cause: StatementRun | None) -> Support:
     if route.line and not route.diverges:
         return Support.FULL
     return Support.PARTIAL if cause and cause.frame in route.calls else Support.NONE

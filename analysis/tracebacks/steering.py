@@ -263,6 +263,6 @@ def _add_saves(record: Record, tb: Traceback) -> bool:
             given = (value for value in gap.values if isinstance(value, Handle))
             possible: list[tuple[Handle, SavedAs]] = [(gap.result, "output"), *((h, "input") for h in given)]
             for handle, what in (pair for pair in possible if pair[0] not in known):
-                node.saves.append(Save(handle, what, gap.result.time, node.path, certain=False))
+                node.saves.append(Save(handle, what, gap.result.time, node.condition, certain=False))
                 added = True
     return added

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ...project.source import Source
 from ...record.graph import Access, Edge, Effect, Handle, NetworkCall, Node, Save, Storage, Tensor
-from ...record.values import Frame, Run, Value
+from ...record.values import Frame, StatementRun, Value
 from ..machine import Machine
 from .condensing import Part
 from .results import Copier
@@ -23,9 +23,9 @@ class Replay:
         self.returned: dict[Storage, Handle] = {}
         self.ways: dict[Handle, Handle] = {}
         self.nodes: dict[Part, Node] = {}
-        self.runs: dict[Run, Run] = {}
+        self.runs: dict[StatementRun, StatementRun] = {}
         self.frames: dict[Frame, Frame] = {}
-        self.in_file: dict[Source, Run] = {}
+        self.in_file: dict[Source, StatementRun] = {}
 
     def result(self, site: ast.AST) -> Value:
         m, summary = self.m, self.summary
@@ -158,7 +158,7 @@ class Replay:
                 again.result = m.fresh(again.node, None, gap.result.tensor.array_like)
             m.record.gaps.append(again)
 
-    def _run(self, model: Run) -> Run:
+    def _run(self, model: StatementRun) -> StatementRun:
         """A statement of the followed call, with the statements around it, as if it had run again."""
         if model.start < self.summary.start:
             return self.m.run
@@ -167,12 +167,12 @@ class Replay:
             if model.frame not in self.frames:
                 frame = self.frames[model.frame] = Frame(self.start, model.frame.source, None, parent)
                 frame.function, frame.receiver = model.frame.function, model.frame.receiver
-            self.runs[model] = Run(
+            self.runs[model] = StatementRun(
                 model.node, self.frames[model.frame], parent, self.start, self.m.condition, model.grad
             )
         return self.runs[model]
 
-    def _near(self, model: Run) -> Run:
+    def _near(self, model: StatementRun) -> StatementRun:
         """Any statement of the call in the same file, for an event that no message places."""
         source = model.frame.source
         if source not in self.in_file:

@@ -212,8 +212,8 @@ class FactObserver:
         owner, name, callee = called
         if not m.frame.source.is_framework:
             sight = Sight(
-                owner, name, site, m.run, m.condition, start, m.tick(), args, operands, keywords, callee, value,
-                self.facts(m, value, tuple(one for _, one in options_of(value))),
+                owner, name, site, m.run, m.condition, start, m.tick(), args, operands, keywords, callee,
+                value, self.facts(m, value, tuple(one for _, one in options_of(value))),
             )  # fmt: skip
             m.record.sights.append(sight)
         return value

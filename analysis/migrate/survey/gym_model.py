@@ -24,7 +24,7 @@ from ...record.values import (
     Instance,
     Method,
     Module,
-    Run,
+    StatementRun,
     Value,
     constant,
     options_of,
@@ -61,7 +61,7 @@ class Gym:
         if isinstance(site, ast.expr) and not m.frame.source.is_framework:
             self.incidents[Incident(kind, m.frame.source.place(site), reason)] = None
 
-    def cut(self, m: Machine, limit: Limit, run: Run) -> None:
+    def cut(self, m: Machine, limit: Limit, run: StatementRun) -> None:
         """What a limit hides may use an environment, so the migration around it is held back."""
         m.cut(limit, None)
         for outer in run.stack()[::-1]:

@@ -116,7 +116,7 @@ def _clash(study: Study, replica: Replica) -> _Clash | None:
         call
         for call in between(record.network_calls, replica.time - 1, record.end)
         if identity(call.network) == network
-        and record.possible(call.run.path | replica.path)
+        and record.possible(call.run.condition | replica.condition)
         and not UNWRAPPED.search(call.run.frame.source.code(getattr(call.site, "func", call.site)))
     ]
     weights = {handle.tensor for handle in held_weights(replica.network)}
@@ -133,7 +133,7 @@ def _clash(study: Study, replica: Replica) -> _Clash | None:
                 is_of_first = first.time < node.time <= end and any(
                     e.node.leaf in weights for e in node.edges
                 )
-                if is_of_first and any(record.possible(path | second.run.path) for path in conditions):
+                if is_of_first and any(record.possible(one | second.run.condition) for one in conditions):
                     return _Clash(first, second, backward)
     return None
 

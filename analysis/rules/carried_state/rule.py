@@ -14,7 +14,7 @@ from ...record.history import Slot, between, frames_of, is_compound, signature, 
 from ...record.op_kinds import SUMS, terms_of
 from ...record.passes import Through, leading_to, reach
 from ...record.stale_case import Crossing, StaleCase
-from ...record.values import Const, Dict, Run, Seq, Value, options_of
+from ...record.values import Const, Dict, Seq, StatementRun, Value, options_of
 from ...safety.conventions import NotMeant
 from ...safety.detaches import HoldsTensors
 from ...safety.gradients import CutsOnlyStaleTerms
@@ -126,7 +126,11 @@ def _after(case: StaleCase, carried: list[Crossing], update: Update) -> Iterator
     held = min(c.edge.node.time for c in carried)
     for frame in frames_of(update.run)[::-1]:
         anchor = update.run.within(frame)
-        if anchor is None or is_compound(anchor.node) or not paths.implies(anchor.path, update.path):
+        if (
+            anchor is None
+            or is_compound(anchor.node)
+            or not paths.implies(anchor.condition, update.condition)
+        ):
             continue
         if anchor.start < held and frame is not update.run.frame:
             continue  # The call holds whole rounds, or the start of this one.
@@ -149,14 +153,14 @@ def _within_call(case: StaleCase, carried: list[Crossing]) -> Iterator[Proposal]
             yield from _inserted(case, carried, anchor, when, after)
 
 
-def _holds_learned_start(case: StaleCase, carried: list[Crossing], anchor: Run, after: bool) -> bool:
+def _holds_learned_start(case: StaleCase, carried: list[Crossing], anchor: StatementRun, after: bool) -> bool:
     """At times another statement has just set the state to something that learns."""
     carrying = {crossing.store.run.node for crossing in carried if crossing.store}
     held = (
         handle
         for run in case.history.runs_of[anchor.node]
         for slot in _slots(carried)
-        for store in case.history.definitions(slot, run.end if after else run.start, run.path)
+        for store in case.history.definitions(slot, run.end if after else run.start, run.condition)
         if store.run.node not in carrying
         for _, handle in tensors_in(store.value)
     )
@@ -169,7 +173,7 @@ def _slots(carried: list[Crossing]) -> list[Slot]:
 
 
 def _inserted(
-    case: StaleCase, carried: list[Crossing], anchor: Run, when: str, after: bool = True
+    case: StaleCase, carried: list[Crossing], anchor: StatementRun, when: str, after: bool = True
 ) -> Iterator[Proposal]:
     slots, source = _slots(carried), anchor.frame.source
     statements = [_detaching(case, slot, anchor, after) for slot in slots]
@@ -191,7 +195,7 @@ def _inserted(
     yield Proposal(summary, (edit,), owed, keeps_losses=False)
 
 
-def _last_step_of_round(case: StaleCase, anchor: Run) -> Run:
+def _last_step_of_round(case: StaleCase, anchor: StatementRun) -> StatementRun:
     """Steps that follow at once belong to the same update."""
     for node in anchor.frame.source.after(anchor.node):
         run = next((run for run in case.history.runs_of.get(node, ()) if run.start > anchor.end), None)
@@ -207,7 +211,7 @@ def _is_sometimes_cut(case: StaleCase, slot: Slot) -> bool:
     return any("detach" in store.run.frame.source.code(store.run.node) for store in case.history.stores[slot])
 
 
-def _detaching_all(case: StaleCase, states: Dict, anchor: Run) -> str | None:
+def _detaching_all(case: StaleCase, states: Dict, anchor: StatementRun) -> str | None:
     """For keys that are computed, of which the run has met only a sample."""
     name = case.history.slot_name((states, ITEMS), anchor, assigning=False)
     stores = [store for key in states.slots for store in case.history.stores.get((states, key), ())]
@@ -219,7 +223,7 @@ def _detaching_all(case: StaleCase, states: Dict, anchor: Run) -> str | None:
     return f"for {key}, {item} in {name}.items():\n    {name}[{key}] = {inner}"
 
 
-def _detaching(case: StaleCase, slot: Slot, anchor: Run, after: bool) -> str | None:
+def _detaching(case: StaleCase, slot: Slot, anchor: StatementRun, after: bool) -> str | None:
     if isinstance(slot[0], Dict) and slot[0].vague:
         return _detaching_all(case, slot[0], anchor)
     name = case.history.slot_name(slot, anchor, assigning=True)
@@ -237,7 +241,7 @@ def _detaching(case: StaleCase, slot: Slot, anchor: Run, after: bool) -> str | N
         if slot[0] is run.frame or slot[0] is not anchor.frame
     ]
     held = [
-        case.history.values(slot, run.end if after else run.start, run.path)
+        case.history.values(slot, run.end if after else run.start, run.condition)
         for run in runs
         if run.end > slot[0].born
     ]

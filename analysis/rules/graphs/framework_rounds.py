@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from ...project.source import walk
 from ...record.history import Slot, frames_of
 from ...record.stale_case import StaleCase
-from ...record.values import Run
+from ...record.values import StatementRun
 
 
-def after_last_use(case: StaleCase, slots: Sequence[Slot], store: Run) -> Run | None:
+def after_last_use(case: StaleCase, slots: Sequence[Slot], store: StatementRun) -> StatementRun | None:
     """The last statement that uses these in the function that the framework calls, unless it returns."""
     frames = frames_of(store)
     function = frames[-1].function if frames else None
@@ -31,7 +31,7 @@ def after_last_use(case: StaleCase, slots: Sequence[Slot], store: Run) -> Run | 
     return next((run for run in history.runs_of.get(last, ()) if run.frame is frames[-1]), None)
 
 
-def start_of_call(case: StaleCase, store: Run) -> Run | None:
+def start_of_call(case: StaleCase, store: StatementRun) -> StatementRun | None:
     """The first statement of that function, which comes after the step of the round before."""
     frames = frames_of(store)
     function = frames[-1].function if frames else None

@@ -14,7 +14,7 @@ from ...record.graph import Edge, Node, Site
 from ...record.history import during, frames_of, is_compound
 from ...record.passes import Severed
 from ...record.stale_case import StaleCase
-from ...record.values import Run
+from ...record.values import StatementRun
 from ...safety.gradients import CutsIdlePath
 from ...safety.obligations import Obligation, Owed, Proposal
 from ...safety.settings import KeepsWorkingRuns
@@ -80,7 +80,7 @@ def _idle(case: StaleCase, severed: Severed) -> tuple[Obligation, ...]:
     return CutsIdlePath(case.study, severed), KeepsWorkingRuns(case, keeps_gradients=True)
 
 
-def _no_grad(case: StaleCase, run: Run, node: Node) -> Proposal | None:
+def _no_grad(case: StaleCase, run: StatementRun, node: Node) -> Proposal | None:
     runs = case.history.runs_of.get(run.node, [])
     source = run.frame.source
     named = torch_name(source, run.node) if isinstance(run.node, ast.Assign) else None
@@ -97,7 +97,7 @@ def _no_grad(case: StaleCase, run: Run, node: Node) -> Proposal | None:
 
     starts = [other.start for other in runs]
 
-    def run_at(time: int) -> Run | None:
+    def run_at(time: int) -> StatementRun | None:
         latest = runs[bisect_right(starts, time) - 1]
         return latest if latest.covers(time) else None
 

@@ -10,7 +10,7 @@ from ...edits import FlagOff, Insert, Substitute
 from ...findings import Advice
 from ...project.source import dotted
 from ...record.record import Record
-from ...record.values import Instance, Run, Value, options_of
+from ...record.values import Instance, StatementRun, Value, options_of
 from ...record.weights import modules
 from ...safety.obligations import Owed, Proposal, Unmet
 from ..registry import Plan, Rule
@@ -86,13 +86,13 @@ def _installed_flags_off(planner: Planner) -> Iterator[Proposal]:
             yield _loop(run, "".join(route), False, (unread, OTHER_LAYERS))
 
 
-def _assigned(record: Record, run: Run) -> list[Value]:
+def _assigned(record: Record, run: StatementRun) -> list[Value]:
     """What the statement has stored, in all of its executions."""
     assert isinstance(run.node, ast.Assign)
     return [store.value for store in record.stores if store.site is run.node.targets[0]]
 
 
-def _are_installed(record: Record, run: Run) -> bool:
+def _are_installed(record: Record, run: StatementRun) -> bool:
     """Whether it only ever gets networks in sight, and none with a flag of the project's own."""
     own = {
         layer for _, layer in record.flags if layer.born < run.end and not layer.run.frame.source.is_framework
@@ -103,7 +103,7 @@ def _are_installed(record: Record, run: Run) -> bool:
     )
 
 
-def _loop(run: Run, network: str, after: bool, owed: Owed) -> Proposal:
+def _loop(run: StatementRun, network: str, after: bool, owed: Owed) -> Proposal:
     source = run.frame.source
     code = LOOP.format(source.fresh_name("module", run.node), network)
     insert = Insert(source.path, source.span(run.node), (code,), after)

@@ -49,7 +49,7 @@ def _is_certain(study: Study, shared: Shared) -> bool:
         return False
     credible = study.trust.credible(earlier).keys() & study.trust.credible(later).keys()
     return any(
-        paths.implies(later.path, condition)
+        paths.implies(later.condition, condition)
         for node in nodes
         if node in credible and node.needs_grad and not node.unseen and any(s.certain for s in node.saves)
         for condition in conditions(study.passes, node, earlier, later)

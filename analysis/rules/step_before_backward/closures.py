@@ -11,7 +11,7 @@ from ...record import wording
 from ...record.dependence import loads_behind
 from ...record.history import during
 from ...record.stale_case import StaleCase
-from ...record.values import Frame, Run
+from ...record.values import Frame, StatementRun
 from ...safety.code_motion import Repeatable
 from ...safety.conventions import first_layers
 from ...safety.obligations import Owed, Proposal, Unmet
@@ -34,7 +34,7 @@ def closure_call(case: StaleCase) -> Frame | None:
     return None
 
 
-def in_closure(case: StaleCase, call: Frame, outdated: Sequence[Run]) -> Proposal:
+def in_closure(case: StaleCase, call: Frame, outdated: Sequence[StatementRun]) -> Proposal:
     """`outdated` are the statements, at any depth, that make the stale part. Raises Obstacle."""
     assert call.function and call.caller
     closure, scope = call.function.node, call.function.scope
@@ -55,7 +55,7 @@ def in_closure(case: StaleCase, call: Frame, outdated: Sequence[Run]) -> Proposa
 class ClosureForward(ForwardSlice):
     """In the closure, the statements bind variables of its own. Every reader outside keeps its value."""
 
-    def __init__(self, case: StaleCase, anchor: Run, statements: list[Run]) -> None:
+    def __init__(self, case: StaleCase, anchor: StatementRun, statements: list[StatementRun]) -> None:
         assert anchor.frame.function
         self.closure = anchor.frame.function.node
         super().__init__(case, anchor, False, statements, False)
@@ -63,7 +63,7 @@ class ClosureForward(ForwardSlice):
         self.bound = names_in([unit.node for unit in self.units], ast.Store)
         self._check_names()
 
-    def _home(self, anchor: Run) -> Frame:
+    def _home(self, anchor: StatementRun) -> Frame:
         assert anchor.frame.function
         return anchor.frame.function.scope
 
@@ -72,7 +72,7 @@ class ClosureForward(ForwardSlice):
         assert step
         return {*self.source.ancestors(step.node), step.node}
 
-    def _always_precedes(self, unit: Run, anchor: Run) -> bool:
+    def _always_precedes(self, unit: StatementRun, anchor: StatementRun) -> bool:
         call = anchor.within(unit.frame)
         return call is not None and super()._always_precedes(unit, call)
 
@@ -111,9 +111,9 @@ class ClosureForward(ForwardSlice):
         shared = (statement for statement in walk(scope) if isinstance(statement, ast.Global | ast.Nonlocal))
         return scope is self.scope or any(getattr(node, "id", "") in statement.names for statement in shared)
 
-    def _moved(self) -> list[Run]:
+    def _moved(self) -> list[StatementRun]:
         """The statements whose result only the closure reads."""
-        moved: list[Run] = []
+        moved: list[StatementRun] = []
         gone: set[ast.AST] = {self.closure}
         for unit in reversed(self.units):
             names = names_in([unit.node], ast.Store)
@@ -125,7 +125,7 @@ class ClosureForward(ForwardSlice):
                 gone.add(unit.node)
         return moved
 
-    def _reader_of_first_pass(self) -> Run | None:
+    def _reader_of_first_pass(self) -> StatementRun | None:
         """A statement outside the closure that feeds the loss from what is now computed anew."""
         call = self.anchor.frame
         for load in loads_behind(self.history, [self.case.backward.run], self.units[0].start):

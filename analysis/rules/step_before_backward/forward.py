@@ -15,7 +15,7 @@ from ...record.dependence import loads_behind
 from ...record.graph import ITEMS, Access, tensors_in
 from ...record.history import between, during, is_compound, shared_frames
 from ...record.stale_case import StaleCase
-from ...record.values import Frame, Run
+from ...record.values import Frame, StatementRun
 from ...safety.code_motion import KeepsOtherReaders, Repeatable
 from ...safety.obligations import Proposal
 from ...safety.settings import FailsWhereRepeated, KeepsWorkingRuns
@@ -28,7 +28,9 @@ SHAPE_ONLY = {"shape", "size", "device", "dtype", "dim", "ndim", "numel"}
 SELECTS = {"topk", "sort", "masked_select", "index_select", "indexing"}
 
 
-def whole_forward(case: StaleCase, anchor: Run, after: bool, statements: list[Run], lift: bool) -> Forward:
+def whole_forward(
+    case: StaleCase, anchor: StatementRun, after: bool, statements: list[StatementRun], lift: bool
+) -> Forward:
     """Within one loss, what is derived from the repeated values is repeated too."""
     while True:
         forward = Forward(case, anchor, after, statements, lift)
@@ -41,7 +43,9 @@ def whole_forward(case: StaleCase, anchor: Run, after: bool, statements: list[Ru
 
 
 class Forward(ForwardSlice):
-    def __init__(self, case: StaleCase, anchor: Run, after: bool, statements: list[Run], lift: bool) -> None:
+    def __init__(
+        self, case: StaleCase, anchor: StatementRun, after: bool, statements: list[StatementRun], lift: bool
+    ) -> None:
         super().__init__(case, anchor, after, statements, lift)
         # In a loop, the new place is reached in the rounds before the fault too.
         self.first_anchor = next(
@@ -53,14 +57,14 @@ class Forward(ForwardSlice):
         self._check_draws_agree()
         self._check_fixed_values_stay(statements)
 
-    def _movable(self) -> list[Run]:
+    def _movable(self) -> list[StatementRun]:
         """The statements whose first result nothing uses."""
         source, anchor = self.source, self.anchor.node
         assert isinstance(anchor, ast.stmt)
         block = source.block_of(anchor)
         scope = source.scope_of(anchor)
         first_after = (anchor.end_lineno or 0) + 1 if self.after else anchor.lineno
-        moved: list[Run] = []
+        moved: list[StatementRun] = []
         for unit in reversed(self.units):
             node = unit.node
             assert isinstance(node, ast.stmt)
@@ -128,7 +132,7 @@ class Forward(ForwardSlice):
                     user = wording.quote(load.run.within(self.frame) or load.run)
                     raise Obstacle(f"{user} belongs to the random numbers that were drawn the first time")
 
-    def _check_fixed_values_stay(self, statements: list[Run]) -> None:
+    def _check_fixed_values_stay(self, statements: list[StatementRun]) -> None:
         """A block is repeated whole, and may also compute what the loss takes as a fixed number."""
         in_graph = {node.run.within(self.frame) for node in self.case.nodes}
         feeding = {load.run for load in self.names.feeding}
@@ -138,19 +142,19 @@ class Forward(ForwardSlice):
                 if run and run not in in_graph and run not in statements and run in feeding:
                     raise Obstacle(f"{wording.quote(run)} would then get other values too")
 
-    def _keeps_order_at(self, anchor: Run) -> bool:
+    def _keeps_order_at(self, anchor: StatementRun) -> bool:
         """Whether the statements only move, and pass no other draw on their way to this execution."""
         passed = between(self.record.effects, self.units[0].start, self.moment(anchor))
         draws = (effect for effect in passed if effect.kind in ("draw", "statistics", "output"))
         return len(self.moved) == len(self.units) and all(covered(self.units, draw.time) for draw in draws)
 
-    def derived(self) -> list[Run]:
+    def derived(self) -> list[StatementRun]:
         """The statements before the new place that feed this loss from a value that the repeat changes."""
         moment = self.moment(self.first_anchor)
         first = min(node.time for node in self.case.stale)
         changed = [unit for unit in self.units if unit.end > first]
         selects = any(node.op in SELECTS and covered(changed, node.time) for node in self.case.nodes)
-        found: dict[Run, None] = {}
+        found: dict[StatementRun, None] = {}
         for load in loads_behind(self.history, [self.case.backward.run], self.units[0].start):
             user = load.run.within(self.frame)
             if not user or user.end > moment or covered(self.units, load.time) or _takes_shape_only(load):
@@ -217,7 +221,7 @@ def _takes_shape_only(load: Access) -> bool:
     )
 
 
-def _is_visible_elsewhere(names: set[str], unit: Run, forward: Forward) -> bool:
+def _is_visible_elsewhere(names: set[str], unit: StatementRun, forward: Forward) -> bool:
     """Whether a function called in between reads one of the variables, as a closure or a global."""
     for name in names:
         loads = between(forward.history.loads.get((unit.frame, name), []), unit.end, forward.anchor.start)
@@ -263,7 +267,9 @@ def separate_forwards(case: StaleCase) -> tuple[list[Proposal], list[Proposal], 
     return clean, redrawn, obstacle
 
 
-def _anchors(case: StaleCase, frame: Frame, statements: list[Run]) -> Iterator[tuple[Run, bool]]:
+def _anchors(
+    case: StaleCase, frame: Frame, statements: list[StatementRun]
+) -> Iterator[tuple[StatementRun, bool]]:
     """Just before the first use after the last step; failing that, just after that step."""
     step = case.last.run.within(frame)
     assert step
@@ -294,7 +300,7 @@ def _anchors(case: StaleCase, frame: Frame, statements: list[Run]) -> Iterator[t
         yield step, True
 
 
-def _above_zero_grad(case: StaleCase, use: Run, step: Run) -> Run:
+def _above_zero_grad(case: StaleCase, use: StatementRun, step: StatementRun) -> StatementRun:
     for node in reversed(use.frame.source.before(use.node)):
         run = next(
             (r for r in reversed(case.history.runs_of.get(node, [])) if step.end < r.start < use.start), None

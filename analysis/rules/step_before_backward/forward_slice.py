@@ -12,7 +12,7 @@ from ...record import paths, wording
 from ...record.graph import ITEMS, Access, Handle, Tensor
 from ...record.history import between, during, is_compound
 from ...record.stale_case import StaleCase
-from ...record.values import Frame, Instance, Plain, Run
+from ...record.values import Frame, Instance, Plain, StatementRun
 
 LOOPS = (ast.For, ast.While)
 
@@ -21,19 +21,21 @@ class Obstacle(Exception):
     """Why the statements cannot be run again there."""
 
 
-def _is_elif(run: Run) -> bool:
+def _is_elif(run: StatementRun) -> bool:
     return run.frame.source.lines[getattr(run.node, "lineno", 1) - 1].lstrip().startswith("elif")
 
 
 class ForwardSlice:
     """The statements that lead from the stepped network to the loss, checked for running at the anchor."""
 
-    def __init__(self, case: StaleCase, anchor: Run, after: bool, statements: list[Run], lift: bool) -> None:
+    def __init__(
+        self, case: StaleCase, anchor: StatementRun, after: bool, statements: list[StatementRun], lift: bool
+    ) -> None:
         self.case, self.record, self.history = case, case.record, case.history
         self.anchor, self.after, self.lift = anchor, after, lift
         self.frame, self.source = self._home(anchor), anchor.frame.source
         self.around = self._surroundings()
-        self.units: list[Run] = []
+        self.units: list[StatementRun] = []
         for run in statements:
             self._add(run)
         while missing := self._missing_definition(self.units, anchor):
@@ -41,18 +43,18 @@ class ForwardSlice:
                 raise Obstacle(f"{wording.quote(missing)} would have to run again too")
             self._add(missing, must_be_new=True)
         # The executions of the anchor by which the weights that the statements use have been written.
-        self.stepped_at: list[Run] = []
+        self.stepped_at: list[StatementRun] = []
         for run in self.history.runs_of[anchor.node]:
             self._check_at(run)
 
-    def _home(self, anchor: Run) -> Frame:
+    def _home(self, anchor: StatementRun) -> Frame:
         """The frame in which the statements first ran."""
         return anchor.frame
 
     def _surroundings(self) -> set[ast.AST]:
         return set(self.source.ancestors(self.anchor.node))
 
-    def _unit_of(self, run: Run) -> Run:
+    def _unit_of(self, run: StatementRun) -> StatementRun:
         """A statement under an `if` or `with` is repeated with it. One in a loop may be taken out alone."""
         unit = run
         while (outer := run.parent) and outer.frame is self.frame and outer.node not in self.around:
@@ -72,7 +74,7 @@ class ForwardSlice:
             for below, other in pairwise(inside)
         )
 
-    def _add(self, run: Run, must_be_new: bool = False) -> None:
+    def _add(self, run: StatementRun, must_be_new: bool = False) -> None:
         unit = self._unit_of(run)
         if unit in self.units and not must_be_new:
             return
@@ -90,10 +92,10 @@ class ForwardSlice:
             raise Obstacle(f"{wording.quote(unit)} cannot stand elsewhere")
         self.units = sorted([*self.units, unit], key=lambda other: other.start)
 
-    def moment(self, anchor: Run) -> int:
+    def moment(self, anchor: StatementRun) -> int:
         return anchor.end if self.after else anchor.start
 
-    def _missing_definition(self, units: Sequence[Run], anchor: Run) -> Run | None:
+    def _missing_definition(self, units: Sequence[StatementRun], anchor: StatementRun) -> StatementRun | None:
         """An earlier statement that must be repeated too, because what it made has changed since."""
         moment = self.moment(anchor)
         for unit in units:
@@ -122,7 +124,7 @@ class ForwardSlice:
                 return maker
         return self._later_change(units, moment)
 
-    def _later_change(self, units: Sequence[Run], moment: int) -> Run | None:
+    def _later_change(self, units: Sequence[StatementRun], moment: int) -> StatementRun | None:
         """A statement that adds to, or writes to, something that the repeat makes anew."""
         start, end = units[0].start, self.record.end
         changes = [
@@ -142,14 +144,16 @@ class ForwardSlice:
         ]
         return next((inner for run in changes if (inner := run.within(self.frame))), None)
 
-    def _statement_at(self, run: Run | None, load: Access) -> Run:
+    def _statement_at(self, run: StatementRun | None, load: Access) -> StatementRun:
         inner = run.within(self.frame) if run else None
         if inner is None or inner is not run:
             name = f"`{load.key}`" if load.key != ITEMS else "a list that it reads"
             raise Obstacle(f"{name} has changed by then")
         return inner
 
-    def _maker_of_changed_object(self, units: Sequence[Run], unit: Run, moment: int) -> Run | None:
+    def _maker_of_changed_object(
+        self, units: Sequence[StatementRun], unit: StatementRun, moment: int
+    ) -> StatementRun | None:
         """A list that the statement fills, or a tensor that is written, must be made anew as well."""
         births = [store.holder.born for store in during(self.record.stores, unit) if store.key == ITEMS]
         births += [write.handle.tensor.storage.born for write in during(self.record.writes, unit)]
@@ -169,14 +173,14 @@ class ForwardSlice:
                 return maker
         return None
 
-    def _uses_written_weights(self, unit: Run, anchor: Run) -> bool:
+    def _uses_written_weights(self, unit: StatementRun, anchor: StatementRun) -> bool:
         used = self._weights_used(unit)
         return any(
             write.handle.tensor in used
             for write in between(self.record.writes, unit.end, self.moment(anchor))
         )
 
-    def _weights_used(self, unit: Run) -> set[Tensor]:
+    def _weights_used(self, unit: StatementRun) -> set[Tensor]:
         used = {handle.tensor for handle in during(self.record.handles, unit) if handle.tensor.is_leaf}
         for called in between(self.record.network_calls, unit.start - 1, unit.end):
             if isinstance(called.network, Handle):
@@ -186,9 +190,9 @@ class ForwardSlice:
                 used |= {value.tensor for value in held if isinstance(value, Handle) and value.tensor.is_leaf}
         return used
 
-    def _check_at(self, anchor: Run) -> None:
+    def _check_at(self, anchor: StatementRun) -> None:
         moment, home = self.moment(anchor), self._home(anchor)
-        units: list[Run] = []
+        units: list[StatementRun] = []
         for unit in self.units:
             earlier = [r for r in self.history.runs_of[unit.node] if r.frame is home and r.end < moment]
             if (
@@ -210,7 +214,7 @@ class ForwardSlice:
                     self._check_not_clobbered(store, units, anchor)
         self.frame = self._home(self.anchor)
 
-    def _always_precedes(self, unit: Run, anchor: Run) -> bool:
+    def _always_precedes(self, unit: StatementRun, anchor: StatementRun) -> bool:
         return (
             paths.implies(anchor.condition, unit.condition)
             or unit.parent is anchor.parent
@@ -221,7 +225,7 @@ class ForwardSlice:
             )
         )
 
-    def _check_repeatable(self, unit: Run, moment: int) -> None:
+    def _check_repeatable(self, unit: StatementRun, moment: int) -> None:
         record = self.record
         acts = any(
             e.kind in ("output", "schedule", "mode") and not e.run.frame.importing
@@ -251,13 +255,13 @@ class ForwardSlice:
             if gap.run.frame is unit.frame and names_in(gap.block, ast.Store) & inputs:
                 raise Obstacle(f"another setting would change what {wording.quote(unit)} reads")
 
-    def _has_modes(self, unit: Run) -> bool:
+    def _has_modes(self, unit: StatementRun) -> bool:
         calls = between(self.record.network_calls, unit.start - 1, unit.end)
         return any(isinstance(call.network, Instance) for call in calls) and bool(
             during(self.record.effects, unit)
         )
 
-    def _check_not_clobbered(self, store: Access, units: list[Run], anchor: Run) -> None:
+    def _check_not_clobbered(self, store: Access, units: list[StatementRun], anchor: StatementRun) -> None:
         """A repeat sets its variables again; none may hold something else that is still needed."""
         slot, moment = (store.holder, store.key), self.moment(anchor)
         current = self.history.definitions(slot, moment, anchor.condition)
@@ -283,7 +287,7 @@ def _header(node: ast.If | ast.With) -> list[str]:
     return [ast.dump(part) for part in (node.items if isinstance(node, ast.With) else [node.test])]
 
 
-def covered(units: Sequence[Run], time: int) -> bool:
+def covered(units: Sequence[StatementRun], time: int) -> bool:
     return any(unit.covers(time) for unit in units)
 
 

@@ -14,7 +14,7 @@ from ...record.graph import Backward, Edge, Handle, Step, Tensor, identity
 from ...record.history import between, during, is_compound, shared_frames, signature
 from ...record.passes import executed
 from ...record.stale_case import StaleCase
-from ...record.values import Instance, Run, Value
+from ...record.values import Instance, StatementRun, Value
 from ...record.weights import held_weights
 from ...safety.code_motion import NothingSeesTheOrder
 from ...safety.gradients import LeavesOutIdleWeights
@@ -161,7 +161,7 @@ def _deferral(case: StaleCase, spoiled: list[Fault]) -> Edit | None:
         return None
     source = anchor.frame.source
     block = source.block_of(anchor.node)
-    moved: list[Run] = []
+    moved: list[StatementRun] = []
     for run, leaf in sorted(updates.items(), key=lambda pair: pair[0].start):
         statement = run.within(anchor.frame)
         if statement is None or not isinstance(statement.node, ast.Expr) or statement.node not in block:

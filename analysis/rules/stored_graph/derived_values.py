@@ -17,7 +17,7 @@ from ...record import wording
 from ...record.graph import Access, Handle, identity, tensors_in
 from ...record.history import between, during, is_constructing
 from ...record.stale_case import StaleCase
-from ...record.values import Const, Frame, Instance, Plain, Run, Value
+from ...record.values import Const, Frame, Instance, Plain, StatementRun, Value
 from ...safety.code_motion import Repeatable
 from ...safety.obligations import Obligation, Proposal, Unmet
 from ...safety.settings import KeepsWorkingRuns
@@ -79,7 +79,7 @@ def _proposal(case: StaleCase, values: list[_Derived]) -> Proposal:
     return Proposal(summary, tuple(dict.fromkeys(edits)), tuple(owed))
 
 
-def _read_after_step(case: StaleCase, values: list[_Derived]) -> Run | None:
+def _read_after_step(case: StaleCase, values: list[_Derived]) -> StatementRun | None:
     """A reader that feeds no backward. It would get other numbers even in a run with a single update."""
     record, slots = case.record, {(value.store.holder, value.store.key) for value in values}
     for load in between(record.loads, case.updates[0].time, record.end):
@@ -211,7 +211,7 @@ class _Derived:
             if writes and (writes[0].time < first or not case.passes.is_trained(handle.tensor)):
                 yield f"what {what} reads is changed other than by training"
 
-    def _is_computed_in(self, run: Run | None) -> bool:
+    def _is_computed_in(self, run: StatementRun | None) -> bool:
         """Whether that statement of the constructor made a part of the value's graph."""
         return run is self.run or any(node.run.within(self.frame) is run for node in self.case.tainted)
 

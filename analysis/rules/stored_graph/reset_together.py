@@ -12,7 +12,7 @@ from ...record.graph import ITEMS, Access, Backward, Handle, identity, tensors_i
 from ...record.history import Slot, between, during
 from ...record.op_kinds import ADDITIONS
 from ...record.stale_case import StaleCase
-from ...record.values import Holder, Run
+from ...record.values import Holder, StatementRun
 
 CONVERSIONS = re.compile(r"\w*[tT]ensor|(as)?array|from_numpy|stack|cat|list|to|float|cuda")
 REDUCTIONS = {"sum", "len", "mean", "average", "std", "var", "median", "max", "min"}
@@ -106,7 +106,7 @@ def _is_reduced(source: Source, node: ast.AST, followed: frozenset[str] = frozen
 
 def counters(
     case: StaleCase, store: Access, earlier: Backward, known: list[Slot]
-) -> tuple[list[Slot], Run | None]:
+) -> tuple[list[Slot], StatementRun | None]:
     """Those that must be reset with it, and a statement elsewhere that adds to one which might have to be."""
     found: dict[Slot, None] = {}
     stray = None
@@ -130,7 +130,7 @@ def _adds_to(case: StaleCase, store: Access, load: Access) -> bool:
     return store.run is not load.run and not has_graph and any(read.run is store.run for read in reads)
 
 
-def _is_in_step(counter: Run, total: Run, backward: Backward) -> bool:
+def _is_in_step(counter: StatementRun, total: StatementRun, backward: Backward) -> bool:
     """It stands in the block of the sum, or there under a test that does not lead to the update."""
     around_update = {run.node for run in backward.run.stack()}
     outer = counter.parent
@@ -158,7 +158,7 @@ def _is_counter(case: StaleCase, load: Access) -> bool:
 
 
 def _latest_code(case: StaleCase, load: Access) -> str:
-    run = case.history.definitions((load.holder, load.key), load.time, load.path)[0].run
+    run = case.history.definitions((load.holder, load.key), load.time, load.condition)[0].run
     return run.frame.source.code(run.node)
 
 

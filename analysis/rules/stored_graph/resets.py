@@ -14,7 +14,7 @@ from ...record.history import Slot, between, during, is_compound, shared_frames,
 from ...record.op_kinds import JOINS, SUMS
 from ...record.passes import leading_to
 from ...record.stale_case import Crossing, StaleCase
-from ...record.values import NONE, Frame, Holder, Run, Seq
+from ...record.values import NONE, Frame, Holder, Seq, StatementRun
 from ...safety.conventions import NotMeant
 from ...safety.obligations import Proposal, Unmet
 from ...safety.resets import ResetIsUnnoticed
@@ -187,7 +187,9 @@ def _reset(case: StaleCase, slots: list[Slot], frame: Frame, earlier: Backward) 
     return _reset_at(case, slots, _after_last_use(case, slots, whole_update(step, earlier.time)), step)
 
 
-def _reset_at(case: StaleCase, slots: list[Slot], anchor: Run, step: Run) -> Proposal | None:
+def _reset_at(
+    case: StaleCase, slots: list[Slot], anchor: StatementRun, step: StatementRun
+) -> Proposal | None:
     code = [_statement(case, slot, anchor) for slot in slots]
     if None in code:
         return None
@@ -210,7 +212,7 @@ def _uses(case: StaleCase, slot: Slot) -> list[Access]:
     return case.history.loads.get(slot, [])
 
 
-def _after_last_use(case: StaleCase, slots: list[Slot], step: Run) -> Run:
+def _after_last_use(case: StaleCase, slots: list[Slot], step: StatementRun) -> StatementRun:
     """The step's statement, or a later one of its block that still reads the sum, to log it say."""
     anchor = step
     for node in step.frame.source.after(step.node):
@@ -222,7 +224,7 @@ def _after_last_use(case: StaleCase, slots: list[Slot], step: Run) -> Run:
     return anchor
 
 
-def _is_read_when_empty(case: StaleCase, slot: Slot, anchor: Run) -> bool:
+def _is_read_when_empty(case: StaleCase, slot: Slot, anchor: StatementRun) -> bool:
     for run in case.history.runs_of[anchor.node]:
         refill = next((store for store in case.history.stores[slot] if store.time > run.end), None)
         if between(_uses(case, slot), run.end, refill.run.start if refill else case.record.end):
@@ -230,7 +232,7 @@ def _is_read_when_empty(case: StaleCase, slot: Slot, anchor: Run) -> bool:
     return False
 
 
-def _start_of_round(case: StaleCase, slots: list[Slot], step: Run) -> ast.stmt | None:
+def _start_of_round(case: StaleCase, slots: list[Slot], step: StatementRun) -> ast.stmt | None:
     """The first statement of the loop's body that adds to them, if the step runs in every round."""
     loop = step.parent
     if loop is None or not isinstance(loop.node, ast.For | ast.While) or loop.frame is not step.frame:
@@ -242,7 +244,7 @@ def _start_of_round(case: StaleCase, slots: list[Slot], step: Run) -> ast.stmt |
     return None
 
 
-def _statement(case: StaleCase, slot: Slot, anchor: Run) -> str | None:
+def _statement(case: StaleCase, slot: Slot, anchor: StatementRun) -> str | None:
     name = case.history.slot_name(slot, anchor, assigning=True)
     if name is None or slot[1] == ITEMS:
         return name and f"{name}.clear()"
@@ -257,7 +259,7 @@ def _statement(case: StaleCase, slot: Slot, anchor: Run) -> str | None:
     return f"{name} = {code if same_file else 0}" if ZERO.fullmatch(code) else None
 
 
-def _start_value(case: StaleCase, slot: Slot) -> tuple[Run, str] | None:
+def _start_value(case: StaleCase, slot: Slot) -> tuple[StatementRun, str] | None:
     """The code that the variable was given before it began to grow."""
     for store in reversed(between(case.history.stores[slot], 0, case.earlier_rounds[0].time)):
         statement = store.run.node

@@ -19,7 +19,7 @@ from ...record.history import between, during
 from ...record.op_kinds import DIFFERENCES, KEEPS_VALUES, PRODUCTS, REGRESSIONS
 from ...record.passes import Through, leading_to, reach
 from ...record.stale_case import StaleCase
-from ...record.values import Instance, Run
+from ...record.values import Instance, StatementRun
 from ...safety.obligations import Proposal, Unmet
 from ..graphs.detaches import detach_at
 from .constant_uses import Uses
@@ -28,7 +28,7 @@ from .constant_uses import Uses
 class Output(NamedTuple):
     """One result of the rollout's `net(x)`, or with `entropy` that of its distribution."""
 
-    run: Run
+    run: StatementRun
     call: ast.Call
     # The names that the results were given, and which of them this is.
     names: tuple[str, ...]
@@ -66,7 +66,7 @@ def _freeze(case: StaleCase, uses: Uses) -> list[Edit] | None:
     return [detach_at(case, site) for site in kept if site]
 
 
-def _fresh_call(case: StaleCase) -> tuple[Run, ast.Call] | None:
+def _fresh_call(case: StaleCase) -> tuple[StatementRun, ast.Call] | None:
     """The update's own forward on the stored input."""
     for called in between(case.record.network_calls, case.last.time, case.backward.time):
         run = called.run.within(case.backward.run.frame)
@@ -102,7 +102,7 @@ def _output_behind(case: StaleCase, edge: Edge) -> Output | None:
 
 
 class _Rewrite:
-    def __init__(self, case: StaleCase, uses: Uses, fresh_run: Run, fresh_call: ast.Call) -> None:
+    def __init__(self, case: StaleCase, uses: Uses, fresh_run: StatementRun, fresh_call: ast.Call) -> None:
         self.case, self.uses, self.fresh_run, self.fresh_call = case, uses, fresh_run, fresh_call
         self.source = fresh_run.frame.source
         frame, moment = fresh_run.frame, case.last.time
@@ -183,7 +183,7 @@ class _Rewrite:
         inlined = copy.deepcopy(defining.node.value, stand_ins)
         return ast.unparse(inlined) if isinstance(inlined, ast.Call) else f"({ast.unparse(inlined)})"
 
-    def _entropy(self, user: Run) -> str | None:
+    def _entropy(self, user: StatementRun) -> str | None:
         for name, value in self.case.history.variables(user, user.start).items():
             if isinstance(value, Instance) and value.born > self.case.last.time and value.is_distribution:
                 return f"{name}.entropy()"

@@ -13,7 +13,7 @@ from ...record.faults import Fault
 from ...record.history import during, frames_of, is_compound
 from ...record.record import Record
 from ...record.stale_case import StaleCase
-from ...record.values import Run
+from ...record.values import StatementRun
 from ...safety.copies import CopiesLittle
 from ...safety.obligations import Proposal, Unmet
 
@@ -24,7 +24,7 @@ def snapshot(case: StaleCase) -> Iterator[Proposal]:
     """Only where each graph serves one round of updates; otherwise the same stale gradient is used again."""
     if case.other_rounds or "replays-forward" in case.record.traits or not case.spoiled:
         return
-    statements: dict[ast.AST, Run] = {}
+    statements: dict[ast.AST, StatementRun] = {}
     for fault in case.spoiled:
         runs = (fault.node.run.within(frame) for frame in frames_of(fault.node.run))
         usable = [run for run in runs if run and _is_only_a_forward(case, run)]
@@ -61,7 +61,7 @@ def copying_saves(record: Record, faults: list[Fault]) -> Iterator[Proposal]:
         yield Proposal(summary, edits, (CopiesLittle(record, list(runs.values())),))
 
 
-def _around(runs: Iterable[Run]) -> tuple[Edit, ...]:
+def _around(runs: Iterable[StatementRun]) -> tuple[Edit, ...]:
     return under_hooks((run.frame.source, run.node, run.frame.source.span(run.node)) for run in runs)
 
 
@@ -78,7 +78,7 @@ def under_hooks(stretches: Iterable[tuple[Source, ast.AST, Span]]) -> tuple[Edit
     return tuple(edits)
 
 
-def _is_only_a_forward(case: StaleCase, run: Run) -> bool:
+def _is_only_a_forward(case: StaleCase, run: StatementRun) -> bool:
     if not isinstance(run.node, ast.stmt) or is_compound(run.node):
         return False
     return not during(case.record.backwards, run) and not run.covers(case.last.time)

@@ -14,7 +14,7 @@ from ....record.facts import Sight, Volatile, noted
 from ....record.graph import Handle, Node, Tensor
 from ....record.history import is_compound
 from ....record.study import Study
-from ....record.values import Run
+from ....record.values import StatementRun
 from ....safety.obligations import Proposal
 from ..parts import Shown, finding_at, unshown
 from ..values import called_name, may_predate, sights_at
@@ -110,7 +110,7 @@ class Leaks:
         return ""
 
     @staticmethod
-    def _statements(node: Node, mark: Volatile) -> list[Run]:
+    def _statements(node: Node, mark: Volatile) -> list[StatementRun]:
         """The simple statements under which the node is made, from the function that has the data inwards."""
         innermost = {run.frame: run for run in node.run.stack()}
         shared = {run.frame for run in mark.run.stack()}
