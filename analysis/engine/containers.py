@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from .. import limits
-from ..record import paths
+from ..record import guards
 from ..record.graph import Handle, identity
 from ..record.values import (
     FALSE,
@@ -38,7 +38,7 @@ def entries(m: Machine, container: Seq | Dict) -> Options:
         return m.live(container.entries)
     present = ((m.live(options), key) for key, options in container.slots.items())
     return [
-        (paths.common(g for g, _ in live), container.keys.get(key) or Const(key))
+        (guards.common(g for g, _ in live), container.keys.get(key) or Const(key))
         for live, key in present
         if live
     ]
@@ -88,7 +88,7 @@ def item(m: Machine, sequence: Seq, index: Value) -> Value:
         answer = scalars.truth(m, index)
         if isinstance(answer, bool):
             return found[answer][1]
-        return m.merge([(paths.opposite(answer), found[0][1]), (answer, found[1][1])])
+        return m.merge([(guards.opposite(answer), found[0][1]), (answer, found[1][1])])
     position = _position(index)
     sequence.walked |= isinstance(index, Counter) and sequence.vague
     if isinstance(index, Counter) and not sequence.vague:
@@ -108,7 +108,7 @@ def item(m: Machine, sequence: Seq, index: Value) -> Value:
         if certain > position:
             break
     if len(candidates) == 2 and position == 0:
-        candidates[1:] = [(rest, candidates[1][1]) for rest in paths.without(m.condition, candidates[0][0])]
+        candidates[1:] = [(rest, candidates[1][1]) for rest in guards.without(m.condition, candidates[0][0])]
     return m.merge(candidates or found[-1:])
 
 
@@ -201,7 +201,7 @@ def set_item(m: Machine, sequence: Seq, index: Value, value: Value, site: ast.AS
         extend(m, sequence, more, site)
         return
     position = _position(index)
-    slots = [at for at, (guard, _) in enumerate(sequence.entries) if not paths.clashes(guard | m.condition)]
+    slots = [at for at, (guard, _) in enumerate(sequence.entries) if not guards.clashes(guard | m.condition)]
     if position is None or not -len(slots) <= position < len(slots):
         append(m, sequence, [(0, value)], site)
         sequence.vague = True
@@ -230,7 +230,7 @@ def remove_at(m: Machine, sequence: Seq, index: Value) -> Value:
         return NONE
     removed = item(m, sequence, index)
     position = _position(index)
-    slots = [at for at, (guard, _) in enumerate(sequence.entries) if not paths.clashes(guard | m.condition)]
+    slots = [at for at, (guard, _) in enumerate(sequence.entries) if not guards.clashes(guard | m.condition)]
     if sequence.born < m.sampling_since or position is None:
         sequence.vague = True
     if position is not None and -len(slots) <= position < len(slots):
@@ -252,10 +252,12 @@ def contains(m: Machine, container: Value, wanted: Value) -> Value:
         registries.fill(m, container, wanted)
     if isinstance(container, Seq | Dict):
         found = entries(m, container)
-        guards = [guard for guard, item in found if identity(item) == identity(wanted)]
-        if guards:
-            absent: Options = [(rest, FALSE) for rest in paths.without(m.condition, paths.common(guards))]
-            return Choice([(paths.common(guards), TRUE), *absent]) if absent else TRUE
+        conditions = [guard for guard, item in found if identity(item) == identity(wanted)]
+        if conditions:
+            absent: Options = [
+                (rest, FALSE) for rest in guards.without(m.condition, guards.common(conditions))
+            ]
+            return Choice([(guards.common(conditions), TRUE), *absent]) if absent else TRUE
         all_known = isinstance(wanted, Const) and all(isinstance(item, Const) for _, item in found)
         if not container.vague and (all_known or not found):
             return FALSE

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Hashable
 
 from .. import limits
-from ..record import paths
+from ..record import guards
 from ..record.graph import Handle, identity
 from ..record.record import Guess
 from ..record.values import (
@@ -60,9 +60,9 @@ def lookup(m: Machine, mapping: Dict, key: Value) -> Value | None:
         return found
     if found is None and (chosen := _by_setting(m, mapping, key)):
         return chosen
-    guards = [guard for guard, _ in m.live(mapping.slots.get(own, []))]
+    conditions = [guard for guard, _ in m.live(mapping.slots.get(own, []))]
     # On the paths that have not set it, a key that is not known may be any of the others.
-    unset = paths.without(m.condition, paths.common(guards)) if guards else [0]
+    unset = guards.without(m.condition, guards.common(conditions)) if conditions else [0]
     names = mapping.slots if unset and (mapping.vague or not isinstance(key, Const)) else ()
     alike = [name for name in names if name != own and _may_equal(key, mapping.keys.get(name, key))]
     for name in alike[-limits.OPTIONS.value :] if mapping.vague else ():
@@ -73,7 +73,7 @@ def lookup(m: Machine, mapping: Dict, key: Value) -> Value | None:
         for name in alike
         for guard, value in m.live(mapping.slots[name])
         for rest in unset
-        if not paths.clashes(guard | rest)
+        if not guards.clashes(guard | rest)
     ]
     return m.merge([*others, *m.live(mapping.slots.get(own, []))]) if others else found
 
@@ -100,7 +100,7 @@ def _by_setting(m: Machine, table: Dict, key: Value) -> Value | None:
             return m.merge(m.live(options))
         if answer is not False:
             chosen.append((rest | answer, m.merge(m.live(options))))
-            rest |= paths.opposite(answer)
+            rest |= guards.opposite(answer)
     return m.merge([*chosen, (rest, m.merge(m.live(rows[-1][1])))])
 
 

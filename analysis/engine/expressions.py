@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from .. import limits
-from ..record import paths
+from ..record import guards
 from ..record.graph import Handle, Site
 from ..record.record import Seen
 from ..record.values import (
@@ -293,14 +293,14 @@ def _boolean(m: Machine, node: ast.BoolOp) -> Value:
         if answer is stops_on:
             break
         if not isinstance(answer, bool):
-            stop = answer if stops_on else paths.opposite(answer)
+            stop = answer if stops_on else guards.opposite(answer)
             results.append(
                 (
                     m.condition & ~outer | stop,
                     value if stops_on and isinstance(value, Handle) else Const(stops_on),
                 )
             )
-            m.condition |= paths.opposite(stop)
+            m.condition |= guards.opposite(stop)
     else:
         value = evaluate(m, node.values[-1])
     results.append((m.condition & ~outer, value))
@@ -319,7 +319,7 @@ def _conditional(m: Machine, node: ast.IfExp) -> Value:
         return evaluate(m, node.body if answer else node.orelse)
     outer = m.condition
     results: Options = []
-    for outcome, arm in ((answer, node.body), (paths.opposite(answer), node.orelse)):
+    for outcome, arm in ((answer, node.body), (guards.opposite(answer), node.orelse)):
         m.condition = outer | outcome
         results.append((outcome, evaluate(m, arm)))
     m.condition = outer

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from ..record import paths
+from ..record import guards
 from ..record.graph import Handle
 from ..record.record import Guess
 from ..record.values import Args, Choice, Instance, Options, Value
@@ -39,4 +39,4 @@ def call_each(m: Machine, callees: Choice, args: Args, site: ast.AST) -> Value:
 
 
 def _has_rival(options: Options, guard: int, layer: Value) -> bool:
-    return any(other is not layer and not paths.clashes(own | guard) for own, other in options)
+    return any(other is not layer and not guards.clashes(own | guard) for own, other in options)

@@ -10,7 +10,7 @@ from itertools import takewhile
 from .. import limits
 from ..limits import Threshold
 from ..project.source import dotted
-from ..record import paths
+from ..record import guards
 from ..record.graph import Handle
 from ..record.history import between
 from ..record.values import (
@@ -147,15 +147,15 @@ class _Loop:
 
     def round(self, body: Callable[[], bool], guard: int = 0) -> None:
         m = self.m
-        if not self.alive or paths.clashes(m.condition | guard):
+        if not self.alive or guards.clashes(m.condition | guard):
             return
-        skipping = paths.without(m.condition, guard)
+        skipping = guards.without(m.condition, guard)
         m.breaks, m.continues = self.breaks, []
         m.condition |= guard
         ends = [m.condition] if body() else []
         ends += m.continues + skipping
         self.alive = bool(ends)
-        m.condition = paths.common(ends)
+        m.condition = guards.common(ends)
         m.breaks, m.continues = self.outer[:2]
 
     def finish(self, otherwise: list[ast.stmt], endless: bool = False) -> bool:
@@ -169,7 +169,7 @@ class _Loop:
         ends = list(self.breaks)
         if self.alive and statements.execute(m, otherwise):
             ends.append(m.condition)
-        m.condition = paths.common(ends)
+        m.condition = guards.common(ends)
         return bool(ends)
 
 
@@ -344,7 +344,7 @@ def while_statement(m: Machine, node: ast.While) -> bool:
         if answer is False:
             return loop.finish(node.orelse)
         if position and answer is not True:  # The first round is taken to happen.
-            loop.breaks.append(m.condition | paths.opposite(answer))
+            loop.breaks.append(m.condition | guards.opposite(answer))
             m.condition |= answer
         loop.round(lambda: statements.execute(m, node.body))
     if starts[1:]:

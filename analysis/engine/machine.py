@@ -12,7 +12,7 @@ from typing import Any
 from .. import limits
 from ..limits import Limit
 from ..project.source import Source
-from ..record import gaps, paths
+from ..record import gaps, guards
 from ..record.gaps import Gap, GapKind, Stretch
 from ..record.graph import (
     ITEMS,
@@ -193,7 +193,7 @@ class Machine:
         flat: Options = []
         for guard, value in options:
             if type(value) is Choice:
-                flat += [(guard | own, v) for own, v in value.options if not paths.clashes(guard | own)]
+                flat += [(guard | own, v) for own, v in value.options if not guards.clashes(guard | own)]
             else:
                 flat.append((guard, value))
         if not flat:
@@ -210,10 +210,10 @@ class Machine:
             return options
         first_kept = len(options) - limits.OPTIONS.value + 1
         old, kept = options[:first_kept], options[first_kept:]
-        shared, values = paths.common(guard for guard, _ in old), dict.fromkeys(value for _, value in old)
+        shared, values = guards.common(guard for guard, _ in old), dict.fromkeys(value for _, value in old)
         if all(isinstance(value, Const | Plain) for value in values):
             return [(shared, Plain() if len(values) > 1 else old[0][1]), *kept]
-        if len(set(map(_look, values))) == 1 and all(paths.clashes(shared | guard) for guard, _ in kept):
+        if len(set(map(_look, values))) == 1 and all(guards.clashes(shared | guard) for guard, _ in kept):
             if len(values) > 1:
                 self.gap("shortened", None, *values)  # Whatever reads the one may read the others.
             return [(shared, old[-1][1]), *kept]
@@ -287,13 +287,13 @@ class Machine:
         count = sum(
             (self.condition & ~guard).bit_count()
             for guard, _ in old
-            if not paths.clashes(guard | self.condition)
+            if not guards.clashes(guard | self.condition)
         )
         options = [*old, *((guard | self.condition, value) for guard, value in options_of(new))]
         if not limits.ALIASES.is_exceeded(max(count, len(old))) or len({_look(v) for _, v in options}) > 1:
             return False
         self.gap("shortened", None, *(value for _, value in options))  # What reads one may read the others.
-        holder.slots[key] = [(paths.common(guard for guard, _ in options), options[-1][1])]
+        holder.slots[key] = [(guards.common(guard for guard, _ in options), options[-1][1])]
         return True
 
     def outside_condition(self, options: Options) -> Options:
@@ -302,10 +302,10 @@ class Machine:
         for guard, value in options:
             if not (open_tests := (condition & ~guard).bit_count()):
                 continue
-            if not limits.SPLITS.is_exceeded(open_tests) or paths.clashes(guard | condition):
-                kept += [(rest, value) for rest in paths.without(guard, condition)]
+            if not limits.SPLITS.is_exceeded(open_tests) or guards.clashes(guard | condition):
+                kept += [(rest, value) for rest in guards.without(guard, condition)]
                 continue
-            kept += [(rest, value) for rest in paths.without(guard, condition, limits.SPLITS.value)]
+            kept += [(rest, value) for rest in guards.without(guard, condition, limits.SPLITS.value)]
             if not isinstance(value, Const | Plain):
                 self.cut(limits.SPLITS, None, value)
         return kept

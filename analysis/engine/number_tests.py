@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from itertools import product
 
 from .. import limits
-from ..record import paths
+from ..record import guards
 from ..record.values import Counter, Formula, Plain
 from .machine import Machine
 
@@ -42,13 +42,13 @@ def related(m: Machine, subject: Hashable, outcome: int) -> list[int]:
     earlier = m.tests_on.get(subject, 0)
     m.tests_on[subject] = earlier | outcome
     if not limits.RELATED_TESTS.is_exceeded(earlier.bit_count()):
-        return paths.outcomes(earlier)
+        return guards.outcomes(earlier)
     m.cut(limits.RELATED_TESTS, None).uncompared = outcome, earlier
     return []
 
 
 def _side(outcome: int, holds: bool) -> int:
-    return outcome if holds else paths.opposite(outcome)
+    return outcome if holds else guards.opposite(outcome)
 
 
 def _combinations(one: Formula, other: Formula) -> set[tuple[bool, bool]]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from .. import limits
-from ..record import paths
+from ..record import guards
 from ..record.graph import Handle, identity
 from ..record.values import (
     FALSE,
@@ -149,7 +149,7 @@ def truth(m: Machine, value: Value) -> Truth:
     if isinstance(value, Seq | Dict):
         entries = containers.entries(m, value)
         if not value.vague and (
-            not entries or any(paths.implies(m.condition, guard) for guard, _ in entries)
+            not entries or any(guards.implies(m.condition, guard) for guard, _ in entries)
         ):
             return bool(entries)
         return m.decide()
@@ -162,7 +162,7 @@ def _on_this_path(m: Machine, outcome: int) -> Truth:
     m.consulted |= outcome
     if m.condition & outcome:
         return True
-    return False if m.condition & paths.opposite(outcome) else outcome
+    return False if m.condition & guards.opposite(outcome) else outcome
 
 
 def _truth_of_choice(m: Machine, value: Choice) -> Truth:
@@ -174,32 +174,32 @@ def _truth_of_choice(m: Machine, value: Choice) -> Truth:
             (yes if answer else no).append(guard)
         else:
             yes.append(guard | answer)
-            no.append(guard | paths.opposite(answer))
+            no.append(guard | guards.opposite(answer))
     if not yes or not no:
         return bool(yes)
-    always_no = paths.common(no)
-    for outcome in paths.outcomes(paths.common(yes) & ~m.condition):
-        if always_no & paths.opposite(outcome):
+    always_no = guards.common(no)
+    for outcome in guards.outcomes(guards.common(yes) & ~m.condition):
+        if always_no & guards.opposite(outcome):
             return outcome
     key = (tuple(yes), tuple(no))
     # An item at an unknown position is any of several, with nothing to tell them apart.
     if key not in m.compound_tests or not all(_excludes(guard, no) for guard in yes):
         outcome = m.compound_tests[key] = m.decide()
-        for side, guards, others in ((outcome, yes, no), (paths.opposite(outcome), no, yes)):
-            m.record.rule_out(*[guard | side for guard in others if _excludes(guard, guards)])
-            needed = paths.outcomes(paths.common(guards) & ~m.condition)
-            m.record.rule_out(*[side | paths.opposite(part) for part in needed])
+        for side, conditions, others in ((outcome, yes, no), (guards.opposite(outcome), no, yes)):
+            m.record.rule_out(*[guard | side for guard in others if _excludes(guard, conditions)])
+            needed = guards.outcomes(guards.common(conditions) & ~m.condition)
+            m.record.rule_out(*[side | guards.opposite(part) for part in needed])
     return _on_this_path(m, m.compound_tests[key])
 
 
 def _excludes(guard: int, others: list[int]) -> bool:
-    return all(paths.clashes(guard | other) for other in others)
+    return all(guards.clashes(guard | other) for other in others)
 
 
 def as_value(answer: Truth, negate: bool = False) -> Value:
     if isinstance(answer, bool):
         return TRUE if answer != negate else FALSE
-    return Plain("number", paths.opposite(answer) if negate else answer)
+    return Plain("number", guards.opposite(answer) if negate else answer)
 
 
 def compare(m: Machine, op: type[ast.cmpop], left: Value, right: Value) -> Value:

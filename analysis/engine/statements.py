@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..record import paths
+from ..record import guards
 from ..record.graph import Handle
 from ..record.values import (
     NONE,
@@ -121,15 +121,15 @@ def branch(m: Machine, outcome: int, then: Callable[[], bool], otherwise: Callab
     outer = m.condition
     before = len(m.frame.exits), len(m.breaks), len(m.continues)
     ends = []
-    for taken, arm in ((outcome, then), (paths.opposite(outcome), otherwise)):
+    for taken, arm in ((outcome, then), (guards.opposite(outcome), otherwise)):
         m.condition = outer | taken
         if arm():
             ends.append(m.condition)
-    m.condition = paths.common(ends) if ends else outer
+    m.condition = guards.common(ends) if ends else outer
     left = (
         [guard for guard, _ in m.frame.exits[before[0] :]] + m.breaks[before[1] :] + m.continues[before[2] :]
     )
-    if left := [condition for condition in left if ends and not paths.clashes(condition | m.condition)]:
+    if left := [condition for condition in left if ends and not guards.clashes(condition | m.condition)]:
         # Some paths have left from deeper inside; what follows is not for them.
         survived = m.decide()
         m.condition |= survived

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Collection, Hashable, Iterable, Iterator
 
 from ..project.source import walk
-from . import paths
+from . import guards
 from .faults import Fault, Freed, update_of
 from .gaps import Gap, GapKind
 from .graph import Edge, Tensor, identity
@@ -27,7 +27,7 @@ def undecided_test(record: Record, needed: int, given: int, settings_only: bool)
     """A test that must come out right for the first condition, and is not among those of the second."""
 
     def tests(condition: int) -> list[Gap]:
-        return [record.test_of(outcome) for outcome in paths.outcomes(condition)]
+        return [record.test_of(outcome) for outcome in guards.outcomes(condition)]
 
     passed = {gap.run.node for gap in tests(given)}
     for gap in tests(needed):
@@ -41,17 +41,17 @@ def setting_that_avoids(record: Record, conditions: Iterable[int], given: int) -
     needs: list[int] = []
     excluded = 0
     for condition in conditions:
-        if not paths.clashes((needed := settings_in(record, condition)) | given):
-            paths.add_alternative(needs, needed & ~given)
+        if not guards.clashes((needed := settings_in(record, condition)) | given):
+            guards.add_alternative(needs, needed & ~given)
         else:
-            excluded |= next((one for one in paths.outcomes(needed) if paths.clashes(one | given)), 0)
+            excluded |= next((one for one in guards.outcomes(needed) if guards.clashes(one | given)), 0)
     if 0 in needs:
         return None
-    return record.test_of(paths.outcomes(needs[0] if needs else excluded or given)[-1])
+    return record.test_of(guards.outcomes(needs[0] if needs else excluded or given)[-1])
 
 
 def settings_in(record: Record, condition: int) -> int:
-    return sum(one for one in paths.outcomes(condition) if not _varies(record, record.test_of(one)))
+    return sum(one for one in guards.outcomes(condition) if not _varies(record, record.test_of(one)))
 
 
 def _varies(record: Record, test: Gap) -> bool:

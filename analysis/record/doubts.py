@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
 
-from . import paths
+from . import guards
 from .gaps import Gap
 from .graph import Edge, Handle, Save, Write, items_of
 from .history import between
@@ -45,7 +45,7 @@ class Doubts:
     def _uncompared_in(self, condition: int) -> Gap | None:
         """Two tests that both fail rarely exclude each other, and every long `elif` chain has such."""
         either_way = condition | condition >> 1
-        decisions = map(_decision, paths.outcomes(condition) if self._tests else ())
+        decisions = map(_decision, guards.outcomes(condition) if self._tests else ())
         for gap in filter(None, map(self._tests.get, decisions)):
             assert gap.uncompared
             own, others = gap.uncompared

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from .. import limits
-from . import paths
+from . import guards
 from .refusal import Refusal
 from .values import Choice, Const, Dict, External, Holder, Instance, Options, Origin, Seq, StatementRun, Value
 
@@ -419,10 +419,10 @@ def tensors_in(
             found.append((guard, value))
             continue
         if known := seen.setdefault(value, []):
-            if any(paths.implies(guard, other) for other in known):
+            if any(guards.implies(guard, other) for other in known):
                 continue
             if limits.WAYS_TO_A_CONTAINER.is_exceeded(len(known)):
-                guard &= paths.common(known)
+                guard &= guards.common(known)
         known.append(guard)
         items = items_of(value)
         if on_visit:

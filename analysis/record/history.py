@@ -14,7 +14,7 @@ from typing import Protocol, TypeVar
 
 from .. import limits
 from ..project.source import names_in
-from . import paths
+from . import guards
 from .graph import HOLDS_HANDLES, ITEMS, Access, Handle, Site, items_of
 from .record import Record
 from .values import (
@@ -180,9 +180,9 @@ class History:
         found = []
         for position in range(bisect_left(stores, time, key=time_of) - 1, -1, -1):
             store = stores[position]
-            if not paths.clashes(store.condition | condition):
+            if not guards.clashes(store.condition | condition):
                 found.append(store)
-                if paths.implies(condition, store.condition) and slot[1] != ITEMS:
+                if guards.implies(condition, store.condition) and slot[1] != ITEMS:
                     break
         return found
 

@@ -12,7 +12,7 @@ from itertools import count
 
 from .. import limits
 from ..limits import Limit
-from . import gaps, paths
+from . import gaps, guards
 from .doubts import Doubts
 from .graph import Backward, Edge, Handle, Node, Step, Tensor
 from .history import signature, time_of
@@ -96,9 +96,9 @@ def _reach_with_branches(
                 known = arriving
             else:
                 for condition in arriving:
-                    paths.add_alternative(known, condition)
+                    guards.add_alternative(known, condition)
             if limits.CONDITIONS.is_exceeded(len(known)):
-                known = known[: limits.CONDITIONS.value] if on_cut else [paths.common(known)]
+                known = known[: limits.CONDITIONS.value] if on_cut else [guards.common(known)]
                 if on_cut:
                     on_cut(node)
             found[node] = known
@@ -288,10 +288,10 @@ class Passes:
             step = own[position]
             both = step.condition | backward.condition
             if step.clears:
-                if paths.implies(backward.condition, step.condition):
+                if guards.implies(backward.condition, step.condition):
                     break
                 clears.append(step.condition)
-            elif not any(paths.implies(both, clear) for clear in reversed(clears)):
+            elif not any(guards.implies(both, clear) for clear in reversed(clears)):
                 steps += [step] * self.record.possible(both)
         return steps
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ..project.project import Project
 from ..project.source import Source
-from . import paths
+from . import guards
 from .gaps import Gap
 from .graph import Access, Backward, Discard, Effect, Handle, NetworkCall, Step, Tensor, Write
 from .values import Const, Instance, StatementRun, Value
@@ -133,7 +133,7 @@ class Record:
         key = condition.bit_length(), condition  # Long numbers with few bits have few different hashes.
         known = self._possible.get(key)
         if known is None:
-            known = self._possible[key] = not paths.clashes(condition) and not self._is_ruled_out(condition)
+            known = self._possible[key] = not guards.clashes(condition) and not self._is_ruled_out(condition)
         return known
 
     def _is_ruled_out(self, condition: int) -> bool:

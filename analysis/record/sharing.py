@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from . import paths
+from . import guards
 from .graph import Backward, Node
 from .history import between
 from .passes import Passes
@@ -39,7 +39,9 @@ def shared_graphs(passes: Passes) -> list[Shared]:
     first: dict[tuple[ast.AST, ast.AST], Shared] = {}
     for (earlier, later), nodes in sorted(found.items(), key=lambda pair: pair[0][1].time):
         steps = (step for step in between(record.steps, earlier.time, later.time) if not step.clears)
-        if not any(not paths.clashes(step.condition | earlier.condition | later.condition) for step in steps):
+        if not any(
+            not guards.clashes(step.condition | earlier.condition | later.condition) for step in steps
+        ):
             first.setdefault((earlier.site, later.site), Shared(earlier, later, nodes))
     return list(first.values())
 

@@ -14,7 +14,7 @@ from ..record.graph import ITEMS, Access, Backward, Edge, Handle, Node, Site, Te
 from ..record.history import between, signature
 from ..record.passes import Reach, Severed, executed, fed_by_data, leading_to, reach
 from ..record.values import Frame, Seq
-from . import avoidance, paths, wording
+from . import avoidance, guards, wording
 from .faults import Update, update_of
 from .gaps import Gap
 from .op_kinds import terms_of
@@ -125,7 +125,7 @@ class StaleCase:
             return None
 
         def is_tested(condition: int) -> bool:
-            tests = map(self.record.test_of, paths.outcomes(condition))
+            tests = map(self.record.test_of, guards.outcomes(condition))
             return any(test.time > gaps[0].time for test in tests)
 
         always = any(not is_tested(condition) for node in self.stale for condition in self.nodes[node])
@@ -151,7 +151,7 @@ class StaleCase:
         ):
             own = update_of(fault).condition | (fault.save.condition if isinstance(fault, Fault) else 0)
             ways = self.passes.nodes(fault.backward)[fault.node]
-            conditions = (own | way for way in ways if not paths.clashes(own | way))
+            conditions = (own | way for way in ways if not guards.clashes(own | way))
             (loud if isinstance(fault, Freed) or fault.raises else quiet).update(conditions)
         # Many conditions differ only in tests that are no settings.
         loud = {avoidance.settings_in(self.record, condition) for condition in loud}

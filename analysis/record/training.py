@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ..findings import Finding, Term, Training
-from . import avoidance, paths, wording
+from . import avoidance, guards, wording
 from .faults import is_forbidden
 from .graph import Backward, Node, Tensor
 from .history import is_compound, is_constructing, signature, time_of
@@ -115,7 +115,7 @@ def _always_fails(study: Study) -> bool:
         is_reached = first[signature(backward.run)] is backward or may_end.isdisjoint(backward.run.stack())
         if is_reached and any(map(always_raises, faults)) and StaleCase(study, faults).certain:
             conditions.append(backward.condition)
-    trains = paths.common(backward.condition for backward in study.passes.real)
+    trains = guards.common(backward.condition for backward in study.passes.real)
     return any(not avoidance.undecided_test(record, needed, trains, True) for needed in conditions)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from . import paths
+from . import guards
 from .graph import Handle, Tensor
 from .values import Instance, Seq, Value, options_of
 
@@ -17,7 +17,7 @@ def contents(module: Instance, condition: int = 0) -> Iterator[Value]:
         groups += module.content.slots.values()
     for options in groups:
         for guard, value in options:
-            if not paths.clashes(guard | condition):
+            if not guards.clashes(guard | condition):
                 yield from (option for _, option in options_of(value))
 
 

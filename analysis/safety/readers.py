@@ -14,7 +14,7 @@ from itertools import chain, islice, takewhile
 from operator import itemgetter
 
 from ..project.source import Definition
-from ..record import paths
+from ..record import guards
 from ..record.escapes import Reached
 from ..record.faults import is_refused_as, is_to_expansion
 from ..record.gaps import Gap
@@ -93,7 +93,7 @@ class Cut:
     def _parted_reads(self, writes: Sequence[Write]) -> Iterator[Objection]:
         reads: dict[bool, list[tuple[Handle, int, int]]] = {True: [], False: []}
         for read in self.memory.reads:
-            if read[1] > self.handle.time and not paths.clashes(read[2] | self.handle.condition):
+            if read[1] > self.handle.time and not guards.clashes(read[2] | self.handle.condition):
                 reads[self.is_below(read[0])].append(read)
         for write in writes:
             for reader, time, condition in reads[not self.is_below(write.handle)]:
@@ -174,7 +174,7 @@ class Cut:
     def _is_replaced(self, store: Access, write: Write) -> bool:
         changes = self.study.history.changes(store.holder, store.key)
         later = (change for change in changes if store.time < change.time < write.run.end)
-        return any(paths.implies(write.condition | store.condition, change.condition) for change in later)
+        return any(guards.implies(write.condition | store.condition, change.condition) for change in later)
 
     def _calls_between(self, written: Handle, reader: Handle) -> list[Gap]:
         """The calls out of sight that must return their input for the two to share memory."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from copy import copy
 
 from ... import limits
-from ...record import paths
+from ...record import guards
 from ...record.graph import Handle, Memory, Node, Storage, Tensor
 from ...record.values import Choice, Const, Dict, Holder, Instance, Options, Plain, Seq, Text, Value
 from ..machine import Machine
@@ -107,8 +107,8 @@ class Copier:
         """Whether no two of the tensors that a caller gets together share memory."""
         sharers: dict[Memory, list[int]] = {}
         for guard, handle, _ in self.handles:
-            guards = sharers.setdefault(handle.tensor.storage.memory, [])
-            if not all(paths.clashes(guard | other) for other in guards):
+            conditions = sharers.setdefault(handle.tensor.storage.memory, [])
+            if not all(guards.clashes(guard | other) for other in conditions):
                 return False
-            guards.append(guard)
+            conditions.append(guard)
         return True

@@ -20,7 +20,7 @@ from ...limits import Limit
 from ...project.imports import imports_text
 from ...project.project import Project
 from ...project.source import Definition, Source, walk
-from ...record import paths
+from ...record import guards
 from ...record.contacts import Contact, Layer, Survey
 from ...record.record import Record
 from ...record.values import NONE, Class, Const, External, Function, Instance, Super, Value, options_of
@@ -209,8 +209,8 @@ class _Run:
             )
             m.record.rule_out(*(outcome | other for other in rivals if key[1] is not None))
             self._settings[key] = outcome
-        outcome = paths.opposite(self._settings[key]) if is_negated else self._settings[key]
-        if m.condition & (outcome | paths.opposite(outcome)):
+        outcome = guards.opposite(self._settings[key]) if is_negated else self._settings[key]
+        if m.condition & (outcome | guards.opposite(outcome)):
             # What is not named like a setting may have changed since it was last tested.
             return bool(m.condition & outcome) if isinstance(key[1], str) or key[0].isupper() else m.decide()
         return outcome

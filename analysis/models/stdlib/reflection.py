@@ -6,7 +6,7 @@ import ast
 
 from ...engine import attributes, classes, dicts, scalars
 from ...engine.machine import Builtin, Machine
-from ...record import paths
+from ...record import guards
 from ...record.graph import Handle, Tensor
 from ...record.values import (
     FALSE,
@@ -61,7 +61,7 @@ def _narrow(tensor: Tensor, types: list[Value], outcome: int) -> None:
     are_tensors = [isinstance(cls, External) and cls.name.endswith(("Tensor", "Variable")) for cls in types]
     if all(are_tensors):
         tensor.torch_on += (outcome,)
-    tensor.not_torch_on += (paths.opposite(outcome) if any(are_tensors) else outcome,)
+    tensor.not_torch_on += (guards.opposite(outcome) if any(are_tensors) else outcome,)
 
 
 def _flat_types(types: Value) -> list[Value]:

@@ -6,7 +6,7 @@ import ast
 
 from ...engine import calls
 from ...engine.machine import Machine
-from ...record import paths
+from ...record import guards
 from ...record.graph import Handle
 from ...record.values import NONE, Args, Choice, Const, Instance, Method, Seq, Value
 from . import refusals
@@ -50,7 +50,7 @@ def _is_one_of_several(m: Machine, entry: Instance, site: ast.AST) -> bool:
     if any(isinstance(outer, COMPREHENSIONS) for outer in m.frame.source.ancestors(site)):
         return _picks_by_unknown_test(m, m.run.start)
     rivals: list[tuple[int, Instance]] = m.memo.setdefault((m.run, site), [])
-    others = [other for condition, other in rivals if not paths.clashes(condition | m.condition)]
+    others = [other for condition, other in rivals if not guards.clashes(condition | m.condition)]
     rivals.append((m.condition, entry))
     for other in others:
         other.slots[HOOK] = [(0, NONE)]
@@ -59,7 +59,7 @@ def _is_one_of_several(m: Machine, entry: Instance, site: ast.AST) -> bool:
 
 def _picks_by_unknown_test(m: Machine, since: int) -> bool:
     """A setting such as `if guided:` holds for the whole loop, and stands outside it."""
-    return any(m.record.test_of(outcome).time > since for outcome in paths.outcomes(m.condition))
+    return any(m.record.test_of(outcome).time > since for outcome in guards.outcomes(m.condition))
 
 
 def attribute(entry: Instance, name: str) -> Value | None:
@@ -80,7 +80,7 @@ def _registered(m: Machine, module: Instance, slot: str) -> list[tuple[int, Valu
         assert isinstance(entry, Instance)
         m.load(entry, HOOK)
         found += [(guard | own, hook) for own, hook in m.live(entry.slots[HOOK]) if hook is not NONE]
-    return [option for option in found if not paths.clashes(option[0])]
+    return [option for option in found if not guards.clashes(option[0])]
 
 
 def before(m: Machine, module: Instance, args: Args, site: ast.AST) -> Args:
@@ -99,7 +99,7 @@ def after(m: Machine, module: Instance, args: Args, result: Value, site: ast.AST
         replaced = calls.call(m, Choice([(guard, hook)]), Args(given), site)
         if replaced is not NONE:
             result = m.merge(
-                [(guard, replaced), *((rest, result) for rest in paths.without(m.condition, guard))]
+                [(guard, replaced), *((rest, result) for rest in guards.without(m.condition, guard))]
             )
     if BACKWARD not in module.slots:
         return result
@@ -137,7 +137,7 @@ def _guarded(m: Machine, module: Instance, value: Value) -> Value:
         node = option.tensor.node if isinstance(option, Handle) and option.tensor.grad is not False else None
         if not (isinstance(option, Handle) and node and (node.needs_grad or node.may_need_grad)):
             return option
-        certain = bool(option.tensor.grad) and paths.implies(m.condition, guard)
+        certain = bool(option.tensor.grad) and guards.implies(m.condition, guard)
         return refusals.protected(m, option, "hook", hook.origin, certain)
 
     return m.fork(value, protect)

@@ -7,7 +7,7 @@ from itertools import combinations
 
 from ...engine import calls, dicts
 from ...engine.machine import Machine
-from ...record import paths
+from ...record import guards
 from ...record.graph import Tensor
 from ...record.values import (
     FALSE,
@@ -33,7 +33,7 @@ def listed(m: Machine, given: Value, guard: int = 0) -> Options:
     if isinstance(given, Dict):
         return listed(m, dicts.lookup(m, given, Const("optimizer")) or NONE, guard)
     if not isinstance(given, Choice | Seq):
-        return [] if isinstance(given, Const) or paths.clashes(guard) else [(guard, given)]
+        return [] if isinstance(given, Const) or guards.clashes(guard) else [(guard, given)]
     items = m.live(given.options if isinstance(given, Choice) else given.entries)
     if isinstance(given, Seq) and items and all(isinstance(v, Seq) for _, v in options_of(items[0][1])):
         items = items[:1]
@@ -42,7 +42,7 @@ def listed(m: Machine, given: Value, guard: int = 0) -> Options:
 
 def are_several(every: Seq) -> bool:
     """As against one, which a setting chooses."""
-    return any(not paths.clashes(one | other) for (one, _), (other, _) in combinations(every.entries, 2))
+    return any(not guards.clashes(one | other) for (one, _), (other, _) in combinations(every.entries, 2))
 
 
 def leaves(m: Machine, optimizer: Value) -> list[Tensor]:

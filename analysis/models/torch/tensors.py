@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from ...engine.machine import Machine
-from ...record import paths
+from ...record import guards
 from ...record.graph import Edge, Handle, Node, Save, SavedAs, Tensor, WriteKind
 from ...record.values import (
     FALSE,
@@ -161,9 +161,9 @@ def settle(m: Machine, leaf: Tensor) -> None:
     """Whether the leaf needs a gradient on the current path, where that has been switched."""
     answers = set()
     for condition, wanted in reversed(leaf.switches):
-        if not paths.clashes(condition | m.condition):
+        if not guards.clashes(condition | m.condition):
             answers.add(wanted)
-            if paths.implies(m.condition, condition):
+            if guards.implies(m.condition, condition):
                 break
     if answers and leaf.is_leaf:
         leaf.grad = answers != {False}
@@ -374,6 +374,6 @@ def make_leaf(m: Machine, handle: Handle, parameter: bool) -> Handle:
 
 def switch(m: Machine, leaf: Tensor, wanted: Value) -> None:
     earlier = leaf.switches or ((0, bool(leaf.grad)),)
-    kept = tuple(change for change in earlier if not paths.implies(change[0], m.condition))
+    kept = tuple(change for change in earlier if not guards.implies(change[0], m.condition))
     leaf.switches = (*kept, (m.condition, bool(wanted.value) if isinstance(wanted, Const) else None))
     settle(m, leaf)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ...edits import Insert
 from ...findings import Advice
-from ...record import paths, wording
+from ...record import guards, wording
 from ...record.faults import Update
 from ...record.graph import ITEMS, Access, Edge, Handle, Node, Site, tensors_in
 from ...record.history import Slot, between, frames_of, is_compound, signature, whole_update
@@ -129,7 +129,7 @@ def _after(case: StaleCase, carried: list[Crossing], update: Update) -> Iterator
         if (
             anchor is None
             or is_compound(anchor.node)
-            or not paths.implies(anchor.condition, update.condition)
+            or not guards.implies(anchor.condition, update.condition)
         ):
             continue
         if anchor.start < held and frame is not update.run.frame:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...findings import Advice, Finding, Severity
-from ...record import paths, wording
+from ...record import guards, wording
 from ...record.history import between
 from ...record.outdated import stale_graphs
 from ...record.sharing import Shared, conditions
@@ -49,7 +49,7 @@ def _is_certain(study: Study, shared: Shared) -> bool:
         return False
     credible = study.trust.credible(earlier).keys() & study.trust.credible(later).keys()
     return any(
-        paths.implies(later.condition, condition)
+        guards.implies(later.condition, condition)
         for node in nodes
         if node in credible and node.needs_grad and not node.unseen and any(s.certain for s in node.saves)
         for condition in conditions(study.passes, node, earlier, later)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...project.source import dotted
-from ...record import paths
+from ...record import guards
 from ...record.faults import is_forbidden
 from ...record.graph import Edge, Handle, Node, Write
 from ...record.history import between
@@ -76,7 +76,7 @@ def _is_sure(study: Study, use: LateUse, condition: int) -> bool:
     split, write, piece, user = use
     record = study.record
     # Two unknown tests may exclude each other, so one of the two events must bring the other with it.
-    is_implied = paths.implies(condition, write.condition) or paths.implies(
+    is_implied = guards.implies(condition, write.condition) or guards.implies(
         write.condition | split.condition, condition
     )
     if not (split.run.grad and is_implied and record.possible(condition | write.condition)):

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from ... import limits
 from ...project.source import inner_statements, names_in
-from ...record import paths, wording
+from ...record import guards, wording
 from ...record.graph import ITEMS, Access, Handle, Tensor
 from ...record.history import between, during, is_compound
 from ...record.stale_case import StaleCase
@@ -109,7 +109,7 @@ class ForwardSlice:
                 changed = [
                     s
                     for s in between(stores, load.time, moment)
-                    if not paths.clashes(s.condition | anchor.condition)
+                    if not guards.clashes(s.condition | anchor.condition)
                 ]
                 if load.key == ITEMS and covered(units, load.holder.born):
                     changed = [
@@ -216,7 +216,7 @@ class ForwardSlice:
 
     def _always_precedes(self, unit: StatementRun, anchor: StatementRun) -> bool:
         return (
-            paths.implies(anchor.condition, unit.condition)
+            guards.implies(anchor.condition, unit.condition)
             or unit.parent is anchor.parent
             or (
                 unit.parent is not None

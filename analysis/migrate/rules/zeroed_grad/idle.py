@@ -10,7 +10,7 @@ from heapq import heappop, heappush
 from itertools import permutations
 from typing import NamedTuple
 
-from ....record import paths
+from ....record import guards
 from ....record.graph import Backward, Node, Step, Tensor, identity
 from ....record.history import between
 from ....record.study import Study
@@ -154,8 +154,8 @@ def _by_a_test(study: Study, updates: list[Update]) -> list[Update]:
     """Some weights are reached only on one side of a test that each update makes anew."""
     for update in updates:
         for leaf in _weights(update):
-            needed = paths.common(reached[leaf] for reached in update.backwards.values() if leaf in reached)
-            for outcome in paths.outcomes(needed & ~update.step.condition):
+            needed = guards.common(reached[leaf] for reached in update.backwards.values() if leaf in reached)
+            for outcome in guards.outcomes(needed & ~update.step.condition):
                 test = study.record.test_of(outcome)
                 text = test.run.frame.source.code(getattr(test.run.node, "test", test.run.node))
                 runs = (run for run in study.record.runs if update.start < run.start < update.step.time)
