@@ -136,7 +136,6 @@ ACTS = re.compile(
 RESETS = re.compile(r"clear|reset|empty|flush|detach|repackage|init_hidden|after_update")
 MASK_NAME = re.compile(r"mask|done|terminal|terminated|ended|finished|invalid|\bis_|pad|flag", re.IGNORECASE)
 TARGET_NAME = re.compile(r"target|next|goal|backup|bootstrap", re.IGNORECASE)
-LOG_PROBABILITY_NAME = re.compile(r"log_?p|prob|ratio|log_?pi", re.IGNORECASE)
 ACTION_NAME = re.compile(r"\bact")
 # Where training starts, and methods that only set a module up.
 STARTS_TRAINING = re.compile(r"train|fit|run|learn|main")

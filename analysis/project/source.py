@@ -287,6 +287,11 @@ def is_main_guard(statement: ast.stmt) -> bool:
     )
 
 
+def last_name(node: ast.AST | None) -> str:
+    """`b` for `b` and for `a.b`. Empty for anything else."""
+    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+
+
 def dotted(node: ast.AST) -> str | None:
     """`a.b.c` for a chain of attributes on a name."""
     if isinstance(node, ast.Name):

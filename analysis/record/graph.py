@@ -205,6 +205,9 @@ class Edge(NamedTuple):
     # Which parameter of the op the tensor was given for.
     param: str = ""
 
+    def journey(self) -> Iterable[Handle]:
+        return self.handle.journey() if self.handle else ()
+
 
 SavedAs = Literal["input", "output", "weights"]
 

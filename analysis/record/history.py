@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 import re
 from bisect import bisect_left, bisect_right
-from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import takewhile
 from operator import attrgetter
@@ -43,7 +43,16 @@ class Timed(Protocol):
 
 
 Event = TypeVar("Event", bound=Timed)
+Key = TypeVar("Key")
+Item = TypeVar("Item")
 time_of = attrgetter("time")
+
+
+def grouped(pairs: Iterable[tuple[Key, Item]]) -> dict[Key, list[Item]]:
+    found: dict[Key, list[Item]] = {}
+    for key, item in pairs:
+        found.setdefault(key, []).append(item)
+    return found
 
 
 def between(events: Sequence[Event], start: int, end: int) -> Sequence[Event]:
@@ -87,10 +96,7 @@ def shared_frames(runs: Sequence[StatementRun]) -> list[Frame]:
 
 
 def _by_slot(accesses: list[Access]) -> dict[Slot, list[Access]]:
-    found: defaultdict[Slot, list[Access]] = defaultdict(list)
-    for access in accesses:
-        found[access.holder, access.key].append(access)
-    return dict(found)
+    return grouped(((access.holder, access.key), access) for access in accesses)
 
 
 class History:
@@ -109,27 +115,17 @@ class History:
 
     @cached_property
     def runs_of(self) -> dict[ast.AST, list[StatementRun]]:
-        found: dict[ast.AST, list[StatementRun]] = {}
-        for run in self.record.runs:
-            found.setdefault(run.node, []).append(run)
-        return found
+        return grouped((run.node, run) for run in self.record.runs)
 
     @cached_property
     def returns(self) -> dict[StatementRun, list[StatementRun]]:
         """For each statement, the `return`s of the functions that it called."""
-        found: dict[StatementRun, list[StatementRun]] = {}
-        for run in self.record.runs:
-            if isinstance(run.node, ast.Return) and run.frame.caller:
-                found.setdefault(run.frame.caller, []).append(run)
-        return found
+        returns = (run for run in self.record.runs if isinstance(run.node, ast.Return))
+        return grouped((run.frame.caller, run) for run in returns if run.frame.caller)
 
     @cached_property
     def handles_at(self) -> dict[Site, list[Handle]]:
-        found: dict[Site, list[Handle]] = {}
-        for handle in self.record.handles:
-            if handle.site:
-                found.setdefault(handle.site, []).append(handle)
-        return found
+        return grouped((handle.site, handle) for handle in self.record.handles if handle.site)
 
     @cached_property
     def _holding(self) -> tuple[dict[Value, list[Access]], dict[Value, list[Value]]]:

@@ -11,7 +11,7 @@ from ..project.source import FrameworkSource
 from ..record import wording
 from ..record.faults import Fault, Freed, Update, update_of
 from ..record.graph import Node
-from ..record.history import shared_frames, signature
+from ..record.history import grouped, shared_frames, signature
 from ..record.outdated import Outdated, essential, stale_graphs
 from ..record.stale_case import StaleCase
 from ..record.study import Study
@@ -49,9 +49,8 @@ def hidden_faults(study: Study) -> Iterator[Unexamined]:
 
 def _groups(study: Study) -> Iterator[tuple[list[Fault | Freed], frozenset[str]]]:
     by_backward = study.once(stale_graphs)
-    by_place: dict[object, list[list[Fault | Freed]]] = {}
-    for backward in sorted(by_backward, key=lambda backward: backward.time):
-        by_place.setdefault(signature(backward.run), []).append(by_backward[backward])
+    in_order = sorted(by_backward, key=lambda backward: backward.time)
+    by_place = grouped((signature(backward.run), by_backward[backward]) for backward in in_order)
     for executions in by_place.values():
         every_key = frozenset[str]().union(*map(_keys, executions))
         seen: frozenset[str] = frozenset()
@@ -147,7 +146,7 @@ def _story(case: StaleCase, faults: Sequence[Fault | Freed], update: Update, her
     needs = partial(wording.needed_by, case.backward, here)
     made = f"{wording.quote(forward)} at {case.line(wording.place(forward), here)}"
     if isinstance(fault, Freed):
-        freed_at = case.line(wording.place(fault.earlier.run, fault.earlier.site), here)
+        freed_at = wording.line_of(fault.earlier, here)
         return (
             f"The backward at {freed_at} frees the graph of {made}, and after this step {needs('it')} again."
         )

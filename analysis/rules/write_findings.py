@@ -9,13 +9,23 @@ from ..findings import Advice, Finding, Related, Severity
 from ..project.source import FrameworkSource, root_of
 from ..record import wording
 from ..record.faults import Fault, is_forbidden
-from ..record.graph import Write
+from ..record.graph import Node, Write
+from ..record.refusal import EMBEDDED, Refusal, RefusalKind
 from ..record.study import Study
 from ..safety import gate
 from ..safety.obligations import Evidence, Proposal
 from .registry import all_rules, rewrites
 from .writes.planner import Planner
 
+OPERATORS = {"Mult": "*", "Div": "/", "Pow": "**", "MatMult": "@", "Mod": "%"}
+WHY_A_LEAF = " Frozen embeddings give a leaf after `enable_input_require_grads` or with checkpointing."
+# `{}` is where the cause stands, if it was seen.
+REFUSED_TARGETS: dict[RefusalKind, str] = {
+    "leaf": "a leaf tensor that requires grad{}",
+    "piece": "an output of split, chunk or unbind{}",
+    "function": "a view that a custom Function returns{}",
+    "hook": "a tensor that passes through a full backward hook{}",
+}
 WAITS = Advice(remedy="Its repair is planned once the earlier writes to this tensor are repaired.")
 INSTALLED = Advice(
     "no flag turns that write off",
@@ -63,20 +73,59 @@ def _advice(write: Write, refusal: str, faulty: bool) -> Advice:
 def _story(write: Write, fault: Fault | None) -> tuple[str, tuple[Related, ...]]:
     written = wording.related("written", write.run, write.site)
     if fault:
-        story = wording.spoiled_tensor(
-            fault.node, fault.save, write, fault.backward, wording.write_place(write)
-        )
-        related = [wording.related("saved", fault.node.run, fault.node.site), written]
-        if fault.backward.real:
-            related.append(wording.related("backward", fault.backward.run, fault.backward.site))
-        return story, tuple(related)
-    actor = wording.quote(write.run, write.run.node if write.kind == "indexed" else write.site)
-    if not (write.refusal and is_forbidden(write)):
-        return (
-            f"{actor} writes in place to a tensor in a graph; no backward in sight needs the old value.",
-            (),
-        )
-    return wording.refused(write, write.refusal), (written,)
+        saved = wording.related("saved", fault.node.run, fault.node.site)
+        needed = wording.related("backward", fault.backward.run, fault.backward.site)
+        return _spoiled(fault), (saved, written, needed) if fault.backward.real else (saved, written)
+    if write.refusal and is_forbidden(write):
+        return _refused(write, write.refusal), (written,)
+    deed = f"{wording.writer(write)} writes in place to a tensor in a graph"
+    return f"{deed}; no backward in sight needs the old value.", ()
+
+
+def _saver(node: Node) -> str:
+    name = node.op.removesuffix("=")
+    return (
+        f"`{OPERATORS.get(name, name)}`" if name and not node.unseen else wording.quote(node.run, node.site)
+    )
+
+
+def _spoiled(fault: Fault) -> str:
+    node, save, write, here = fault.node, fault.save, fault.write, wording.write_place(fault.write)
+    at = wording.line_of(node, here)
+    what = "its output" if save.what == "output" else "it"
+    if node.unseen:
+        saved = f"{_saver(node)} at {at} is out of sight, and is assumed to save its {save.what}"
+    else:
+        saved = f"{_saver(node)} at {at} saved {what}" + (" as an input" if save.what == "input" else "")
+        saved += "" if save.certain else " if the other operand needs a gradient"
+        saved += f" (in {save.only_in})" if save.only_in else ""
+        saved += " (unless autocast gave it a copy)" if save.checked is None else ""
+    actor = wording.writer(write)
+    if write.kind == "flag":
+        written_at = wording.line_of(write, here)
+        deed = f"With inplace=True, {actor} at {written_at} overwrites its input"
+    elif write.kind == "lookup":
+        deed = f"{actor} rescales its weight (max_norm) in place"
+    else:
+        deed = f"{actor} overwrites a tensor in place"
+    return f"{deed}, but {saved}, and {wording.needed_by(fault.backward, here)}."
+
+
+def _refused(write: Write, refusal: Refusal) -> str:
+    here = wording.write_place(write)
+    actor = wording.writer(write)
+    at = wording.line_of(write, here)
+    if write.run.frame.source.is_framework:
+        is_layer = write.kind == "flag" and "inplace" not in write.run.frame.source.code(write.site)
+        actor = f"In the installed network of {at}, {'an in-place activation' if is_layer else actor}"
+    elif write.kind == "flag":
+        actor = f"With inplace=True, {actor} at {at}"
+    made_at = refusal.cause[0].place(refusal.cause[1]) if refusal.cause else here
+    cause = f" (see {wording.line(made_at, here)})" if made_at != here else ""
+    target = REFUSED_TARGETS[refusal.kind].format(cause)
+    why = WHY_A_LEAF if refusal.kind == "leaf" and write.handle.tensor.label == EMBEDDED else ""
+    writes = "writes" if refusal.certain else "may write"
+    return f"{actor} {writes} in place to {target}, which autograd refuses.{why}"
 
 
 def _key(write: Write) -> str:

@@ -23,15 +23,13 @@ from .obligations import Objection, Obligation
 @dataclass(eq=False, repr=False)
 class Repeatable(Obligation):
     kind = "repeat"
+    a_run_can_show = True
     study: Study
     statements: Sequence[StatementRun]
     # Those that run just as often as before.
     as_often: Collection[StatementRun]
     # When they run in their new place.
     moment: int
-
-    def a_run_can_show(self) -> bool:
-        return True
 
     def objection(self) -> Objection | None:
         for run in self.statements:
@@ -134,13 +132,11 @@ def _is_dead_copy(run: StatementRun) -> bool:
 @dataclass(eq=False, repr=False)
 class NothingSeesTheOrder(Obligation):
     kind = "order"
+    a_run_can_show = True
     study: Study
     leaves: set[Tensor]
     start: int
     end: int
-
-    def a_run_can_show(self) -> bool:
-        return True
 
     def objection(self) -> Objection | None:
         record = self.study.record

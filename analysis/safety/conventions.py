@@ -12,9 +12,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..findings import Convention
+from ..project.source import last_name
 from ..record import op_kinds as ops
 from ..record.graph import Edge, Handle, Node, Storage
-from ..record.history import during
+from ..record.history import during, grouped
 from ..record.passes import reach
 from ..record.stale_case import StaleCase
 from ..record.values import Const, Seq
@@ -117,11 +118,7 @@ class FixedValues:
 
     @cached_property
     def _users(self) -> dict[Node, list[Node]]:
-        found: dict[Node, list[Node]] = {}
-        for node in self._case.nodes:
-            for edge in node.edges:
-                found.setdefault(edge.node, []).append(node)
-        return found
+        return grouped((edge.node, node) for node in self._case.nodes for edge in node.edges)
 
     def _next_users(self, node: Node, through: set[str]) -> Iterator[Node]:
         return _walk(self._users.get(node, ()), through, lambda one: self._users.get(one, ()))
@@ -192,7 +189,7 @@ class FixedValues:
         )
 
     def _comes_from_buffer(self, edge: Edge) -> bool:
-        handles = edge.handle.journey() if edge.handle else ()
+        handles = edge.journey()
         lists = (store.holder for handle in handles for store in self._case.history.stores_of(handle))
         return any(isinstance(one, Seq) and (one.bounded or one.drawn_from) for one in lists)
 
@@ -218,7 +215,7 @@ class FixedValues:
         known = {
             load.key for load in during(self._case.record.loads, node.run) if isinstance(load.value, Const)
         }
-        name = getattr(operand, "id", None) or getattr(operand, "attr", None)
+        name = last_name(operand)
         return name in known or not any(isinstance(part, ast.Name) for part in ast.walk(operand))
 
 

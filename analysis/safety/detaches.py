@@ -91,11 +91,9 @@ class HoldsTensors(Obligation):
     """What a callee out of sight returns for a state has the form of the state that it was first given."""
 
     kind = "tensor"
+    a_run_can_show = True
     study: Study
     slot: Slot
-
-    def a_run_can_show(self) -> bool:
-        return True
 
     def objection(self) -> Objection | None:
         stores = self.study.history.stores.get(self.slot, [])

@@ -11,7 +11,7 @@ from ..project.source import Source
 from ..record import wording
 from ..record.faults import Freed, is_forbidden
 from ..record.graph import Backward, Handle, Write
-from ..record.history import between
+from ..record.history import between, grouped
 from ..record.passes import Through
 from ..record.study import Study
 from . import dtypes
@@ -19,7 +19,7 @@ from .gradients import objection_to_cutting
 from .leaf_writes import objection_to_no_grad
 from .obligations import Objection
 from .readers import Cut, VariableCut
-from .retains import Retains
+from .retains import may_be_needed_later
 from .unseen_code import unfollowed_callers, unseen_callers
 
 
@@ -27,7 +27,6 @@ class RecordEvidence:
     def __init__(self, study: Study) -> None:
         self.study, self.record = study, study.record
         self._known: dict[Claim, Objection | None] = {}
-        self._retains = Retains(study)
 
     def objection(self, claim: Claim) -> Objection | None:
         """For the run that makes the claim, whose silence is no answer."""
@@ -52,42 +51,33 @@ class RecordEvidence:
 
     @cached_property
     def _handles_by_line(self) -> dict[int, list[Handle]]:
-        found: dict[int, list[Handle]] = {}
-        for handle in self.record.handles:
-            if handle.site:
-                found.setdefault(handle.site.lineno, []).append(handle)
-        return found
+        return grouped((handle.site.lineno, handle) for handle in self.record.handles if handle.site)
 
     @cached_property
     def _writes_by_line(self) -> dict[int, list[Write]]:
-        found: dict[int, list[Write]] = {}
-        for write in self.record.writes:
-            found.setdefault(getattr(write.site, "lineno", 0), []).append(write)
-        return found
+        return grouped((getattr(write.site, "lineno", 0), write) for write in self.record.writes)
+
+    @cached_property
+    def _others_by_line(self) -> dict[int, list[ast.AST]]:
+        others = (*self.record.not_tensors, *self.record.unknown_updates)
+        return grouped((getattr(node, "lineno", 0), node) for node in others)
 
     @cached_property
     def _writes_by_statement(self) -> dict[ast.AST, list[Write]]:
-        found: dict[ast.AST, list[Write]] = {}
-        for write in self.record.writes:
-            found.setdefault(write.run.node, []).append(write)
-        return found
+        return grouped((write.run.node, write) for write in self.record.writes)
 
     @cached_property
     def _writes_by_flag(self) -> dict[tuple[str, Span], list[Write]]:
-        found: dict[tuple[str, Span], list[Write]] = {}
-        for write in self.record.writes:
-            origins = {write.flag.origin if write.flag else None, write.flag_argument}
-            for source, node in filter(None, origins) if write.kind == "flag" else ():
-                found.setdefault((source.path, source.span(node)), []).append(write)
-        return found
+        return grouped(
+            ((source.path, source.span(node)), write)
+            for write in self.record.writes
+            if write.kind == "flag"
+            for source, node in filter(None, {write.flag.origin if write.flag else None, write.flag_argument})
+        )
 
     @cached_property
-    def _backwards_by_place(self) -> dict[tuple[str, Span], list[Backward]]:
-        found: dict[tuple[str, Span], list[Backward]] = {}
-        for backward in self.study.passes.real:
-            source, site = backward.run.frame.source, wording.located(backward.run, backward.site)
-            found.setdefault((source.path, source.span(site)), []).append(backward)
-        return found
+    def _backwards_by_line(self) -> dict[int, list[Backward]]:
+        return grouped((wording.place(one.run, one.site).line, one) for one in self.study.passes.real)
 
     def _writes(self, claim: Claim) -> list[Write]:
         if claim.at == "flag":
@@ -102,31 +92,18 @@ class RecordEvidence:
         return [handle for handle in near if _is_at(claim, handle.run.frame.source, handle.site)]
 
     def is_tensor(self, claim: Claim) -> Objection | None:
+        needs_torch = claim.at in ("expression", "variable")
         for handle in self._handles(claim):
-            if handle.run.node in self.record.unknown_updates:
-                return Objection(
-                    f"{wording.quote(handle.run)} also updates a value of which nothing is known"
-                )
-            if objection := unseen_callers(
-                self.study, handle, needs_torch=claim.at in ("expression", "variable")
-            ):
+            run, site, tensor = handle.run, handle.site, handle.tensor
+            if run.node in self.record.unknown_updates:
+                return Objection(f"{wording.quote(run)} also updates a value of which nothing is known")
+            if objection := unseen_callers(self.study, handle, needs_torch):
                 return objection
-            if self.record.not_tensors & {handle.site, handle.run.node} or not (
-                handle.tensor.array_like or handle.tensor.from_network
-            ):
-                return Objection(f"{wording.quote(handle.run, handle.site)} is not always a tensor", True)
+            if self.record.not_tensors & {site, run.node} or not (tensor.array_like or tensor.from_network):
+                return Objection(f"{wording.quote(run, site)} is not always a tensor", True)
             if not self.study.trust.is_tensor(handle):
-                return Objection(
-                    f"nothing shows that {wording.quote(handle.run, handle.site)} is a torch tensor"
-                )
+                return Objection(f"nothing shows that {wording.quote(run, site)} is a torch tensor")
         return self._is_something_else(claim)
-
-    @cached_property
-    def _others_by_line(self) -> dict[int, list[ast.AST]]:
-        found: dict[int, list[ast.AST]] = {}
-        for node in (*self.record.not_tensors, *self.record.unknown_updates):
-            found.setdefault(getattr(node, "lineno", 0), []).append(node)
-        return found
 
     def _is_something_else(self, claim: Claim) -> Objection | None:
         """A run that gets there with an array or a list has no handle and no write to show for it."""
@@ -146,36 +123,24 @@ class RecordEvidence:
                 if objection.is_seen:
                     return objection
                 doubt = doubt or objection
-            own = (
-                w
-                for w in between(handle.tensor.storage.writes, handle.time, handle.run.end)
-                if w.run is handle.run and cut.is_below(w.handle)
-            )
-            doubt = doubt or next(
-                filter(None, (unfollowed_callers(self.record, write) for write in own)), None
-            )
+            for write in between(handle.tensor.storage.writes, handle.time, handle.run.end):
+                if write.run is handle.run and cut.is_below(write.handle):
+                    doubt = doubt or unfollowed_callers(self.record, write)
         return doubt
 
     def keeps_dtype(self, claim: Claim) -> Objection | None:
         statements = {write.run.node for write in self._writes(claim)}
         chained = (w for node in statements for w in self._writes_by_statement[node] if w.kind != "weights")
-        return (
-            None
-            if all(map(dtypes.keeps_dtype, chained))
-            else Objection("its operands may promote the dtype", True)
-        )
+        is_kept = all(map(dtypes.keeps_dtype, chained))
+        return None if is_kept else Objection("its operands may promote the dtype", True)
 
     def is_idle(self, claim: Claim) -> Objection | None:
         """Asked of the other runs that get to a detach. One that fails along the same path loses nothing."""
         severed = Through(self._handles(claim))
         failing, passes = self.study.failing, self.study.passes
-        if any(
-            not passes.cut_off(backward, severed).isdisjoint(
-                fault.node for fault in failing.get(backward, ())
-            )
-            for backward in passes.through(severed)
-        ):
-            return None
+        for backward in passes.through(severed):
+            if not passes.cut_off(backward, severed).isdisjoint(f.node for f in failing.get(backward, ())):
+                return None
         return objection_to_cutting(self.study, severed)
 
     def is_no_forward(self, claim: Claim) -> Objection | None:
@@ -184,7 +149,8 @@ class RecordEvidence:
         return objection_to_no_grad(self.record, forbidden[0]) if forbidden else None
 
     def is_needless(self, claim: Claim) -> Objection | None:
-        return next(filter(None, map(self._retains.objection_to_dropping, self._backwards(claim))), None)
+        is_needed = any(may_be_needed_later(self.study, backward) for backward in self._backwards(claim))
+        return Objection("a later backward may need the graph", True) if is_needed else None
 
     def fails(self, claim: Claim) -> Objection | None:
         """Asked of the other runs that share a training step, whose numbers an edit would change."""
@@ -195,7 +161,10 @@ class RecordEvidence:
         return Objection(f"{self.study.code_at(own[0].run.stack()[1])} runs the same step without the fault")
 
     def _backwards(self, claim: Claim) -> list[Backward]:
-        return self._backwards_by_place.get((claim.path, claim.span), [])
+        near = self._backwards_by_line.get(claim.span.line, ())
+        return [
+            one for one in near if _is_at(claim, one.run.frame.source, wording.located(one.run, one.site))
+        ]
 
 
 def _is_at(claim: Claim, source: Source, node: ast.AST | None) -> bool:

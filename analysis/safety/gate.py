@@ -7,30 +7,7 @@ from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
 
-from .. import limits, messages
-from ..edits import (
-    AppendCall,
-    CloneAtSave,
-    CloneBeforeWrite,
-    Detach,
-    Edit,
-    Enclose,
-    FlagOff,
-    Hoist,
-    ImportTorch,
-    Insert,
-    OutOfPlace,
-    ReassignDetach,
-    Rebind,
-    RebindAndCast,
-    Relocate,
-    Remove,
-    Respell,
-    Reword,
-    SetKeyword,
-    Substitute,
-    Where,
-)
+from .. import edits, limits, messages
 from ..findings import Claim, Repair
 from ..project.source import FRAMEWORK
 from .conventions import NotMeant
@@ -44,21 +21,24 @@ _LEGACY = {"legacy"}
 _ENCLOSE = [{"no-forward"}, _CUT, {"copies"}, _LEGACY]
 # What an edit owes, whichever rule proposes it: one of these sets for each use that it has.
 # An edit that is not listed is never safe.
-OWED: dict[type[Edit], list[set[str]]] = {
-    **{edit: [_VALUES | {"dtype"}] for edit in (Rebind, OutOfPlace)},
-    **{edit: [_VALUES] for edit in (RebindAndCast, Where, CloneBeforeWrite, CloneAtSave)},
-    FlagOff: [{"flag"}],
-    Detach: [_CUT | {"tensor"}],
-    ReassignDetach: [_CUT],
-    Relocate: [_REPEAT, {"order", "settings"}],
-    Insert: [_VALUES, {"flag"}, _REPEAT, _DROP | {"unread"}, _DROP | _CUT | {"tensor"}, _LEGACY],
-    Substitute: [_VALUES, {"flag"}, _REPEAT, _LEGACY],
-    SetKeyword: [_CUT, {"shared"}, {"needless"}, _LEGACY],
-    Enclose: _ENCLOSE,
+OWED: dict[type[edits.Edit], list[set[str]]] = {
+    **{edit: [_VALUES | {"dtype"}] for edit in (edits.Rebind, edits.OutOfPlace)},
+    **{
+        edit: [_VALUES]
+        for edit in (edits.RebindAndCast, edits.Where, edits.CloneBeforeWrite, edits.CloneAtSave)
+    },
+    edits.FlagOff: [{"flag"}],
+    edits.Detach: [_CUT | {"tensor"}],
+    edits.ReassignDetach: [_CUT],
+    edits.Relocate: [_REPEAT, {"order", "settings"}],
+    edits.Insert: [_VALUES, {"flag"}, _REPEAT, _DROP | {"unread"}, _DROP | _CUT | {"tensor"}, _LEGACY],
+    edits.Substitute: [_VALUES, {"flag"}, _REPEAT, _LEGACY],
+    edits.SetKeyword: [_CUT, {"shared"}, {"needless"}, _LEGACY],
+    edits.Enclose: _ENCLOSE,
     # It comes with an edit that needs the name `torch`.
-    ImportTorch: [_VALUES, *_ENCLOSE],
-    Remove: [_REPEAT, _LEGACY],
-    **{edit: [_LEGACY] for edit in (AppendCall, Reword, Respell, Hoist)},
+    edits.ImportTorch: [_VALUES, *_ENCLOSE],
+    edits.Remove: [_REPEAT, _LEGACY],
+    **{edit: [_LEGACY] for edit in (edits.AppendCall, edits.Reword, edits.Respell, edits.Hoist)},
 }
 # What a repair owes besides if it drops terms of a gradient.
 OWED_FOR_DROPPING = [_DROP, _LEGACY]
@@ -75,7 +55,7 @@ def judge(proposals: Iterable[Proposal], evidence: Evidence) -> Judgement:
     safe: list[Repair] = []
     unsafe: list[Repair] = []
     refusal = ""
-    passed: set[tuple[Edit, ...]] = set()
+    passed: set[tuple[edits.Edit, ...]] = set()
     for proposal in proposals:
         if proposal.edits in passed or any(edit.path == FRAMEWORK for edit in proposal.edits):
             continue
@@ -108,15 +88,13 @@ def judge(proposals: Iterable[Proposal], evidence: Evidence) -> Judgement:
 def reconsider(repair: Repair, objections: Mapping[Claim, Objection]) -> Repair | None:
     """With what other runs of the same code object to. They can only take away."""
     objection = _gravest(objections.get(claim) for claim in repair.claims)
-    if objection and objection.is_seen:
-        return None
-    if objection and not repair.safe:
-        return replace(repair, awaits_run=False, awaits_failure=False)
-    return replace(repair, doubt=objection.reason) if objection else repair
+    return (
+        doubted(replace(repair, awaits_run=False, awaits_failure=False), objection) if objection else repair
+    )
 
 
 def doubted(repair: Repair, objection: Objection) -> Repair | None:
-    """With what another run of the same legacy code objects to."""
+    """With what another run of the same code objects to."""
     if objection.is_seen:
         return None
     return replace(repair, doubt=objection.reason) if repair.safe else repair
@@ -146,19 +124,18 @@ def renumbered(repair: Repair, moved: Callable[[str, int], int]) -> Repair:
 
 def joined(one: Repair, other: Repair) -> Repair | None:
     """Two runs have each cloned what they saved of one write. Either alone would leave the other to fail."""
-    edits = tuple(dict.fromkeys((*one.edits, *other.edits)))
-    if not (
-        one.safe
-        and other.safe
-        and all(isinstance(edit, CloneAtSave | CloneBeforeWrite | Insert) for edit in edits)
-    ):
+    merged = tuple(dict.fromkeys((*one.edits, *other.edits)))
+    only_adds = all(
+        isinstance(edit, edits.CloneAtSave | edits.CloneBeforeWrite | edits.Insert) for edit in merged
+    )
+    if not (one.safe and other.safe and only_adds):
         return None
-    if len(edits) == len(one.edits) or len(edits) == len(other.edits):
+    if len(merged) == len(one.edits) or len(merged) == len(other.edits):
         return max(one, other, key=lambda repair: len(repair.edits))
-    summary = f"clone the tensor in {len(edits)} places, so that the write misses what each caller saved."
+    summary = f"clone the tensor in {len(merged)} places, so that the write misses what each caller saved."
     if any(claim.at == "flag" for claim in one.claims):
         summary = messages.repairs((one.summary, other.summary))
-    return Repair(summary, edits, None, claims=tuple(dict.fromkeys((*one.claims, *other.claims))))
+    return Repair(summary, merged, None, claims=tuple(dict.fromkeys((*one.claims, *other.claims))))
 
 
 def _objections(proposal: Proposal, evidence: Evidence) -> Iterator[Objection | None]:
@@ -176,7 +153,7 @@ def _objections(proposal: Proposal, evidence: Evidence) -> Iterator[Objection | 
 def _awaits_run(proposal: Proposal, evidence: Evidence) -> bool:
     """A run shows one path, so doubts about other readers and about intent outlast it."""
     shown = [
-        owed.kind in ("tensor", "gradient") if isinstance(owed, Claim) else owed.a_run_can_show()
+        owed.kind in ("tensor", "gradient") if isinstance(owed, Claim) else owed.a_run_can_show
         for owed in proposal.obligations
     ]
     doubts = zip_longest(_objections(proposal, evidence), shown)

@@ -113,11 +113,9 @@ def _handed_over(study: Study) -> list[tuple[Edge, Gap]]:
 @dataclass(eq=False, repr=False)
 class CutsIdlePath(Obligation):
     kind = "gradient"
+    a_run_can_show = True
     study: Study
     severed: Severed
-
-    def a_run_can_show(self) -> bool:
-        return True
 
     def objection(self) -> Objection | None:
         return objection_to_cutting(self.study, self.severed)
@@ -128,11 +126,9 @@ class LeavesOutIdleWeights(Obligation):
     """For `inputs=`: each execution of the backward with the leaves that it is limited to."""
 
     kind = "gradient"
+    a_run_can_show = True
     study: Study
     wanted: Mapping[Backward, set[Tensor]]
-
-    def a_run_can_show(self) -> bool:
-        return True
 
     def objection(self) -> Objection | None:
         passes = self.study.passes
@@ -151,11 +147,9 @@ class CutsOnlyStaleTerms(Obligation):
     """For a constant or a state: the terms that go were stale, and each network still learns from data."""
 
     kind = "gradient"
+    a_run_can_show = True
     case: StaleCase
     severed: Severed
-
-    def a_run_can_show(self) -> bool:
-        return True
 
     def objection(self) -> Objection | None:
         if objection_to_cutting(self.case.study, self.severed) is None:

@@ -23,6 +23,7 @@ class Obligation(ABC):
 
     kind: ClassVar[str]
 
+    @property
     def a_run_can_show(self) -> bool:
         """Whether a traced run that proves the repair settles every doubt about this."""
         return False

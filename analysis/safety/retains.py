@@ -6,7 +6,6 @@ import ast
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
 
 from ..project.source import walk
 from ..record.faults import Freed
@@ -21,47 +20,38 @@ from .obligations import Objection, Obligation
 SETS_DATA = re.compile(r"\.data *=(?!=)")
 
 
-class Retains:
-    def __init__(self, study: Study) -> None:
-        self.study, self.record, self.passes = study, study.record, study.passes
-
-    def objection_to_dropping(self, backward: Backward) -> Objection | None:
-        return (
-            Objection("a later backward may need the graph", True) if self._may_be_needed(backward) else None
-        )
-
-    def _may_be_needed(self, backward: Backward) -> bool:
-        record, passes = self.record, self.passes
-        if record.spent or not backward.roots or any(root.node.op == "input" for root in backward.roots):
+def may_be_needed_later(study: Study, backward: Backward) -> bool:
+    record, passes = study.record, study.passes
+    if record.spent or not backward.roots or any(root.node.op == "input" for root in backward.roots):
+        return True
+    for node in passes.nodes(backward):
+        # An argument that torch's own ops take may bring a graph that the caller goes on using.
+        # Any other, such as the caller's list, may hold a graph that was handed out of sight.
+        given = [e.handle.tensor for e in node.edges if e.node.op == "input" and e.handle]
+        if not node.unseen and any(tensor.array_like or study.once(_out_of_sight) for tensor in given):
             return True
-        for node in passes.nodes(backward):
-            # An argument that torch's own ops take may bring a graph that the caller goes on using.
-            # Any other, such as the caller's list, may hold a graph that was handed out of sight.
-            given = [e.handle.tensor for e in node.edges if e.node.op == "input" and e.handle]
-            if not node.unseen and any(tensor.array_like or self._out_of_sight for tensor in given):
-                return True
-            later = (other for other in passes.runners[node] if other.time > backward.time)
-            if node.edges and any(record.possible(other.condition | backward.condition) for other in later):
-                return True
-        return self._skips_a_backward or not self._out_of_sight.isdisjoint(passes.nodes(backward))
+        later = (other for other in passes.runners[node] if other.time > backward.time)
+        if node.edges and any(record.possible(other.condition | backward.condition) for other in later):
+            return True
+    return study.once(_skips_a_backward) or not study.once(_out_of_sight).isdisjoint(passes.nodes(backward))
 
-    @cached_property
-    def _skips_a_backward(self) -> bool:
-        skipped = {statement for gap in self.record.gaps for statement in gap.block}
-        nodes = (node for statement in skipped for node in walk(statement))
-        return any(isinstance(node, ast.Attribute) and node.attr in ("backward", "grad") for node in nodes)
 
-    @cached_property
-    def _out_of_sight(self) -> set[Node]:
-        """The nodes that code out of sight could run."""
-        kept = {
-            reached.handle.tensor.node: None
-            for reached in self.study.exposure.everything()
-            if reached.kept and reached.gap.kind != "handler"
-        }
-        graphs = [reach(Edge(0, None, node) for node in kept if node and node.edges)]
-        graphs += [self.passes.nodes(other) for other in self.record.backwards if not other.real]
-        return {node for graph in graphs for node in graph if node.edges}
+def _skips_a_backward(study: Study) -> bool:
+    skipped = {statement for gap in study.record.gaps for statement in gap.block}
+    nodes = (node for statement in skipped for node in walk(statement))
+    return any(isinstance(node, ast.Attribute) and node.attr in ("backward", "grad") for node in nodes)
+
+
+def _out_of_sight(study: Study) -> set[Node]:
+    """The nodes that code out of sight could run."""
+    kept = {
+        reached.handle.tensor.node: None
+        for reached in study.exposure.everything()
+        if reached.kept and reached.gap.kind != "handler"
+    }
+    graphs = [reach(Edge(0, None, node) for node in kept if node and node.edges)]
+    graphs += [study.passes.nodes(other) for other in study.record.backwards if not other.real]
+    return {node for graph in graphs for node in graph if node.edges}
 
 
 @dataclass(eq=False, repr=False)

@@ -41,6 +41,7 @@ class KeepsWorkingRuns(Obligation):
     # The stale networks run more often. One out of sight may then draw again, or move its statistics.
     reruns: bool = False
 
+    @property
     def a_run_can_show(self) -> bool:
         return self.differs_at is None
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..project.forward_hooks import ANY_LAYER, layer_of
+from ..project.source import last_name
 from ..record.gaps import Gap
 from ..record.graph import Backward, Edge, Handle, Node, Tensor, Write, items_of, tensors_in
 from ..record.record import Record
@@ -26,7 +27,7 @@ def unfollowed_callers(record: Record, write: Write) -> Objection | None:
     pattern = re.compile(rf"(?<!def )\b{re.escape(name)}\(")
     spelled = sum(len(pattern.findall(text)) for text in record.project.texts.values() if name in text)
     callees = (site.func for site in record.call_sites if isinstance(site, ast.Call))
-    if spelled > sum(getattr(f, "attr", getattr(f, "id", "")) == name for f in callees):
+    if spelled > sum(last_name(f) == name for f in callees):
         return Objection(f"not every call of `{name}` was followed, and a caller may rely on the write")
     return None
 

@@ -18,7 +18,7 @@ from ..entrypoints import driver
 from ..entrypoints.entries import Entry
 from ..models import dispatch, unseen
 from ..project.project import Project
-from ..project.source import Source, children, inner_statements, walk
+from ..project.source import Source, children, inner_statements, last_name, walk
 from ..project.symptom import Symptom
 from ..record.faults import is_forbidden
 from ..record.graph import Handle, Save, SavedAs, Tensor, Write
@@ -74,7 +74,7 @@ def _calls_to(source: Source, statement: ast.stmt, routine: Routine, is_direct: 
     """Those of the statement's calls that may have led to the function, the outermost first."""
     own = (part for part in children(statement) if isinstance(part, ast.expr | ast.withitem))
     every = [node for part in own for node in walk(part) if isinstance(node, ast.Call)]
-    named = [c for c in every if getattr(c.func, "attr", getattr(c.func, "id", "")) == routine.node.name]
+    named = [c for c in every if last_name(c.func) == routine.node.name]
     if named or not is_direct:
         return named or every[: not inner_statements(statement)]
     fitting = [call for call in every if _takes(routine, call)]

@@ -42,8 +42,8 @@ def carried_state(case: StaleCase) -> Explanation | None:
     here = wording.place(store.run)
     story = (
         f"{wording.quote(store.run, store.site)} carries its graph past the step at "
-        f"{case.line(wording.place(case.last.run, case.last.site), here)}, so the next backward, at "
-        f"{case.line(wording.place(case.backward.run, case.backward.site), here)}, "
+        f"{wording.line_of(case.last, here)}, so the next backward, at "
+        f"{wording.line_of(case.backward, here)}, "
         "goes back into weights that have changed."
     )
     at_boundary = list(_at_boundary(case, carried))[:1]
@@ -60,7 +60,7 @@ def _carried(case: StaleCase) -> list[Crossing]:
         if crossing.store and crossing.store.key == ITEMS:
             # A list of states that is built anew in each round is kept by the variable that it is given to.
             moment = next(update.time for update in case.updates if update.time > crossing.store.time)
-            journey = crossing.edge.handle.journey() if crossing.edge.handle else ()
+            journey = crossing.edge.journey()
             stores = (s for h in journey for s in case.keepers(h, moment))
             named = (s for s in stores if s.key != ITEMS and s.site and isinstance(s.value, Seq))
             rebuilt = crossing.user and feeds_its_successor(case, crossing.user, crossing.edge.node)

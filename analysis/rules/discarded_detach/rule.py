@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ... import conventions
 from ...conventions import Convention
@@ -12,11 +13,11 @@ from ...findings import Advice, Finding, Related, Severity
 from ...project.source import Source, detached_operand, dotted, is_pure
 from ...record import wording
 from ...record.graph import Discard, Site
-from ...record.history import between
+from ...record.history import during, grouped
 from ...record.passes import Severed, Through
 from ...record.stale_case import StaleCase
 from ...record.study import Study
-from ...record.values import Seq, options_of
+from ...record.values import Seq, StatementRun, options_of
 from ...safety import gate
 from ...safety.conventions import NotMeant
 from ...safety.detaches import ChangesNoWorkingRun, WasMeantToBeKept
@@ -70,17 +71,13 @@ class DiscardedDetach:
         edit = self._edit()
         is_state, keeps_losses = self._is_state(), not self._drops_terms()
         handles = [discard.handle for discard in self.discards]
-        owed: Owed = (
-            WasMeantToBeKept(
-                self.study, handles, self.cases, self._is_fed_back(), self._is_named_like_state()
-            ),
-            *(
-                map(KeepsWorkingRuns, self.cases)
-                if self.cases
-                else [ChangesNoWorkingRun(self.study, is_state)]
-            ),
-            *[NotMeant(["state"] if is_state else [])] * (not keeps_losses),
+        kept = WasMeantToBeKept(
+            self.study, handles, self.cases, self._is_fed_back(), self._is_named_like_state()
         )
+        settings: Owed = tuple(map(KeepsWorkingRuns, self.cases)) or (
+            ChangesNoWorkingRun(self.study, is_state),
+        )
+        owed: Owed = kept, *settings, *[NotMeant(["state"] if is_state else [])] * (not keeps_losses)
         summary = "keep the result, so that gradients stop there."
         proposals = [Proposal(summary, (edit,), owed, keeps_losses)] if edit else []
         story += "." + wording.trusting([Convention.KEPT_DETACH] * is_state)
@@ -89,18 +86,10 @@ class DiscardedDetach:
         source = self.run.frame.source
         key = f"{source.path} discard {source.fingerprint(self.run.node)} {wording.scope_name(self.run)}"
         repairs = gate.judge(proposals, evidence).repairs
-        return Finding(
-            here,
-            RULE.name,
-            severity,
-            story,
-            related,
-            repairs,
-            advice,
-            frozenset({key}),
-            RULE.rank,
-            at_cause=True,
+        finding = Finding(
+            here, RULE.name, severity, story, related, repairs, advice, frozenset({key}), RULE.rank
         )
+        return replace(finding, at_cause=True)
 
     def _edit(self) -> Edit | None:
         source, first = self.run.frame.source, self.statements[0]
@@ -108,7 +97,7 @@ class DiscardedDetach:
         if not isinstance(operand, ast.expr) or not is_pure(operand) or _is_loop_variable(source, operand):
             return None
         spans = [source.span(statement) for statement in self.statements]
-        if isinstance(operand, ast.Subscript) and (owner := self._tuple_detached_from(operand)):
+        if isinstance(operand, ast.Subscript) and (owner := _tuple_read_by(self.study, self.run)):
             whole = [_position(statement) for statement in self.statements] == list(range(len(owner.entries)))
             if not whole or owner.fields or not dotted(operand.value) or len(spans) < 2:
                 return None
@@ -126,43 +115,37 @@ class DiscardedDetach:
     def _is_bound_elsewhere(self, operand: ast.expr) -> bool:
         return isinstance(operand, ast.Name) or self.discards[0].handle.tensor.owner is None
 
-    def _tuple_detached_from(self, operand: ast.Subscript) -> Seq | None:
-        loads = between(self.record.loads, self.run.start, self.run.end)
-        found = (option for load in loads for _, option in options_of(load.value))
-        return next(
-            (value for value in reversed(list(found)) if isinstance(value, Seq) and value.kind == "tuple"),
-            None,
-        )
-
     def _is_fed_back(self) -> bool:
         """Into the call that made it."""
         for case in self.cases:
             edges = [(user, edge) for user, edge in case.tainted_edges() if user and self.severed(edge)]
             if any(feeds_its_successor(case, user, edge.node) for user, edge in edges):
                 return True
-        for discard in self.discards:
-            for handle in discard.handle.journey():
-                statement = handle.run.node
-                if isinstance(statement, ast.Assign) and isinstance(
-                    handle.site, ast.Name | ast.Attribute | ast.Call
-                ):
-                    root = dotted(_owner(discard.handle.site))
-                    assigned = {dotted(node) for target in statement.targets for node in ast.walk(target)}
-                    if root in assigned and isinstance(statement.value, ast.Call):
-                        given = [
-                            *statement.value.args,
-                            *(keyword.value for keyword in statement.value.keywords),
-                        ]
-                        if (
-                            root in {dotted(node) for arg in given for node in ast.walk(arg)}
-                            and len(assigned) > 2
-                        ):
-                            return True
-        return False
+        return any(
+            _passes_on(handle.run.node, dotted(_owner(discard.handle.site)))
+            for discard in self.discards
+            for handle in discard.handle.journey()
+            if isinstance(handle.site, ast.Name | ast.Attribute | ast.Call)
+        )
 
     def _is_named_like_state(self) -> bool:
         site = self.discards[0].handle.site
         return bool(site and conventions.STATE_NAME.search(self.run.frame.source.code(site).lower()))
+
+
+def _passes_on(statement: ast.AST, name: str | None) -> bool:
+    """As `out, state = net(x, state)` does with `state`."""
+    if not (isinstance(statement, ast.Assign) and isinstance(call := statement.value, ast.Call)):
+        return False
+    assigned = {dotted(node) for target in statement.targets for node in ast.walk(target)}
+    arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
+    given = {dotted(node) for argument in arguments for node in ast.walk(argument)}
+    return name in assigned & given and len(assigned) > 2
+
+
+def _tuple_read_by(study: Study, run: StatementRun) -> Seq | None:
+    read = [option for load in during(study.record.loads, run) for _, option in options_of(load.value)]
+    return next((value for value in reversed(read) if isinstance(value, Seq) and value.kind == "tuple"), None)
 
 
 def _owner(operand: Site | None) -> Site:
@@ -181,18 +164,17 @@ def _is_loop_variable(source: Source, operand: ast.expr) -> bool:
 
 
 def grouped_discards(study: Study) -> list[DiscardedDetach]:
-    groups: dict[object, list[Discard]] = {}
-    for discard in study.record.discards:
-        operand, source = discard.handle.site, discard.run.frame.source
-        key: object = discard.run.node
-        if isinstance(operand, ast.Subscript) and type(_position(discard.run.node)) is int:
-            holds_tuple = any(
-                isinstance(option, Seq) and option.kind == "tuple"
-                for load in between(study.record.loads, discard.run.start, discard.run.end)
-                for _, option in options_of(load.value)
-            )
-            key = (source.parent(discard.run.node), source.code(operand.value)) if holds_tuple else key
-        groups.setdefault(key, []).append(discard)
+    def group_of(discard: Discard) -> object:
+        operand, run = discard.handle.site, discard.run
+        if (
+            isinstance(operand, ast.Subscript)
+            and type(_position(run.node)) is int
+            and _tuple_read_by(study, run)
+        ):
+            return run.frame.source.parent(run.node), run.frame.source.code(operand.value)
+        return run.node
+
+    groups = grouped((group_of(discard), discard) for discard in study.record.discards)
     return [DiscardedDetach(study, discards) for discards in groups.values()]
 
 

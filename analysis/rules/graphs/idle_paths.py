@@ -25,7 +25,7 @@ def idle_path_cuts(case: StaleCase, nodes: set[Node]) -> Iterator[Proposal]:
     """Proposals that cut these stale nodes off and leave every gradient that is used as it is."""
     first = min(nodes, key=lambda node: node.time)
     idle = (edge for _, edge in case.tainted_edges() if edge.node not in case.learning)
-    on_path = {h: None for edge in idle if edge.handle for h in edge.handle.journey()}
+    on_path = {h: None for edge in idle for h in edge.journey()}
     for frame in frames_of(first.run)[::-1]:
         run = first.run.within(frame)
         if (
@@ -53,7 +53,7 @@ def _frontier(case: StaleCase) -> list[Site | None]:
     sites: dict[Site | None, None] = {}
     for user, edge in case.tainted_edges():
         if (user is None or user in case.learning) and edge.node not in case.learning:
-            journey = [handle.site for handle in edge.handle.journey()] if edge.handle else []
+            journey = [handle.site for handle in edge.journey()]
             usable = (site for site in reversed(journey) if site and detachable(case, site))
             sites[next((site for site in usable if _is_idle(case, severed_at(case, [site]))), None)] = None
     return list(sites)

@@ -33,7 +33,7 @@ def _finding(study: Study, evidence: Evidence, use: LateUse) -> Finding:
     here = wording.write_place(write)
     used = wording.related("used", user.run, user.site)
     story = (
-        f"{wording.quote(write.run, write.run.node if write.kind == 'indexed' else write.site)} overwrites a "
+        f"{wording.writer(write)} overwrites a "
         f"tensor that was split at {wording.line(wording.place(split.run), here)}, so autograd "
         f"refuses the piece that {wording.line(used.place, here)} uses afterwards."
     )

@@ -24,12 +24,8 @@ def closure_call(case: StaleCase) -> Frame | None:
     steps = {update.run.node for update in case.updates}
     for run in case.backward.run.stack():
         frame, caller = run.frame, run.frame.caller
-        is_step = (
-            caller
-            and caller.node in steps
-            and any(s.run is caller for s in during(case.record.steps, caller))
-        )
-        if is_step and frame.function:
+        steps_here = during(case.record.steps, caller) if caller and caller.node in steps else ()
+        if frame.function and any(step.run is caller for step in steps_here):
             return frame
     return None
 
@@ -162,17 +158,16 @@ class ClosureForward(ForwardSlice):
         if recounts:
             summary += " Each call moves batch-norm statistics again."
             owed += (case.backward.run.frame.source.claim("fails", "backward", case.backward.site),)
+        doubts = []
         if "draw" in effects:
-            owed += (
-                Unmet("each call would draw fresh random numbers, and the optimizer compares their losses"),
+            doubts.append(
+                "each call would draw fresh random numbers, and the optimizer compares their losses"
             )
         if not first_layers(case.nodes.keys() - fresh).isdisjoint(first_layers(fresh)):
-            owed += (
-                Unmet("the closure computes the same again, so the old value may be meant as a fixed one"),
-            )
+            doubts.append("the closure computes the same again, so the old value may be meant as a fixed one")
         if reader := self._reader_of_first_pass():
-            owed += (Unmet(f"{case.study.code_at(reader)} would go on feeding the loss from the first pass"),)
-        return Proposal(summary, (edit,), owed)
+            doubts.append(f"{case.study.code_at(reader)} would go on feeding the loss from the first pass")
+        return Proposal(summary, (edit,), (*owed, *map(Unmet, doubts)))
 
 
 def _is_read(node: ast.Name | ast.arg) -> bool:

@@ -12,7 +12,7 @@ from ...edits import Relocate
 from ...project.source import dotted, names_in
 from ...record import wording
 from ...record.dependence import loads_behind
-from ...record.graph import ITEMS, Access, tensors_in
+from ...record.graph import ITEMS, Access, Handle, tensors_in
 from ...record.history import between, during, is_compound, shared_frames
 from ...record.stale_case import StaleCase
 from ...record.values import Frame, StatementRun
@@ -23,6 +23,7 @@ from .closures import closure_call, in_closure
 from .forward_slice import ForwardSlice, Obstacle, covered
 from .fresh_names import FreshNames
 
+SIDE_EFFECTS = {"draw": "draws fresh random numbers", "statistics": "moves batch-norm statistics again"}
 SHAPE_ONLY = {"shape", "size", "device", "dtype", "dim", "ndim", "numel"}
 # With new weights, these may pick other rows.
 SELECTS = {"topk", "sort", "masked_select", "index_select", "indexing"}
@@ -100,23 +101,12 @@ class Forward(ForwardSlice):
         """What else running the statements there would change."""
         for unit in self.units:
             same_block = self.source.block_of(unit.node) is self.source.block_of(self.anchor.node)
-            passed = [
-                e
-                for e in between(self.record.effects, unit.end, self.moment(self.anchor))
-                if not covered(self.moved, e.time)
-            ]
+            on_the_way = between(self.record.effects, unit.end, self.moment(self.anchor))
+            passed = [effect for effect in on_the_way if not covered(self.moved, effect.time)]
             for effect in during(self.record.effects, unit):
-                crossed = any(
-                    other.kind == effect.kind and other.subject is effect.subject for other in passed
-                )
-                if effect.kind in ("draw", "statistics") and (
-                    unit not in self.moved or not same_block or crossed
-                ):
-                    return (
-                        "draws fresh random numbers"
-                        if effect.kind == "draw"
-                        else "moves batch-norm statistics again"
-                    )
+                crossed = any(one.kind == effect.kind and one.subject is effect.subject for one in passed)
+                if effect.kind in SIDE_EFFECTS and (unit not in self.moved or not same_block or crossed):
+                    return SIDE_EFFECTS[effect.kind]
         return ""
 
     def _check_draws_agree(self) -> None:
@@ -160,13 +150,8 @@ class Forward(ForwardSlice):
             if not user or user.end > moment or covered(self.units, load.time) or _takes_shape_only(load):
                 continue
             stores = self.history.definitions((load.holder, load.key), load.time, load.condition)
-            made = [
-                h.tensor
-                for s in stores
-                if covered(changed, s.time)
-                for _, h in tensors_in(s.value)
-                if covered(changed, h.tensor.storage.born)
-            ]
+            held = (h.tensor for s in stores if covered(changed, s.time) for _, h in tensors_in(s.value))
+            made = [tensor for tensor in held if covered(changed, tensor.storage.born)]
             # What the loss takes only as a fixed number, such as a baseline, may stay as it was.
             if any(selects or not tensor.node or tensor.node in self.case.nodes for tensor in made):
                 found[user] = None
@@ -216,9 +201,8 @@ def _takes_shape_only(load: Access) -> bool:
     users = [source.parent(node) for node in ast.walk(load.run.node) if getattr(node, "id", None) == load.key]
     callees = (dotted(user.func) or "" for user in users if isinstance(user, ast.Call))
     sizing = sum(name == "len" or name.endswith("_like") for name in callees)
-    return bool(users) and sizing + sum(getattr(user, "attr", "") in SHAPE_ONLY for user in users) == len(
-        users
-    )
+    sizing += sum(getattr(user, "attr", "") in SHAPE_ONLY for user in users)
+    return bool(users) and sizing == len(users)
 
 
 def _is_visible_elsewhere(names: set[str], unit: StatementRun, forward: Forward) -> bool:
@@ -240,13 +224,7 @@ def separate_forwards(case: StaleCase) -> tuple[list[Proposal], list[Proposal], 
     if any(crossing.store and crossing.store.key == ITEMS for crossing in case.crossings):
         return [], [], "the results wait in a list, and their inputs are gone"
     runs = [node.run for node in old]
-    runs += [
-        h.run
-        for _, e in case.tainted_edges()
-        if e.handle
-        for h in e.handle.journey()
-        if h.time < case.last.time
-    ]
+    runs += [handle.run for handle in _on_stale_paths(case) if handle.time < case.last.time]
     if call := closure_call(case):
         try:
             return [in_closure(case, call, runs)], [], obstacle
@@ -267,19 +245,17 @@ def separate_forwards(case: StaleCase) -> tuple[list[Proposal], list[Proposal], 
     return clean, redrawn, obstacle
 
 
+def _on_stale_paths(case: StaleCase) -> Iterator[Handle]:
+    return (handle for _, edge in case.tainted_edges() for handle in edge.journey())
+
+
 def _anchors(
     case: StaleCase, frame: Frame, statements: list[StatementRun]
 ) -> Iterator[tuple[StatementRun, bool]]:
     """Just before the first use after the last step; failing that, just after that step."""
     step = case.last.run.within(frame)
     assert step
-    uses = [
-        h.run
-        for _, e in case.tainted_edges()
-        if e.handle
-        for h in e.handle.journey()
-        if h.time > case.last.time
-    ]
+    uses = [handle.run for handle in _on_stale_paths(case) if handle.time > case.last.time]
     use = min(
         (inner for run in uses if (inner := run.within(frame))), key=lambda run: run.start, default=None
     )

@@ -84,11 +84,8 @@ class FreshNames:
             if is_pending and gap.site and _mentions(gap.site, store.key):
                 return True
         source, anchor = self.forward.source, self.forward.anchor.node
-        later = (
-            n
-            for n in source.reads(source.scope_of(anchor), str(store.key))
-            if n.lineno >= getattr(anchor, "lineno", 0)
-        )
+        reads = source.reads(source.scope_of(anchor), str(store.key))
+        later = (read for read in reads if read.lineno >= getattr(anchor, "lineno", 0))
         return any(_statement_of(source, node) not in self.case.history.runs_of for node in later)
 
     def edits(self) -> tuple[Renames, list[Substitute], list[Access]]:

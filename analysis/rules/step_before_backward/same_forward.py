@@ -113,9 +113,7 @@ def _inputs(case: StaleCase) -> str | None:
         if any(len(rest) != len(steps[0][1]) for _, rest in steps):
             return None
         parts.append(_weights_of(case, [(backward, rest[0]) for backward, rest in steps]))
-    if None in parts:
-        return None
-    return " + ".join(filter(None, parts))
+    return None if None in parts else " + ".join(filter(None, parts))
 
 
 def _weights_of(case: StaleCase, steps: list[tuple[Backward, Step]]) -> str | None:
@@ -160,11 +158,10 @@ def _deferral(case: StaleCase, spoiled: list[Fault]) -> Edit | None:
     if anchor is None or is_compound(anchor.node) or during(case.record.steps, anchor):
         return None
     source = anchor.frame.source
-    block = source.block_of(anchor.node)
     moved: list[StatementRun] = []
     for run, leaf in sorted(updates.items(), key=lambda pair: pair[0].start):
         statement = run.within(anchor.frame)
-        if statement is None or not isinstance(statement.node, ast.Expr) or statement.node not in block:
+        if statement is None or not isinstance(statement.node, ast.Expr):
             return None
         if statement.node not in source.before(anchor.node) or during(case.record.backwards, statement):
             return None
@@ -195,14 +192,8 @@ def earlier_update(case: StaleCase) -> Iterator[Proposal]:
     update, first = case.backward.run.within(frames[0]), case.updates[0].run.within(frames[0])
     assert update and first
     source = update.frame.source
-    block = source.block_of(update.node)
     steps = [step for step in during(case.record.steps, update) if not step.clears]
-    if (
-        not steps
-        or not isinstance(update.node, ast.Expr)
-        or first.node not in block
-        or not during(case.record.backwards, first)
-    ):
+    if not (steps and isinstance(update.node, ast.Expr) and during(case.record.backwards, first)):
         return
     if first.node not in source.before(update.node) or _exits_between(source, first.node, update.node):
         return

@@ -9,7 +9,7 @@ from ... import conventions
 from ...record import op_kinds as ops
 from ...record.graph import Edge, Handle, Node, Site
 from ...record.history import signature
-from ...record.passes import Severed, Through, leading_to
+from ...record.passes import Severed, leading_to
 from ...record.stale_case import StaleCase
 from ...safety.conventions import CONVENTIONS, FixedValues, NotMeant
 from ...safety.gradients import CutsOnlyStaleTerms
@@ -76,13 +76,8 @@ class Uses:
 
     def _severs(self, edges: list[Edge]) -> Severed | None:
         """The same uses in every round."""
-        handles: list[Handle] = []
-        for edge in edges:
-            site = self._nearest_site(edge)
-            if site is None:
-                return None
-            handles += self.case.handles_at[site]
-        return Through(handles)
+        sites = [self._nearest_site(edge) for edge in edges]
+        return None if None in sites else severed_at(self.case, filter(None, sites))
 
     def is_only_stale(self, handle: Handle) -> bool:
         """A detach here would spare the fresh forward, which a shared helper may compute too."""
@@ -92,7 +87,7 @@ class Uses:
 
     def _nearest_site(self, edge: Edge) -> Site | None:
         """The operand as it is written, or failing that the outermost argument that it was passed as."""
-        journey = list(edge.handle.journey()) if edge.handle else []
+        journey = list(edge.journey())
         usable = [handle for handle in journey if self.is_only_stale(handle)]
         exclusive = (
             handle
@@ -143,11 +138,9 @@ class Uses:
                 sites.add(next(kept, None))
         if None in sites or not sites:
             return set()
-        at_source = Through(handle for site in sites if site for handle in self.case.handles_at[site])
+        at_source, without = severed_at(self.case, filter(None, sites)), self.case.passes.without
         for backward in self.case.record.backwards:
-            if _uses_of_weights(self.case.passes.without(backward, at_source)) != _uses_of_weights(
-                self.case.passes.without(backward, at_uses)
-            ):
+            if _uses_of_weights(without(backward, at_source)) != _uses_of_weights(without(backward, at_uses)):
                 return set()
         return sites
 
@@ -164,5 +157,5 @@ def _uses_of_weights(nodes: Iterable[Node]) -> set[Node]:
 
 
 def _names(edge: Edge) -> str:
-    sites = (handle.site for handle in (edge.handle.journey() if edge.handle else ()))
+    sites = (handle.site for handle in edge.journey())
     return " ".join(site.id for site in sites if isinstance(site, ast.Name))

@@ -41,8 +41,8 @@ def derived_in_constructor(case: StaleCase) -> Explanation | None:
     here = wording.place(first.run)
     story = (
         f"{wording.quote(first.run)} is computed once, from weights that the step at "
-        f"{case.line(wording.place(case.last.run, case.last.site), here)} changes, and the backward at "
-        f"{case.line(wording.place(case.backward.run, case.backward.site), here)} goes into it again."
+        f"{wording.line_of(case.last, here)} changes, and the backward at "
+        f"{wording.line_of(case.backward, here)} goes into it again."
     )
     proposals, obstacle = [], ""
     try:

@@ -6,10 +6,10 @@ import ast
 import re
 from collections.abc import Collection, Hashable, Iterator
 
-from ...project.source import Source, children
+from ...project.source import Source, children, last_name
 from ...record.dependence import loads_behind
 from ...record.graph import ITEMS, Access, Backward, Handle, identity, tensors_in
-from ...record.history import Slot, between, during
+from ...record.history import Slot, between, during, grouped
 from ...record.op_kinds import ADDITIONS
 from ...record.stale_case import StaleCase
 from ...record.values import Holder, StatementRun
@@ -24,17 +24,13 @@ def lists(case: StaleCase, siblings: list[Holder], backward: Backward) -> tuple[
     One whose items are paired with the stale items must keep their length. One that is only summed up may be
     the episode's or of all time; if it gets the same items as a paired one, it can only be the latter.
     """
-    behind = [load for load in loads_behind(case.history, [backward.run], 0) if load.key == ITEMS]
-    feeding = [holder for holder in siblings if any(load.holder is holder for load in behind)]
-    paired = [
-        holder
-        for holder in feeding
-        if any(_is_paired(case, load) for load in behind if load.holder is holder)
-    ]
+    behind = loads_behind(case.history, [backward.run], 0)
+    loads = grouped((load.holder, load) for load in behind if load.key == ITEMS)
+    feeding = [holder for holder in siblings if holder in loads]
+    paired = [holder for holder in feeding if any(_is_paired(case, load) for load in loads[holder])]
+    paired_items = [_items(case, holder) for holder in paired]
     summed = [
-        holder
-        for holder in feeding
-        if holder not in paired and all(_items(case, holder) != _items(case, other) for other in paired)
+        holder for holder in feeding if holder not in paired and _items(case, holder) not in paired_items
     ]
     met = _met_by_stale_items(case)
     is_guess = bool(summed) or not met.issuperset(paired)
@@ -65,7 +61,7 @@ def _met_by_stale_items(case: StaleCase) -> set[Holder]:
 
 def _names_outside(node: ast.AST, left_out: Collection[object]) -> Iterator[str]:
     if node not in left_out:
-        yield getattr(node, "id", None) or getattr(node, "attr", None) or getattr(node, "value", "")
+        yield last_name(node) or getattr(node, "value", "")
         for child in children(node):
             yield from _names_outside(child, left_out)
 
@@ -78,29 +74,22 @@ def _is_paired(case: StaleCase, load: Access) -> bool:
     run = load.run
     names = {other.key for other in during(case.record.loads, run) if other.value is load.holder}
     nodes = ast.walk(getattr(run.node, "iter", run.node))
-    mentions = [node for node in nodes if getattr(node, "id", getattr(node, "attr", None)) in names]
+    mentions = [node for node in nodes if last_name(node) in names]
     return not mentions or not all(_is_reduced(run.frame.source, node) for node in mentions)
 
 
 def _is_reduced(source: Source, node: ast.AST, followed: frozenset[str] = frozenset()) -> bool:
     parent = source.parent(node)
-    if (
-        isinstance(parent, ast.Assign)
-        and isinstance(name := parent.targets[0], ast.Name)
-        and name.id not in followed
-    ):
-        uses = (
-            n
-            for n in ast.walk(source.scope_of(node))
-            if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)
-        )
-        return all(_is_reduced(source, use, followed | {name.id}) for use in uses if use.id == name.id)
+    name = parent.targets[0] if isinstance(parent, ast.Assign) else None
+    if isinstance(name, ast.Name) and name.id not in followed:
+        uses = (use for use in source.reads(source.scope_of(node), name.id) if isinstance(use.ctx, ast.Load))
+        return all(_is_reduced(source, use, followed | {name.id}) for use in uses)
     if isinstance(parent, ast.Subscript) and isinstance(parent.slice, ast.Slice):
         return _is_reduced(source, parent, followed)
     call = source.parent(parent) if isinstance(parent, ast.Attribute) else parent
     if not isinstance(call, ast.Call):
         return False
-    called = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+    called = last_name(call.func)
     return called in REDUCTIONS or bool(CONVERSIONS.fullmatch(called) and _is_reduced(source, call, followed))
 
 
@@ -144,12 +133,8 @@ def _is_in_step(counter: StatementRun, total: StatementRun, backward: Backward) 
 def _is_counter(case: StaleCase, load: Access) -> bool:
     """It is divided by, or it is an array. A number that only sets a schedule must go on counting."""
     if isinstance(load.value, Handle) or getattr(load.value, "kind", "number") != "number":
-        return (
-            "append(" in (code := _latest_code(case, load))
-            or "cat" in code
-            or "stack(" in code
-            or "+ [" in code
-        )
+        run = case.history.definitions((load.holder, load.key), load.time, load.condition)[0].run
+        return any(sign in run.frame.source.code(run.node) for sign in ("append(", "cat", "stack(", "+ ["))
     divisors = (
         n.right for n in ast.walk(load.run.node) if isinstance(n, ast.BinOp) and isinstance(n.op, ast.Div)
     )
@@ -157,10 +142,5 @@ def _is_counter(case: StaleCase, load: Access) -> bool:
     return any(mentions(divisor, (load.holder, load.key)) for divisor in (*divisors, *shrunk))
 
 
-def _latest_code(case: StaleCase, load: Access) -> str:
-    run = case.history.definitions((load.holder, load.key), load.time, load.condition)[0].run
-    return run.frame.source.code(run.node)
-
-
 def mentions(node: ast.expr, slot: Slot) -> bool:
-    return any(getattr(inner, "id", getattr(inner, "attr", None)) == slot[1] for inner in ast.walk(node))
+    return any(last_name(inner) == slot[1] for inner in ast.walk(node))

@@ -11,7 +11,7 @@ from ...findings import Advice
 from ...record import wording
 from ...record.graph import ITEMS, Access, Backward, Node, tensors_in
 from ...record.history import Slot, between, during, is_compound, shared_frames, whole_update
-from ...record.op_kinds import JOINS, SUMS
+from ...record.op_kinds import JOINS, SCALES, SUMS
 from ...record.passes import leading_to
 from ...record.stale_case import Crossing, StaleCase
 from ...record.values import NONE, Frame, Holder, Seq, StatementRun
@@ -25,21 +25,7 @@ from . import reset_together
 from .constant_uses import Uses
 
 PAIRWISE = {"MatMult", "matmul", "mm", "bmm", "einsum", "cdist", "cosine_similarity", "Mult", "mul"}
-LINEAR = SUMS | {
-    "Mult",
-    "Mult=",
-    "mul",
-    "Div",
-    "Div=",
-    "div",
-    "USub",
-    "neg",
-    "sum",
-    "mean",
-    "stack",
-    "cat",
-    "clone",
-}
+LINEAR = SUMS | SCALES | {"sum", "mean", "stack", "cat", "clone"}
 EMPTY = re.compile(
     r"\[\]|(Variable\()?\w+\.(array|empty|zeros|tensor|\w*Tensor)\((0|\[\]|\(0,[\d, ]*\))?"
     r"(, device=[\w.]+)?\)\)?"
@@ -69,9 +55,9 @@ def never_reset(case: StaleCase) -> Explanation | None:
     here = wording.place(store.run)
     story = (
         f"{wording.quote(store.run)} keeps adding to what the backward at "
-        f"{case.line(wording.place(earlier.run, earlier.site), here)} has already used, "
+        f"{wording.line_of(earlier, here)} has already used, "
         "so the next loss includes graphs from before the step at "
-        f"{case.line(wording.place(case.last.run, case.last.site), here)}."
+        f"{wording.line_of(case.last, here)}."
     )
     beside, guessed = reset_together.lists(case, _siblings(case, store, earlier, lists), earlier)
     slots: list[Slot] = [*((holder, ITEMS) for holder in (*lists, *beside)), *sums]
@@ -83,9 +69,8 @@ def never_reset(case: StaleCase) -> Explanation | None:
         anchor = after_last_use(case, slots, store.run)
         resets = filter(None, [_reset_at(case, slots, anchor, anchor) if anchor else None])
     guess = [Unmet("a list that grows beside it may be a history that is meant to last")] * guessed
-    guess += (
-        [Unmet(f"{case.study.code_at(stray)} may keep a count that must be reset with it")] if stray else []
-    )
+    if stray:
+        guess.append(Unmet(f"{case.study.code_at(stray)} may keep a count that must be reset with it"))
     proposals = [reset.owing(*guess) for reset in islice(resets, 1)]
     starts = (case.history.stores[slot][0].value for slot in sums)
     if not (
@@ -99,23 +84,15 @@ def never_reset(case: StaleCase) -> Explanation | None:
 def _all_would_learn(case: StaleCase) -> bool:
     """Whether each old item is trained like a new one, rather than being a number or a neighbour to it."""
     uses = Uses(case)
-    for node in case.tainted:
-        if node.op in PAIRWISE and any(
-            e.node not in case.tainted and e.node in uses.fresh for e in node.edges
-        ):
-            return False
-    return bool(uses.others)
+    operands = (edge.node for node in case.tainted if node.op in PAIRWISE for edge in node.edges)
+    return bool(uses.others) and not any(node not in case.tainted and node in uses.fresh for node in operands)
 
 
 def _is_growing_list(case: StaleCase, store: Access, earlier: Backward) -> bool:
     holder = store.holder
-    if (
-        not isinstance(holder, Seq)
-        or holder.bounded
-        or holder.windowed
-        or store.time > earlier.time
-        or isinstance(store.site, ast.Subscript)
-    ):
+    if not isinstance(holder, Seq) or holder.bounded or holder.windowed:
+        return False
+    if store.time > earlier.time or isinstance(store.site, ast.Subscript):
         return False
     changes = between(case.history.stores[holder, ITEMS], earlier.time, case.backward.time)
     if any(change.value is NONE for change in changes) or not any(
@@ -179,10 +156,10 @@ def _reset(case: StaleCase, slots: list[Slot], frame: Frame, earlier: Backward) 
     if (
         step is None
         or is_compound(step.node)
-        or step.condition != step.condition | case.updates[0].condition & ~earlier.condition
+        or case.updates[0].condition & ~earlier.condition & ~step.condition
     ):
         return None
-    if step.condition != step.condition | earlier.condition:
+    if earlier.condition & ~step.condition:
         return None  # The call only sometimes trains.
     return _reset_at(case, slots, _after_last_use(case, slots, whole_update(step, earlier.time)), step)
 
@@ -208,10 +185,6 @@ def _reset_at(
     return Proposal(summary, (edit,), owed, keeps_losses=False)
 
 
-def _uses(case: StaleCase, slot: Slot) -> list[Access]:
-    return case.history.loads.get(slot, [])
-
-
 def _after_last_use(case: StaleCase, slots: list[Slot], step: StatementRun) -> StatementRun:
     """The step's statement, or a later one of its block that still reads the sum, to log it say."""
     anchor = step
@@ -219,7 +192,7 @@ def _after_last_use(case: StaleCase, slots: list[Slot], step: StatementRun) -> S
         run = next((r for r in case.history.runs_of.get(node, ()) if r.start > step.end), None)
         if run is None or any(during(case.history.stores[slot], run) for slot in slots):
             break
-        if any(during(_uses(case, slot), run) for slot in slots):
+        if any(during(case.history.loads.get(slot, []), run) for slot in slots):
             anchor = run
     return anchor
 
@@ -227,7 +200,9 @@ def _after_last_use(case: StaleCase, slots: list[Slot], step: StatementRun) -> S
 def _is_read_when_empty(case: StaleCase, slot: Slot, anchor: StatementRun) -> bool:
     for run in case.history.runs_of[anchor.node]:
         refill = next((store for store in case.history.stores[slot] if store.time > run.end), None)
-        if between(_uses(case, slot), run.end, refill.run.start if refill else case.record.end):
+        if between(
+            case.history.loads.get(slot, []), run.end, refill.run.start if refill else case.record.end
+        ):
             return True
     return False
 

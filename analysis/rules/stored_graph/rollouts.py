@@ -17,11 +17,11 @@ from ...project.source import names_in
 from ...record.graph import Edge, Handle, Node
 from ...record.history import between, during
 from ...record.op_kinds import DIFFERENCES, KEEPS_VALUES, PRODUCTS, REGRESSIONS
-from ...record.passes import Through, leading_to, reach
+from ...record.passes import leading_to, reach
 from ...record.stale_case import StaleCase
 from ...record.values import Instance, StatementRun
 from ...safety.obligations import Proposal, Unmet
-from ..graphs.detaches import detach_at
+from ..graphs.detaches import detach_at, severed_at
 from .constant_uses import Uses
 
 
@@ -54,13 +54,13 @@ def refreshed_terms(case: StaleCase, uses: Uses) -> Iterator[Proposal]:
 def _freeze(case: StaleCase, uses: Uses) -> list[Edit] | None:
     kept = {handle.site: handle for handle in case.appended if handle.site and uses.is_only_stale(handle)}
     for crossing in case.crossings:
-        severed = Through(handle for site in kept if site for handle in case.handles_at[site])
+        severed = severed_at(case, filter(None, kept))
         if case.stale & reach([crossing.edge], 0, severed).keys():
             older = crossing.held.journey() if crossing.held else ()
             kept.update(
                 [(handle.site, handle) for handle in older if handle.site and uses.is_only_stale(handle)][:1]
             )
-    severed = Through(handle for site in kept if site for handle in case.handles_at[site])
+    severed = severed_at(case, filter(None, kept))
     if case.stale & case.executed_without(severed).keys():
         return None
     return [detach_at(case, site) for site in kept if site]
@@ -82,7 +82,7 @@ def _output_behind(case: StaleCase, edge: Edge) -> Output | None:
     node = edge.node
     if node.op == "entropy" and isinstance(node.site, ast.Call):
         return Output(node.run, node.site, (), entropy=True)
-    for handle in edge.handle.journey() if edge.handle else ():
+    for handle in edge.journey():
         run, statement = handle.run, handle.run.node
         in_network = run.frame.function is not None and run.frame.function.name == "forward"
         called = (
@@ -112,7 +112,7 @@ class _Rewrite:
         self.operands: dict[ast.AST, tuple[Handle, Edge]] = {
             handle.site: (handle, edge)
             for _, edge in self.links
-            for handle in (edge.handle.journey() if edge.handle else ())
+            for handle in edge.journey()
             if handle.site and handle.run.frame is frame and handle.time > moment
         }
         self.shared = {node.run.within(frame) for node in reach(uses.constant) if node.time > moment}
@@ -164,11 +164,9 @@ class _Rewrite:
             indices = [inner.slice for inner in ast.walk(node) if isinstance(inner, ast.Subscript)]
             picks = [self.source.code(i) for i in indices if not isinstance(getattr(i, "value", None), str)]
             same_rows = all(pick in self._round_text() for pick in picks)
-            name = (
-                (self._entropy(handle.run) if output.entropy else self._fresh_name(output))
-                if same_rows
-                else None
-            )
+            if not same_rows:
+                return None
+            name = self._entropy(handle.run) if output.entropy else self._fresh_name(output)
             self.refreshed |= {edge.node} if name else set()
             return name and f"{name}.reshape_as({self.source.code(node)})"
         defining = next(
@@ -201,21 +199,16 @@ class _Rewrite:
     def _fresh_name(self, output: Output) -> str | None:
         """Only a result on the stored input can be had again; one on the next state stays a fixed target."""
         old_source, call = output.run.frame.source, output.call
-        if any(
-            conventions.TARGET_NAME.search(old_source.code(arg)) or old_source.code(arg).endswith("_")
-            for arg in call.args
-        ):
+        arguments = map(old_source.code, call.args)
+        if any(conventions.TARGET_NAME.search(code) or code.endswith("_") for code in arguments):
             return None
         callee = old_source.code(call.func)
         if call not in self.forwards:
-            in_scope = callee.partition(".")[0] in self.case.history.variables(
-                self.fresh_run, self.fresh_run.start
-            )
+            variables = self.case.history.variables(self.fresh_run, self.fresh_run.start)
+            in_scope = callee.partition(".")[0] in variables
             twice = any(code.startswith(f"{callee}(") for code, _ in self.forwards.values())
-            draws = any(
-                e.kind == "draw" and e.run is not output.run
-                for e in during(self.case.record.effects, output.run)
-            )
+            effects = during(self.case.record.effects, output.run)
+            draws = any(effect.kind == "draw" and effect.run is not output.run for effect in effects)
             if not in_scope or twice or draws or len(call.args) != len(self.fresh_call.args) or call.keywords:
                 return None
             wanted = (f"fresh_{name.strip('_') or position}" for position, name in enumerate(output.names))

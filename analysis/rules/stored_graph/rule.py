@@ -55,8 +55,8 @@ def _story(case: StaleCase) -> tuple[Place | None, str]:
     here = wording.place(store.run)
     return here, (
         f"{wording.quote(store.run)} keeps a tensor with its graph past the step at "
-        f"{case.line(wording.place(case.last.run, case.last.site), here)}, and the backward at "
-        f"{case.line(wording.place(case.backward.run, case.backward.site), here)} goes into it."
+        f"{wording.line_of(case.last, here)}, and the backward at "
+        f"{wording.line_of(case.backward, here)} goes into it."
     )
 
 
