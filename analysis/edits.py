@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Span(NamedTuple):
-    """The extent of one ast node. Lines count from 1, columns from 0 and in characters."""
+    """What an edit points at, within its file. Lines count from 1, and columns from 0 and in characters."""
 
     line: int
     column: int

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -20,13 +21,35 @@ Convention = Literal["state", "ratio", "target", "sum", "stored", "constants"]
 
 @dataclass(frozen=True, order=True)
 class Place:
-    """A stretch of a file. The path is absolute; lines and columns count from 1, columns in characters."""
+    """What a finding points at: a `Span` with its file, and with columns that count from 1, as editors do.
+
+    The path is absolute. A notebook is one text here; `Location` in the workspace adds its cells.
+    """
 
     path: str
     line: int
     column: int
     end_line: int
     end_column: int
+
+
+# A file and one of its lines. A function goes by the line of its `def`.
+Line = tuple[str, int]
+
+
+class LineRange(NamedTuple):
+    """Whole lines of a file, such as those of a function."""
+
+    path: str
+    first: int
+    last: int
+
+    @classmethod
+    def of(cls, path: str, node: ast.stmt | ast.expr) -> LineRange:
+        return cls(path, node.lineno, node.end_lineno or node.lineno)
+
+    def holds(self, path: str, line: int) -> bool:
+        return path == self.path and self.first <= line <= self.last
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ UNTRACED = {
 
 
 class StackFrame(NamedTuple):
-    """Columns count bytes from 0, as ast does, and are unknown before Python 3.11."""
+    """As the interpreter gives it. Columns count bytes from 0, and are unknown before Python 3.11."""
 
     path: str
     function: str

@@ -14,7 +14,10 @@ from ..analysis.project.migration import Migration
 
 
 class Location(NamedTuple):
-    """The path is absolute. All counts start at 1; columns count characters, and the end is exclusive."""
+    """A `Place` as the user sees it: within its cell in a notebook, and with its code.
+
+    The path is absolute. All counts start at 1; columns count characters, and the end is exclusive.
+    """
 
     path: str
     cell: int | None

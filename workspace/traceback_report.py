@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ..analysis import messages
-from ..analysis.findings import Candidate, Finding, Place
+from ..analysis.findings import Candidate, Finding, Line, Place
 from ..analysis.project.project import Project
 from ..analysis.project.symptom import Symptom
 from ..analysis.tracebacks.candidates import candidates_by_text
@@ -99,7 +99,7 @@ def _as_match(finding: Finding, symptom: Symptom) -> Finding:
 
 
 def _best(candidates: list[Candidate], findings: list[Finding]) -> list[Candidate]:
-    by_line: dict[tuple[str, int], Candidate] = {}
+    by_line: dict[Line, Candidate] = {}
     faulty: set[Place] = {finding.place for finding in findings if finding.severity != "note"}
     for one in sorted(candidates, key=lambda one: (-one.score - 2 * (one.place in faulty), one.place)):
         if one.score > 0:

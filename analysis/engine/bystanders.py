@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterator
 
 from .. import limits
-from ..record.gaps import Stretch
+from ..findings import LineRange
 from ..record.graph import Handle
 from ..record.history import between
 from ..record.values import (
@@ -43,7 +43,7 @@ SET_ATTRIBUTE = re.compile(r"\.(\w+) *(?:[-+*/]?=(?!=)|,[^\n(]*=)")
 class Reach:
     """What a call could get at."""
 
-    def __init__(self, function: Function, holders: list[Holder], code: frozenset[Stretch]) -> None:
+    def __init__(self, function: Function, holders: list[Holder], code: frozenset[LineRange]) -> None:
         self.function, self.holders, self.code = function, holders, code
 
 

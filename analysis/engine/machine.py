@@ -10,10 +10,11 @@ from functools import partial
 from typing import Any
 
 from .. import limits
+from ..findings import Line, LineRange
 from ..limits import Limit
 from ..project.source import Source
 from ..record import gaps, guards
-from ..record.gaps import Gap, GapKind, Stretch
+from ..record.gaps import Gap, GapKind
 from ..record.graph import (
     ITEMS,
     Access,
@@ -92,7 +93,7 @@ class Machine:
         self.costs: dict[ast.AST, int] = {}
         self.given_up: set[ast.AST] = set()
         # Lines, with their files, of which every execution must be in the record.
-        self.watched: Collection[tuple[str, int]] = ()
+        self.watched: Collection[Line] = ()
         # See thrift.py.
         self.statements_run = 0
         self.last_run_at: dict[ast.AST, int] = {}
@@ -137,7 +138,7 @@ class Machine:
         self.record.sources.update(frame.source for frame in self.modules.values())
         return replace(self.record, end=self.time + 1)
 
-    def watches(self, code: Collection[Stretch]) -> bool:
+    def watches(self, code: Collection[LineRange]) -> bool:
         return any(stretch.holds(*line) for line in self.watched for stretch in code)
 
     def state(self) -> State:

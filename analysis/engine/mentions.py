@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from ..findings import LineRange
 from ..project.cache import Question
 from ..project.definitions import Defined, Definitions
 from ..project.project import Project
 from ..project.source import STAR, Source
-from ..record.gaps import Stretch
 from .machine import Machine
 
 DOTTED_NAME = re.compile(r"(?<![\w.])[A-Za-z_][\w.]*")
@@ -28,18 +28,18 @@ def text_of(source: Source, node: ast.stmt | ast.expr) -> str:
 
 class _Mentions(NamedTuple):
     # None if the code itself may train.
-    code: frozenset[Stretch] | None
+    code: frozenset[LineRange] | None
     questions: set[Question]
 
 
 # The runs of one analysis ask about the same helpers. No tree is kept, so that those can be freed.
-_known: WeakKeyDictionary[Project, dict[Stretch, _Mentions]] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Project, dict[LineRange, _Mentions]] = WeakKeyDictionary()
 
 
-def harmless_reach(m: Machine, starts: list[Code]) -> frozenset[Stretch] | None:
+def harmless_reach(m: Machine, starts: list[Code]) -> frozenset[LineRange] | None:
     """All that these may run; None if any of it may have a part in training."""
     known = _known.setdefault(m.project, {})
-    nodes = {Stretch.of(source.path, node): node for source, node in starts}
+    nodes = {LineRange.of(source.path, node): node for source, node in starts}
     found, pending = set(nodes), list(nodes)
     while pending:
         stretch = pending.pop()
@@ -57,8 +57,8 @@ def harmless_reach(m: Machine, starts: list[Code]) -> frozenset[Stretch] | None:
 
 
 def _mentioned_at(
-    m: Machine, stretch: Stretch, node: ast.stmt | ast.expr | None
-) -> frozenset[Stretch] | None:
+    m: Machine, stretch: LineRange, node: ast.stmt | ast.expr | None
+) -> frozenset[LineRange] | None:
     source = m.project.parse(stretch.path)
     text = text_of(source, node) if node else "\n".join(source.lines[stretch.first - 1 : stretch.last])
     names = {name.rstrip(".") for name in DOTTED_NAME.findall(text)}
@@ -79,12 +79,12 @@ def _outermost(definitions: Definitions, path: str, name: str) -> Iterator[Defin
     yield from found
 
 
-def _stretch_of(m: Machine, one: Defined) -> Stretch | None:
+def _stretch_of(m: Machine, one: Defined) -> LineRange | None:
     """A module that is handed on as a whole may have any of its code run."""
     if one.node:
-        return Stretch.of(one.path, one.node)
+        return LineRange.of(one.path, one.node)
     source = m.project.source(one.path) if one.path.endswith(".py") else None
-    return Stretch(one.path, 1, len(source.lines)) if source else None
+    return LineRange(one.path, 1, len(source.lines)) if source else None
 
 
 def _qualified(m: Machine, source: Source, names: set[str]) -> Iterator[str]:

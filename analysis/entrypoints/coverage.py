@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..findings import Claim, Finding
+from ..findings import Claim, Finding, Line
 from ..project.project import Project
 from .entries import Entry, routines
 
-# A function, by file and line.
-Site = tuple[str, int]
 # In place of a line, for what is in no function.
 TOP_LEVEL = 0
 
@@ -18,7 +16,7 @@ def claims_of(findings: Iterable[Finding]) -> list[Claim]:
     return list(dict.fromkeys(c for finding in findings for repair in finding.repairs for c in repair.claims))
 
 
-def code_at(project: Project, claim: Claim) -> Site:
+def code_at(project: Project, claim: Claim) -> Line:
     """The outermost function around the claim."""
 
     def extents() -> list[tuple[int, int]]:
@@ -28,7 +26,7 @@ def code_at(project: Project, claim: Claim) -> Site:
     return claim.path, next((first for first, last in known if first <= claim.span.line <= last), TOP_LEVEL)
 
 
-def code_run_by(entry: Entry, functions: Iterable[Site]) -> set[Site]:
+def code_run_by(entry: Entry, functions: Iterable[Line]) -> set[Line]:
     """A run that got to any function of a file may have run its top level too."""
     sites = set(functions)
     return sites | {(path, TOP_LEVEL) for path, _ in sites} | {(entry.path, TOP_LEVEL)}

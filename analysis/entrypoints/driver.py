@@ -14,6 +14,7 @@ from ..engine import attributes, calls, classes, loops, scopes, statements
 from ..engine.machine import Exhausted, Machine
 from ..engine.observer import Observer
 from ..engine.outside import Outside
+from ..findings import Line
 from ..models import dispatch
 from ..models.torch import functions
 from ..project.project import Project
@@ -51,7 +52,7 @@ def run_entry(
     source: Source,
     entry: Entry,
     quick: bool = False,
-    watched: Collection[tuple[str, int]] = (),
+    watched: Collection[Line] = (),
     outside: Outside = dispatch,
     observer: Callable[[Record], Observer] | None = None,
 ) -> tuple[Record, bool]:

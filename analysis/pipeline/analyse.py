@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from .. import limits
 from ..entrypoints.entries import Entry, Start
 from ..entrypoints.scripts import looks_like_script
-from ..findings import Candidate, Claim, Finding, Place, Training, Unexamined
+from ..findings import Candidate, Claim, Finding, Line, Place, Training, Unexamined
 from ..project.project import Project
 from ..project.symptom import Symptom
 from . import garbage
@@ -152,7 +152,7 @@ class _Stages:
             for entry, outcome in result.outcomes.items()
             if not entry.trains and any(place.kind == "work" for place in outcome.unexamined)
         ]
-        followed: set[tuple[str, int]] = set()
+        followed: set[Line] = set()
         for entry, (path, line) in steered_starts(self._project, symptom).items():
             if (path, line) not in followed:
                 self._total += 1

@@ -7,16 +7,15 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ..entrypoints import entries
-from ..entrypoints.coverage import Site, claims_of, code_at, code_run_by
+from ..entrypoints.coverage import claims_of, code_at, code_run_by
 from ..entrypoints.entries import Entry, Start
 from ..entrypoints.scripts import Script, as_script
-from ..findings import Candidate, Claim, Finding, Place, Sighting, Training, Unexamined
+from ..findings import Candidate, Claim, Finding, Line, LineRange, Place, Sighting, Training, Unexamined
 from ..project.cache import Question
 from ..project.project import PARSE_ERRORS, Project
 from . import garbage
 
 if TYPE_CHECKING:
-    from ..record.gaps import Stretch
     from ..record.record import Record
     from ..record.study import Study
 
@@ -35,7 +34,7 @@ class Query(NamedTuple):
     entry: Entry
     claims: tuple[Claim, ...]
     # Lines of claims that its first run passed over, and that another must follow at every call.
-    watched: frozenset[tuple[str, int]] = frozenset()
+    watched: frozenset[Line] = frozenset()
 
 
 class Task(NamedTuple):
@@ -58,18 +57,18 @@ class Outcome(NamedTuple):
     training: Training
     unexamined: tuple[Unexamined, ...]
     # The functions that it ran, and those of them that need no entry of their own.
-    reached: frozenset[Site]
-    covered: frozenset[Site]
-    # Code that it may have run without a record of it: a file, a first line and a last.
-    passed_over: frozenset[tuple[str, int, int]]
+    reached: frozenset[Line]
+    covered: frozenset[Line]
+    # Code that it may have run without a record of it.
+    passed_over: frozenset[LineRange]
     # Likewise the code that built graphs in summarised calls, which matters only to a cut in the graph.
-    summarised: frozenset[tuple[str, int, int]]
+    summarised: frozenset[LineRange]
     # For a traceback: lines to look at, and whether its frames told the run anything.
     candidates: tuple[Candidate, ...] = ()
     was_steered: bool = False
     # For `migrate`: what it saw at the sites of the legacy rules, and the functions that it did not finish.
     sightings: tuple[Sighting, ...] = ()
-    unfinished: frozenset[Site] = frozenset()
+    unfinished: frozenset[Line] = frozenset()
     # The places of the findings that stand only if a caller wants a gradient.
     presumed: frozenset[Place] = frozenset()
 
@@ -96,7 +95,7 @@ class Examiner:
         self._shares = 1
         self._kept: dict[Entry, _Kept] = {}
         self._holding: list[Entry] = []
-        self._claims: dict[Site, set[Claim]] = {}
+        self._claims: dict[Line, set[Claim]] = {}
         self._is_short_of_memory = False
         if garbage.unswept() > KEPT_EVENTS // 2:
             garbage.sweep()
@@ -187,7 +186,7 @@ class Examiner:
                 diagnosis = Diagnosis(record, self._notes)
                 if not (cut_short and diagnosis.findings):
                     break
-            watched: set[tuple[str, int]] = set()
+            watched: set[Line] = set()
             while cuts := _cuts_in_summaries(record, diagnosis.findings) - watched:
                 watched |= cuts
                 record, cut_short = self._record(entry, False, watched)
@@ -212,8 +211,8 @@ class Examiner:
             frozenset(record.entered),
             frozenset(site for site, recording in record.entered.items() if judged or not recording)
             - record.unfinished,
-            frozenset((*stretch,) for code in {gap.passed_over for gap in record.gaps} for stretch in code),
-            frozenset((*stretch,) for stretch in _summarised(record)),
+            frozenset(lines for code in {gap.passed_over for gap in record.gaps} for lines in code),
+            frozenset(_summarised(record)),
             candidates,
             "steered" in record.traits,
             seen,
@@ -239,9 +238,7 @@ class Examiner:
 
         return tuple(sightings(study))
 
-    def _record(
-        self, entry: Entry, quick: bool, watched: Collection[tuple[str, int]] = ()
-    ) -> tuple[Record, bool]:
+    def _record(self, entry: Entry, quick: bool, watched: Collection[Line] = ()) -> tuple[Record, bool]:
         from ..entrypoints.driver import run_entry
 
         if garbage.unswept() > KEPT_EVENTS // self._shares:
@@ -310,11 +307,11 @@ class Examiner:
         kept.questions.update(questions)
 
 
-def _summarised(record: Record) -> set[Stretch]:
+def _summarised(record: Record) -> set[LineRange]:
     return {stretch for code in {gap.summarised for gap in record.gaps} for stretch in code}
 
 
-def _cuts_in_summaries(record: Record, findings: list[Finding]) -> set[tuple[str, int]]:
+def _cuts_in_summaries(record: Record, findings: list[Finding]) -> set[Line]:
     """The lines at which a repair of training would change calls that the record has only in summary."""
     repairs = (
         repair for finding in findings if finding.training_rank is not None for repair in finding.repairs

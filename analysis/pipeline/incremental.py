@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..findings import Place
+from ..findings import LineRange, Place
 from ..project.project import Project
 from ..project.source import Definition, Source
 from .examiner import Outcome
@@ -83,7 +83,9 @@ class _Moves:
         return old._replace(
             reached=frozenset((path, self._lines(path, line, line)[0]) for path, line in old.reached),
             covered=frozenset((path, self._lines(path, line, line)[0]) for path, line in old.covered),
-            passed_over=frozenset((path, *self._lines(path, a, b)) for path, a, b in old.passed_over),
+            passed_over=frozenset(
+                LineRange(path, *self._lines(path, a, b)) for path, a, b in old.passed_over
+            ),
             note_places=frozenset(map(self._place, old.note_places)),
             unexamined=tuple(replace(one, place=self._place(one.place)) for one in old.unexamined),
         )

@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
-from ..entrypoints.coverage import Site
 from ..entrypoints.entries import Entry, Start, routines
 from ..entrypoints.scripts import acts
-from ..findings import Finding, Place, Sighting
+from ..findings import Finding, Line, Place, Sighting
 from ..migrate.gym_names import is_for_gym
 from ..migrate.rules import sightings
 from ..migrate.rules.parts import legacy_rules
@@ -141,7 +140,7 @@ class LegacyStages:
         for reading in self._readings.values():
             for one in reading.sightings:
                 by_site.setdefault((one.place, one.rule), []).append(one)
-        callers: dict[Site, int] = {}
+        callers: dict[Line, int] = {}
         for _, outcome in self._outcomes():
             for site in outcome.reached - outcome.unfinished:
                 callers[site] = callers.get(site, 0) + 1
@@ -153,7 +152,7 @@ class LegacyStages:
         found = [finding for seen in by_site.values() if (finding := merged(self._project, seen))]
         return [*self._of_project, *self._of_files, *found]
 
-    def _has_real_caller(self, entry: Entry, callers: dict[Site, int]) -> bool:
+    def _has_real_caller(self, entry: Entry, callers: dict[Line, int]) -> bool:
         """An entry's arguments are made up, so it cannot cast doubt on a run that gave the real ones."""
         holders = self._readings.get(entry.path, Reading()).holders
         return any(names == entry.names and callers.get((entry.path, line), 0) > 1 for names, line in holders)

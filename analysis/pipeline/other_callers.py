@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from ..entrypoints.coverage import Site, claims_of, code_at, code_run_by
+from ..entrypoints.coverage import claims_of, code_at, code_run_by
 from ..entrypoints.entries import Entry
-from ..findings import Advice, Claim, Finding, Repair
+from ..findings import Advice, Claim, Finding, Line, Repair
 from ..project.project import Project
 from .examiner import Outcome, Query, Reply, Result
 
@@ -89,7 +89,7 @@ def replies_to(
 
 def _queries(project: Project, claims: list[Claim], outcomes: Mapping[Entry, Outcome]) -> list[Query]:
     """A claim that only one entry gets to is judged already, unless that passed over a call of its code."""
-    by_code: dict[Site, list[Claim]] = {}
+    by_code: dict[Line, list[Claim]] = {}
     by_file: dict[str, list[Claim]] = {}
     for claim in claims:
         by_code.setdefault(code_at(project, claim), []).append(claim)
@@ -114,7 +114,7 @@ def _queries(project: Project, claims: list[Claim], outcomes: Mapping[Entry, Out
     return queries
 
 
-def _line_of(claim: Claim) -> tuple[str, int]:
+def _line_of(claim: Claim) -> Line:
     return claim.path, claim.span.line
 
 

@@ -170,6 +170,18 @@ class Source:
         found: dict[str, list[ast.Name | ast.arg]] = self.memo[key]
         return found
 
+    def bound_names(self, scope: ast.AST) -> set[str]:
+        """The parameters, and the variables that are assigned or deleted, in the scope or below it."""
+        key = "bound names", scope
+        if key not in self.memo:
+            self.memo[key] = {
+                name
+                for name, mentions in self.names(scope).items()
+                if any(isinstance(node, ast.arg) or not isinstance(node.ctx, ast.Load) for node in mentions)
+            }
+        found: set[str] = self.memo[key]
+        return found
+
     def reads(self, scope: ast.AST, name: str) -> list[ast.Name]:
         """Where the variable is read in the scope or below it. `name += 1` reads it too."""
         mentions = (node for node in self.names(scope).get(name, ()) if isinstance(node, ast.Name))

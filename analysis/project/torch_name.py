@@ -19,7 +19,7 @@ def torch_name(source: Source, near: ast.AST) -> tuple[str, tuple[Edit, ...]] | 
     def is_shadowed(name: str) -> bool:
         if any(isinstance(statement, ast.Assign | ast.For) for statement in top.get(name, ())):
             return True
-        return bool(scopes) and name in _bound_in(source, scopes[-1])
+        return bool(scopes) and name in source.bound_names(scopes[-1])
 
     for scope in (*scopes, source.tree):
         for line, name in _imports(source, scope):
@@ -31,18 +31,6 @@ def torch_name(source: Source, near: ast.AST) -> tuple[str, tuple[Edit, ...]] | 
         if not is_shadowed(name) and name not in top and re.search(rf"(?<![\w.]){name}\.\w+\(", source.text):
             return name, ()
     return None if is_shadowed("torch") else ("torch", (ImportTorch(source.path, Span(1, 0, 1, 0)),))
-
-
-def _bound_in(source: Source, scope: ast.AST) -> set[str]:
-    key = "bound in", scope
-    if key not in source.memo:
-        source.memo[key] = {
-            name
-            for name, mentions in source.names(scope).items()
-            if any(isinstance(node, ast.arg) or isinstance(node.ctx, ast.Store) for node in mentions)
-        }
-    names: set[str] = source.memo[key]
-    return names
 
 
 def _imports(source: Source, scope: ast.Module | Definition | ast.Lambda) -> list[tuple[int, str]]:

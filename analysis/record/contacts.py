@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from ..findings import Place
+from ..findings import Line, Place
 
 LayerKind = Literal[
     # Gym's own: what `make` puts around an environment, another of its wrappers, and one of its environments.
@@ -49,7 +49,7 @@ class Survey(NamedTuple):
     contacts: tuple[Contact, ...] = ()
     incidents: tuple[Incident, ...] = ()
     # The functions that it entered, and the files of which it ran anything.
-    entered: frozenset[tuple[str, int]] = frozenset()
+    entered: frozenset[Line] = frozenset()
     files: frozenset[str] = frozenset()
     # Whether the top level itself led to an environment.
     is_program: bool = False

@@ -7,8 +7,9 @@ from bisect import insort_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from ..findings import LineRange
 from ..limits import Limit
 from .graph import Node, Tensor
 from .values import StatementRun, Value
@@ -43,21 +44,6 @@ WORDS: dict[GapKind, str] = {
 }
 
 
-class Stretch(NamedTuple):
-    """Whole lines of a file."""
-
-    path: str
-    first: int
-    last: int
-
-    @classmethod
-    def of(cls, path: str, node: ast.stmt | ast.expr) -> Stretch:
-        return cls(path, node.lineno, node.end_lineno or node.lineno)
-
-    def holds(self, path: str, line: int) -> bool:
-        return path == self.path and self.first <= line <= self.last
-
-
 @dataclass(eq=False, slots=True)
 class Gap:
     kind: GapKind
@@ -82,9 +68,9 @@ class Gap:
     # The outcomes of a test, and those of the tests on the same value that it was not compared with.
     uncompared: tuple[int, int] | None = None
     # Code in sight that it may have run, and of whose expressions the record has nothing this time.
-    passed_over: frozenset[Stretch] = frozenset()
+    passed_over: frozenset[LineRange] = frozenset()
     # The functions that built a graph in a summarised call. A cut in them would change this call too.
-    summarised: frozenset[Stretch] = frozenset()
+    summarised: frozenset[LineRange] = frozenset()
     # It stands for a backward hook, which runs only after a forward that was recorded.
     in_backward: bool = False
     # It began earlier than it was recorded.

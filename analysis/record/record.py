@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from ..findings import Line
 from ..project.project import Project
 from ..project.source import Source
 from . import guards
@@ -103,9 +104,9 @@ class Record:
     # Names and attributes that an assignment in their place would not simply rebind.
     not_rebindable: set[ast.AST] = field(default_factory=set)
     # For each function that ran, whether autograd was recording.
-    entered: dict[tuple[str, int], bool] = field(default_factory=dict)
+    entered: dict[Line, bool] = field(default_factory=dict)
     # Those of them that the work ran out in, or that were given up.
-    unfinished: set[tuple[str, int]] = field(default_factory=set)
+    unfinished: set[Line] = field(default_factory=set)
     call_sites: set[ast.AST] = field(default_factory=set)
     sources: set[Source] = field(default_factory=set)
     files: set[str] = field(default_factory=set)

@@ -34,7 +34,7 @@ def offers_at(project: Project, path: str, line: int) -> list[Offer]:
     forms = forms_at(source, line)
     if not forms:
         return []
-    claims = [owed for *_, proposal in forms for owed in proposal.obligations if isinstance(owed, Claim)]
+    claims = [claim for *_, proposal in forms for claim in proposal.claims]
     asked = [_as_asked(claim) for claim in dict.fromkeys(claims) if claim.kind != "dtype"]
     analysis = analyse(project, notes=True, asked=asked)
     evidence = _Replies(analysis.replies)

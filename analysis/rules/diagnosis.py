@@ -90,12 +90,8 @@ class Diagnosis:
         """The constructor ran this method well, and calling it once more is only the driver's idea."""
         first, frame = executions[0], write.run.frame
         is_entry = self.study.record.is_open and frame.caller is write.run.stack()[0]
-        return (
-            is_entry
-            and is_constructing(first.run)
-            and not is_forbidden(first)
-            and not is_constructing(write.run)
-        )
+        ran_well = is_constructing(first.run) and not is_forbidden(first)
+        return is_entry and ran_well and not is_constructing(write.run)
 
 
 @cache

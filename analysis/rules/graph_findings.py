@@ -133,11 +133,9 @@ def _statement_place(case: StaleCase, update: Update) -> Place:
     """A helper that wraps the step serves other steps too, so stand where it is called."""
     frames = shared_frames([update.run, case.backward.run])
     run = update.run.within(frames[0]) if frames else None
-    return (
-        wording.place(run)
-        if run and run is not update.run and hasattr(run.node, "lineno")
-        else wording.place(update.run, update.site)
-    )
+    if run and run is not update.run and hasattr(run.node, "lineno"):
+        return wording.place(run)
+    return wording.place(update.run, update.site)
 
 
 def _story(case: StaleCase, faults: Sequence[Fault | Freed], update: Update, here: Place) -> str:

@@ -53,7 +53,7 @@ def write_finding(study: Study, evidence: Evidence, writes: list[Write], faults:
     story, related = _story(write, faults[0] if faults and not forbidden else None)
     story += wording.trusting(study.conventions_behind(faults))
     key = _key(write) if severity != "note" else "note " + _key(write)
-    # Each caller that saves the tensor has a fault of its own, which one repair need not mend for the others.
+    # Each caller that saves the tensor has a fault of its own, which one repair need not fix for the others.
     keys = frozenset({f"{key} {wording.scope_name(fault.node.run)}" for fault in faults})
     keys |= {key} if forbidden or not faults else set()
     advice = advice or _advice(write, refusal, severity != "note")
@@ -78,8 +78,8 @@ def _story(write: Write, fault: Fault | None) -> tuple[str, tuple[Related, ...]]
         return _spoiled(fault), (saved, written, needed) if fault.backward.real else (saved, written)
     if write.refusal and is_forbidden(write):
         return _refused(write, write.refusal), (written,)
-    deed = f"{wording.writer(write)} writes in place to a tensor in a graph"
-    return f"{deed}; no backward in sight needs the old value.", ()
+    action = f"{wording.writer(write)} writes in place to a tensor in a graph"
+    return f"{action}; no backward in sight needs the old value.", ()
 
 
 def _saver(node: Node) -> str:
@@ -103,12 +103,12 @@ def _spoiled(fault: Fault) -> str:
     actor = wording.writer(write)
     if write.kind == "flag":
         written_at = wording.line_of(write, here)
-        deed = f"With inplace=True, {actor} at {written_at} overwrites its input"
+        action = f"With inplace=True, {actor} at {written_at} overwrites its input"
     elif write.kind == "lookup":
-        deed = f"{actor} rescales its weight (max_norm) in place"
+        action = f"{actor} rescales its weight (max_norm) in place"
     else:
-        deed = f"{actor} overwrites a tensor in place"
-    return f"{deed}, but {saved}, and {wording.needed_by(fault.backward, here)}."
+        action = f"{actor} overwrites a tensor in place"
+    return f"{action}, but {saved}, and {wording.needed_by(fault.backward, here)}."
 
 
 def _refused(write: Write, refusal: Refusal) -> str:

@@ -36,7 +36,7 @@ class WasMeantToBeKept(Obligation):
     kind = "gradient"
     study: Study
     handles: Sequence[Handle]
-    # The faults that it would mend.
+    # The faults that it would repair.
     cases: Sequence[StaleCase]
     # It is seen to be a recurrent state, or is only named like one.
     is_fed_back: bool

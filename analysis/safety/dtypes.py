@@ -41,11 +41,7 @@ def may_be_promoted(write: Write) -> bool:
 
     # The target's node may by now stand for this write, or a later one, which has operands as inputs.
     def is_operand(edge: Edge) -> bool:
-        return (
-            edge.handle is not None
-            and edge.handle.time > write.run.start
-            and edge.handle.tensor is not target
-        )
+        return bool(edge.handle and edge.handle.time > write.run.start and edge.handle.tensor is not target)
 
     target = write.handle.tensor
     own = _arguments([write.handle], is_operand)

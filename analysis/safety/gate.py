@@ -60,16 +60,17 @@ def judge(proposals: Iterable[Proposal], evidence: Evidence) -> Judgement:
         if proposal.edits in passed or any(edit.path == FRAMEWORK for edit in proposal.edits):
             continue
         objection = _gravest(_objections(proposal, evidence))
-        claims = tuple(owed for owed in proposal.obligations if isinstance(owed, Claim))
+        named = (
+            one for owed in proposal.obligations if isinstance(owed, NotMeant) for one in owed.conventions
+        )
+        doubt = objection.reason if objection else None
         repair = Repair(
             proposal.summary,
             proposal.edits,
-            objection.reason if objection else None,
+            doubt,
             proposal.keeps_losses,
-            claims,
-            conventions=tuple(
-                one for owed in proposal.obligations if isinstance(owed, NotMeant) for one in owed.conventions
-            ),
+            proposal.claims,
+            conventions=tuple(named),
         )
         if objection is None:
             safe.append(repair)
@@ -100,7 +101,7 @@ def doubted(repair: Repair, objection: Objection) -> Repair | None:
     return replace(repair, doubt=objection.reason) if repair.safe else repair
 
 
-def borne_out(repair: Repair) -> Repair:
+def proved_by_run(repair: Repair) -> Repair:
     """With a traced run that has proved it, and so has seen through the gaps that held it back."""
     return _released(repair) if repair.awaits_run else repair
 

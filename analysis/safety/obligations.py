@@ -88,5 +88,9 @@ class Proposal(NamedTuple):
     # Whether it keeps every term of every gradient. The second analysis holds it to that.
     keeps_losses: bool = True
 
+    @property
+    def claims(self) -> tuple[Claim, ...]:
+        return tuple(owed for owed in self.obligations if isinstance(owed, Claim))
+
     def owing(self, *more: Claim | Obligation) -> Proposal:
         return self._replace(obligations=(*self.obligations, *more))

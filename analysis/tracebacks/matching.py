@@ -186,9 +186,9 @@ def _fit(
     if score < (1 if tb.is_detailed else 0):
         return None
     signs = [*by_frames, *by_message] if support else by_message
-    told = tuple(words for points, words in signs if points > 0 and words)
+    agreeing = tuple(words for points, words in signs if points > 0 and words)
     is_convincing = support is Support.FULL and score + is_certain >= CONVINCING
-    return Fit(MATCH * bool(support) + score + is_certain, told, is_convincing)
+    return Fit(MATCH * bool(support) + score + is_certain, agreeing, is_convincing)
 
 
 def fit_of_refused(tb: Traceback, write: Write, backwards: list[Backward]) -> Fit | None:
@@ -271,10 +271,8 @@ def _tensor(tb: Traceback, fault: Fault) -> Iterator[Sign]:
     if isinstance(handle.rank, int) and message.shape is not None and tb.op not in node_names.VIEWS:
         yield (1, "the number of axes") if handle.rank == len(message.shape) else (-1, "")
     writes = tensor.storage.writes
-    before, since = (
-        between(writes, -1, fault.save.time),
-        between(writes, fault.save.time, fault.backward.time),
-    )
+    before = between(writes, -1, fault.save.time)
+    since = between(writes, fault.save.time, fault.backward.time)
     if (len(before), len(before) + len(since)) == (message.expected, message.version):
         yield 1, f"version {message.version}"
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .. import limits
-from ..entrypoints.coverage import Site
 from ..entrypoints.entries import Entry
+from ..findings import Line
 from ..project.definitions import Defined, Definitions
 from ..project.project import Project
 from ..project.source import Definition
@@ -61,9 +61,9 @@ def _most_derived(project: Project, marks: Sequence[Mark], position: int) -> tup
     return best.path, best.names[:-1]
 
 
-def steered_starts(project: Project, symptom: Symptom) -> dict[Entry, Site]:
+def steered_starts(project: Project, symptom: Symptom) -> dict[Entry, Line]:
     """Outermost first, each with its function. An inner one is for where the outer runs do not get."""
-    starts: dict[Entry, Site] = {}
+    starts: dict[Entry, Line] = {}
     for marks in (symptom.failing, symptom.forward):
         for position in [*range(len(marks))[:1], *range(1, len(marks))[1 - limits.STEERED_STARTS.value :]]:
             mark, routine = marks[position], routine_of(project, marks, position)

@@ -16,6 +16,7 @@ from ..engine.machine import Machine
 from ..engine.outside import Outside
 from ..entrypoints import driver
 from ..entrypoints.entries import Entry
+from ..findings import Line
 from ..models import dispatch, unseen
 from ..project.project import Project
 from ..project.source import Source, children, inner_statements, last_name, walk
@@ -41,12 +42,12 @@ class _Callee(NamedTuple):
     is_direct: bool
 
 
-def run_steered(project: Project, entry: Entry, watched: Collection[tuple[str, int]]) -> Record:
+def run_steered(project: Project, entry: Entry, watched: Collection[Line]) -> Record:
     """Runs again once it has learnt which call made an object, so that the object is known from the start."""
     symptom = project.symptom
     assert symptom
     tb = Traceback(project, symptom)
-    steering = _Steering(dict(_callees(project, symptom)), tb.refused_statement)
+    steering = _Steering(dict(_known_callees(project, symptom)), tb.refused_statement)
     lines = {*watched, *((line.source.path, line.number) for line in (*tb.failing, *tb.forward))}
     for _ in range(limits.STEERED_RUNS.value):
         known = len(steering.makers)
@@ -60,7 +61,7 @@ def run_steered(project: Project, entry: Entry, watched: Collection[tuple[str, i
     return record
 
 
-def _callees(project: Project, symptom: Symptom) -> Iterator[tuple[ast.Call, _Callee]]:
+def _known_callees(project: Project, symptom: Symptom) -> Iterator[tuple[ast.Call, _Callee]]:
     for marks in (symptom.forward, symptom.failing):
         for position, mark in enumerate(marks[:-1]):
             source, routine = project.source(mark.path), routine_of(project, marks, position + 1)
@@ -97,7 +98,7 @@ class _Steering:
     """The outside, with what the frames tell about it."""
 
     def __init__(self, leads: dict[ast.Call, _Callee], refused: ast.stmt | None) -> None:
-        self._callees, self._refused = leads, refused
+        self._known_callees, self._refused = leads, refused
         self.makers: dict[Maker, Routine] = {}
         # The objects that stand for unknown ones whose making was not seen.
         self.stand_ins: dict[Tensor, Value] = {}
@@ -133,17 +134,21 @@ class _Steering:
         if made and (cls := _class_of(m, made)):
             m.gap("steered", site, *args.all())
             return calls.call(m, cls, _fitted(m, cls, args), site)
-        lead = self._callees.get(site) if isinstance(site, ast.Call) else None
+        known = self._known_callees.get(site) if isinstance(site, ast.Call) else None
         is_unknown = isinstance(callee, Handle)
         target = self.stand_ins.get(callee.tensor) if isinstance(callee, Handle) else None
-        if lead and lead.is_direct and is_unknown and not target and not m.active.get(lead.routine.node):
-            target = self._callee(m, cast(Handle, callee), lead.routine, site)
+        if known and known.is_direct and is_unknown and not target and not m.active.get(known.routine.node):
+            target = self._callee(m, cast(Handle, callee), known.routine, site)
         if target:
             m.gap("steered", site, *args.all())
             return calls.call(m, target, args, site)
         result = dispatch.call(m, callee, args, site)
-        if lead and not lead.is_direct and m.last_run_at.get(lead.routine.node.body[0], -1) < m.run.start - 1:
-            _call_back(m, lead.routine, site)
+        if (
+            known
+            and not known.is_direct
+            and m.last_run_at.get(known.routine.node.body[0], -1) < m.run.start - 1
+        ):
+            _call_back(m, known.routine, site)
         return result
 
     def _callee(self, m: Machine, callee: Handle, routine: Routine, site: ast.AST) -> Value | None:

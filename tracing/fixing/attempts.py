@@ -111,7 +111,7 @@ class Attempts:
                 if made.safe or made.awaits_run or unsafe:
                     option = Option(made, made.safe or unsafe)
                     attempt = self._edited([(finding, option)], keeps_values=not graphs)
-                    plan = finding, made if unsafe else gate.borne_out(made)
+                    plan = finding, made if unsafe else gate.proved_by_run(made)
                     if attempt and not fails_a_test(self._project, self._analysis, attempt.texts, plan):
                         yield attempt
 

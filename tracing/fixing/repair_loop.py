@@ -161,7 +161,7 @@ class Mender:
     def _keep(self, attempt: Attempt, verdict: Verdict) -> bool:
         state, proved = self.state, verdict.outcome == "proved"
         repairs = [
-            (self._as_given(finding), gate.borne_out(repair) if proved else repair)
+            (self._as_given(finding), gate.proved_by_run(repair) if proved else repair)
             for finding, repair in attempt.repairs
         ]
         places = self._places([finding for finding, _ in repairs])

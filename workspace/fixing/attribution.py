@@ -1,4 +1,4 @@
-"""Tells which of the first findings each repair has mended."""
+"""Tells which of the first findings each repair has repaired."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ def line_of(project: Project, finding: Finding) -> str:
     return lines[finding.place.line - 1].replace(".detach()", "")
 
 
-def credit(project: Project, first: list[Finding], left: list[Finding], kept: list[Kept]) -> list[Plan]:
-    """The first findings that are gone, each with what mended it. One repair may mend several."""
+def attribute(project: Project, first: list[Finding], left: list[Finding], kept: list[Kept]) -> list[Plan]:
+    """The first findings that are gone, each with what repaired it. One repair may fix several."""
     if not kept:
         return []
     # The first repair for each fault, and for each fault at one line.
@@ -37,32 +37,32 @@ def credit(project: Project, first: list[Finding], left: list[Finding], kept: li
         for fault in one.finding.faults:
             earliest.setdefault((fault, None), position)
             earliest.setdefault((fault, one.line), position)
-    credits: list[tuple[Finding, list[Repair]]] = []
+    pairs: list[tuple[Finding, list[Repair]]] = []
     # Until an edit moves it, a finding is known by its place.
     exact = {(one.finding.place, one.finding.faults, one.line): one.repair for one in reversed(kept)}
-    mended = {(one.finding.faults, one.line) for one in kept}
-    for finding in _gone(first, left, lambda one: (one.faults, line_of(project, one)) in mended):
+    repaired = {(one.finding.faults, one.line) for one in kept}
+    for finding in _gone(first, left, lambda one: (one.faults, line_of(project, one)) in repaired):
         if made := exact.get((finding.place, finding.faults, line_of(project, finding))):
-            credits.append((finding, [made]))
+            pairs.append((finding, [made]))
             continue
         own, related = (
             sorted(earliest[fault, line] for fault in finding.faults if (fault, line) in earliest)
             for line in (line_of(project, finding), None)
         )
         used = [*(kept[position].repair for position in own or related), *finding.repairs, kept[0].repair]
-        credits.append((finding, used[:1]))
-    if not credits:
+        pairs.append((finding, used[:1]))
+    if not pairs:
         return [(one.finding, one.repair) for one in kept]
-    # A fault that hid behind another has no finding of its own, but its repair must be told too.
-    told = {repairs[0] for _, repairs in credits}
+    # A fault that hid behind another has no finding of its own, but its repair must be reported too.
+    reported = {repairs[0] for _, repairs in pairs}
     for one in kept:
-        if one.repair not in told:
-            sharing = (repairs for finding, repairs in credits if finding.faults & one.finding.faults)
-            next(sharing, credits[-1][1]).append(one.repair)
-    return [(finding, replace(made, also=tuple(others))) for finding, (made, *others) in credits]
+        if one.repair not in reported:
+            sharing = (repairs for finding, repairs in pairs if finding.faults & one.finding.faults)
+            next(sharing, pairs[-1][1]).append(one.repair)
+    return [(finding, replace(made, also=tuple(others))) for finding, (made, *others) in pairs]
 
 
-def traced_back(plan: Plan, given: Mapping[str, str], edited: Mapping[str, str]) -> Plan:
+def in_given_texts(plan: Plan, given: Mapping[str, str], edited: Mapping[str, str]) -> Plan:
     """A repair that was found in the `edited` texts, with the lines that it had in the `given` ones."""
     finding, made = plan
     place = finding.place
@@ -87,12 +87,14 @@ def _earlier(path: str, line: int, given: Mapping[str, str], edited: Mapping[str
     return max(1, min(gone.start + line - come.start, gone.stop))
 
 
-def _gone(first: list[Finding], left: list[Finding], was_mended: Callable[[Finding], bool]) -> list[Finding]:
+def _gone(
+    first: list[Finding], left: list[Finding], was_repaired: Callable[[Finding], bool]
+) -> list[Finding]:
     """Findings may share a name. Those that got no repair are then the first to be taken for what is left."""
     still = Counter(finding.faults for finding in left)
     standing = Counter(fault for finding in left for fault in finding.faults)
     gone = set()
-    for position, finding in sorted(enumerate(first), key=lambda pair: (was_mended(pair[1]), -pair[0])):
+    for position, finding in sorted(enumerate(first), key=lambda pair: (was_repaired(pair[1]), -pair[0])):
         if still[finding.faults]:
             still[finding.faults] -= 1
             standing.subtract(finding.faults)

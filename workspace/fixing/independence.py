@@ -8,14 +8,12 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from ...analysis.edits import Edit, ImportTorch, Relocate
-from ...analysis.findings import Finding, Repair
+from ...analysis.findings import Finding, Line, Repair
 from ...analysis.project.project import Project
 from ...analysis.project.source import Definition, Source
 from ...analysis.rules import LEGACY_RULES
 
 Plan = tuple[Finding, Repair]
-# A file and a line.
-Line = tuple[str, int]
 
 
 class Footprint(NamedTuple):
@@ -34,7 +32,7 @@ def independent(project: Project, plans: Iterable[Plan]) -> list[Plan]:
         is_free = taken.owned.isdisjoint(own.owned | own.relied_on) and taken.relied_on.isdisjoint(own.owned)
         if is_free:
             chosen.append((finding, made))
-        # The causes in a training loop are mended in order, so one that waits holds back those after it.
+        # The causes in a training loop are repaired in order, so one that waits holds back those after it.
         if is_free or finding.training_rank is not None:
             taken.owned.update(own.owned)
             taken.relied_on.update(own.relied_on)

@@ -13,7 +13,7 @@ from ...analysis.pipeline.analyse import Analysis, analyse, analyse_text
 from ...analysis.project.project import Project
 from ...analysis.rules import LEGACY_RULES
 from ..errors import is_out_of_memory
-from .attribution import Kept, credit, line_of, traced_back, with_given_lines
+from .attribution import Kept, attribute, in_given_texts, line_of, with_given_lines
 from .independence import Plan, independent
 
 MOST_ROUNDS = 200
@@ -76,13 +76,13 @@ def repair(
     mended = [(one, made) for one, made in early.repaired if one.repairs or one.severity != "warning"]
     before = {path: project.texts[path] for path in early.changed | late.changed}
     rest += [
-        traced_back(plan, late.project.texts, before)[0] for plan in early.repaired if plan not in mended
+        in_given_texts(plan, late.project.texts, before)[0] for plan in early.repaired if plan not in mended
     ]
     late.left.findings = sorted([*late.left.findings, *rest], key=lambda finding: finding.place)
     late.left.crashes |= first.analysis.crashes
     if not early.changed:
         return late
-    back = [traced_back(plan, project.texts, early.changed) for plan in late.repaired]
+    back = [in_given_texts(plan, project.texts, early.changed) for plan in late.repaired]
     return replace(late, changed=early.changed | late.changed, repaired=mended + back)
 
 
@@ -103,7 +103,7 @@ def _repair(
         loop.project, loop.analysis = loop.without_needless_retains(loop.project, loop.analysis, needless)
     left = replace(loop.analysis, findings=[loop.as_left(finding) for finding in loop.open_findings()])
     changed = {path: text for path, text in loop.project.texts.items() if text != project.texts[path]}
-    return Outcome(loop.project, left, changed, credit(project, first, left.findings, loop.kept), first)
+    return Outcome(loop.project, left, changed, attribute(project, first, left.findings, loop.kept), first)
 
 
 def fails_a_test(project: Project, before: Analysis, texts: Mapping[str, str], plan: Plan) -> bool:

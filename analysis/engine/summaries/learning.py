@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ...record.gaps import Gap, Stretch
+from ...findings import LineRange
+from ...record.gaps import Gap
 from ...record.graph import Handle, Memory, Save, Tensor, tensors_in
 from ...record.history import between
 from ...record.values import Choice, Const, Dict, External, Holder, Instance, Modes, Plain, Seq, Value
@@ -76,7 +77,7 @@ def learn(m: Machine, start: Start, signature: Signature, result: Value, may_bui
     _add_events(m, summary, signature)
     if roots:
         frames = {run.frame for run in record.runs[start.runs :]}
-        entered = frozenset(Stretch.of(f.source.path, f.function.node) for f in frames if f.function)
+        entered = frozenset(LineRange.of(f.source.path, f.function.node) for f in frames if f.function)
         inner = (gap.summarised for gap in between(record.gaps, since, m.time))
         summary.functions = entered.union(*inner)
     return summary

@@ -6,7 +6,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...record.gaps import Gap, Stretch
+from ...findings import LineRange
+from ...record.gaps import Gap
 from ...record.graph import Effect, Handle, NetworkCall, Node, Tensor
 from ...record.values import Value
 from .condensing import Part
@@ -49,7 +50,7 @@ class Summary:
     network_calls: list[NetworkCall] = field(default_factory=list)
     # Its uses of older tensors.
     uses: dict[Tensor, Handle] = field(default_factory=dict)
-    functions: frozenset[Stretch] = frozenset()
+    functions: frozenset[LineRange] = frozenset()
     # A write inside has spoiled a save.
     is_faulty: bool = False
     is_used: bool = False

@@ -16,6 +16,7 @@ from ...engine.outside import Outside
 from ...entrypoints import driver
 from ...entrypoints.entries import routines
 from ...entrypoints.scripts import acts
+from ...findings import Line
 from ...limits import Limit
 from ...project.imports import imports_text
 from ...project.project import Project
@@ -37,7 +38,7 @@ def surveys(project: Project) -> dict[str, Survey]:
     found: dict[str, Survey] = {}
     registrars = tuple(path for path in users if "register" in project.texts[path])
     sources = list(filter(None, map(project.source, sorted(project.texts))))
-    entered: set[tuple[str, int]] = set()
+    entered: set[Line] = set()
 
     def survey(source: Source, as_script: bool) -> None:
         key = "survey", source.path, as_script, registrars

@@ -16,12 +16,8 @@ from ...record.stale_case import StaleCase
 
 def detachable(case: StaleCase, site: Site | None) -> list[Handle]:
     """Every value of the expression, if `.detach()` may be written after it."""
-    if (
-        site is None
-        or site in case.record.not_tensors
-        or isinstance(site, ast.arg)
-        or isinstance(getattr(site, "ctx", None), ast.Store)
-    ):
+    is_binding = isinstance(site, ast.arg) or isinstance(getattr(site, "ctx", None), ast.Store)
+    if site is None or site in case.record.not_tensors or is_binding:
         return []
     handles = case.handles_at.get(site, [])
     written = any(w.handle.tensor.storage is h.tensor.storage and w.time > h.time and w.recorded

@@ -37,15 +37,11 @@ def idle_path_cuts(case: StaleCase, nodes: set[Node]) -> Iterator[Proposal]:
             continue
         inside = [handle for handle in on_path if handle.run is run and isinstance(handle.site, ast.Call)]
         for handle in sorted(inside, key=lambda handle: -handle.time):
-            if proposal := _detach(case, [handle.site], first):
-                yield proposal
-        if proposal := _no_grad(case, run, first):
-            yield proposal
+            yield from _detach(case, [handle.site], first)
+        yield from _no_grad(case, run, first)
     for site in dict.fromkeys(handle.site for handle in sorted(on_path, key=lambda handle: handle.time)):
-        if proposal := _detach(case, [site], first):
-            yield proposal
-    if proposal := _detach(case, _frontier(case), first):
-        yield proposal
+        yield from _detach(case, [site], first)
+    yield from _detach(case, _frontier(case), first)
 
 
 def _frontier(case: StaleCase) -> list[Site | None]:
@@ -67,20 +63,20 @@ def _cuts_off(case: StaleCase, severed: Severed, node: Node) -> bool:
     return not case.still_runs(node, severed) and _is_idle(case, severed)
 
 
-def _detach(case: StaleCase, wanted: list[Site | None], node: Node) -> Proposal | None:
+def _detach(case: StaleCase, wanted: list[Site | None], node: Node) -> Iterator[Proposal]:
     sites = [site for site in wanted if site and detachable(case, site)]
     if not sites or sites != wanted or not _cuts_off(case, severed := severed_at(case, sites), node):
-        return None
+        return
     summary = f"detach {quoted(case, sites)}; no optimizer uses the gradient that flows through it."
     owed: Owed = (*detach_claims(case, sites), *_idle(case, severed))
-    return Proposal(summary, tuple(detach_at(case, site) for site in sites), owed)
+    yield Proposal(summary, tuple(detach_at(case, site) for site in sites), owed)
 
 
 def _idle(case: StaleCase, severed: Severed) -> tuple[Obligation, ...]:
     return CutsIdlePath(case.study, severed), KeepsWorkingRuns(case, keeps_gradients=True)
 
 
-def _no_grad(case: StaleCase, run: StatementRun, node: Node) -> Proposal | None:
+def _no_grad(case: StaleCase, run: StatementRun, node: Node) -> Iterator[Proposal]:
     runs = case.history.runs_of.get(run.node, [])
     source = run.frame.source
     named = torch_name(source, run.node) if isinstance(run.node, ast.Assign) else None
@@ -93,7 +89,7 @@ def _no_grad(case: StaleCase, run: StatementRun, node: Node) -> Proposal | None:
         or any(during(case.record.backwards, other) for other in runs)
         or not all(map(case.study.trust.only_computes, gaps))
     ):
-        return None
+        return
 
     starts = [other.start for other in runs]
 
@@ -113,11 +109,7 @@ def _no_grad(case: StaleCase, run: StatementRun, node: Node) -> Proposal | None:
         used_in = run_at(edge.handle.time)
         return any(run_at(handle.time) not in (None, used_in) for handle in edge.handle.journey())
 
-    if not _cuts_off(case, severed, node):
-        return None
-    edits = (Enclose(source.path, source.span(run.node), f"{named[0]}.no_grad()"), *named[1])
-    return Proposal(
-        f"run {wording.quote(run)} under `no_grad`; no optimizer uses the gradient through it.",
-        edits,
-        _idle(case, severed),
-    )
+    if _cuts_off(case, severed, node):
+        edits = (Enclose(source.path, source.span(run.node), f"{named[0]}.no_grad()"), *named[1])
+        summary = f"run {wording.quote(run)} under `no_grad`; no optimizer uses the gradient through it."
+        yield Proposal(summary, edits, _idle(case, severed))

@@ -52,13 +52,8 @@ def _installed_flags_off(planner: Planner) -> Iterator[Proposal]:
     harmful = [*planner.forbidden, *(fault.write for fault in planner.faults)]
     flag, written = harmful[0].flag, {write.handle.parent for write in harmful}
     layers = [layer for own, layer in record.flags if own is flag]
-    writers = {
-        layer
-        for layer in layers
-        for _, given in layer.traffic
-        for _, one in options_of(given)
-        if one in written
-    }
+    inputs = ((layer, one) for layer in layers for _, given in layer.traffic for _, one in options_of(given))
+    writers = {layer for layer, one in inputs if one in written}
     if not (flag and flag.origin and writers):
         return
     unread = flag.origin[0].claim("unread", "flag", flag.origin[1])

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice, takewhile
+from collections.abc import Iterator
+from itertools import islice, takewhile
 
 from ...edits import Enclose, Span, joined
-from ...findings import Advice, Claim
+from ...findings import Advice
 from ...project.source import Source
 from ...project.torch_name import torch_name
 from ...record.faults import is_refused_as
@@ -42,23 +42,19 @@ def under_no_grad(source: Source, statement: ast.AST, write: ast.AST, span: Span
 def _proposals(planner: Planner) -> Iterator[Proposal]:
     record, write, site = planner.record, planner.forbidden[0], planner.site
     if isinstance(site.statement, ast.Expr | ast.AugAssign) or site.is_whole_statement:
-        for enclosed in under_no_grad(
-            site.source, site.statement, write.site, _with_neighbours(record, write)
-        ):
-            claims = (owed for owed in enclosed.obligations if isinstance(owed, Claim))
-            if not any(
-                objection.is_seen for objection in filter(None, map(planner.evidence.objection, claims))
-            ):
+        span = _with_neighbours(record, write)
+        for enclosed in under_no_grad(site.source, site.statement, write.site, span):
+            objections = map(planner.evidence.objection, enclosed.claims)
+            if not any(objection and objection.is_seen for objection in objections):
                 yield enclosed
                 return
-    others: Iterable[Proposal] = ()
     if not any(may_be_meant_to_last(record, refused) for refused in planner.forbidden):
-        others = chain(rewrites(site), planner.clone_on_the_way(write, "work on a clone of the leaf."))
+        yield from rewrites(site)
+        yield from planner.clone_on_the_way(write, "work on a clone of the leaf.")
     elif is_forward_step(record, write) and isinstance(written_variable(write), ast.Name):
         # Only a local name is rebound, and the next call starts from the weights again.
         unsure = Unmet("the write may have been meant to change the weights")
-        others = (p._replace(obligations=(unsure,)) for p in islice(rewrites(site), 1))
-    yield from others
+        yield from (p._replace(obligations=(unsure,)) for p in islice(rewrites(site), 1))
 
 
 def _with_neighbours(record: Record, write: Write) -> Span:
@@ -78,9 +74,4 @@ def _plan(planner: Planner) -> Plan:
     return _proposals(planner), ADVICE if is_unclear else None
 
 
-RULE = Rule(
-    "leaf-write",
-    10,
-    lambda write, faults: is_refused_as(write, "leaf"),
-    plan=_plan,
-)
+RULE = Rule("leaf-write", 10, lambda write, faults: is_refused_as(write, "leaf"), plan=_plan)

@@ -78,8 +78,7 @@ class ClosureForward(ForwardSlice):
     def _check_names(self) -> None:
         """Each name must mean inside the closure what it meant outside."""
         mentions = self.source.names(self.closure)
-        own = {name for name, nodes in mentions.items() if not all(map(_is_read, nodes))}
-        own |= {name for node in walk(self.closure) for name in _defined_by(node)}
+        own = self.source.bound_names(self.closure).union(*map(_defined_by, walk(self.closure)))
         not_yet = set(self.bound)
         for unit in self.units:
             node = unit.node
@@ -141,10 +140,10 @@ class ClosureForward(ForwardSlice):
             tuple(span for unit, span in spans.items() if unit in moved),
         )
         rest = " and what follows from it" if len(self.units) > 1 else ""
-        deed = "move {}{} into" if len(moved) == len(self.units) else "repeat {}{} in"
+        action = "move {}{} into" if len(moved) == len(self.units) else "repeat {}{} in"
         summary = (
-            f"{deed.format(wording.quote(self.units[0]), rest)} the closure, so that each call computes the "
-            "whole loss with the current weights."
+            f"{action.format(wording.quote(self.units[0]), rest)} the closure, so that each call computes "
+            "the whole loss with the current weights."
         )
         effects = {effect.kind for unit in self.units for effect in during(self.record.effects, unit)}
         fresh = {node for node in case.nodes if node.time > self.anchor.frame.born}

@@ -235,28 +235,17 @@ class _Derived:
         """Empty unless one other method of the class is the only reader."""
         study, source = self.case.study, self.source
         reads = [node for node in self._mentions(self.name) if node is not self.target]
-        if (
-            study.record.is_open
-            or self.store.holder in study.exposure.holders
-            or len(reads) != 1
-            or self._comment
-        ):
+        is_exposed = study.record.is_open or self.store.holder in study.exposure.holders
+        if is_exposed or len(reads) != 1 or self._comment:
             return []
         (read,) = reads
         if read not in walk(self.owner) or any(re.search(f"['\"]{self.name}['\"]", t) for t in self._texts()):
             return []
         method = source.scope_of(read)
-        if (
-            method is self.method
-            or method not in self.owner.body
-            or getattr(read.value, "id", "") != self.receiver
-        ):
+        is_own = method in self.owner.body and getattr(read.value, "id", "") == self.receiver
+        if method is self.method or not is_own:
             return []
-        bound = {
-            name
-            for name, nodes in source.names(method).items()
-            if any(not isinstance(getattr(node, "ctx", None), ast.Load) for node in nodes)
-        }
+        bound = source.bound_names(method)
         if (bound - {self.receiver}) & names_in([ast.parse(self.value)]):
             return []
         return [*self._taken_out(), Substitute(source.path, source.span(read), self.value)]

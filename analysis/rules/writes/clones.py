@@ -47,11 +47,8 @@ def clone_points_below_view(write: Write) -> list[ClonePoint]:
     down = route(None, write)[1]
     down = [handle for handle in down if handle.view == "expanded" or write.handle.view != "expanded"]
     view = write.refusal.view if write.refusal else None
-    return (
-        [ClonePoint(handle) for handle in down if handle.time > view.time]
-        if view
-        else [*map(ClonePoint, down[::-1])]
-    )
+    below = [handle for handle in down if handle.time > view.time] if view else down[::-1]
+    return list(map(ClonePoint, below))
 
 
 def route(saved: Handle | None, write: Write) -> tuple[list[Handle], list[Handle]]:

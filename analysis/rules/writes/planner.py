@@ -6,6 +6,7 @@ import ast
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 
 from ... import limits
 from ...record import wording
@@ -55,20 +56,16 @@ class Planner:
             return
         # State on an object is best left where it is.
         on_object = any(isinstance(written_variable(write), ast.Attribute) for write in borrowed)
-        for group in (self._at_the_saves, self._at_the_write)[
-            :: 1 if on_object or self.is_one_of_many else -1
-        ]:
-            yield from group()
+        groups = self._at_the_write(), self._at_the_saves()
+        yield from chain(*reversed(groups) if on_object or self.is_one_of_many else groups)
         if self.faults and not self.forbidden and all(fault.save.certain for fault in self.faults):
             yield from copying_saves(self.record, self.faults)
 
     def _at_the_write(self) -> Iterator[Proposal]:
-        site = self.site
-        is_weights = site.kind in ("weights", "lookup") or any(
-            w.handle.tensor.is_parameter for w in self.writes
-        )
-        if site.kind == "flag" or not is_weights:
-            yield from self.rewrites(site)
+        kind, tensors = self.site.kind, (write.handle.tensor for write in self.writes)
+        is_weights = kind in ("weights", "lookup") or any(tensor.is_parameter for tensor in tensors)
+        if kind == "flag" or not is_weights:
+            yield from self.rewrites(self.site)
 
     def _at_the_saves(self) -> Iterator[Proposal]:
         """A clone between each save and the write; every alias that the write must reach is kept."""

@@ -49,12 +49,7 @@ def copying_saves(record: Record, faults: list[Fault]) -> Iterator[Proposal]:
     for run in runs.values():
         function = run.frame.function
         compiled = function is not None and bool(function.decorators & {"script", "script_method", "compile"})
-        if (
-            not isinstance(run.node, ast.stmt)
-            or is_compound(run.node)
-            or during(record.backwards, run)
-            or compiled
-        ):
+        if not _is_simple(run) or during(record.backwards, run) or compiled:
             return
     if edits := _around(runs.values()):
         summary = f"let {wording.quote(next(iter(runs.values())))} save copies for its backward."
@@ -65,10 +60,10 @@ def _around(runs: Iterable[StatementRun]) -> tuple[Edit, ...]:
     return under_hooks((run.frame.source, run.node, run.frame.source.span(run.node)) for run in runs)
 
 
-def under_hooks(stretches: Iterable[tuple[Source, ast.AST, Span]]) -> tuple[Edit, ...]:
-    """Each stretch is a file, its first statement and its span. No edits, if torch cannot be named at one."""
+def under_hooks(blocks: Iterable[tuple[Source, ast.AST, Span]]) -> tuple[Edit, ...]:
+    """Each block is a file, its first statement and its span. No edits, if torch cannot be named at one."""
     edits: list[Edit] = []
-    for source, statement, span in stretches:
+    for source, statement, span in blocks:
         named = torch_name(source, statement)
         if named is None:
             return ()
@@ -78,7 +73,9 @@ def under_hooks(stretches: Iterable[tuple[Source, ast.AST, Span]]) -> tuple[Edit
     return tuple(edits)
 
 
+def _is_simple(run: StatementRun) -> bool:
+    return isinstance(run.node, ast.stmt) and not is_compound(run.node)
+
+
 def _is_only_a_forward(case: StaleCase, run: StatementRun) -> bool:
-    if not isinstance(run.node, ast.stmt) or is_compound(run.node):
-        return False
-    return not during(case.record.backwards, run) and not run.covers(case.last.time)
+    return _is_simple(run) and not during(case.record.backwards, run) and not run.covers(case.last.time)

@@ -183,9 +183,7 @@ def _missing_dims(record: Record, write: Write) -> int | None:
     if not isinstance(mask, Handle) or mask.tensor.dtype != "bool" or mask.strided or target.strided:
         return None
     if mask.rank is target.rank and not isinstance(mask.rank, int):
-        return (
-            0 if not any(earlier.strided for earlier in record.handles if earlier.rank is mask.rank) else None
-        )
+        return None if any(one.strided for one in record.handles if one.rank is mask.rank) else 0
     if "uses-devices" in record.traits or record.is_open or not isinstance(target.rank, int):
         return None
     if target.rank == 1:

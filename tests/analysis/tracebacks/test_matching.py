@@ -167,7 +167,7 @@ def test_only_a_fault_on_the_frames_own_route_is_convincing(folder, form, expect
 
 
 @pytest.mark.parametrize(("name", "expected"), [("Block", [("layer.py", 8)]), ("Other", [])])
-def test_a_class_that_the_frames_make_by_name_is_borne_out(folder, name, expected):
+def test_a_class_that_the_frames_make_by_name_is_proved_by_run(folder, name, expected):
     main = "import torch\nfrom layer import *\n\neval('{}(3, 3)')(torch.ones(3)).sum().backward()\n"
     log = log_of({"main.py": main.format("Block"), "layer.py": LAYER})
     assert matches(checked({"main.py": main.format(name), "layer.py": LAYER}, log)) == expected
