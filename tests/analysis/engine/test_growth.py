@@ -197,7 +197,7 @@ def test_no_edit_copies_a_table_that_was_not_read():
     ],
 )
 def test_running_out_of_memory_is_reported_as_that(cli, monkeypatch, command, place):
-    def fail(*arguments):
+    def fail(*arguments, **options):
         raise MemoryError
 
     lay_out({"net.py": BROKEN})

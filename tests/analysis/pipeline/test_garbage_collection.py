@@ -4,7 +4,7 @@ import sys
 # In a process of its own, since owning the process cannot be undone.
 PROGRAM = """
 import gc, sys
-from inplacefix.analysis import garbage
+from inplacefix.analysis.pipeline import garbage
 from inplacefix.workspace.api import repair_source
 
 if "own" in sys.argv:
