@@ -62,9 +62,9 @@ def trace() -> Iterator[Trace]:
     from .probe.errors import fault_behind
     from .probe.session import probe
     from .recording import read_events
-    from .report.findings import Narrator
+    from .report.findings import Reporter
     from .report.syntax import Files
-    from .report.user_code import Origins
+    from .report.user_code import UserCode
 
     result = Trace()
     events: list[dict[str, Any]] = []
@@ -80,8 +80,8 @@ def trace() -> Iterator[Trace]:
     finally:
         files = _name_cells(events)
         run = read_events(events)
-        narrator = Narrator(
-            Files(lambda path: "".join(linecache.getlines(files.get(path, path)))), Origins(roots)
+        reporter = Reporter(
+            Files(lambda path: "".join(linecache.getlines(files.get(path, path)))), UserCode(roots)
         )
-        result.findings = [traced.finding for traced in narrator.tell(run.faults)]
+        result.findings = [traced.finding for traced in reporter.describe(run.faults)]
         result.backwards, result.untraced = run.backwards, run.untraced

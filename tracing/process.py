@@ -17,14 +17,14 @@ from pathlib import Path
 from typing import Literal
 
 from ..workspace.errors import SettingsError
-from .probe.coordination import has_died_out
+from .probe.coordination import all_workers_failed
 from .recording import Recording, read_workers
 from .sandbox.containment import Containment
 from .sandbox.supervision import Scratch, supervised
 
-# none: the probe only counts backward passes, and autograd raises as ever.  trace: it carries on past faults.
-# views: also past those that end a run (probe/lenience.py).  held: no weight changes (probe/holding.py).
-Help = Literal["none", "trace", "views", "held", "held-cut", "held-draws"]
+# plain: the probe only counts backwards, and autograd raises as ever.  trace: it carries on past faults.
+# permissive: also past the errors that end a run.  frozen: no weight changes. See `probe/measure/`.
+Mode = Literal["plain", "trace", "permissive", "frozen", "frozen-cut", "frozen-draws"]
 
 _LAUNCHER = Path(os.path.abspath(__file__)).with_name("probe") / "launch.py"
 _SECONDS_TO_UNWIND = 5
@@ -91,13 +91,13 @@ def _find_python(given: str | None) -> str:
 def run_program(
     program: Program,
     *,
-    help: Help = "trace",
-    evidence: bool = False,
-    overlay: Mapping[str, str] | None = None,
+    mode: Mode = "trace",
+    measure: bool = False,
+    replacements: Mapping[str, str] | None = None,
     quiet: bool = False,
     timeout: float | None = None,
 ) -> Recording:
-    """`overlay` holds texts to run in place of their files. With `evidence` the run is seeded."""
+    """`replacements` holds texts to run in place of their files. With `measure` the run is seeded."""
     containment = program.containment
     with Scratch() as scratch, contextlib.ExitStack() as stack:
         events, settings = scratch.path / "events.jsonl", scratch.path / "settings.json"
@@ -109,14 +109,14 @@ def run_program(
             "arguments": program.arguments,
             "as_module": program.as_module,
             "limit": program.max_backwards,
-            "help": help,
-            "evidence": evidence,
-            "overlay": {**program.texts, **(overlay or {})},
+            "mode": mode,
+            "measure": measure,
+            "replacements": {**program.texts, **(replacements or {})},
             "contained": contained,
             "keeps_writes": program.keeps_writes,
         }
         settings.write_text(json.dumps(options))
-        environment = {"PYTHONHASHSEED": "0", **os.environ} if evidence else dict(os.environ)
+        environment = {"PYTHONHASHSEED": "0", **os.environ} if measure else dict(os.environ)
         command = [program.python, str(_LAUNCHER), str(settings)]
         source = subprocess.DEVNULL if quiet else None
         if containment is not None and containment.input is not None:
@@ -137,7 +137,7 @@ def run_program(
         run = read_workers(map(json.loads, events.read_bytes().split(b"\n")[:-1]))
     if problem == "interrupted":
         run.ending = "interrupted"
-    elif run.torch_version is not None and int(run.torch_version.partition(".")[0]) < 2:
+    elif run.torch_is_too_old:
         run.ending = "no-torch"
     elif run.ending == "crashed" and not run.detail:
         if child.returncode == 0 and run.torch_version is not None:  # It left by os._exit.
@@ -176,7 +176,7 @@ def _watch(child: subprocess.Popen[bytes], timeout: float | None, events: Path) 
         now = time.monotonic()
         if timeout is not None and now - started > timeout:
             return f"no end after {timeout:.0f} s"
-        if not has_died_out(str(events)):
+        if not all_workers_failed(str(events)):
             last_alive = now
         elif now - last_alive > SECONDS_AFTER_WORKERS:
             return "no end after its workers failed"

@@ -1,12 +1,10 @@
-"""What the probe saw of one run."""
+"""What the probe saw of one run, read from the events of all its processes and threads."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
-
-from .measurements import Measurements
 
 # The run carries on past the first two. The others are errors that end it.
 Kind = Literal["overwritten", "silent", "unseen-write", "freed", "leaf", "view"]
@@ -21,6 +19,10 @@ UNTRACED = {
     "process": "backward passes in other processes",
     "thread": "backward passes in other threads",
 }
+Event = dict[str, Any]
+# All that counts of a worker that neither trained nor met a fault.
+_OF_IDLE_WORKERS = ("untraced", "refused", "value", "raised")
+_OF_ONE_WORKER = ("count", "stopping", "end", "frozen")
 
 
 class StackFrame(NamedTuple):
@@ -93,12 +95,96 @@ class TracedFault:
         return self.trainable or self.optimizer is not None or loads
 
 
+class Fingerprint(NamedTuple):
+    shape: tuple[int, ...]
+    # The machine epsilon of the tensor's type.
+    precision: float
+    # The squared norm, two projections, and the number of entries that are not finite.
+    sums: tuple[float, float, float, float]
+
+
+class BackwardPass(NamedTuple):
+    losses: list[Fingerprint]
+    gradients: list[Fingerprint]
+
+
+class Loss(NamedTuple):
+    values: list[Fingerprint]
+    # The groups of weights that it was computed from, each with how often it had been updated.
+    versions: frozenset[tuple[str, int]]
+
+
+class Readout(NamedTuple):
+    value: Fingerprint
+    # A checksum of the versions of weights that reach it other than through a loss.
+    meaning: int
+    # Weights reach it, and only through losses or their terms.
+    is_loss: bool
+
+
+# By optimizer, the gradients of its parameters at each step.
+Steps = dict[int | str, list[list[Fingerprint]]]
+
+
+@dataclass
+class Measurements:
+    passes: list[BackwardPass] = field(default_factory=list)
+    # The values that left torch before each backward, and after the last.
+    readout_totals: list[Fingerprint] = field(default_factory=list)
+    # A checksum of the random generators at the same moments.
+    draws: list[int] = field(default_factory=list)
+    steps: Steps = field(default_factory=dict)
+    # The same up to the first error or stale step, if there was one.
+    worked: Steps | None = None
+    # Whether one used a gradient that came through nodes from before that optimizer's last step.
+    has_stale_step: bool = False
+    # The rest is known only where the weights were held still.
+    # By weight, its gradient at each write that is no optimizer's.
+    updates: Steps = field(default_factory=dict)
+    losses: list[Loss] = field(default_factory=list)
+    buffers: list[Fingerprint] = field(default_factory=list)
+    readouts: list[Readout] = field(default_factory=list)
+    # Whether `readouts` goes on to the end of the run.
+    read_all: bool = False
+    stayed_frozen: bool = False
+
+    def note_error(self) -> None:
+        if self.worked is None:
+            self.worked = {optimizer: list(steps) for optimizer, steps in self.steps.items()}
+
+    def take(self, event: Event) -> None:
+        match event["event"]:
+            case "backward":
+                self.passes.append(
+                    BackwardPass(_fingerprints(event["losses"]), _fingerprints(event["gradients"]))
+                )
+            case "readout_total":
+                self.readout_totals.append(_fingerprint(event["entry"]))
+                self.draws.append(event["draws"])
+            case "step":
+                if event.get("stale"):
+                    self.has_stale_step = True
+                    self.note_error()
+                steps = self.steps if isinstance(event["optimizer"], int) else self.updates
+                steps.setdefault(event["optimizer"], []).append(_fingerprints(event["gradients"]))
+            case "loss":
+                self.losses.append(
+                    Loss(_fingerprints(event["entries"]), frozenset(map(tuple, event["versions"])))
+                )
+            case "buffers":
+                self.buffers.append(_fingerprint(event["entry"]))
+            case "frozen":
+                self.readouts = [Readout(_fingerprint(entry), *rest) for entry, *rest in event["readouts"]]
+                self.read_all, self.stayed_frozen = event["read_all"], not event["moved"]
+
+
 @dataclass
 class Recording:
     ending: Ending = "crashed"
     # What a crash was.
     detail: str = ""
     torch_version: str | None = None
+    torch_is_too_old: bool = False
     backwards: int = 0
     # The processes and threads that ran them.
     workers: int = 1
@@ -112,7 +198,7 @@ class Recording:
     raised: Stack = ()
     # What each watched expression gave, by its number.
     values: list[tuple[int, dict[str, Any]]] = field(default_factory=list)
-    # Gathered only as evidence for repairs.
+    # Gathered only in the runs of `--fix`.
     measured: Measurements = field(default_factory=Measurements)
 
     @property
@@ -124,12 +210,12 @@ class Recording:
         return self.ending in ("crashed", "no-torch", "interrupted")
 
 
-def read_events(events: Iterable[Mapping[str, Any]]) -> Recording:
+def read_events(events: Iterable[Event]) -> Recording:
     run = Recording()
     for event in events:
         match event["event"]:
             case "torch":
-                run.torch_version = event["version"]
+                run.torch_version, run.torch_is_too_old = event["version"], event["is_too_old"]
             case "fault":
                 run.faults.append(_fault(event))
                 if run.errors:
@@ -153,7 +239,7 @@ def read_events(events: Iterable[Mapping[str, Any]]) -> Recording:
     return run
 
 
-def _fault(event: Mapping[str, Any]) -> TracedFault:
+def _fault(event: Event) -> TracedFault:
     fields = {key: value for key, value in event.items() if key != "event"}
     fields.update({key: tuple(StackFrame(*frame) for frame in event[key]) for key in _STACKS if key in event})
     if "shape" in event:
@@ -161,14 +247,8 @@ def _fault(event: Mapping[str, Any]) -> TracedFault:
     return TracedFault(**fields)
 
 
-Event = dict[str, Any]
-# All that counts of a worker that neither trained nor met a fault.
-_OF_BYSTANDERS = ("untraced", "refused", "value", "raised")
-_OF_ONE_WORKER = ("count", "stopping", "end", "held")
-
-
 def read_workers(events: Iterable[Event]) -> Recording:
-    """The evidence is laid end to end, worker by worker, so that it does not depend on their timing."""
+    """The measurements are laid end to end, worker by worker, so that it does not depend on their timing."""
     by_worker: dict[tuple[int, int], list[Event]] = {}
     names: dict[int, list[int]] = {}
     for event in events:
@@ -185,7 +265,7 @@ def read_workers(events: Iterable[Event]) -> Recording:
         (worker[0], event)
         for worker in workers
         for event in by_worker[worker]
-        if worker in counted or event["event"] in _OF_BYSTANDERS
+        if worker in counted or event["event"] in _OF_IDLE_WORKERS
     ]
     run = read_events(_joined(kept))
     parts = [runs[worker] for worker in workers if worker in counted]
@@ -212,14 +292,14 @@ def _joined(events: list[tuple[int, Event]]) -> Iterator[Event]:
             yield {**event, "optimizer": event["optimizer"] + offsets[process]}
         elif event["event"] not in _OF_ONE_WORKER:
             yield event
-    if held := [event for _, event in events if event["event"] == "held"]:
+    if held := [event for _, event in events if event["event"] == "frozen"]:
         # A worker that was killed has not said whether its weights stayed still.
-        silent = {process for process, _ in optimizers} - {p for p, one in events if one["event"] == "held"}
+        silent = {process for process, _ in optimizers} - {p for p, one in events if one["event"] == "frozen"}
         yield {
             **held[0],
             "moved": bool(silent) or any(event["moved"] for event in held),
             "read_all": all(event["read_all"] for event in held),
-            "readings": [reading for event in held for reading in event["readings"]],
+            "readouts": [reading for event in held for reading in event["readouts"]],
         }
 
 
@@ -238,3 +318,11 @@ def _settle_ending(run: Recording, others: list[Recording]) -> None:
         run.ending, run.detail = "crashed", f"{failure} (in a worker)"
     elif run.ending == "no-torch" and run.backwards:
         run.ending = "finished"
+
+
+def _fingerprint(entry: Event) -> Fingerprint:
+    return Fingerprint(tuple(entry["shape"]), entry["precision"], tuple(entry["sums"]))
+
+
+def _fingerprints(entries: list[Event]) -> list[Fingerprint]:
+    return [_fingerprint(entry) for entry in entries]

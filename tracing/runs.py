@@ -18,11 +18,11 @@ from ..workspace.fixing.repair_loop import Outcome
 from ..workspace.loading import Workspace, read_source
 from ..workspace.reports import Location, Report
 from ..workspace.settings import Settings
-from .process import Help, Program, run_program
+from .process import Mode, Program, run_program
 from .recording import Recording
-from .report.findings import Narrator, merge
+from .report.findings import Reporter, merge
 from .report.syntax import Files
-from .report.user_code import Origins
+from .report.user_code import UserCode
 
 # A trial that takes this many times the first run, and a minute more, is taken to hang.
 _PATIENCE = 10
@@ -51,7 +51,7 @@ def home_of(program: Program) -> str:
     return os.path.dirname(os.path.realpath(program.target))
 
 
-def with_cells(program: Program, tell: Callable[[str], None]) -> Program:
+def with_cells(program: Program, notify: Callable[[str], None]) -> Program:
     if program.as_module or not is_notebook(program.target):
         return program
     path = os.path.realpath(program.target)
@@ -60,62 +60,64 @@ def with_cells(program: Program, tell: Callable[[str], None]) -> Program:
     except Refusal as refusal:
         raise SettingsError(f"{program.target}: {refusal}") from None
     if "# notebook magic" in text:
-        tell("The notebook's magics and shell lines are not run.")
+        notify("The notebook's magics and shell lines are not run.")
     return replace(program, texts={path: text})
 
 
 def trace_program(
-    program: Program, settings: Settings, *, fix: bool, tell: Callable[[str], None]
+    program: Program, settings: Settings, *, fix: bool, notify: Callable[[str], None]
 ) -> TraceReport:
-    """`tell` hears of each further run of the program."""
-    program = with_cells(program, tell)
+    """`notify` is told of each further run of the program."""
+    program = with_cells(program, notify)
     started = time.monotonic()
-    run = run_program(program, evidence=fix)
+    run = run_program(program, measure=fix)
     run.files += program.texts
     timeout = 60 + _PATIENCE * (time.monotonic() - started)
 
-    def rerun(overlay: Mapping[str, str], help: Help) -> Recording:
-        return run_program(program, help=help, evidence=True, overlay=overlay, quiet=True, timeout=timeout)
+    def rerun(replacements: Mapping[str, str], mode: Mode) -> Recording:
+        return run_program(
+            program, mode=mode, measure=True, replacements=replacements, quiet=True, timeout=timeout
+        )
 
-    workspace, origins = load_participants(run, home_of(program), settings, always=fix)
+    workspace, user_code = _load_traced_files(run, home_of(program), settings, always=fix)
     if not fix or run.ending in ("no-torch", "interrupted"):
-        report = _report(workspace, origins, workspace.project(), run)
+        report = _report(workspace, user_code, workspace.project(), run)
         return TraceReport(run, report, interrupted=run.ending == "interrupted")
-    from .fixing.repair_loop import Mender
+    from .fixing.repair_loop import RepairLoop
 
-    mender, interrupted = Mender(workspace, origins, run, rerun, tell), False
+    loop, interrupted = RepairLoop(workspace, user_code, run, rerun, notify), False
     try:
-        mended = mender.mend()
+        fixed = loop.run()
     except KeyboardInterrupt:
-        mended, interrupted = mender.roll_back("interrupted before it was proved"), True
-    report = _report(workspace, origins, mended.project, mended.run, mended.repaired)
+        fixed, interrupted = loop.roll_back("interrupted before it was proved"), True
+    report = _report(workspace, user_code, fixed.project, fixed.run, fixed.repaired)
     rolled_back = [
         (workspace.locate(one.place), workspace.name_lines(repair.text), why.reason)
-        for one, repair, why in mended.rolled_back
+        for one, repair, why in fixed.rolled_back
     ]
-    failure = mended.run.detail if mended.run.broke_off and not run.broke_off else ""
-    return TraceReport(run, report, mended.evidence, list(dict.fromkeys(rolled_back)), interrupted, failure)
+    failure = fixed.run.detail if fixed.run.broke_off and not run.broke_off else ""
+    return TraceReport(run, report, fixed.evidence, list(dict.fromkeys(rolled_back)), interrupted, failure)
 
 
-def load_participants(
+def _load_traced_files(
     run: Recording, home: str, settings: Settings, *, always: bool = False
-) -> tuple[Workspace, Origins]:
+) -> tuple[Workspace, UserCode]:
     """The user's own files that took part in the run: the only ones that a repair may touch."""
     root, working = project_root(home), os.path.realpath(os.curdir)
     roots = [root, working] if is_below(home, working) and os.path.dirname(working) != working else [root]
-    workspace, origins = Workspace(root, settings), Origins(roots, settings.excludes)
+    workspace, user_code = Workspace(root, settings), UserCode(roots, settings.excludes)
     if run.faults or always:
         stacks = (stack for one in run.faults for stack in (one.saved, one.written, one.backward, one.flag))
         paths = {frame.path for stack in stacks for frame in stack}
         paths.update(os.path.realpath(path) for path in run.files if path.endswith((".py", ".ipynb")))
         for path in sorted(paths):
-            if origins.owns(path) and os.path.isfile(path):
+            if user_code.owns(path) and os.path.isfile(path):
                 workspace.add(path)
-    return workspace, origins
+    return workspace, user_code
 
 
 def traced_findings(
-    workspace: Workspace, origins: Origins, project: Project, run: Recording
+    workspace: Workspace, user_code: UserCode, project: Project, run: Recording
 ) -> list[Finding]:
     def read(path: str) -> str | None:
         source = workspace.source(path)
@@ -123,17 +125,17 @@ def traced_findings(
 
     # The run's own findings stand even if a file is beyond the static analysis.
     static = analyse(project).findings if run.errors else []
-    findings = merge(Narrator(Files(read), origins), run.faults, static)
+    findings = merge(Reporter(Files(read), user_code), run.faults, static)
     return [finding for finding in findings if workspace.wants(finding, project)]
 
 
 def _report(
     workspace: Workspace,
-    origins: Origins,
+    user_code: UserCode,
     project: Project,
     run: Recording,
     repaired: Sequence[tuple[Finding, Repair]] = (),
 ) -> Report:
-    left = Analysis(traced_findings(workspace, origins, project, run))
+    left = Analysis(traced_findings(workspace, user_code, project, run))
     changed = {path: text for path, text in project.texts.items() if text != workspace.sources[path].text}
     return runs.report_outcome(workspace, Outcome(project, left, changed, list(repaired)))

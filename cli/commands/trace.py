@@ -56,9 +56,9 @@ def run_trace(
     if legacy:
         from ...tracing.migrate.migration import trace_legacy
 
-        result = trace_legacy(program, settings, tell=lambda news: say(news, "dim"))
+        result = trace_legacy(program, settings, notify=lambda news: say(news, "dim"))
     else:
-        result = trace_program(program, settings, fix=fix, tell=lambda news: say(news, "dim"))
+        result = trace_program(program, settings, fix=fix, notify=lambda news: say(news, "dim"))
     report = result.report
     with delivered(report, diff):
         print_findings(report, output_format, sys.stderr if diff else sys.stdout)

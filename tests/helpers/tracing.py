@@ -36,7 +36,7 @@ def eventually(condition):
     return condition()
 
 
-def run_in_fork(program, *, help="trace", evidence=False, overlay=None, quiet=False, timeout=None):
+def run_in_fork(program, *, mode="trace", measure=False, replacements=None, quiet=False, timeout=None):
     """Stands in for `process.run_program`, with the same probe."""
     with tempfile.TemporaryDirectory() as folder, open(os.path.join(folder, "events"), "w+") as events:
         settings = {
@@ -45,9 +45,9 @@ def run_in_fork(program, *, help="trace", evidence=False, overlay=None, quiet=Fa
             "arguments": list(program.arguments),
             "as_module": program.as_module,
             "limit": program.max_backwards,
-            "help": help,
-            "evidence": evidence,
-            "overlay": {**program.texts, **(overlay or {})},
+            "mode": mode,
+            "measure": measure,
+            "replacements": {**program.texts, **(replacements or {})},
         }
         child = os.fork()
         if child == 0:

@@ -16,9 +16,9 @@ from ...workspace.fixing.repair_loop import fails_a_test
 from ...workspace.fixing.repair_loop import repair as repair_statically
 from ...workspace.loading import Workspace
 from ..recording import Recording
-from ..report.findings import Narrator, corresponds, own_lines
+from ..report.findings import Reporter, corresponds, own_lines
 from ..report.syntax import Files, earlier_lines
-from ..report.user_code import Origins
+from ..report.user_code import UserCode
 from .snapshots import snapshot
 from .write_repairs import Option, options_for
 
@@ -47,30 +47,37 @@ class Attempt:
         return {convention for _, made in self.repairs for convention in made.conventions}
 
     @property
+    def is_safe(self) -> bool:
+        return all(made.safe for _, made in self.repairs)
+
+    @property
     def is_guess(self) -> bool:
         """Whether only `--unsafe-fixes` asks for it. Its message has then said what it may change."""
-        return not self.needs_proof and not all(made.safe for _, made in self.repairs)
+        return not self.needs_proof and not self.is_safe
 
 
 class Attempts:
-    """`run` is the traced run of `project`. None stands for a way that yields nothing here."""
+    """`run` is the traced run of `project`."""
 
-    def __init__(self, workspace: Workspace, origins: Origins, project: Project, run: Recording) -> None:
-        self._workspace, self._origins, self._project, self._run = workspace, origins, project, run
+    def __init__(self, workspace: Workspace, user_code: UserCode, project: Project, run: Recording) -> None:
+        self._workspace, self._user_code, self._project, self._run = workspace, user_code, project, run
         self._files = Files(project.text)
-        told = Narrator(self._files, origins).tell(run.errors)
-        self._traced = [one for one in told if workspace.wants(one.finding, project)]
+        described = Reporter(self._files, user_code).describe(run.errors)
+        self._traced = [one for one in described if workspace.wants(one.finding, project)]
         self._faults = [fault for one in self._traced for fault in one.faults]
 
-    def for_faults(self, *, unsafe: bool) -> Iterator[Attempt | None]:
+    def for_faults(self, *, unsafe: bool) -> Iterator[Attempt]:
+        return filter(None, self._in_order(unsafe))
+
+    def _in_order(self, unsafe: bool) -> Iterator[Attempt | None]:
         # A stale graph comes first: it also makes faults of writes that are harmless once it is gone.
-        yield from self._statics(graphs=True, unsafe=unsafe)
-        yield from self._statics(graphs=False, unsafe=unsafe)
+        yield from self._static_repairs(graphs=True, unsafe=unsafe)
+        yield from self._static_repairs(graphs=False, unsafe=unsafe)
         options = []
         for one in self._traced:
             # Of several writes to one saved tensor, the repair of the first often does for the rest.
             first = [f for f in one.faults if f.is_first_write and f.written and not f.on_weights]
-            found = options_for(first, self._files, self._origins) if first else []
+            found = options_for(first, self._files, self._user_code) if first else []
             options.append([(one.finding, option) for option in found if option.repair.safe or unsafe])
         yield self._edited([choices[0] for choices in options if choices])
         for choices in options:
@@ -78,7 +85,7 @@ class Attempts:
                 yield self._edited([choice])
         on_weights = [one for one in self._traced if all(fault.on_weights for fault in one.faults)]
         stale = [fault for one in on_weights for fault in one.faults]
-        if stale and unsafe and (copying := snapshot(self._run, stale, self._files, self._origins)):
+        if stale and unsafe and (copying := snapshot(self._run, stale, self._files, self._user_code)):
             yield self._edited([(one.finding, Option(copying, by_construction=True)) for one in on_weights])
 
     def as_apply(self, wanted: Wanted, *, unsafe: bool, fails: bool = False) -> Attempt | None:
@@ -93,11 +100,10 @@ class Attempts:
 
         outcome = repair_statically(traced, wanted=admits, unsafe=unsafe, fails=fails)
         keeps_values = all(finding.training_rank is None for finding, _ in outcome.repaired)
-        return (
-            Attempt(outcome.changed, outcome.repaired, keeps_values, False, True) if outcome.changed else None
-        )
+        attempt = Attempt(outcome.changed, outcome.repaired, keeps_values, needs_proof=False, is_static=True)
+        return attempt if outcome.changed else None
 
-    def _statics(self, *, graphs: bool, unsafe: bool) -> Iterator[Attempt | None]:
+    def _static_repairs(self, *, graphs: bool, unsafe: bool) -> Iterator[Attempt | None]:
         def is_met(finding: Finding, lines: Callable[[Place], Sequence[int]]) -> bool:
             fits = (finding.training_rank is not None) == graphs
             return fits and any(corresponds(finding, fault, lines) for fault in self._faults)

@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ..measurements import Fingerprint, Steps
-from ..recording import Recording
+from ..recording import Fingerprint, Recording, Steps
 
 # A rewrite may change the order of a sum. Rounding then grows from one update to the next.
 _ROUNDINGS = 16
@@ -30,8 +29,8 @@ def different_values(reference: Recording, trial: Recording, *, readouts: bool =
     end = -1 if is_cut_short else None
     if any(one != other for one, other in zip(old.draws[:end], new.draws, strict=False)):
         return "it drew other random numbers"
-    complete = old.readouts[:end] if readouts else []
-    for number, (expected_sum, found_sum) in enumerate(zip(complete, new.readouts, strict=False), 1):
+    complete = old.readout_totals[:end] if readouts else []
+    for number, (expected_sum, found_sum) in enumerate(zip(complete, new.readout_totals, strict=False), 1):
         if not all_match([expected_sum], [found_sum], number):
             return "values that the program prints or keeps changed"
     return None

@@ -16,14 +16,14 @@ from ...analysis.project.source import Source
 from ...analysis.rules.writes.write_site import WriteSite
 from ...analysis.safety.obligations import Objection
 from ..recording import TracedFault
-from ..report.user_code import Origins
+from ..report.user_code import UserCode
 from .write_sites import REFERENCES
 
 
 @dataclass(frozen=True)
 class TracedEvidence:
     fault: TracedFault
-    origins: Origins
+    user_code: UserCode
     site: WriteSite | None
     # The tensor that each claim about the write would part from its aliases. Others are about a save.
     targets: Mapping[Claim, ast.expr | None]
@@ -56,7 +56,7 @@ class TracedEvidence:
         underscored = sum(
             isinstance(n, ast.Call) and getattr(n.func, "attr", "").endswith("_") for n in nodes
         )
-        functions = {frame.function for frame in self.origins.own_frames(fault.written)}
+        functions = {frame.function for frame in self.user_code.own_frames(fault.written)}
         in_loop = any(isinstance(node, ast.For | ast.While) for node in site.source.ancestors(site.statement))
         initialises = "__init__" in functions or (functions == {"<module>"} and not in_loop)
         updates = any(isinstance(node, ast.Attribute) and node.attr == "grad" for node in nodes)

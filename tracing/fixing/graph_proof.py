@@ -9,9 +9,8 @@ from __future__ import annotations
 from collections import Counter
 
 from ...analysis.safety.conventions import CONVENTIONS, CUTS_FRESH_TERMS
-from ..measurements import Fingerprint, Measurements, Reading, Steps
-from ..process import Help
-from ..recording import Recording
+from ..process import Mode
+from ..recording import Fingerprint, Measurements, Readout, Recording, Steps
 from .attempts import Attempt
 from .comparison import (
     LAST_MOMENTS,
@@ -22,27 +21,27 @@ from .comparison import (
     same_draws,
     unequal_steps,
 )
-from .trials import NOT_REPEATABLE, Texts, Trials, Verdict, counted
+from .trials import NO_BACKWARD, NO_REFERENCE, NOT_REPEATABLE, Texts, Trials, Verdict, counted
 
-_SLACK_IN_READINGS = 0.9
+_SETTLED_SHARE = 0.9
 
 
 def prove_graph(trials: Trials, before: Texts, after: Texts, attempt: Attempt) -> Verdict:
-    help = trials.fullest_help(before, after)
-    reference, trial = trials.run(before, help), trials.run(after, help)
+    mode = trials.furthest_mode(before, after)
+    reference, trial = trials.run(before, mode), trials.run(after, mode)
     if not reference.measured.passes:
-        return Verdict("open", "no backward pass was traced")
+        return NO_BACKWARD
     if reference.ending == "fault" or trial.ending == "fault":
-        return Verdict("open", "the program cannot get past its error, so there is no complete reference")
+        return NO_REFERENCE
     if _keeps_old_gradients(reference, trial):
-        return _blind_spot(reference.measured.steps, reference.measured.steps) or Verdict(
+        return _nothing_to_compare(reference.measured.steps, reference.measured.steps) or Verdict(
             "proved",
             f"at {_extent(reference.measured.steps, trial.measured.steps)}, the gradient is that of the same "
             "loss under the old weights, and the random draws and the values read out are the same",
         )
     if trials.repeatable is False:
         return NOT_REPEATABLE
-    return _Held(trials, before, after, reference.measured.steps, attempt).verdict()
+    return _FrozenComparison(trials, before, after, reference.measured.steps, attempt).verdict()
 
 
 def _keeps_old_gradients(reference: Recording, trial: Recording) -> bool:
@@ -50,16 +49,18 @@ def _keeps_old_gradients(reference: Recording, trial: Recording) -> bool:
     same_steps = (
         bool(old.steps) and not _other_count(reference, trial) and not unequal_steps(old.steps, new.steps)
     )
-    readouts = zip(old.readouts, new.readouts, strict=False)
+    readouts = zip(old.readout_totals, new.readout_totals, strict=False)
     same_readouts = all(all_match([one], [other], number) for number, (one, other) in enumerate(readouts, 1))
     if not same_readouts and reference.ending == trial.ending == "finished":  # They may have moved.
-        same_readouts = all_match([_total(old)], [_total(new)], len(old.readouts))
+        same_readouts = all_match([_total(old)], [_total(new)], len(old.readout_totals))
     return same_steps and same_readouts and same_draws(reference, trial)
 
 
 def _total(run: Measurements) -> Fingerprint:
-    squares, first, second, infinite = map(sum, zip(*(one.sums for one in run.readouts), strict=True))
-    return Fingerprint((sum(one.shape[0] for one in run.readouts),), 0.0, (squares, first, second, infinite))
+    squares, first, second, infinite = map(sum, zip(*(one.sums for one in run.readout_totals), strict=True))
+    return Fingerprint(
+        (sum(one.shape[0] for one in run.readout_totals),), 0.0, (squares, first, second, infinite)
+    )
 
 
 def _steps(run: Recording) -> Steps:
@@ -81,7 +82,7 @@ def _same_buffers(reference: Recording, trial: Recording) -> bool:
     return any(all_match([one], [other], reference.backwards) for one in old for other in new)
 
 
-def _blind_spot(real: Steps, compared: Steps) -> Verdict | None:
+def _nothing_to_compare(real: Steps, compared: Steps) -> Verdict | None:
     for optimizer, steps in compared.items():
         if not is_informative([gradient for step in steps for gradient in step]):
             return Verdict("open", f"the gradients of {optimizer_name(optimizer)} are zero or not finite")
@@ -91,17 +92,17 @@ def _blind_spot(real: Steps, compared: Steps) -> Verdict | None:
     return None
 
 
-class _Held:
+class _FrozenComparison:
     """Both programs with their weights held still."""
 
     def __init__(self, trials: Trials, before: Texts, after: Texts, real: Steps, attempt: Attempt) -> None:
         self._trials, self._before, self._after, self._real = trials, before, after, real
         self._attempt, self._cuts = attempt, attempt.cuts
-        self._use("held")
+        self._use("frozen")
 
-    def _use(self, help: Help) -> None:
-        self._help = help
-        self._old, self._new = self._trials.run(self._before, help), self._trials.run(self._after, help)
+    def _use(self, mode: Mode) -> None:
+        self._mode = mode
+        self._old, self._new = self._trials.run(self._before, mode), self._trials.run(self._after, mode)
 
     def verdict(self) -> Verdict:
         if obstacle := self._obstacle():
@@ -112,31 +113,33 @@ class _Held:
         if self._cuts and (unequal or not self._same_losses()):
             return self._as_cut(unequal)
         doubt = self._other_gradients() or self._other_meaning() or self._other_buffers()
-        return (
-            doubt
-            or _blind_spot(self._real, _steps(self._old))
-            or Verdict(
-                "proved",
-                f"with the weights held still, the gradient at {self._extent()} is that of the same loss on "
-                f"the same data and draws; the new pass uses only the stepped weights{self._readings()}",
-            )
+        return doubt or self._proved(
+            self._old,
+            "is that of the same loss on the same data and draws; the new pass uses only the stepped weights",
         )
+
+    def _proved(self, compared: Recording, claim: str) -> Verdict:
+        reason = (
+            f"with the weights held still, the gradient at {self._extent()} {claim}{self._readout_remark()}"
+        )
+        return _nothing_to_compare(self._real, _steps(compared)) or Verdict("proved", reason)
 
     def _obstacle(self) -> Verdict | None:
         real = (
-            self._trials.run(texts, self._trials.fullest_help(texts)) for texts in (self._before, self._after)
+            self._trials.run(texts, self._trials.furthest_mode(texts))
+            for texts in (self._before, self._after)
         )
         for run, ordinary in zip((self._old, self._new), real, strict=True):
             if run.ending == "fault" or (run.broke_off and not ordinary.broke_off):
                 return Verdict("open", "the program fails when its weights are held still for a comparison")
-            if not run.measured.held_still:
+            if not run.measured.stayed_frozen:
                 return Verdict("open", "the weights could not be held still for a comparison")
         return None if _steps(self._old) else Verdict("open", "no update of the weights was seen")
 
     def _with_other_draws(self) -> Verdict:
         redraws = "it draws other random numbers"
         if not self._cuts:
-            self._use("held-draws")
+            self._use("frozen-draws")
         if self._cuts or self._obstacle() or not same_draws(self._old, self._new):
             return Verdict("open", f"{redraws}, so the gradients could not be compared")
         agreed = f"with the weights and the draws held still, the gradient at {self._extent()} is the same"
@@ -154,11 +157,11 @@ class _Held:
         # A forward may keep a state, as spectral norm does. A write by hand may not use `.grad` at all.
         if not self._old.measured.steps or not _same_buffers(self._old, self._new):
             return Verdict("suspect", difference)
-        return self._trials.refutes(difference, self._before, self._help)
+        return self._trials.refutes(difference, self._before, self._mode)
 
     def _as_cut(self, unequal: set[tuple[int | str, int]]) -> Verdict:
         """Each step must have the whole gradient, or all of it that passes through no stale graph."""
-        cut = self._trials.run(self._before, "held-cut")
+        cut = self._trials.run(self._before, "frozen-cut")
         if cut.ending != self._old.ending or _other_count(cut, self._new):
             return Verdict("open", "no reference without the stale graphs could be made")
         # A mean over a list that is now emptied has fewer terms.
@@ -171,15 +174,11 @@ class _Held:
                 drops_terms,
             )
         scale = ", up to a factor," * bool(unequal_steps(_steps(cut), _steps(self._new)) and drops_terms)
-        doubt = self._other_readings(losses_too=not drops_terms) or self._other_buffers()
-        return (
-            doubt
-            or _blind_spot(self._real, _steps(self._new))
-            or Verdict(
-                "proved",
-                f"with the weights held still, the gradient at {self._extent()} is{scale} that of the same "
-                f"loss on the same data and draws, less its terms through stale graphs{self._readings()}",
-            )
+        doubt = self._other_readouts(losses_too=not drops_terms) or self._other_buffers()
+        return doubt or self._proved(
+            self._new,
+            f"is{scale} that of the same loss on the same data and draws, "
+            "less its terms through stale graphs",
         )
 
     def _beyond_stale_terms(self, difference: str, drops_terms: bool) -> Verdict:
@@ -190,13 +189,12 @@ class _Held:
             return Verdict("open", f"{difference}, as the convention for {named} has it")
         if self._attempt.is_guess:
             return Verdict("open", f"{difference}, and a run cannot show whether that is meant")
-        return self._trials.refutes(difference, self._before, self._help)
+        return self._trials.refutes(difference, self._before, self._mode)
 
     def _same_losses(self) -> bool:
         old, new = self._old.measured.losses, self._new.measured.losses
-        settled = (
-            old if self._old.ending == self._new.ending == "finished" else old[:-LAST_MOMENTS] or old[:1]
-        )
+        is_whole = self._old.ending == self._new.ending == "finished"
+        settled = old if is_whole else old[:-LAST_MOMENTS] or old[:1]
         return all(any(all_match(one.values, other.values) for other in new) for one in settled)
 
     def _other_meaning(self) -> Verdict | None:
@@ -214,11 +212,11 @@ class _Held:
                 return Verdict("suspect", "a loss may have been meant to mix old and stepped weights")
         if not self._same_losses():
             return Verdict("suspect", "under the same weights, a loss has another value")
-        return self._other_readings(losses_too=True)
+        return self._other_readouts(losses_too=True)
 
-    def _other_readings(self, *, losses_too: bool) -> Verdict | None:
-        unmatched = list(self._new.measured.readings)
-        for old in self._settled_readings():
+    def _other_readouts(self, *, losses_too: bool) -> Verdict | None:
+        unmatched = list(self._new.measured.readouts)
+        for old in self._settled_readouts():
             if old.is_loss and not losses_too:
                 continue
             twins = (one for one in unmatched if one.meaning == old.meaning)
@@ -228,11 +226,11 @@ class _Held:
             unmatched.remove(twin)
         return None
 
-    def _settled_readings(self) -> list[Reading]:
+    def _settled_readouts(self) -> list[Readout]:
         """Where a run or its list was cut short, the last may have moved beyond that point."""
-        readings = self._old.measured.readings
+        readouts = self._old.measured.readouts
         is_whole = self._old.ending == self._new.ending == "finished" and self._old.measured.read_all
-        return readings if is_whole else readings[: int(len(readings) * _SLACK_IN_READINGS)]
+        return readouts if is_whole else readouts[: int(len(readouts) * _SETTLED_SHARE)]
 
     def _other_buffers(self) -> Verdict | None:
         if _same_buffers(self._old, self._new):
@@ -243,11 +241,10 @@ class _Held:
     def _extent(self) -> str:
         return _extent(_steps(self._old), _steps(self._new))
 
-    def _readings(self) -> str:
-        count = len(self._settled_readings())
-        return f"; {counted(count, 'value')} read out kept {'its' if count == 1 else 'their'} meaning" * bool(
-            count
-        )
+    def _readout_remark(self) -> str:
+        count = len(self._settled_readouts())
+        whose = "its" if count == 1 else "their"
+        return f"; {counted(count, 'value')} read out kept {whose} meaning" if count else ""
 
 
 def _extent(reference: Steps, trial: Steps) -> str:

@@ -1,61 +1,70 @@
-"""The proof of a repair that must keep every value: that of a write to a tensor."""
+"""The proof of a repair that must keep every value, and the three tests that every repair must pass."""
 
 from __future__ import annotations
 
 from ...analysis.safety.conventions import CUTS_FRESH_TERMS
 from ...analysis.safety.training import Breach
-from ..measurements import Steps
-from ..recording import Recording
+from ..recording import Recording, Steps
 from .attempts import Attempt
 from .comparison import different_values, is_informative, learning, optimizer_name, same_draws, unequal_steps
-from .trials import NOT_REPEATABLE, Texts, Trials, Verdict, counted
+from .graph_proof import prove_graph
+from .trials import NO_BACKWARD, NO_REFERENCE, NOT_REPEATABLE, Texts, Trials, Verdict, counted
+
+
+def prove(trials: Trials, before: Texts, after: Texts, attempt: Attempt) -> Verdict:
+    if breach := _breach(trials, before, after, attempt):
+        return breach
+    if attempt.keeps_values:
+        return _prove_values(trials, before, after)
+    return prove_graph(trials, before, after, attempt)
 
 
 def obstacle(trials: Trials, before: Texts) -> Verdict | None:
     """Why no trial could be proved against this version of the program."""
-    reference = trials.run(before, trials.fullest_help(before))
+    reference = trials.run(before, trials.furthest_mode(before))
     gradients = [gradient for one in reference.measured.passes for gradient in one.gradients]
     if trials.repeatable is False:
         return NOT_REPEATABLE
     if reference.ending == "fault":  # Perhaps before a repaired line had any effect.
-        return Verdict("open", "the program cannot get past its error, so there is no complete reference")
+        return NO_REFERENCE
     if not reference.measured.passes:
-        return Verdict("open", "no backward pass was traced")
+        return NO_BACKWARD
     return None if is_informative(gradients) else Verdict("open", "the gradients are zero or not finite")
 
 
-def prove_values(trials: Trials, before: Texts, after: Texts) -> Verdict:
-    help = trials.fullest_help(before, after)
-    reference = trials.run(before, help)
-    if different := different_values(reference, trials.run(after, help)):
-        return trials.refutes(different, before, help)
+def _prove_values(trials: Trials, before: Texts, after: Texts) -> Verdict:
+    mode = trials.furthest_mode(before, after)
+    reference = trials.run(before, mode)
+    if different := different_values(reference, trials.run(after, mode)):
+        return trials.refutes(different, before, mode)
     whose = "those of the run before that repair" if before else "the first run's"
-    if help == "views":
+    if mode == "permissive":
         whose = "those of a run that is helped past the error"
     passes = counted(len(reference.measured.passes), "backward pass")
     compared = f"over {passes}, the losses, gradients, random draws and values read out equal {whose}"
     return obstacle(trials, before) or Verdict("proved", compared)
 
 
-def measured_breach(trials: Trials, before: Texts, after: Texts, attempt: Attempt) -> Verdict | None:
+def _breach(trials: Trials, before: Texts, after: Texts, attempt: Attempt) -> Verdict | None:
+    """The three tests, which `analysis/safety/training.py` names, put to the runs."""
     old, new = trials.run(before), trials.run(after)
     if old.errors and not new.errors and new.measured.has_stale_step and not attempt.is_guess:
         return Verdict("refuted", Breach.NOTHING_STALE.value, is_incomplete=True)
     if attempt.keeps_values:
         return None  # Its proof compares every gradient.
-    help = trials.fullest_help(before, after)
-    reference, trial = trials.run(before, help), trials.run(after, help)
+    mode = trials.furthest_mode(before, after)
+    reference, trial = trials.run(before, mode), trials.run(after, mode)
     if _silent_writes(trial) > _silent_writes(reference):
         return Verdict("refuted", "a backward then uses weights that were overwritten unnoticed")
     if "fault" in (reference.ending, trial.ending):
         return None
     if lost := _stops_learning(reference.measured.steps, trial):
-        return trials.refutes(lost, before, help)
+        return trials.refutes(lost, before, mode)
     may_change = (
         attempt.is_guess or attempt.conventions & CUTS_FRESH_TERMS or not same_draws(reference, trial)
     )
     if not may_change and unequal_steps(old.measured.worked or {}, trial.measured.steps):
-        return trials.refutes(Breach.WHAT_WORKED_STAYS.value, before, help)
+        return trials.refutes(Breach.WHAT_WORKED_STAYS.value, before, mode)
     return None
 
 

@@ -13,7 +13,7 @@ from ...analysis.safety import gate
 from ...analysis.safety.obligations import Proposal
 from ..recording import Recording, TracedFault
 from ..report.syntax import File, Files
-from ..report.user_code import Origins
+from ..report.user_code import UserCode
 from .evidence import TracedEvidence
 
 _ENOUGH_BACKWARDS = 20
@@ -23,7 +23,9 @@ _SUMMARY = (
 )
 
 
-def snapshot(run: Recording, faults: Sequence[TracedFault], files: Files, origins: Origins) -> Repair | None:
+def snapshot(
+    run: Recording, faults: Sequence[TracedFault], files: Files, user_code: UserCode
+) -> Repair | None:
     """Only where the run shows that no graph outlives its round of updates.
 
     Carried state, an accumulator and stored outputs all do, and a snapshot would merely silence them.
@@ -34,13 +36,13 @@ def snapshot(run: Recording, faults: Sequence[TracedFault], files: Files, origin
     enclosed: dict[ast.stmt, File] = {}
     for fault in faults:
         # The line at which the forward's way parts from that of the write.
-        frames = [frame for frame in origins.own_frames(fault.saved) if frame not in fault.written]
+        frames = [frame for frame in user_code.own_frames(fault.saved) if frame not in fault.written]
         statement = files[frames[-1].path].statement(frames[-1]) if frames else None
         if statement is None or hasattr(statement, "body"):
             return None
         enclosed[statement] = files[frames[-1].path]
     changes = under_hooks(_stretches(enclosed))
-    evidence = TracedEvidence(faults[0], origins, None, {})
+    evidence = TracedEvidence(faults[0], user_code, None, {})
     return (
         gate.judge([Proposal(_SUMMARY, changes, (COPIES_WEIGHTS,))], evidence).repairs[0] if changes else None
     )

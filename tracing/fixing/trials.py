@@ -6,20 +6,20 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
-from ..process import Help
+from ..process import Mode
 from ..recording import UNTRACED, Recording
 from .comparison import different_values
 
 # The texts that differ from the files.
 Texts = Mapping[str, str]
 
-_PURPOSES: dict[Help, str] = {
-    "none": "without the tracer's help",
+_PURPOSES: dict[Mode, str] = {
+    "plain": "without the tracer's help",
     "trace": "under the tracer",
-    "views": "past the error that ends it, for a reference",
-    "held": "with its weights held still",
-    "held-cut": "with its weights held still and stale graphs cut",
-    "held-draws": "with its weights and its draws held still",
+    "permissive": "past the error that ends it, for a reference",
+    "frozen": "with its weights held still",
+    "frozen-cut": "with its weights held still and stale graphs cut",
+    "frozen-draws": "with its weights and its draws held still",
 }
 
 
@@ -33,47 +33,49 @@ class Verdict(NamedTuple):
     is_incomplete: bool = False
 
 
+NO_BACKWARD = Verdict("open", "no backward pass was traced")
+NO_REFERENCE = Verdict("open", "the program cannot get past its error, so there is no complete reference")
+NOT_REPEATABLE = Verdict("open", "two runs of the same program differ, so no comparison was possible")
+
+
 class Trials:
     def __init__(
-        self, first: Recording, rerun: Callable[[Texts, Help], Recording], tell: Callable[[str], None]
+        self, first: Recording, rerun: Callable[[Texts, Mode], Recording], notify: Callable[[str], None]
     ) -> None:
-        self._rerun, self._tell = rerun, tell
-        self._runs: dict[tuple[frozenset[tuple[str, str]], Help], Recording] = {(frozenset(), "trace"): first}
+        self._rerun, self._notify = rerun, notify
+        self._runs: dict[tuple[frozenset[tuple[str, str]], Mode], Recording] = {(frozenset(), "trace"): first}
         self.repeatable: bool | None = None
 
-    def run(self, texts: Texts, help: Help = "trace") -> Recording:
-        key = (frozenset(texts.items()), help)
+    def run(self, texts: Texts, mode: Mode = "trace") -> Recording:
+        key = (frozenset(texts.items()), mode)
         if key not in self._runs:
-            self._tell(f"Running the {'changed' if texts else 'unchanged'} program {_PURPOSES[help]}.")
-            self._runs[key] = self._anew(texts, help)
+            self._notify(f"Running the {'changed' if texts else 'unchanged'} program {_PURPOSES[mode]}.")
+            self._runs[key] = self._anew(texts, mode)
         return self._runs[key]
 
-    def fullest_help(self, *versions: Texts) -> Help:
-        """The help under which these versions of the program get furthest."""
+    def furthest_mode(self, *versions: Texts) -> Mode:
+        """The mode in which these versions of the program get furthest."""
         for run in map(self.run, versions):
             compiled = UNTRACED["compile"] in run.untraced
             if any(
                 one.kind in ("view", "freed") or (one.kind == "unseen-write" and compiled)
                 for one in run.faults
             ):
-                return "views"
+                return "permissive"
         return "trace"
 
-    def refutes(self, difference: str, texts: Texts, help: Help) -> Verdict:
+    def refutes(self, difference: str, texts: Texts, mode: Mode) -> Verdict:
         """A difference from this run counts only if the run gives the same twice."""
         if self.repeatable is None:
-            self._tell("Running the program again as it was, to see whether it is repeatable.")
-            self.repeatable = different_values(self.run(texts, help), self._anew(texts, help)) is None
+            self._notify("Running the program again as it was, to see whether it is repeatable.")
+            self.repeatable = different_values(self.run(texts, mode), self._anew(texts, mode)) is None
         return Verdict("refuted", difference) if self.repeatable else NOT_REPEATABLE
 
-    def _anew(self, texts: Texts, help: Help) -> Recording:
-        run = self._rerun(texts, help)
+    def _anew(self, texts: Texts, mode: Mode) -> Recording:
+        run = self._rerun(texts, mode)
         if run.ending == "interrupted":
             raise KeyboardInterrupt
         return run
-
-
-NOT_REPEATABLE = Verdict("open", "two runs of the same program differ, so no comparison was possible")
 
 
 def fail_alike(earlier: Recording, later: Recording) -> bool:

@@ -1,4 +1,4 @@
-"""Puts a traced write to the rules and the gate. No repair is trusted until a new run bears it out."""
+"""Puts a traced write to the rules and the gate. No repair is trusted until a new run confirms it."""
 
 from __future__ import annotations
 
@@ -16,9 +16,11 @@ from ...analysis.safety import gate
 from ...analysis.safety.obligations import Proposal
 from ..recording import StackFrame, TracedFault
 from ..report.syntax import File, Files
-from ..report.user_code import Origins, import_path
+from ..report.user_code import UserCode, import_path
 from .evidence import TracedEvidence
 from .write_sites import REFERENCES, traced_site, written_expression
+
+_PLAIN_OPS = ("torch/nn/functional.py", "torch/functional.py", "torch/_tensor.py")
 
 
 @dataclass(frozen=True)
@@ -28,13 +30,13 @@ class Option:
     by_construction: bool = False
 
 
-def options_for(faults: Sequence[TracedFault], files: Files, origins: Origins) -> list[Option]:
+def options_for(faults: Sequence[TracedFault], files: Files, user_code: UserCode) -> list[Option]:
     """For the faults of one write: the safe ones first, each kind best first."""
     fault = faults[0]
-    frame = origins.nearest(fault.written)
+    frame = user_code.nearest(fault.written)
     if frame is None:
         return []
-    file, site = files[frame.path], traced_site(faults, frame, files, origins)
+    file, site = files[frame.path], traced_site(faults, frame, files, user_code)
     targets: dict[Claim, ast.expr | None] = {}
     # Each with whether it is right by construction.
     proposals: list[tuple[Proposal, bool]] = []
@@ -50,8 +52,8 @@ def options_for(faults: Sequence[TracedFault], files: Files, origins: Origins) -
                 if isinstance(owed, Claim) and owed.at != "flag"
             )
     if fault.kind != "leaf":
-        proposals += _clones_at_saves(faults, files, origins)
-    evidence = TracedEvidence(fault, origins, site, targets)
+        proposals += _clones_at_saves(faults, files, user_code)
+    evidence = TracedEvidence(fault, user_code, site, targets)
     judged = (
         Option(repair, certain)
         for one, certain in proposals
@@ -74,11 +76,11 @@ def _at_the_write(
 
 
 def _clones_at_saves(
-    faults: Sequence[TracedFault], files: Files, origins: Origins
+    faults: Sequence[TracedFault], files: Files, user_code: UserCode
 ) -> Iterator[tuple[Proposal, bool]]:
     """Each makes one choice at every save that was hit. The last, as for `h * h`, makes all."""
-    by_save = {(origins.nearest(fault.saved), fault.is_output): fault for fault in faults}
-    choices = [clonable(fault, frame, files, origins) for (frame, _), fault in by_save.items() if frame]
+    by_save = {(user_code.nearest(fault.saved), fault.is_output): fault for fault in faults}
+    choices = [clonable(fault, frame, files, user_code) for (frame, _), fault in by_save.items() if frame]
     picks = [
         [one or options[0] for one, options in zip(picked, choices, strict=True) if options]
         for picked in zip_longest(*choices)
@@ -90,29 +92,24 @@ def _clones_at_saves(
         yield combined((clone for clone, _ in chosen), summary), all(certain for _, certain in chosen)
 
 
-_PLAIN_OPS = ("torch/nn/functional.py", "torch/functional.py", "torch/_tensor.py")
-
-
 def clonable(
-    fault: TracedFault, frame: StackFrame, files: Files, origins: Origins
+    fault: TracedFault, frame: StackFrame, files: Files, user_code: UserCode
 ) -> list[tuple[Proposal, bool]]:
     """The expressions that may stand for the saved tensor, each with whether a clone is surely harmless."""
     file = files[frame.path]
     nodes = [node for node in file.nodes(frame) if isinstance(node, ast.expr | ast.AugAssign)]
-    inner = [import_path(one.path) for one in origins.within(fault.saved)]
+    inner = [import_path(one.path) for one in user_code.within(fault.saved)]
     exact = len(nodes) == 1 and not fault.saved_in_place
     outputs: list[ast.expr | ast.AugAssign] = [
         node for node in nodes if isinstance(node, ast.Call | ast.BinOp) and not _is_unpacked(node, file)
     ]
     outputs.sort(key=lambda node: fault.saved_by not in file.code(getattr(node, "func", node)).lower())
     operands = [operand for node in nodes for operand in operands_of(node, receiver=True)]
-    hints = _names_of_target(fault, files, origins)
+    hints = _names_of_target(fault, files, user_code)
     operands.sort(key=lambda node: (hints.isdisjoint(_names(node)), not isinstance(node, REFERENCES)))
     if fault.is_output:
-        options, certain = (
-            outputs,
-            exact and all(path.startswith("torch/nn/") or path in _PLAIN_OPS for path in inner),
-        )
+        options = outputs
+        certain = exact and all(path.startswith("torch/nn/") or path in _PLAIN_OPS for path in inner)
     else:
         # Library code may have saved the very tensor that it returns, as an input of a later op.
         options = [*operands, *(outputs if inner else ())]
@@ -125,9 +122,9 @@ def _is_unpacked(node: ast.AST, file: File) -> bool:
     return isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Tuple | ast.List)
 
 
-def _names_of_target(fault: TracedFault, files: Files, origins: Origins) -> set[str]:
+def _names_of_target(fault: TracedFault, files: Files, user_code: UserCode) -> set[str]:
     names = {fault.name.rpartition(".")[2]} if fault.name else set()
-    frame = origins.nearest(fault.written)
+    frame = user_code.nearest(fault.written)
     statement = frame and files[frame.path].statement(frame)
     target = statement and written_expression(statement, fault)
     return names | (_names(target) if target else set())

@@ -12,7 +12,7 @@ from ...analysis.rules.writes.write_site import WriteSite
 from ..recording import StackFrame, TracedFault
 from ..report.flags import flag_sources
 from ..report.syntax import Files
-from ..report.user_code import Origins
+from ..report.user_code import UserCode
 
 REFERENCES = (ast.Name, ast.Attribute, ast.Subscript)
 
@@ -33,41 +33,38 @@ def written_expression(statement: ast.AST, fault: TracedFault) -> ast.expr | Non
 
 
 def traced_site(
-    faults: Sequence[TracedFault], frame: StackFrame, files: Files, origins: Origins
+    faults: Sequence[TracedFault], frame: StackFrame, files: Files, user_code: UserCode
 ) -> WriteSite | None:
     fault, file = faults[0], files[frame.path]
     statement = file.statement(frame)
     if statement is None or fault.keyword in ("out", "max_norm"):
         return None
-    if fault.keyword == "inplace" or origins.within(fault.written):
-        sources = flag_sources(fault, files, origins)
+    if fault.keyword == "inplace" or user_code.within(fault.written):
+        sources = flag_sources(fault, files, user_code)
         return WriteSite(
             file, statement, statement, "flag", flags=[[(home, _flag_of(node))] for home, node in sources]
         )
-    calls = [
-        node
-        for node in ast.walk(statement)
-        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)
-    ]
-    methods: dict[ast.AST, str] = {call: getattr(call.func, "attr", "") for call in calls}
+    methods: dict[ast.AST, str] = {
+        call: call.func.attr
+        for call in ast.walk(statement)
+        if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute)
+    }
     node: ast.AST | None
     kind: WriteKind
     if any(one.written_by == "__setitem__" for one in faults):
-        node, kind = (
-            statement.targets[0] if isinstance(statement, ast.Assign) else getattr(statement, "target", None),
-            "indexed",
+        kind = "indexed"
+        node = (
+            statement.targets[0] if isinstance(statement, ast.Assign) else getattr(statement, "target", None)
         )
     elif isinstance(statement, ast.AugAssign):
-        node, kind = statement, "augmented"
+        kind, node = "augmented", statement
     else:
-        node, kind = (
-            next((call for call in file.nodes(frame) if methods.get(call) == fault.written_by), None),
-            "method",
-        )
+        kind = "method"
+        node = next((call for call in file.nodes(frame) if methods.get(call) == fault.written_by), None)
     if node is None:
         return None
     target = written_expression(statement, fault)
-    saves = filter(None, (origins.nearest(one.saved) for one in faults))
+    saves = filter(None, (user_code.nearest(one.saved) for one in faults))
     return WriteSite(
         file,
         statement,

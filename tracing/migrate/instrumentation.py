@@ -1,4 +1,4 @@
-"""Makes a program tell what its values are at the sites of the legacy rules, and reads the answers."""
+"""Makes a program report its values at the sites of the legacy rules, and reads the answers."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def _is_compiled(source: Source, node: ast.AST) -> bool:
     )
 
 
-class Watch:
+class Instrumentation:
     def __init__(self, project: Project) -> None:
         self._watched: list[tuple[Source, ast.expr]] = []
         # To run in place of the files. Every line keeps its number.

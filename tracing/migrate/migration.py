@@ -18,13 +18,13 @@ from ...workspace.fixing import repair_loop
 from ...workspace.loading import Workspace, load_paths
 from ...workspace.reports import Location
 from ...workspace.settings import Settings
-from ..fixing.repair_loop import Mender
-from ..process import Help, Program, run_program
+from ..fixing.repair_loop import RepairLoop
+from ..process import Mode, Program, run_program
 from ..recording import Recording
-from ..report.syntax import earlier_lines
-from ..report.user_code import Origins
+from ..report.syntax import as_given
+from ..report.user_code import UserCode
 from ..runs import TraceReport, home_of, traced_findings, with_cells
-from .instrumentation import Watch
+from .instrumentation import Instrumentation
 
 MOST_RUNS = 16
 # There is no earlier run by which to tell a hang.
@@ -48,27 +48,22 @@ def _workspace_of(program: Program, settings: Settings) -> Workspace:
     project = workspace.project()
     imports = {path: set(imported_files(project, path)) for path in project.texts}
     if (start := _start_of(program, project)) in imports:
-        chosen = {start}
-        while (
-            more := {
-                path
-                for one in imports
-                if one in chosen or imports[one] & chosen
-                for path in (one, *imports[one])
-            }
-            - chosen
-        ):
-            chosen |= more
+        chosen: set[str] = set()
+        reached = {start}
+        while reached != chosen:
+            chosen = reached
+            linked = (one for one in imports if one in chosen or imports[one] & chosen)
+            reached = chosen.union(*({one, *imports[one]} for one in linked))
         workspace.sources = {path: source for path, source in workspace.sources.items() if path in chosen}
         workspace.skipped = {path: why for path, why in workspace.skipped.items() if path in chosen}
     return workspace
 
 
 class _Migration:
-    def __init__(self, program: Program, settings: Settings, tell: Callable[[str], None]) -> None:
-        self._program, self._tell = program, tell
+    def __init__(self, program: Program, settings: Settings, notify: Callable[[str], None]) -> None:
+        self._program, self._notify = program, notify
         self.workspace = _workspace_of(program, settings)
-        self.origins = Origins([self.workspace.root], settings.excludes)
+        self.user_code = UserCode([self.workspace.root], settings.excludes)
         self._original = self.project = self.workspace.project()
         self.repaired: list[tuple[Finding, Repair]] = []
         self.rolled_back: list[tuple[Location, str, str]] = []
@@ -78,11 +73,14 @@ class _Migration:
         self._rounds: list[tuple[Project, int]] = []
         self._runs = 0
 
-    def run(self, texts: Mapping[str, str], help: Help = "trace", *, quiet: bool = True) -> Recording:
+    def run(self, texts: Mapping[str, str], mode: Mode = "trace", *, quiet: bool = True) -> Recording:
         self._runs += 1
-        return run_program(
-            self._program, help=help, evidence=True, overlay=texts, quiet=quiet, timeout=MOST_SECONDS
+        run = run_program(
+            self._program, mode=mode, measure=True, replacements=texts, quiet=quiet, timeout=MOST_SECONDS
         )
+        if run.ending == "interrupted":
+            raise KeyboardInterrupt
+        return run
 
     def changed(self) -> dict[str, str]:
         return {path: text for path, text in self.project.texts.items() if text != self._original.texts[path]}
@@ -112,20 +110,13 @@ class _Migration:
         self.project = self.project.with_texts(texts)
 
     def _as_given(self, finding: Finding) -> Finding:
-        place = finding.place
-        given, now = (project.texts.get(place.path, "") for project in (self._original, self.project))
-        shift = earlier_lines(given, now, place.line)[0] - place.line
-        return replace(
-            finding, place=replace(place, line=place.line + shift, end_line=place.end_line + shift)
-        )
+        return as_given(finding, self._original.texts, self.project.texts)
 
     def learn_from_runs(self) -> None:
         while self._runs < MOST_RUNS:
-            self._tell(f"Run {self._runs + 1}: watching the values in legacy code.")
-            watch = Watch(self.project)
+            self._notify(f"Run {self._runs + 1}: watching the values in legacy code.")
+            watch = Instrumentation(self.project)
             run = self.run(watch.texts)
-            if run.ending == "interrupted":
-                raise KeyboardInterrupt
             if not self.repair(watch.observed(run)):
                 self._undo_if_at_fault(run)
                 return
@@ -133,7 +124,7 @@ class _Migration:
 
     def _undo_if_at_fault(self, run: Recording) -> None:
         """A line that still fails once a run has led to its repair may be given other values later on."""
-        frame = self.origins.nearest(run.raised) if run.ending == "crashed" else None
+        frame = self.user_code.nearest(run.raised) if run.ending == "crashed" else None
         if frame is None or frame.path not in self.project.texts:
             return
         line = self.project.texts[frame.path].split("\n")[frame.line - 1].strip()
@@ -149,43 +140,38 @@ class _Migration:
                 self.repair()
                 return
 
-    def mend(self, run: Recording) -> Recording:
+    def fix_faults(self, run: Recording) -> Recording:
         """The in-place faults, as `trace --fix` repairs them, on the texts as they now are."""
         workspace = Workspace(self.workspace.root, replace(self.workspace.settings, migrate=False))
-        for path, source in self.workspace.sources.items():
-            workspace.sources[path] = (
-                source.edited(self.changed()[path]) if path in self.changed() else source
-            )
         base = self.changed()
-        mended = Mender(
-            workspace, self.origins, run, lambda texts, help: self.run({**base, **texts}, help), self._tell
-        ).mend()
-        self.rolled_back += [
-            (
-                self.workspace.locate(self._as_given(finding).place),
-                workspace.name_lines(repair.text),
-                why.reason,
-            )
-            for finding, repair, why in mended.rolled_back
-        ]
-        self.evidence += mended.evidence
+        for path, source in self.workspace.sources.items():
+            workspace.sources[path] = source.edited(base[path]) if path in base else source
+        fixed = RepairLoop(
+            workspace,
+            self.user_code,
+            run,
+            lambda texts, mode: self.run({**base, **texts}, mode),
+            self._notify,
+        ).run()
+        for finding, repair, why in fixed.rolled_back:
+            location = self.workspace.locate(self._as_given(finding).place)
+            self.rolled_back.append((location, workspace.name_lines(repair.text), why.reason))
+        self.evidence += fixed.evidence
         texts = {
-            path: text for path, text in mended.project.texts.items() if text != workspace.sources[path].text
+            path: text for path, text in fixed.project.texts.items() if text != workspace.sources[path].text
         }
-        self._keep(texts, mended.repaired)
-        return mended.run
+        self._keep(texts, fixed.repaired)
+        return fixed.run
 
     def until_it_trains(self) -> Recording:
         self.repair()
         while True:
             self.learn_from_runs()
-            self._tell("Running the migrated program.")
+            self._notify("Running the migrated program.")
             run, count = self.run(self.changed(), quiet=False), len(self.repaired)
-            if run.ending == "interrupted":
-                raise KeyboardInterrupt
             if run.ending == "no-torch" or (run.broke_off and not run.errors):
                 return run
-            run = self.mend(run)
+            run = self.fix_faults(run)
             if len(self.repaired) > count:
                 self._rounds.clear()
                 self.repair()  # The lines of what is left have moved.
@@ -194,8 +180,8 @@ class _Migration:
                 return run
 
 
-def trace_legacy(program: Program, settings: Settings, tell: Callable[[str], None]) -> TraceReport:
-    migration = _Migration(with_cells(program, tell), replace(settings, migrate=True), tell)
+def trace_legacy(program: Program, settings: Settings, notify: Callable[[str], None]) -> TraceReport:
+    migration = _Migration(with_cells(program, notify), replace(settings, migrate=True), notify)
     workspace = migration.workspace
     try:
         run = migration.until_it_trains()
@@ -205,7 +191,7 @@ def trace_legacy(program: Program, settings: Settings, tell: Callable[[str], Non
             Recording("interrupted"), runs.report_outcome(workspace, unchanged), interrupted=True
         )
     project = migration.project
-    traced = traced_findings(workspace, migration.origins, project, run)
+    traced = traced_findings(workspace, migration.user_code, project, run)
     left = replace(
         migration.left, findings=sorted([*migration.left.findings, *traced], key=lambda f: f.place)
     )

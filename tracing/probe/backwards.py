@@ -1,4 +1,4 @@
-"""Stands in for autograd's engine, through which every `backward()` and `grad()` passes."""
+"""Wraps autograd's engine, through which every `backward()` and `grad()` passes."""
 
 from __future__ import annotations
 
@@ -45,36 +45,36 @@ class Engine:
     def __init__(self, emit: Emit, limit: int | None, stop: Callable[[], None]) -> None:
         self.count = 0
         self.running: Backward | None = None
-        # Told of each backward that has finished.
-        self.listener: Callable[[Backward], None] | None = None
+        # Called with each backward that has finished.
+        self.on_end: Callable[[Backward], None] | None = None
         # Runs the real engine; the recorder puts itself in between.
         self.run: Callable[[Backward, Callable[[], Any]], Any] = lambda backward, run: run()
-        # Told of each backward as it starts.
-        self.begun: Callable[[int], None] | None = None
+        # Called with each backward as it starts.
+        self.on_start: Callable[[int], None] | None = None
         self._by_thread = threading.local()
         self._real = torch.autograd.Variable._execution_engine
         self._emit, self._limit, self._stop = emit, limit, stop
         self._process, self._thread = os.getpid(), threading.get_ident()
         self._last_runs: dict[object, int] = {}
-        self._told: set[str] = set()
+        self._reported: set[str] = set()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._real, name)
 
-    def is_home(self) -> bool:
+    def is_own_thread(self) -> bool:
         return threading.get_ident() == self._thread and os.getpid() == self._process
 
     def for_this_thread(self) -> Engine:
         engine = self._by_thread.engine = Engine(self._emit, self._limit, self._stop)
-        engine._real, engine.listener, engine.begun = self._real, self.listener, self.begun
+        engine._real, engine.on_end, engine.on_start = self._real, self.on_end, self.on_start
         return engine
 
     def move_to(self, process: int) -> None:
         self._process, self.count, self._last_runs = process, 0, {}
 
     def untraced(self, what: str) -> None:
-        if what not in self._told:
-            self._told.add(what)
+        if what not in self._reported:
+            self._reported.add(what)
             self._emit({"event": "untraced", "what": what})
 
     def run_backward(self, roots: Any, *args: Any, **kwargs: Any) -> Any:
@@ -86,14 +86,14 @@ class Engine:
             return own.run_backward(roots, *args, **kwargs)
         if self.running is not None:  # A reentrant checkpoint runs a backward within a backward.
             return run()
-        if not self.is_home():
+        if not self.is_own_thread():
             self.untraced("thread" if os.getpid() == self._process else "process")
             return run()
         if self.count == self._limit:
             self._stop()
         self.count += 1
-        if self.begun is not None:
-            self.begun(self.count)
+        if self.on_start is not None:
+            self.on_start(self.count)
         backward = Backward(self.count, roots, bool(args[1:] and args[1]), stacks.current())
         backward.inputs = args[3] if args[3:] else kwargs.get("inputs", ())
         site = stacks.identity(backward.stack)
@@ -101,9 +101,9 @@ class Engine:
         self.running = backward
         try:
             returned = backward.returned = self.run(backward, run)
-            if self.listener is not None:
+            if self.on_end is not None:
                 with torch._C.DisableTorchFunction():
-                    self.listener(backward)
+                    self.on_end(backward)
             return returned
         finally:
             self.running = None

@@ -1,4 +1,4 @@
-"""Who is still training, among a program's processes and threads. They tell one another by files."""
+"""Which of a program's processes and threads still train. They keep one another informed through files."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def later(seconds: float, action: Callable[[], object]) -> None:
     start_new_thread(wait, ())
 
 
-class Crew:
+class Coordinator:
     def __init__(self, events: str, is_first: bool) -> None:
         self._events, self._folder = events, events + _WORKERS
         if is_first:
@@ -82,7 +82,7 @@ class Crew:
             later(0, watch)
 
 
-def has_died_out(events: str) -> bool:
+def all_workers_failed(events: str) -> bool:
     """A worker has failed, and none trains any more. Their parent may wait for them for ever."""
     return real.access(events + _FAILED, os.F_OK) and "training" not in _states(events + _WORKERS)
 

@@ -1,16 +1,20 @@
-"""Turns a spoilt save, or an error of autograd's, into an event."""
+"""Turns an overwritten save, or an error of autograd's, into an event in the program's own names."""
 
 from __future__ import annotations
 
+import gc
+import sys
 import weakref
 from collections import deque
-from typing import Any
+from types import FrameType, ModuleType
+from typing import Any, Iterator
 
 import torch
 
-from . import names, stacks, writes
+from . import stacks, writes
 from .backwards import Backward, Emit
 from .saved_tensors import Save, Write, storage_of
+from .stacks import is_ours
 
 FREED_BY = "inplacefix.freed_by"
 
@@ -19,18 +23,18 @@ class Faults:
     def __init__(self, emit: Emit) -> None:
         self._emit = emit
         # The stacks are kept so that their identities stay valid.
-        self._told: dict[object, object] = {}
+        self._reported: dict[object, object] = {}
         self._names: tuple[int, dict[int | None, tuple[str, str]]] = (0, {})
         # The latest steps, each with the count of backwards before it and its optimizer.
         self.steps: deque[tuple[int, weakref.ref[Any], stacks.Stack]] = deque(maxlen=32)
 
-    def tell(self, kind: str, save: Save, write: Write | None, backward: Backward, node: Any) -> None:
+    def report(self, kind: str, save: Save, write: Write | None, backward: Backward, node: Any) -> None:
         site = stacks.identity(backward.stack)
         outlives_round = backward.last_run > save.backwards_before
         key = (kind, stacks.identity(save.stack), write and write.site, site, outlives_round)
-        if key in self._told:
+        if key in self._reported:
             return
-        self._told[key] = (save.stack, write, backward.stack)
+        self._reported[key] = (save.stack, write, backward.stack)
         event = self.details(save, write, backward, node)
         event["old_graph"] = stacks.describe(backward.old_graph) if outlives_round else []
         self._emit({**event, "event": "fault", "kind": kind, "outlives_round": outlives_round})
@@ -73,7 +77,7 @@ class Faults:
 
     def _tensor(self, tensor: torch.Tensor, backward_number: int) -> dict[str, Any]:
         if backward_number != self._names[0] or backward_number < 0:
-            self._names = (backward_number, names.weights_by_storage())
+            self._names = (backward_number, weights_by_storage())
         role, name = self._names[1].get(storage_of(tensor), (None, None))
         return {"shape": list(tensor.shape), "role": role, "name": name}
 
@@ -101,3 +105,72 @@ def _op_name(op: Any, stack: stacks.Stack, node: Any) -> str:
     ):
         return "checkpoint"
     return "a custom op" if node is None else str(node.name()).partition("Backward")[0]
+
+
+def _is_the_programs(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] != "torch" and not is_ours(frame.f_code)
+
+
+def _self_of(frame: FrameType) -> Any:
+    code = frame.f_code
+    return frame.f_locals.get("self") if code.co_argcount and code.co_varnames[0] == "self" else None
+
+
+def running_layer() -> torch.nn.Module | None:
+    """The innermost module whose method is running."""
+    owners = map(_self_of, stacks.frames(sys._getframe()))
+    return next((one for one in owners if issubclass(type(one), torch.nn.Module)), None)
+
+
+def stepping_optimizer() -> str | None:
+    """The class of the optimizer whose own code is running. Its closure, a framework's step, is not."""
+    files: set[str] = set()
+    for frame in stacks.frames(sys._getframe()):
+        if issubclass(type(owner := _self_of(frame)), torch.optim.Optimizer):
+            return type(owner).__name__ if files <= {frame.f_code.co_filename} else None
+        if _is_the_programs(frame):
+            files.add(frame.f_code.co_filename)
+    return None
+
+
+def weights_by_storage() -> dict[int | None, tuple[str, str]]:
+    """For each storage of a parameter or buffer: which of the two it is, and its name."""
+    modules = [item for item in gc.get_objects() if issubclass(type(item), torch.nn.Module)]
+    modules = [module for module in modules if "_modules" in vars(module)]
+    inner = {id(child) for module in modules for child in module._modules.values()}
+    # Later entries win: a variable is better than a class name, and an outer frame's the most telling.
+    owners = [(type(module).__name__, module) for module in modules if id(module) not in inner]
+    owners += [(name, value) for name, value in _variables() if id(value) not in inner]
+    names: dict[int | None, tuple[str, str]] = {}
+    for name, owner in owners:
+        if isinstance(owner, torch.nn.Parameter):
+            names.setdefault(storage_of(owner), ("parameter", name))
+            continue
+        for kind, members in (("buffer", owner.named_buffers()), ("parameter", owner.named_parameters())):
+            for member, tensor in members:
+                if not torch.nn.parameter.is_lazy(tensor):
+                    names[storage_of(tensor)] = (kind, f"{name}.{member}")
+    names.pop(None, None)
+    return names
+
+
+def _variables() -> Iterator[tuple[str, Any]]:
+    """The modules and parameters that running code has in a variable, or in an attribute of one."""
+    wanted = (torch.nn.Module, torch.nn.Parameter)
+    for frame in stacks.frames(sys._getframe()):
+        if not _is_the_programs(frame):
+            continue
+        for name, value in list(frame.f_locals.items()):
+            if issubclass(type(value), wanted):
+                yield name, value
+            elif not issubclass(type(value), (type, ModuleType)):
+                for attribute, member in _attributes(value):
+                    if issubclass(type(member), wanted):
+                        yield f"{name}.{attribute}", member
+
+
+def _attributes(value: object) -> list[tuple[str, Any]]:
+    try:
+        return list(object.__getattribute__(value, "__dict__").items())  # Not through a proxy's own hooks.
+    except AttributeError:
+        return []

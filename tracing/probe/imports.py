@@ -83,23 +83,23 @@ class WrittenModules:
         return PathFinder.find_spec(name, folders)
 
 
-def overlay(texts: dict[str, str]) -> None:
+def replace_sources(texts: dict[str, str]) -> None:
     """Run these texts in place of their files, so that no file changes before its repair is proved."""
     get_code = SourceFileLoader.get_code
 
-    def get_overlaid_code(loader: SourceFileLoader, name: str) -> CodeType | None:
-        code = overlaid_code(loader.path, texts)
+    def get_replaced_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+        code = replaced_code(loader.path, texts)
         return get_code(loader, name) if code is None else code
 
-    def compile_overlaid(source: Any, path: str, mode: str) -> Any:
-        return overlaid_code(path, texts) or compile(source, path, mode, dont_inherit=True)
+    def compile_replaced(source: Any, path: str, mode: str) -> Any:
+        return replaced_code(path, texts) or compile(source, path, mode, dont_inherit=True)
 
     if texts:
-        vars(runpy)["compile"] = compile_overlaid  # By which a spawned worker loads the main script.
-        SourceFileLoader.get_code = get_overlaid_code  # type: ignore[method-assign, assignment]
+        vars(runpy)["compile"] = compile_replaced  # By which a spawned worker loads the main script.
+        SourceFileLoader.get_code = get_replaced_code  # type: ignore[method-assign, assignment]
 
 
-def overlaid_code(path: str, texts: dict[str, str]) -> CodeType | None:
+def replaced_code(path: str, texts: dict[str, str]) -> CodeType | None:
     text = texts.get(os.path.realpath(path))
     if text is None:
         return None

@@ -72,13 +72,13 @@ def describe(value: Any, opens_lists: bool) -> dict[str, Any]:
 
 
 def install(texts: dict[str, str], emit: Callable[[dict[str, Any]], None]) -> None:
-    told: set[tuple[Any, ...]] = set()
+    reported: set[tuple[Any, ...]] = set()
 
     def watch(number: int, opens_lists: bool, value: Any) -> Any:
         fact = describe(value, opens_lists)
         key = (number, *fact.values())
-        if key not in told:
-            told.add(key)
+        if key not in reported:
+            reported.add(key)
             emit({"event": "value", "number": number, "fact": fact})
         return value
 

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import ast
 import atexit
 import builtins
 import json
 import os
+import re
 import runpy
 import subprocess
 import sys
+import traceback
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
 from typing import Any
 
-from . import imports, legacy_values, notebook
-from .sandbox.containment import Contained
+from . import imports, legacy_values
+from .sandbox.containment import Sandbox
 from .sandbox.layer import real
-from .sandbox.subprocesses import Children
+from .sandbox.subprocesses import Subprocesses
 from .worker import Worker, hide_the_probe
+
+_CELL_MARKER = re.compile(r"pass  # notebook cell (\d+)$")
 
 
 def load(path: str, command: list[str] | None = None) -> Program:
@@ -50,7 +55,7 @@ class Program:
         atexit.register(lambda: self._worker.end(getattr(sys, "last_value", None)))
 
     def _is_as_on_disk(self, script: str) -> bool:
-        if os.path.realpath(script) in self._settings["overlay"]:
+        if os.path.realpath(script) in self._settings["replacements"]:
             return False
         try:
             return not os.path.isfile(script) or os.path.samestat(os.stat(script), real.stat(script))
@@ -60,12 +65,12 @@ class Program:
     def _install(self) -> None:
         contained = None
         if self._settings.get("contained"):
-            contained = Contained(self._settings["contained"], self._worker.emit)
+            contained = Sandbox(self._settings["contained"], self._worker.emit)
             contained.install()
         if "path" in self._settings:
-            Children(self._settings["path"], contained).install()
-        imports.overlay(self._settings["overlay"])
-        legacy_values.install(self._settings["overlay"], self._worker.emit)
+            Subprocesses(self._settings["path"], contained).install()
+        imports.replace_sources(self._settings["replacements"])
+        legacy_values.install(self._settings["replacements"], self._worker.emit)
         self._worker.install()
 
     def run(self) -> None:
@@ -99,14 +104,40 @@ class Program:
             return
         path = os.path.join(os.getcwd(), target)
         if target.endswith(".ipynb"):
-            path, texts = os.path.realpath(path), self._settings["overlay"]
+            path, texts = os.path.realpath(path), self._settings["replacements"]
             imports.remember_lines(path, texts[path])
-            notebook.run(path, texts[path], vars(main))
+            _run_notebook(path, texts[path], vars(main))
             return
         file_name = path if sys.version_info >= (3, 9) else target
         vars(main).update(__file__=file_name, __cached__=None, __loader__=SourceFileLoader("__main__", path))
-        code = imports.overlaid_code(path, self._settings["overlay"])
+        code = imports.replaced_code(path, self._settings["replacements"])
         if code is None:
             with open(path, "rb") as file:
                 code = compile(file.read(), path, "exec", dont_inherit=True)
         exec(code, vars(main))
+
+
+def _run_notebook(path: str, text: str, namespace: dict[str, Any]) -> None:
+    """The command has given it as one text, with a marker before each cell."""
+    os.chdir(os.path.dirname(path))  # As Jupyter does.
+    os.environ.setdefault("MPLBACKEND", "agg")  # A window would wait to be closed.
+    namespace.update(display=lambda *values, **options: print(*values), get_ipython=lambda: None)
+    tree = ast.parse(text, path)
+    # Any cell may begin with one.
+    tree.body.sort(key=lambda node: not (isinstance(node, ast.ImportFrom) and node.module == "__future__"))
+
+    def print_error(kind: Any, error: Any, trace: Any) -> None:
+        shown = "".join(traceback.format_exception(kind, error, trace))
+        place = re.compile(f'(?<={re.escape(path)}", )line (\\d+)')
+        sys.stderr.write(place.sub(lambda match: _cell_and_line(text, int(match[1])), shown))
+
+    sys.excepthook = print_error
+    exec(compile(tree, path, "exec", dont_inherit=True), namespace)
+
+
+def _cell_and_line(text: str, line: int) -> str:
+    for distance, code in enumerate(reversed(text.split("\n")[:line])):
+        marker = _CELL_MARKER.match(code)
+        if marker:
+            return f"cell {marker[1]}, line {distance}"
+    return f"line {line}"

@@ -7,9 +7,9 @@ from typing import Any, Callable
 import torch
 from torch.overrides import TorchFunctionMode
 
-from . import errors, faults, names, stacks, writes
+from . import errors, faults, stacks, writes
 from .backwards import Backward, Emit, Engine
-from .saved_tensors import Ledger, Save, Threat, Write, producer_of, same_values
+from .saved_tensors import PendingWrite, Save, SavedTensors, Write, producer_of, same_values
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _KEYWORDS = writes.KEYWORDS
@@ -22,11 +22,11 @@ _push_mode = torch._C._push_on_torch_function_stack
 
 class Recorder(TorchFunctionMode):
     def __init__(self, engine: Engine, emit: Emit) -> None:
-        self.ledger = Ledger()
+        self.saved = SavedTensors()
         self.faults = faults.Faults(emit)
         # By the id of a layer: where its `inplace` was switched on.
         self.flags: dict[int, stacks.Stack] = {}
-        # Told of each call of these functions, with its arguments.
+        # Called with each call of these functions, with its arguments.
         self.observers: dict[Any, Callable[[Any], None]] = {}
         self.watches_calls = self.watches_saves = False
         self._depth: int | None = None
@@ -35,8 +35,16 @@ class Recorder(TorchFunctionMode):
         # The call in progress, and its stack once it has saved something.
         self._op: Any = None
         self._stack: stacks.Stack | None = None
-        self._threat: Threat | None = None
+        self._pending: PendingWrite | None = None
         engine.run = self._run_backward
+
+    def start(self) -> None:
+        self.watch_saves(True)
+        self.watch_calls(True)
+
+    def stop(self) -> None:
+        self.watch_calls(False)
+        self.watch_saves(False)
 
     def watch_calls(self, on: bool) -> None:
         if on == self.watches_calls:
@@ -62,7 +70,7 @@ class Recorder(TorchFunctionMode):
 
     def call_unwatched(self, func: Any, /, *args: Any, **kwargs: Any) -> Any:
         # Within a watched call torch has already taken the mode off, and will put it back.
-        if not self.watches_calls or self._op is not None or not self._engine.is_home():
+        if not self.watches_calls or self._op is not None or not self._engine.is_own_thread():
             return func(*args, **kwargs)
         self.watch_calls(False)
         try:
@@ -89,36 +97,36 @@ class Recorder(TorchFunctionMode):
 
     def _write(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         with _unwatched():
-            threat = Threat(writes.targets(func, args, kwargs))
-            for target in threat.targets:
-                saves = self.ledger.saves_on(target)
+            pending = PendingWrite(writes.targets(func, args, kwargs))
+            for target in pending.targets:
+                saves = self.saved.saves_on(target)
                 if saves:
-                    threat.add(saves, producer_of(target))
-        outer, self._threat = self._threat, threat
+                    pending.add(saves, producer_of(target))
+        outer, self._pending = self._pending, pending
         try:
             result = func(*args, **kwargs)
         except RuntimeError as error:
-            if threat.targets and errors.fault_behind(error):
-                write = self._describe(func, args, kwargs, threat.targets[0])
-                operands = [one for one in (*args, *kwargs.values()) if one is not threat.targets[0]]
+            if pending.targets and errors.fault_behind(error):
+                write = self._describe(func, args, kwargs, pending.targets[0])
+                operands = [one for one in (*args, *kwargs.values()) if one is not pending.targets[0]]
                 write.from_graph = any(getattr(one, "requires_grad", False) for one in operands)
-                setattr(error, errors.DETAILS, self.faults.refused_write(threat.targets[0], write))
+                setattr(error, errors.DETAILS, self.faults.refused_write(pending.targets[0], write))
             raise
         finally:
-            self._threat = outer
-        if threat.entries:
+            self._pending = outer
+        if pending.entries:
             with _unwatched():
-                threat.settle(self._describe(func, args, kwargs, threat.targets[0]))
+                pending.settle(self._describe(func, args, kwargs, pending.targets[0]))
         return result
 
     def _swap_data(self, func: Any, tensor: torch.Tensor, data: torch.Tensor) -> None:
         with _unwatched():
-            saves = [save for save in self.ledger.saves_on(tensor) if save.original_id == id(tensor)]
+            saves = [save for save in self.saved.saves_on(tensor) if save.original_id == id(tensor)]
         func(tensor, data)
         with _unwatched():
             for save in saves:
                 save.producer = producer_of(tensor)
-                self.ledger.follow_swap(save, tensor, self._describe(func, (), {}, tensor))
+                self.saved.follow_swap(save, tensor, self._describe(func, (), {}, tensor))
 
     def _describe(self, func: Any, args: Any, kwargs: dict[str, Any], target: torch.Tensor) -> Write:
         keyword = next(
@@ -132,24 +140,26 @@ class Recorder(TorchFunctionMode):
             index = args[1] if isinstance(args[1], tuple) else (args[1],)
             write.masked = any("bool" in str(getattr(part, "dtype", "")) for part in index)
         if any(code.co_name == "step" for code, _ in write.stack):
-            write.optimizer = None if torch.is_grad_enabled() else names.stepping_optimizer()
+            write.optimizer = None if torch.is_grad_enabled() else faults.stepping_optimizer()
         if keyword == "inplace":
-            write.flag = self.flags.get(id(names.nearest_self(torch.nn.Module)), [])
+            write.flag = self.flags.get(id(faults.running_layer()), [])
         return write
 
     def _pack(self, tensor: torch.Tensor) -> Save:
         op, stack = self._op, self._stack
-        if op is not None and type(tensor) in _PLAIN and self._threat is None:  # The common case, kept short.
+        if (
+            op is not None and type(tensor) in _PLAIN and self._pending is None
+        ):  # The common case, kept short.
             save = Save(tensor, op, stack or stacks.current(), self._engine.count)
             self._stack = save.stack
         else:
             with _unwatched():
                 save = Save(tensor, op, stacks.current(), self._engine.count)
-                if self._threat is not None:
-                    self._threat.add_if_target(save)
+                if self._pending is not None:
+                    self._pending.add_if_target(save)
         if save.stack is not stack:
             save.is_first = True
-        self.ledger.unsorted.put(save)
+        self.saved.unsorted.put(save)
         return save
 
     def _unpack(self, save: Save) -> torch.Tensor:
@@ -163,19 +173,19 @@ class Recorder(TorchFunctionMode):
                 backward.old_graph = save.stack
         with _unwatched():
             if save.tensor._version != save.version:
-                return self._rescue(save, backward, _current_node())
+                return self._restore(save, backward, _current_node())
             if save.silent_copy is not None:
                 node = _current_node()
                 if save.swapped and node is not None and node.metadata is save.producer:
                     return save.silent_copy  # Of its own output, a node keeps the data and not the tensor.
                 if backward is not None and not same_values(save.silent_copy, save.tensor):
-                    self.faults.tell("silent", save, save.silent_write, backward, node)
+                    self.faults.report("silent", save, save.silent_write, backward, node)
         return save.tensor
 
-    def _rescue(self, save: Save, backward: Backward | None, node: Any) -> torch.Tensor:
+    def _restore(self, save: Save, backward: Backward | None, node: Any) -> torch.Tensor:
         if backward is not None and save.writes and save.copy is not None:
             for write in save.writes.values():
-                self.faults.tell("overwritten", save, write, backward, node)
+                self.faults.report("overwritten", save, write, backward, node)
             return save.copy
         # Hooks switch torch's own check off, so the probe must raise in its stead.
         error = RuntimeError(

@@ -61,44 +61,46 @@ class Save:
         self.backwards_before = backwards
 
 
-class Shelf(Set["weakref.ref[Save]"]):
+class WeakSaves(Set["weakref.ref[Save]"]):
     """A set of saves that does not keep them alive."""
 
     def put(self, save: Save) -> None:
         self.add(weakref.ref(save, self.discard))
 
-    def saves(self) -> list[Save]:
-        alive = (reference() for reference in list(self))
-        return [save for save in alive if save is not None]
+    def alive(self) -> list[Save]:
+        saves = (reference() for reference in list(self))
+        return [save for save in saves if save is not None]
 
 
-class Ledger:
+class SavedTensors:
     def __init__(self) -> None:
         # Most saves are freed before any write comes, so they are sorted by storage only when one does.
-        self.unsorted = Shelf()
-        self._shelves: defaultdict[int | None, Shelf] = defaultdict(Shelf)
+        self.unsorted = WeakSaves()
+        self._by_storage: defaultdict[int | None, WeakSaves] = defaultdict(WeakSaves)
         self._tidy_at = 0
 
     def __bool__(self) -> bool:
-        return bool(self.unsorted) or any(self._shelves.values())
+        return bool(self.unsorted) or any(self._by_storage.values())
 
     def saves_on(self, tensor: torch.Tensor) -> list[Save]:
         if self.unsorted:
-            if len(self._shelves) > self._tidy_at:
-                self._shelves = defaultdict(Shelf, {key: one for key, one in self._shelves.items() if one})
-                self._tidy_at = 2 * len(self._shelves) + 256
-            for save in self.unsorted.saves():
-                self._shelves[storage_of(save.tensor)].put(save)
+            if len(self._by_storage) > self._tidy_at:
+                self._by_storage = defaultdict(
+                    WeakSaves, {key: one for key, one in self._by_storage.items() if one}
+                )
+                self._tidy_at = 2 * len(self._by_storage) + 256
+            for save in self.unsorted.alive():
+                self._by_storage[storage_of(save.tensor)].put(save)
             self.unsorted.clear()
         storage = storage_of(tensor)
-        shelf = None if storage is None else self._shelves.get(storage)
-        return shelf.saves() if shelf else []
+        saves = None if storage is None else self._by_storage.get(storage)
+        return saves.alive() if saves else []
 
     def follow_swap(self, save: Save, tensor: torch.Tensor, write: Write) -> None:
         """torch keeps a saved input itself, so its backward sees the new `tensor.data`."""
         if save.silent_write is None:
             save.silent_write, save.silent_copy, save.swapped = write, save.tensor.detach(), True
-        self._shelves[storage_of(save.tensor)].discard(weakref.ref(save))
+        self._by_storage[storage_of(save.tensor)].discard(weakref.ref(save))
         save.tensor.data = tensor.data
         self.unsorted.put(save)
 
@@ -117,8 +119,8 @@ def same_values(first: torch.Tensor, second: torch.Tensor) -> bool:
     return alike and bool(((first == second) | ((first != first) & (second != second))).all())
 
 
-class Threat:
-    """The saves that one call may overwrite: copied before it, and judged after it."""
+class PendingWrite:
+    """The saves that one call may overwrite: copied before it, and checked after it."""
 
     def __init__(self, targets: list[torch.Tensor]) -> None:
         self.targets = targets

@@ -10,22 +10,20 @@ import torch
 
 from . import warning_locations
 from .backwards import Emit, Engine
-from .measure.frozen_weights import Holding
-from .measure.measurer import READOUTS, Evidence
-from .measure.permissive import Lenience
+from .measure.frozen_weights import FrozenWeights
+from .measure.measurer import READOUTS, Measurer
+from .measure.permissive import PermissiveAutograd
 from .recorder import Recorder
-from .threads import ThreadDetours, Threads
+from .threads import Threads, ThreadTorchPatches
 from .torch_patches import replace
 
 _recorders: list[Recorder] = []
 
 
 def _leave_child() -> None:
-    """Under the context manager, no one would hear what a fork records."""
+    """Under the context manager, no one would read what a fork records."""
     for recorder in _recorders:
-        if recorder.watches_calls:
-            recorder.watch_calls(False)
-        recorder.watch_saves(False)
+        recorder.stop()
 
 
 if hasattr(os, "register_at_fork"):
@@ -36,43 +34,44 @@ if hasattr(os, "register_at_fork"):
 def probe(
     emit: Emit,
     *,
-    help: str = "trace",
-    evidence: bool = False,
+    mode: str = "trace",
+    measure: bool = False,
     limit: int | None = None,
     stop: Callable[[], None] = lambda: None,
-    begun: Callable[[int], None] | None = None,
+    on_start: Callable[[int], None] | None = None,
 ) -> Iterator[Threads]:
-    """With `help` "none", autograd runs as ever and is only counted. `stop` ends the run at the `limit`.
+    """With `mode` "plain", autograd runs as ever and is only counted. `stop` ends the run at the `limit`.
 
-    `begun` hears of each backward. Whoever gives it also sees to forks and threads, by what is yielded.
+    `on_start` is called at each backward. Whoever gives it must follow forks and threads too.
     """
     if isinstance(torch.autograd.Variable._execution_engine, Engine):
         raise RuntimeError("inplacefix is already tracing this process")
     engine = Engine(emit, limit, stop)
-    recorder = Recorder(engine, emit) if help != "none" else None
-    engine.begun = begun
+    recorder = Recorder(engine, emit) if mode != "plain" else None
+    engine.on_start = on_start
     threads = Threads(engine, recorder, emit)
     with contextlib.ExitStack() as undo:
         undo.callback(lambda: emit({"event": "count", "backwards": engine.count}))
         replace(undo, torch.autograd.Variable, "_execution_engine", engine)
-        if evidence:
-            gathered = Evidence(emit)
-            gathered.install(undo)
-            engine.listener = gathered.backward_ended
+        if measure:
+            measurer = Measurer(emit)
+            measurer.install(undo)
+            engine.on_end = measurer.backward_ended
             if recorder is not None:
-                recorder.observers = dict.fromkeys(READOUTS, gathered.read_out)
+                recorder.observers = dict.fromkeys(READOUTS, measurer.read_out)
         if recorder is not None:
-            ThreadDetours(threads).install(undo)
+            ThreadTorchPatches(threads).install(undo)
             warning_locations.install(undo)
-            if begun is None:
+            if on_start is None:
                 _recorders.append(recorder)
                 undo.callback(_recorders.remove, recorder)
-            for watch in (recorder.watch_saves, recorder.watch_calls):
-                watch(True)
-                undo.callback(watch, False)
-        if help == "views":
-            Lenience().install(undo)
-        elif help.startswith("held"):
-            Holding(emit, gathered, cuts=help == "held-cut", same_draws=help == "held-draws").install(undo)
+            undo.callback(recorder.stop)
+            recorder.start()
+        if mode == "permissive":
+            PermissiveAutograd().install(undo)
+        elif mode.startswith("frozen"):
+            FrozenWeights(
+                emit, measurer, cuts=mode == "frozen-cut", same_draws=mode == "frozen-draws"
+            ).install(undo)
         threads.note_modes()
         yield threads

@@ -7,7 +7,7 @@ import itertools
 import os
 import sys
 from types import CodeType, FrameType, TracebackType
-from typing import Any, List, Tuple
+from typing import Any, Iterator, List, Tuple
 
 # Innermost first: each frame's code and the offset of its current instruction.
 Stack = List[Tuple[CodeType, int]]
@@ -24,6 +24,12 @@ def current() -> Stack:
         stack.append((frame.f_code, frame.f_lasti))
         frame = frame.f_back
     return stack
+
+
+def frames(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
 
 
 def identity(stack: Stack) -> tuple[tuple[int, int], ...]:

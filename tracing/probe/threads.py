@@ -11,12 +11,12 @@ import torch
 
 from .backwards import Emit, Engine
 from .recorder import Recorder
-from .saved_tensors import Ledger
+from .saved_tensors import SavedTensors
 from .stacks import PACKAGE
-from .torch_patches import Detours
+from .torch_patches import TorchPatches
 
 
-class _SharedLedger(Ledger):
+class _SharedSavedTensors(SavedTensors):
     lock = threading.RLock()
     # Whether a second thread trains, and so may save at any moment.
     contended = False
@@ -53,19 +53,18 @@ class Threads:
         with contextlib.ExitStack() as undo:
             if first is not None:
                 recorder = Recorder(engine, self._emit)
-                first.ledger.__class__ = _SharedLedger
-                for shared in ("ledger", "faults", "flags", "observers"):
+                first.saved.__class__ = _SharedSavedTensors
+                for shared in ("saved", "faults", "flags", "observers"):
                     setattr(recorder, shared, getattr(first, shared))
                 run = engine.run
 
                 def run_contended(*args: Any) -> Any:
-                    _SharedLedger.contended = True
+                    _SharedSavedTensors.contended = True
                     return run(*args)
 
                 engine.run = run_contended
-                for watch in (recorder.watch_saves, recorder.watch_calls):
-                    watch(True)
-                    undo.callback(watch, False)
+                undo.callback(recorder.stop)
+                recorder.start()
             self._own.pair = engine, recorder
             for mode in self._modes:
                 undo.enter_context(mode)
@@ -73,18 +72,17 @@ class Threads:
             yield
 
     def adopt_fork(self) -> None:
-        _SharedLedger.lock = threading.RLock()  # Its holder may not have come along.
+        _SharedSavedTensors.lock = threading.RLock()  # Its holder may not have come along.
         self.current()[0].move_to(os.getpid())
 
     def leave(self) -> None:
         engine, recorder = self.current()
         engine.move_to(0)
         if recorder is not None:
-            recorder.watch_calls(False)
-            recorder.watch_saves(False)
+            recorder.stop()
 
 
-class ThreadDetours(Detours, threading.local):
+class ThreadTorchPatches(TorchPatches, threading.local):
     """One set of changes to torch, which in each thread works for that thread's recorder."""
 
     def __init__(self, threads: Threads) -> None:

@@ -1,4 +1,4 @@
-"""The parts of torch that the recorder must keep out of, or cannot see by itself.
+"""Patches the parts of torch that the recorder must keep out of, or cannot see by itself.
 
 Every change to torch is undone when the probe is removed.
 """
@@ -51,7 +51,7 @@ def _modes_see_assignments() -> bool:
     return bool(seen)
 
 
-class Detours:
+class TorchPatches:
     def __init__(self, recorder: Recorder, engine: Engine) -> None:
         self._recorder, self._engine = recorder, engine
         self._own_hooks = 0
@@ -78,7 +78,7 @@ class Detours:
 
     def _before_step(self, optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         recorder = self._recorder
-        if recorder.watches_calls and not recorder.ledger and self._engine.is_home():
+        if recorder.watches_calls and not recorder.saved and self._engine.is_own_thread():
             has_closure = any(map(callable, (*args[1:], *kwargs.values())))
             if not has_closure and self._engine.running is None:
                 self._paused_for_step = True
@@ -86,7 +86,7 @@ class Detours:
 
     def _after_step(self, optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._recorder.faults.steps.append((self._engine.count, weakref.ref(optimizer), stacks.current()))
-        if self._paused_for_step and self._engine.is_home():
+        if self._paused_for_step and self._engine.is_own_thread():
             self._paused_for_step = False
             self._recorder.watch_calls(True)
 
@@ -103,7 +103,7 @@ class Detours:
 
     def _set_item(self, set_item: Any, *args: Any) -> None:
         recorder = self._recorder
-        if recorder.watches_calls and self._engine.is_home():
+        if recorder.watches_calls and self._engine.is_own_thread():
             recorder.call_unwatched(recorder.__torch_function__, set_item, (), args)
         else:
             set_item(*args)
@@ -116,14 +116,14 @@ class Detours:
     # The program's own saved-tensor hooks, those of a non-reentrant checkpoint too, take the place of ours.
 
     def _enter_hooks(self, enter: Any, hooks: Any) -> Any:
-        if self._recorder.watches_saves and self._engine.is_home():
+        if self._recorder.watches_saves and self._engine.is_own_thread():
             self._own_hooks += 1
-            if getattr(hooks, "pack_hook", None) is not torch.clone:  # A copy cannot be spoilt.
+            if getattr(hooks, "pack_hook", None) is not torch.clone:  # A copy cannot be overwritten.
                 self._engine.untraced("hooks")
         return enter(hooks)
 
     def _exit_hooks(self, leave: Any, hooks: Any, *error: Any) -> Any:
-        if self._recorder.watches_saves and self._engine.is_home():
+        if self._recorder.watches_saves and self._engine.is_own_thread():
             self._own_hooks -= 1
         return leave(hooks, *error)
 
@@ -138,12 +138,12 @@ class Detours:
 
     def _enable_hooks(self, enable: Any) -> None:
         enable()
-        if self._paused_for_transform and self._engine.is_home():
+        if self._paused_for_transform and self._engine.is_own_thread():
             self._paused_for_transform = False
             self._recorder.watch_saves(True)
 
     def _may_lift_hooks(self) -> bool:
-        return self._recorder.watches_saves and not self._own_hooks and self._engine.is_home()
+        return self._recorder.watches_saves and not self._own_hooks and self._engine.is_own_thread()
 
     # The compiler would trace the probe itself, so compiled code runs without it.
 

@@ -44,10 +44,7 @@ def _show(show: Any, warning: warnings.WarningMessage) -> None:
 
 def _meant(warning: warnings.WarningMessage, frame: FrameType | None) -> FrameType | None:
     """The frame at the same level of the program's own stack, if that is another than the one named."""
-    frames = []
-    while frame is not None:
-        frames.append(frame)
-        frame = frame.f_back
+    frames = list(stacks.frames(frame))
     places = [(one.f_code.co_filename, one.f_lineno) for one in frames]
     if (warning.filename, warning.lineno) not in places:
         return None

@@ -1,4 +1,4 @@
-"""The probe's life in one process of the program, whether that is the first, a fork or a new Python."""
+"""Runs the probe in one process of the program, whether that is the first, a fork or a new Python."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ from types import ModuleType, TracebackType
 from typing import Any, Callable
 
 from . import errors, imports, stacks
-from .coordination import STOP, Crew, later
+from .coordination import STOP, Coordinator, later
 
 _SECONDS_TO_UNWIND = 10
 _STILL_RUNNING = b"The program was told to stop, and may still be saving a file. Ctrl-C ends it.\n"
-# These only carry tensors about.
-_CARRIERS = ("_feed", "_pin_memory_loop", "_worker_loop")
+# Threads and processes of torch's that only move tensors about.
+_DATA_MOVERS = ("_feed", "_pin_memory_loop", "_worker_loop")
 
 
 class LimitReached(SystemExit):
@@ -31,11 +31,11 @@ class Worker:
     def __init__(self, settings: dict[str, Any], is_first: bool) -> None:
         self._settings = settings
         self._events = os.open(settings["events"], os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0))
-        self._crew = Crew(settings["events"], is_first)
+        self._coordinator = Coordinator(settings["events"], is_first)
         self._probe = contextlib.ExitStack()
         self._threads: Any = None
         self._attached = self._stopped = self._ended = self._muted = False
-        # The same in every run, unlike a process's id: it orders the workers' evidence.
+        # The same in every run, unlike a process's id: it orders the workers' measurements.
         rank = os.environ.get("RANK", "")
         self._name = [] if self._is_first() else [int(rank) if rank.isdigit() else 0]
         self._forks = 0
@@ -52,9 +52,9 @@ class Worker:
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(before=self._count_fork, after_in_child=self._forked)
         if not self._is_first():
-            self._crew.end_with_the_run()
+            self._coordinator.end_with_the_run()
         elif os.name == "posix":
-            signal.signal(STOP, self._told_to_stop)
+            signal.signal(STOP, self._on_stop_signal)
 
     def emit(self, event: dict[str, Any]) -> None:
         # Unbuffered, so that what was seen outlives a crash.
@@ -63,24 +63,25 @@ class Worker:
             os.write(self._events, json.dumps({**event, "from": sender}).encode() + b"\n")
 
     def _is_first(self) -> bool:
-        return os.getpid() == self._crew.first
+        return os.getpid() == self._coordinator.first
 
     def _thread_number(self) -> int:
         return getattr(self._thread, "number", 0)
 
     def _seed_python(self) -> None:
-        if self._settings["evidence"]:
+        if self._settings["measure"]:
             random.seed(repr(self._name) if self._name else 0)
 
     def _attach(self, torch: ModuleType) -> None:
         self._attached = True
         version = str(getattr(torch, "__version__", "0"))
-        self.emit({"event": "torch", "version": version})
-        if int(version.partition(".")[0]) < 2:
+        is_too_old = int(version.partition(".")[0]) < 2
+        self.emit({"event": "torch", "version": version, "is_too_old": is_too_old})
+        if is_too_old:
             if self._is_first():
                 os._exit(1)
             return
-        if self._settings["evidence"]:
+        if self._settings["measure"]:
             torch.manual_seed(sum(self._name))
             with contextlib.suppress(ImportError):
                 importlib.import_module("numpy.random").seed(sum(self._name))
@@ -90,15 +91,15 @@ class Worker:
             from .session import probe
 
             if not self._is_first():
-                self._crew.enter("started", 0)
-            options = {key: self._settings[key] for key in ("help", "evidence", "limit")}
-            session = probe(self.emit, stop=self._stop, begun=self._begun, **options)
+                self._coordinator.enter("started", 0)
+            options = {key: self._settings[key] for key in ("mode", "measure", "limit")}
+            session = probe(self.emit, stop=self._stop, on_start=self._on_backward, **options)
             self._threads = self._probe.enter_context(session)
 
-    def _begun(self, count: int) -> None:
+    def _on_backward(self, count: int) -> None:
         if count == 1:
             self._trainers.add(self._thread_number())
-            self._crew.enter("training", self._thread_number())
+            self._coordinator.enter("training", self._thread_number())
         # A worker may be killed at any moment, and the others wait only while they hear of it.
         if count <= 64 or count % 16 == 0:
             self.emit({"event": "count", "backwards": count})
@@ -120,13 +121,13 @@ class Worker:
 
         def _bootstrap(process: Any, *args: Any, **kwargs: Any) -> Any:
             self._name = [*self._name, *process._identity]
-            if _is_carrier(process):
+            if _only_moves_data(process):
                 self._muted = True
-                self._crew.leave(0)
+                self._coordinator.leave(0)
                 if self._threads is not None:
                     self._threads.leave()
             else:
-                self._crew.enter("started", 0)
+                self._coordinator.enter("started", 0)
                 process.run = _Run(process.run, self.end)
             return bootstrap(process, *args, **kwargs)
 
@@ -143,7 +144,7 @@ class Worker:
 
         def _bootstrap_inner(thread: Any) -> Any:
             self._thread.number = numbers.pop(id(thread), -1)
-            if self._threads is None or self._ended or self._muted or _is_carrier(thread):
+            if self._threads is None or self._ended or self._muted or _only_moves_data(thread):
                 return bootstrap(thread)
             thread.run = _Run(thread.run, self._end_thread, self._threads.follow)
             try:
@@ -163,16 +164,16 @@ class Worker:
         self._stopped_threads.add(thread)
         self.emit({"event": "stopping", "backwards": self._settings["limit"], "files": _imported_files()})
         if thread:
-            self._crew.leave(thread)
-            later(0.2, self._wind_up)  # A pool's thread lives on.
+            self._coordinator.leave(thread)
+            later(0.2, self._stop_after_the_others)  # A pool's thread lives on.
         else:
             self._stopped = True
             if self._settings.get("keeps_writes"):
-                self._crew.enter("saving", 0)
+                self._coordinator.enter("saving", 0)
             self._exit_after(_SECONDS_TO_UNWIND)
         raise LimitReached(0)
 
-    def _told_to_stop(self, *_: object) -> None:
+    def _on_stop_signal(self, *_: object) -> None:
         """The workers have reached the limit. What follows their training must not run."""
         if not self._stopped:
             self._stopped = True
@@ -187,9 +188,9 @@ class Worker:
         else:
             later(_SECONDS_TO_UNWIND, lambda: os.write(2, _STILL_RUNNING))
 
-    def _wind_up(self) -> None:
-        self._crew.wait_for_the_others()
-        self._crew.stop_the_program()
+    def _stop_after_the_others(self) -> None:
+        self._coordinator.wait_for_the_others()
+        self._coordinator.stop_the_program()
 
     def _quit(self) -> None:
         with contextlib.suppress(RuntimeError):  # Within a backward, a mode may fail to come off.
@@ -197,8 +198,8 @@ class Worker:
         self._exit()
 
     def _exit(self) -> None:
-        self._crew.leave(0)
-        self._wind_up()
+        self._coordinator.leave(0)
+        self._stop_after_the_others()
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()
@@ -206,11 +207,11 @@ class Worker:
 
     def _end_thread(self, error: BaseException | None) -> None:
         thread = self._thread_number()
-        self._crew.leave(thread)
+        self._coordinator.leave(thread)
         if thread in self._stopped_threads:
-            self._wind_up()
+            self._stop_after_the_others()
         elif isinstance(error, Exception):
-            self._tell_end(error)
+            self._emit_end(error)
 
     def end(self, error: BaseException | None) -> None:
         if self._ended:
@@ -221,10 +222,10 @@ class Worker:
                     thread.join()
         self._ended = True
         self._probe.close()
-        self._tell_end(error)
-        self._crew.leave(0)
+        self._emit_end(error)
+        self._coordinator.leave(0)
         if self._stopped:
-            self._wind_up()
+            self._stop_after_the_others()
 
     def _trains(self, thread: threading.Thread) -> bool:
         """An executor's threads end only once Python tells them to."""
@@ -234,7 +235,7 @@ class Worker:
             is_followed and not module.startswith("concurrent.") and not hasattr(thread, "executor_reference")
         )
 
-    def _tell_end(self, error: BaseException | None) -> None:
+    def _emit_end(self, error: BaseException | None) -> None:
         # A script may catch the error, print it and exit.
         cause = error.__context__ if isinstance(error, SystemExit) and error.code else error
         fault = None if cause is None else errors.fault_behind(cause)
@@ -256,7 +257,7 @@ class Worker:
             self.emit({"event": "raised", "stack": stacks.describe(stacks.of_error(cause or error))})
         self.emit({"event": "end", "ending": ending, "detail": detail, "files": _imported_files()})
         if ending == "fault" or (ending == "crashed" and self._thread_number() in self._trainers):
-            self._crew.note_failure()
+            self._coordinator.note_failure()
 
 
 class _Run:
@@ -276,10 +277,10 @@ class _Run:
         self._end(None)
 
 
-def _is_carrier(worker: Any) -> bool:
+def _only_moves_data(worker: Any) -> bool:
     target = getattr(worker, "_target", None)
     is_theirs = str(getattr(target, "__module__", "")).startswith(("torch.", "multiprocessing."))
-    return is_theirs and getattr(target, "__name__", "") in _CARRIERS
+    return is_theirs and getattr(target, "__name__", "") in _DATA_MOVERS
 
 
 def _in_one_line(error: BaseException) -> str:

@@ -1,4 +1,4 @@
-"""Tells the faults of a run as ordinary findings, one for each statement at fault."""
+"""Reports the faults of a run as findings, and joins them with the static findings that know their cause."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ...workspace.files.sources import is_notebook
 from ..recording import Stack, StackFrame, TracedFault
 from .flags import flag_sources
 from .syntax import Files
-from .user_code import Origins
+from .user_code import UserCode
 
 _MOST_NAMED = 3
 _ADVICE = {
@@ -29,6 +29,8 @@ _ADVICE = {
     "view": "Clone the tensor before the write.",
     "unseen-write": "Look for it in TorchScript, compiled code, an extension or another thread.",
 }
+# The lines of the traced text that a place stands for.
+Lines = Callable[[Place], Iterable[int]]
 
 
 @dataclass(frozen=True)
@@ -37,20 +39,20 @@ class Traced:
     faults: tuple[TracedFault, ...]
 
 
-class Narrator:
-    def __init__(self, files: Files, origins: Origins) -> None:
-        self.files, self.origins = files, origins
+class Reporter:
+    def __init__(self, files: Files, user_code: UserCode) -> None:
+        self.files, self.user_code = files, user_code
 
-    def tell(self, faults: Iterable[TracedFault]) -> list[Traced]:
+    def describe(self, faults: Iterable[TracedFault]) -> list[Traced]:
         groups: dict[tuple[Place, str], list[TracedFault]] = {}
         for fault in faults:
-            groups.setdefault((self._culprit(fault), fault.kind), []).append(fault)
+            groups.setdefault((self._faulty_place(fault), fault.kind), []).append(fault)
         return [
             Traced(self._finding(place, group), tuple(group)) for (place, _), group in sorted(groups.items())
         ]
 
-    def _culprit(self, fault: TracedFault) -> Place:
-        for file, source in flag_sources(fault, self.files, self.origins):
+    def _faulty_place(self, fault: TracedFault) -> Place:
+        for file, source in flag_sources(fault, self.files, self.user_code):
             return file.place(source)
         frame = self._nearest(fault.written or fault.backward)
         file = self.files[frame.path]
@@ -87,7 +89,7 @@ class Narrator:
         if not fault.written:
             return [self._nearest(fault.stepped)] if fault.stepped else []
         others = {*fault.saved} | {*fault.backward}
-        callers = [frame for frame in self.origins.own_frames(fault.written) if frame not in others]
+        callers = [frame for frame in self.user_code.own_frames(fault.written) if frame not in others]
         return [self._nearest(fault.written), *(callers[-1:] if others else [])]
 
     def _rule(self, faults: list[TracedFault]) -> str:
@@ -113,13 +115,13 @@ class Narrator:
         return "masked-write" if fault.written_by.startswith("masked_") else "inplace-method"
 
     def _is_augmented(self, fault: TracedFault) -> bool:
-        if not fault.written or self.origins.within(fault.written):
+        if not fault.written or self.user_code.within(fault.written):
             return False
         frame = self._nearest(fault.written)
         return isinstance(self.files[frame.path].statement(frame), ast.AugAssign)
 
     def story(self, place: Place, faults: Sequence[TracedFault]) -> str:
-        """As told at `place`: lines of its file go by their number alone."""
+        """As reported at `place`: lines of its file go by their number alone."""
         fault = faults[0]
 
         def at(stack: Stack) -> str:
@@ -179,11 +181,11 @@ class Narrator:
         return story
 
     def _inside(self, stack: Stack, even_torch: bool) -> str:
-        place = self.origins.library_place(stack)
+        place = self.user_code.library_place(stack)
         return f" (in {place})" if place and (even_torch or not place.startswith("torch/")) else ""
 
     def _nearest(self, stack: Stack) -> StackFrame:
-        frame = self.origins.nearest(stack)
+        frame = self.user_code.nearest(stack)
         assert frame is not None
         return frame
 
@@ -221,10 +223,6 @@ def _gist(message: str) -> str:
     return " ".join(message.partition("Hint:")[0].partition(" You should")[0].split())
 
 
-# The lines of the traced text that a place stands for.
-Lines = Callable[[Place], Iterable[int]]
-
-
 def own_lines(place: Place) -> range:
     return range(place.line, place.end_line + 1)
 
@@ -255,10 +253,10 @@ def corresponds(finding: Finding, fault: TracedFault, lines: Lines = own_lines) 
     return on("written", fault.written, fault.flag)
 
 
-def merge(narrator: Narrator, faults: Sequence[TracedFault], static: Sequence[Finding]) -> list[Finding]:
+def merge(reporter: Reporter, faults: Sequence[TracedFault], static: Sequence[Finding]) -> list[Finding]:
     """The traced findings, each with the cause and the repairs that the static analysis knows for it."""
     merged: dict[tuple[Place, str], Finding] = {}
-    for one in narrator.tell(faults):
+    for one in reporter.describe(faults):
         seen = one.finding
         matches = [known for known in static if any(corresponds(known, fault) for fault in one.faults)]
         same = [
@@ -275,14 +273,14 @@ def merge(narrator: Narrator, faults: Sequence[TracedFault], static: Sequence[Fi
             if known not in same and known.training_rank and known.rule != seen.rule
         ]
         for cause in causes:
-            story = f"{cause.story} In the run: {narrator.story(cause.place, one.faults)}"
-            told = merged.get((cause.place, cause.rule)) or replace(
+            story = f"{cause.story} In the run: {reporter.story(cause.place, one.faults)}"
+            described = merged.get((cause.place, cause.rule)) or replace(
                 cause, severity="error", story=story, related=()
             )
             # It stands at the store or the discarded detach, and names the write that the run saw.
             write = [Related("written", seen.place)] if one.faults[0].written else []
-            related = tuple(dict.fromkeys([*told.related, *seen.related, *write]))
-            merged[cause.place, cause.rule] = replace(told, related=related)
+            related = tuple(dict.fromkeys([*described.related, *seen.related, *write]))
+            merged[cause.place, cause.rule] = replace(described, related=related)
         if same or not causes:
             for known in (same or matches)[:1]:
                 advice = seen.advice if known.advice == NO_ADVICE else known.advice

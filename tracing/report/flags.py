@@ -7,16 +7,16 @@ from collections.abc import Iterator
 
 from ..recording import TracedFault
 from .syntax import File, Files
-from .user_code import Origins
+from .user_code import UserCode
 
 
 def flag_sources(
-    fault: TracedFault, files: Files, origins: Origins
+    fault: TracedFault, files: Files, user_code: UserCode
 ) -> list[tuple[File, ast.Constant | ast.Call]]:
     """Likeliest first: a literal, or a call whose `inplace=` is computed, as from a configuration."""
     if fault.keyword != "inplace":
         return []
-    frames = origins.own_frames(fault.flag) or origins.own_frames(fault.written)[:1]
+    frames = user_code.own_frames(fault.flag) or user_code.own_frames(fault.written)[:1]
     found: list[tuple[File, ast.Constant | ast.Call]] = []
     for frame in frames:
         file = files[frame.path]

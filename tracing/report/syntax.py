@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
-from ...analysis.findings import Place
+from ...analysis.findings import Finding, Place
 from ...analysis.project.project import PARSE_ERRORS
 from ...analysis.project.source import Source
 from ...workspace.files.lines import changed_blocks, split_lines
@@ -44,10 +45,8 @@ class File(Source):
         if frame.end_line > len(self.lines):
             return Place(self.path, frame.line, 1, frame.line, 1)
         if frame.column is not None and frame.end_column is not None:
-            column, end = (
-                self._column(frame.line, frame.column),
-                self._column(frame.end_line, frame.end_column),
-            )
+            column = self._column(frame.line, frame.column)
+            end = self._column(frame.end_line, frame.end_column)
             return Place(self.path, frame.line, column + 1, frame.end_line, end + 1)
         line = self.lines[frame.line - 1]
         return Place(self.path, frame.line, len(line) - len(line.lstrip()) + 1, frame.line, len(line) + 1)
@@ -82,3 +81,10 @@ def earlier_lines(before: str, after: str, line: int) -> Sequence[int]:
 
 def _end(node: Node) -> tuple[int, int]:
     return node.end_lineno or node.lineno, node.end_col_offset or 0
+
+
+def as_given(finding: Finding, given: Mapping[str, str], now: Mapping[str, str]) -> Finding:
+    """A finding in the texts as they are `now`, at its lines in those that were `given`."""
+    place = finding.place
+    shift = earlier_lines(given.get(place.path, ""), now.get(place.path, ""), place.line)[0] - place.line
+    return replace(finding, place=replace(place, line=place.line + shift, end_line=place.end_line + shift))

@@ -13,7 +13,7 @@ from ..recording import Stack, StackFrame
 _INSTALLED = ("site-packages", "dist-packages")
 
 
-class Origins:
+class UserCode:
     def __init__(self, roots: Iterable[str], excludes: Callable[[str], bool] = lambda path: False) -> None:
         self._roots = [os.path.realpath(root) for root in roots]
         self._excludes = excludes

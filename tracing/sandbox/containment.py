@@ -51,7 +51,7 @@ class Containment:
 
     def notice(self) -> str:
         """What is not contained on this system, in one line."""
-        got = self._granted
+        got = self._available
         start = "The program's writes to files are discarded. Not contained: the network, other processes"
         if got["sealed"]:
             return f"{start} and devices."
@@ -94,7 +94,7 @@ class Containment:
         }
 
     @cached_property
-    def _granted(self) -> dict[str, Any]:
+    def _available(self) -> dict[str, Any]:
         """The settings, after a trial without a program."""
         with Scratch() as scratch:
             path = scratch.path / "settings.json"
@@ -107,7 +107,7 @@ class Containment:
         return granted
 
     def _is_overlaid(self, path: str) -> bool:
-        return any(is_below(os.path.realpath(path), folder) for folder in self._granted["mounted"])
+        return any(is_below(os.path.realpath(path), folder) for folder in self._available["mounted"])
 
 
 def _link_entries(temporary: str, private: Path) -> None:

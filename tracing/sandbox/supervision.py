@@ -1,4 +1,4 @@
-"""A temporary folder that ends with this process, even if it is killed."""
+"""Starts a process under `isolation/supervisor.py`, so that neither its descendants nor files outlive us."""
 
 from __future__ import annotations
 
@@ -22,9 +22,14 @@ for attempt in 1 2 3; do
     [ $attempt = 1 ] || sleep 1
 done
 """
+_START = (
+    "import sys; sys.path.append(sys.argv[1]); from isolation.supervisor import main; main(*sys.argv[2:])"
+)
 
 
 class Scratch:
+    """A temporary folder that ends with this process, even if it is killed."""
+
     def __enter__(self) -> Scratch:
         self._stack = contextlib.ExitStack()
         if os.name == "posix":
@@ -54,11 +59,6 @@ class Scratch:
 
     def __exit__(self, *error: object) -> None:
         self._stack.close()
-
-
-_START = (
-    "import sys; sys.path.append(sys.argv[1]); from isolation.supervisor import main; main(*sys.argv[2:])"
-)
 
 
 @contextlib.contextmanager

@@ -180,7 +180,7 @@ def prove(tmp_path, monkeypatch):
         )
         monkeypatch.setattr(attempts, "apply_edits", lambda old, edits: old.replace(*rewrite))
         traced = Program("python", "main.py", max_backwards=limit)
-        result = runs.trace_program(traced, Settings(), fix=True, tell=print)
+        result = runs.trace_program(traced, Settings(), fix=True, notify=print)
         return bool(result.report.changes), " ".join(
             [*result.evidence, *(one[2] for one in result.rolled_back)]
         )
@@ -317,8 +317,8 @@ def test_a_run_closes_a_gap_that_holds_a_static_repair_back(tmp_path, monkeypatc
     library = {"site-packages/shaping/__init__.py": "def shape(t):\n    return t.tanh()\n"}
     write(tmp_path, {"main.py": HEAD + program.replace("judge_opt.step()", STEP_AND_LOG), **library})
     traced = Program("python", "main.py")
-    (finding,) = runs.trace_program(traced, Settings(), fix=False, tell=print).report.findings
+    (finding,) = runs.trace_program(traced, Settings(), fix=False, notify=print).report.findings
     assert finding.fix == "unsafe"
-    result = runs.trace_program(traced, Settings(), fix=True, tell=print)
+    result = runs.trace_program(traced, Settings(), fix=True, notify=print)
     (repaired,) = result.report.repaired
     assert "unsafe" not in repaired.summary and result.evidence[1].startswith("Proved for main.py")

@@ -61,7 +61,7 @@ def fix(tmp_path, monkeypatch):
     def run(text, *, unsafe=False, others=None):
         write(tmp_path, {"main.py": HEAD + text, **(others or {})})
         result = runs.trace_program(
-            Program("python", "main.py"), Settings(unsafe=unsafe), fix=True, tell=print
+            Program("python", "main.py"), Settings(unsafe=unsafe), fix=True, notify=print
         )
         assert (tmp_path / "main.py").read_text() == HEAD + text
         change = result.report.changes.get(os.path.realpath("main.py"))
@@ -304,7 +304,7 @@ def test_a_finding_stands_at_the_cause_that_the_static_analysis_knows(fix):
     )
     text = text.replace("state.sum()", "last.sum()")
     assert "    state = state.detach()\n" in fix(text)[1]
-    report = runs.trace_program(Program("python", "main.py"), Settings(), fix=False, tell=print).report
+    report = runs.trace_program(Program("python", "main.py"), Settings(), fix=False, notify=print).report
     (finding,) = report.findings
     assert (finding.rule, finding.location.code, finding.fix) == (
         "discarded-detach",

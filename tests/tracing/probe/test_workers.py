@@ -92,7 +92,7 @@ def test_the_limit_stops_every_worker_and_then_their_parent(tmp_path, monkeypatc
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_worker_that_dies_is_not_passed_over(tmp_path, monkeypatch, kind):
     text = WORK + STARTED.format(kind=kind, target="work", rounds=3) + JOINED
-    died = traced(tmp_path, monkeypatch, text, help="none")
+    died = traced(tmp_path, monkeypatch, text, mode="plain")
     assert died.ending == "fault" and died.errors, died.detail
     crashed = traced(tmp_path, monkeypatch, text.replace("optimizer.step()", "1 / 0"))
     assert (crashed.ending, crashed.detail) == (

@@ -79,9 +79,6 @@ def draws(generators: Iterable[torch.Generator]) -> int:
     """A checksum of these generators' states, and those of `random` and numpy."""
     states: list[object] = [random.getstate(), *(one.get_state().tolist() for one in generators)]
     if "numpy.random" in sys.modules:
-        states.append([getattr(part, "tobytes", part.__repr__)() for part in _numpy_state()])
+        state = sys.modules["numpy.random"].get_state()
+        states.append([getattr(part, "tobytes", part.__repr__)() for part in state])
     return zlib.crc32(repr(states).encode())
-
-
-def _numpy_state() -> Any:
-    return sys.modules["numpy.random"].get_state()

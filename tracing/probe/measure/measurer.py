@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from typing import Any, Callable
+import re
+import threading
+from typing import Any, Callable, Iterable
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
@@ -13,7 +15,6 @@ from ..backwards import Backward, Emit
 from ..torch_patches import wrap
 from . import fingerprints
 from .fingerprints import Total, has_values
-from .staleness import Staleness
 
 # The ways in which a tensor's values leave torch: to be printed, logged, saved or acted on.
 READOUTS = [
@@ -23,30 +24,37 @@ READOUTS = [
         *("__repr__", "__format__", "__reduce_ex__"),
     )
 ]
+# A view of a weight shows its present values, however old the view is.
+_VIEWS = re.compile(
+    r"(T|Transpose|Permute|View|UnsafeView|ReshapeAlias|Select|Slice|Expand|Squeeze|Unsqueeze|AsStrided|Alias"
+    r"|Diagonal|Unfold)Backward"
+)
+# Nodes are numbered as they are made, by each thread for itself. Early releases of torch 2 do not tell.
+_next_number = getattr(torch._C._autograd, "_get_sequence_nr", None)
 
 
 def parameters_of(optimizer: Any) -> list[torch.Tensor]:
     return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
-class Evidence:
+class Measurer:
     def __init__(self, emit: Emit) -> None:
         self._emit = emit
-        self._readouts = Total()
+        self._total = Total()
         self._staleness = Staleness()
         self._optimizers: dict[int, int] = {}
         self._numbers = itertools.count()
         # The optimizer whose own code is running, which its closure is not.
         self.stepping: Any = None
-        # Told of each optimizer when it is made, and before each of its steps.
-        self.meets: Callable[[Any], None] = lambda optimizer: None
+        # Called with each optimizer when it is made, and before each of its steps.
+        self.on_optimizer: Callable[[Any], None] = lambda optimizer: None
         self.generators: Callable[[], list[torch.Generator]] = fingerprints.torch_generators
 
     def install(self, undo: contextlib.ExitStack) -> None:
         wrap(undo, torch.optim.Optimizer, "__init__", self._construct)
         undo.callback(register_optimizer_step_pre_hook(self._begin_step).remove)
         undo.callback(register_optimizer_step_post_hook(self._stepped).remove)
-        undo.callback(self._tell_readouts)
+        undo.callback(self._emit_total)
 
     def number(self, optimizer: Any) -> int:
         if id(optimizer) not in self._optimizers:  # Unpickled or copied.
@@ -54,7 +62,7 @@ class Evidence:
         return self._optimizers[id(optimizer)]
 
     def backward_ended(self, backward: Backward) -> None:
-        self._tell_readouts()
+        self._emit_total()
         self._staleness.backward_ended(backward)
         gradients = backward.returned
         if not gradients:  # `grad()` returns them; `backward()` leaves them on the leaves.
@@ -71,22 +79,22 @@ class Evidence:
         with torch._C.DisableTorchFunction():
             # The recorder sees an optimizer's own readouts only at times.
             if has_values(tensor) and self.stepping is None:
-                self._readouts.add(tensor)
+                self._total.add(tensor)
 
-    def _tell_readouts(self) -> None:
+    def _emit_total(self) -> None:
         with torch._C.DisableTorchFunction():
             drawn = fingerprints.draws(self.generators())
-        self._emit({"event": "readouts", "entry": self._readouts.entry(), "draws": drawn})
-        self._readouts = Total()
+        self._emit({"event": "readout_total", "entry": self._total.entry(), "draws": drawn})
+        self._total = Total()
 
     def _construct(self, construct: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
         # A repair may change the order of the steps, but not that of the constructions.
         self._optimizers[id(optimizer)] = next(self._numbers)
         construct(optimizer, *args, **kwargs)
-        self.meets(optimizer)
+        self.on_optimizer(optimizer)
 
     def _begin_step(self, optimizer: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
-        self.meets(optimizer)
+        self.on_optimizer(optimizer)
         self.stepping = optimizer
 
         def outside(closure: Any) -> Any:
@@ -109,3 +117,39 @@ class Evidence:
             is_stale = self._staleness.stepped(parameters_of(optimizer))
         number = self.number(optimizer)
         self._emit({"event": "step", "optimizer": number, "gradients": gradients, "stale": is_stale})
+
+
+class Staleness:
+    """Whether an optimizer steps on a gradient that came through nodes from before its own last step."""
+
+    def __init__(self) -> None:
+        self._stepped_at: dict[tuple[int, int], tuple[torch.Tensor, int]] = {}
+        self._stale: dict[int, torch.Tensor | None] = {}
+
+    def backward_ended(self, backward: Backward) -> None:
+        if backward.returned or not self._stepped_at:
+            return
+        wanted = {id(one) for one in backward.inputs}
+        for node in backward.nodes():
+            if _VIEWS.match(node.name()) or not hasattr(node, "_sequence_nr"):
+                continue
+            for weight in filter(lambda one: one is not None, map(_weight_behind, node.next_functions)):
+                _, number = self._stepped_at.get((threading.get_ident(), id(weight)), (None, -1))
+                if node._sequence_nr() < number and (not wanted or id(weight) in wanted):
+                    self._stale[id(weight)] = weight.grad
+
+    def stepped(self, weights: Iterable[torch.Tensor]) -> bool:
+        """Whether this step used such a gradient. `zero_grad` would have dropped it."""
+        is_stale = False
+        for weight in weights:
+            if weight.grad is not None and _next_number:
+                is_stale |= self._stale.pop(id(weight), None) is weight.grad
+                self._stepped_at[threading.get_ident(), id(weight)] = weight, _next_number()
+        return is_stale
+
+
+def _weight_behind(edge: tuple[Any, int]) -> Any:
+    node = edge[0]
+    while node is not None and _VIEWS.match(node.name()):
+        node = node.next_functions[0][0]
+    return getattr(node, "variable", None)

@@ -16,7 +16,7 @@ BACKWARDS = (torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad
 _SPLITS = ("split", "split_with_sizes", "chunk", "unbind")
 
 
-class Lenience(TorchFunctionMode):
+class PermissiveAutograd(TorchFunctionMode):
     """No graph is freed, nothing is compiled, and what a split or a backward hook gives may be written."""
 
     def install(self, undo: contextlib.ExitStack) -> None:

@@ -13,8 +13,7 @@ import sys
 from typing import Any, Callable, Iterator
 
 from .layer import LARGEST_COPY, Entry, Layer, failure, real
-from .patching import StandIn, os_calls, stand_in
-from .scandir import Listing
+from .patching import PatchedBuiltin, os_calls, patch_builtins
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
@@ -25,7 +24,7 @@ def is_path(value: Any) -> bool:
 
 
 @contextlib.contextmanager
-def _naming(path: Any, second: Any = None) -> Iterator[None]:
+def _errors_name(path: Any, second: Any = None) -> Iterator[None]:
     """An error names the path that the program gave."""
     try:
         yield
@@ -66,11 +65,11 @@ class FileCalls:
             "lchmod lchown lchflags": functools.partial(self._change, follow=False),
         }
         # Importing looks at thousands of paths by way of `posix`; `imports.py` covers what it would miss.
-        stand_in(os_calls(reads), spared=("posix", "nt"))
-        stand_in({**os_calls(writes), io.open: self._open})
+        patch_builtins(os_calls(reads), spared=("posix", "nt"))
+        patch_builtins({**os_calls(writes), io.open: self._open})
         io.FileIO = self._raw_file()  # type: ignore[misc]
         if os.name == "posix":
-            os.path.realpath = StandIn(os.path.realpath, self._realpath)
+            os.path.realpath = PatchedBuiltin(os.path.realpath, self._realpath)
         else:  # These go round `os`.
             for name in ("exists", "lexists", "isfile", "isdir", "islink"):
                 setattr(os.path, name, getattr(genericpath, name, getattr(os.path, name)))
@@ -120,7 +119,7 @@ class FileCalls:
         return FileIO
 
     def _os_open(self, call: Any, path: Any, flags: int, mode: int = 0o777, *, dir_fd: Any = None) -> int:
-        with _naming(path):
+        with _errors_name(path):
             exclusive = flags & os.O_CREAT and flags & os.O_EXCL
             entry = self._find(path, dir_fd, not (exclusive or flags & _NO_FOLLOW))
             if exclusive:
@@ -137,9 +136,9 @@ class FileCalls:
     def _read(self, call: Any, path: Any = ".", *args: Any, follow: bool = True, **kwargs: Any) -> Any:
         if not is_path(path):
             return call(path, *args, **kwargs)
-        with _naming(path):
+        with _errors_name(path):
             entry = self._find(path, kwargs.pop("dir_fd", None), kwargs.get("follow_symlinks", follow))
-            return call(_like(path, entry.real), *args, **kwargs)
+            return call(_typed_like(path, entry.real), *args, **kwargs)
 
     def _realpath(self, call: Any, *args: Any, **kwargs: Any) -> Any:
         """In one walk, and not one for each part: importing torch resolves thousands of paths."""
@@ -165,27 +164,29 @@ class FileCalls:
 
     def _listdir(self, call: Any, path: Any = None) -> list[Any]:
         path = "." if path is None else path
-        with _naming(path):
-            return [_like(path, name) for name in self._layer.names(self._find(path))]
+        with _errors_name(path):
+            return [_typed_like(path, name) for name in self._layer.names(self._find(path))]
 
     def _scandir(self, call: Any, path: Any = None) -> Any:
         path = "." if path is None else path
-        with _naming(path):
+        with _errors_name(path):
             folder = self._find(path).existing()
             # The system's own listing is much faster, and right for a folder that has not changed.
             if not self._layer.is_merged(folder) and not isinstance(path, int):
                 with contextlib.suppress(OSError):
                     if folder.status is not None and os.path.samestat(real.stat(path), folder.status):
                         return call(path)
-            names = [_like(path, name) for name in self._layer.names(folder)]
-        return Listing("" if isinstance(path, int) else os.fspath(path), _like(path, folder.path), names)
+            names = [_typed_like(path, name) for name in self._layer.names(folder)]
+        return Listing(
+            "" if isinstance(path, int) else os.fspath(path), _typed_like(path, folder.path), names
+        )
 
     def _getcwd(self, call: Any) -> Any:
         path = call()
-        return _like(path, self._layer.as_seen(os.fsdecode(path)))
+        return _typed_like(path, self._layer.as_seen(os.fsdecode(path)))
 
     def _chdir(self, call: Any, path: Any) -> None:
-        with _naming(path):
+        with _errors_name(path):
             real.chdir(self.working_folder(path))
 
     def working_folder(self, path: Any) -> str:
@@ -199,17 +200,17 @@ class FileCalls:
         return self._layer.in_layer(entry.path)
 
     def _create(self, call: Any, path: Any, *args: Any, dir_fd: Any = None, **kwargs: Any) -> None:
-        with _naming(path):
+        with _errors_name(path):
             call(self._layer.new(self._find(path, dir_fd, False)), *args, **kwargs)
 
     def _remove(self, folder: bool, call: Any, path: Any, *, dir_fd: Any = None) -> None:
-        with _naming(path):
+        with _errors_name(path):
             self._layer.remove(self._find(path, dir_fd, False), folder)
 
     def _rename(
         self, call: Any, src: Any, dst: Any, *, src_dir_fd: Any = None, dst_dir_fd: Any = None
     ) -> None:
-        with _naming(src, dst):
+        with _errors_name(src, dst):
             source, target = self._find(src, src_dir_fd, False), self._find(dst, dst_dir_fd, False)
             try:
                 self._layer.rename(source, target)
@@ -226,7 +227,7 @@ class FileCalls:
         if sum(os.lstat(path).st_size for path in (source.path, *paths)) > LARGEST_COPY:
             self._layer.rename_by_mark(source, target)
             return
-        draft = f"{target.path}.{os.urandom(4).hex()}" if target.free else self._layer.spare_path()
+        draft = f"{target.path}.{os.urandom(4).hex()}" if target.direct else self._layer.spare_path()
         if source.is_folder:
             shutil.copytree(source.path, draft, symlinks=True)
         else:
@@ -238,7 +239,7 @@ class FileCalls:
     def _link(
         self, call: Any, src: Any, dst: Any, *, src_dir_fd: Any = None, dst_dir_fd: Any = None, **_: Any
     ) -> None:
-        with _naming(src, dst):
+        with _errors_name(src, dst):
             source = self._find(src, src_dir_fd).existing()
             if not source.is_file:
                 raise failure(errno.EPERM)
@@ -252,11 +253,11 @@ class FileCalls:
                 __import__("shutil").copy2(old, new)
 
     def _symlink(self, call: Any, src: Any, dst: Any, *args: Any, dir_fd: Any = None, **kwargs: Any) -> None:
-        with _naming(src, dst):
+        with _errors_name(src, dst):
             call(src, self._layer.new(self._find(dst, dir_fd, False)), *args, **kwargs)
 
     def _truncate(self, call: Any, path: Any, length: int) -> None:
-        with _naming(path):  # A descriptor must be open for writing, so it is the copy's.
+        with _errors_name(path):  # A descriptor must be open for writing, so it is the copy's.
             call(self._layer.writable(self._find(path), length > 0) if is_path(path) else path, length)
 
     def _change(self, call: Any, path: Any, *args: Any, follow: bool = True, **kwargs: Any) -> None:
@@ -264,11 +265,11 @@ class FileCalls:
         if isinstance(path, int) and (os.name == "nt" or not _may_be_an_original(path)):
             call(path, *args, **kwargs)
             return
-        with _naming(path):
+        with _errors_name(path):
             entry = self._find(path, kwargs.pop("dir_fd", None), kwargs.get("follow_symlinks", follow))
             if entry.existing().is_file and not self._layer.is_large(entry):
                 place = self._layer.writable(entry)
-            elif (entry.free and not entry.is_file) or entry.real == self._layer.in_layer(entry.path):
+            elif (entry.direct and not entry.is_file) or entry.real == self._layer.in_layer(entry.path):
                 place = entry.real
             else:  # An old folder, link or large file is not worth a copy for this.
                 return
@@ -291,5 +292,65 @@ def _may_be_an_original(descriptor: int) -> bool:
     return on_disk and not fcntl.fcntl(descriptor, fcntl.F_GETFL) & (os.O_WRONLY | os.O_RDWR)
 
 
-def _like(given: Any, path: str) -> Any:
+def _typed_like(given: Any, path: str) -> Any:
     return os.fsencode(path) if is_path(given) and isinstance(os.fspath(given), bytes) else path
+
+
+class DirEntry:
+    """As `os.DirEntry`, which cannot be made from Python."""
+
+    def __init__(self, given: Any, folder: Any, name: Any) -> None:
+        self.name, self.path = name, os.path.join(given, name) if given else name
+        self._place = os.path.join(folder, name)
+
+    def __fspath__(self) -> Any:
+        return self.path
+
+    def __repr__(self) -> str:
+        return f"<DirEntry {self.name!r}>"
+
+    def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
+        return os.stat(self._place, follow_symlinks=follow_symlinks)
+
+    def inode(self) -> int:
+        return self.stat(follow_symlinks=False).st_ino
+
+    def is_dir(self, *, follow_symlinks: bool = True) -> bool:
+        return stat.S_ISDIR(self._mode(follow_symlinks))
+
+    def is_file(self, *, follow_symlinks: bool = True) -> bool:
+        return stat.S_ISREG(self._mode(follow_symlinks))
+
+    def is_symlink(self) -> bool:
+        return stat.S_ISLNK(self._mode(False))
+
+    def is_junction(self) -> bool:
+        return False
+
+    def _mode(self, follow: bool) -> int:
+        try:
+            return self.stat(follow_symlinks=follow).st_mode
+        except FileNotFoundError:
+            return 0
+
+
+class Listing:
+    """What `os.scandir` gives for a folder that the program has changed."""
+
+    def __init__(self, given: Any, folder: Any, names: list[Any]) -> None:
+        self._items = (DirEntry(given, folder, name) for name in names)
+
+    def __iter__(self) -> Listing:
+        return self
+
+    def __next__(self) -> DirEntry:
+        return next(self._items)
+
+    def __enter__(self) -> Listing:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._items.close()

@@ -2,7 +2,7 @@
 
 What the program writes to a path goes to the same path below `files`. A mark below `marks` says that
 the original at a path is gone, or is another one since a rename. Only paths below those two folders, or
-in a free folder, are ever handed to a call that writes.
+in a `direct` folder, are ever handed to a call that writes.
 """
 
 from __future__ import annotations
@@ -66,10 +66,10 @@ def _behind_link(path: str) -> str | None:
 class Entry:
     """A path without links, as the program sees it."""
 
-    def __init__(self, path: str, free: bool = False) -> None:
+    def __init__(self, path: str, direct: bool = False) -> None:
         self.path = self.real = path
         # Writes to it need no redirection.
-        self.free = free
+        self.direct = direct
         self.status: os.stat_result | None = None
         # The user's file or folder that shows here, and whether the layer has one too.
         self.original: str | None = None
@@ -99,11 +99,11 @@ class Layer:
     ) -> None:
         """`mounted` gives the folders that the kernel redirects, each with the place of its copies.
 
-        `temporary` is the user's temporary folder and the free one that takes its new entries.
+        `temporary` is the user's temporary folder and the direct one that takes its new entries.
         """
         self._scratch, self._mounted, self.refuse = scratch, mounted, refuse
         self._files, self._marks = (os.path.join(scratch, "layer", name) for name in ("files", "marks"))
-        self._free = {os.path.normcase(path) for path in (scratch, *mounted)}
+        self._direct = {os.path.normcase(path) for path in (scratch, *mounted)}
         self._temporary, self._private = temporary or ("", "")
         self._around, self._hidden = os.path.split(os.path.dirname(scratch))
 
@@ -136,7 +136,7 @@ class Layer:
         if os.name == "nt":
             path = os.path.abspath(path)
             if path.startswith("\\\\.\\"):  # NUL, or a pipe.
-                return Entry(path, free=True)
+                return Entry(path, direct=True)
         trail: list[Entry] = []
         pending = self._enter(path if os.path.isabs(path) else os.path.join(real.getcwd(), path), trail)
         links = 0
@@ -151,7 +151,7 @@ class Layer:
                 continue
             entry = self._child(trail[-1], name)
             if entry.path in _KERNELS_OWN:
-                entry = Entry(os.path.join(entry.path, *reversed(pending)), free=True)
+                entry = Entry(os.path.join(entry.path, *reversed(pending)), direct=True)
                 entry.status, behind = _status(entry.path), _behind_link(entry.path)
                 is_link = entry.status is not None and stat.S_ISLNK(entry.status.st_mode)
                 return entry if behind is None or (is_link and not follow) else self.find(behind, follow)
@@ -172,8 +172,8 @@ class Layer:
             drive, path = os.path.splitdrive(self.as_seen(path[4:] if path.startswith("\\\\?\\") else path))
             root = Entry(drive + os.sep)
             if (drive + path).startswith(self._scratch + os.sep):  # Even if the program has removed TMPDIR.
-                root, path = Entry(self._scratch, free=True), (drive + path)[len(self._scratch) :]
-            root.original, root.status, root.in_layer = root.path, _status(root.path), not root.free
+                root, path = Entry(self._scratch, direct=True), (drive + path)[len(self._scratch) :]
+            root.original, root.status, root.in_layer = root.path, _status(root.path), not root.direct
             trail[:] = [root]
         return path.replace(os.altsep or os.sep, os.sep).split(os.sep)[::-1]
 
@@ -192,16 +192,16 @@ class Layer:
         if entry.status is None or (own is not None and not (entry.is_folder and _is_folder(own))):
             entry.real, entry.status = self.in_layer(entry.path), own
         if original == entry.path and (own is None or entry.real == entry.path):
-            is_listed = os.path.normcase(entry.path) in self._free
-            if is_listed or (parent.free and not _is_foreign(entry.status)):
-                entry.free, entry.real = True, entry.path
+            is_listed = os.path.normcase(entry.path) in self._direct
+            if is_listed or (parent.direct and not _is_foreign(entry.status)):
+                entry.direct, entry.real = True, entry.path
         if self.is_temporary(parent) and entry.status is None and mark is None:
             return self._new_in_temporary(name) or entry
         return entry
 
     def _new_in_temporary(self, name: str) -> Entry | None:
         """None for the link to one of the user's entries."""
-        entry = Entry(os.path.join(self._private, name), free=True)
+        entry = Entry(os.path.join(self._private, name), direct=True)
         entry.status, entry.original = _status(entry.path), entry.path
         with contextlib.suppress(OSError):
             if real.readlink(entry.path) == os.path.join(self._temporary, name):
@@ -234,7 +234,7 @@ class Layer:
 
     def new(self, entry: Entry) -> str:
         """Where to create what is not there yet."""
-        if entry.free:
+        if entry.direct:
             return entry.path
         if entry.status is not None:
             raise failure(errno.EEXIST)
@@ -242,7 +242,7 @@ class Layer:
 
     def writable(self, entry: Entry, keep: bool = True) -> str:
         """Where to write to a file. With `keep`, what the original holds is there too."""
-        if entry.free:
+        if entry.direct:
             if keep and self.is_large(entry):
                 self._refuse_copy(entry)
             return entry.path
@@ -260,9 +260,9 @@ class Layer:
         if entry.status is None or entry.status.st_size <= LARGEST_COPY or entry.in_layer:
             return False
         for folder, copies in reversed(self._mounted.items()):  # The innermost comes last.
-            if entry.free and entry.path.startswith(folder + os.sep):
+            if entry.direct and entry.path.startswith(folder + os.sep):
                 return _status(copies + entry.path[len(folder) :]) is None
-        return not entry.free
+        return not entry.direct
 
     def _refuse_copy(self, entry: Entry) -> NoReturn:
         self.refuse(f"changing {entry.path} would take a copy of more than {LARGEST_COPY >> 30} GiB")
@@ -288,7 +288,7 @@ class Layer:
 
     def remove(self, entry: Entry, folder: bool) -> None:
         remove = real.rmdir if folder else real.unlink
-        if entry.free and not self.is_merged(entry):
+        if entry.direct and not self.is_merged(entry):
             try:
                 remove(entry.path)
                 return
@@ -307,16 +307,16 @@ class Layer:
     def rename(self, source: Entry, target: Entry) -> None:
         """Copies nothing. Raises EXDEV where only a copy will do."""
         source.existing()
-        if self.is_large(source) or any(one.free and self.is_merged(one) for one in (source, target)):
+        if self.is_large(source) or any(one.direct and self.is_merged(one) for one in (source, target)):
             self.rename_by_mark(source, target)
-        elif source.free and target.free:
+        elif source.direct and target.direct:
             real.replace(source.path, target.path)
         else:
             self._rename(source, target)
 
     def rename_by_mark(self, source: Entry, target: Entry) -> None:
         """Needs no copy, but only Python sees it."""
-        source.free = target.free = False
+        source.direct = target.direct = False
         self._rename(source, target)
 
     def _rename(self, source: Entry, target: Entry) -> None:
@@ -328,17 +328,17 @@ class Layer:
             raise failure(errno.EISDIR if target.is_folder else errno.ENOTDIR)
         if target.is_folder and self.names(target):
             raise failure(errno.ENOTEMPTY)
-        if target.free and source.original is not None:
+        if target.direct and source.original is not None:
             raise failure(errno.EXDEV)
-        place = target.path if target.free else self._place_for(target.path)
-        if source.free or source.in_layer:
-            real.replace(source.path if source.free else self.in_layer(source.path), place)
+        place = target.path if target.direct else self._place_for(target.path)
+        if source.direct or source.in_layer:
+            real.replace(source.path if source.direct else self.in_layer(source.path), place)
         elif target.in_layer:
             (real.rmdir if target.is_folder else real.unlink)(place)
-        if not target.free:
+        if not target.direct:
             self._move_marks(source.path, target.path)
             self._set_mark(target.path, source.original or "")
-        if not source.free:
+        if not source.direct:
             self._set_mark(source.path, "")
 
     def _place_for(self, path: str) -> str:

@@ -1,7 +1,9 @@
-"""The libraries that open a path from C, C++ or Rust, and so must be handed another path."""
+"""Libraries and Unix sockets that open a path from C, C++ or Rust, and so must be handed another path."""
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import functools
 import os
 from types import ModuleType
@@ -9,6 +11,7 @@ from typing import Any, Callable
 
 from .. import imports
 from .file_calls import is_path
+from .layer import Entry, Layer, failure, real
 
 # Takes a path and "read", "replace" or "update", and gives the path to use.
 Locate = Callable[[str, str], str]
@@ -48,9 +51,18 @@ _CALLS: dict[str, list[tuple[str, int, str, str]]] = {
 }
 
 
-def install(locate: Locate) -> None:
+def install(layer: Layer) -> None:
+    def locate(path: str, use: str) -> str:
+        try:
+            entry = layer.find(path)
+        except OSError:  # The library has its own way to say that a folder is missing.
+            return path if use == "read" else os.path.join(os.devnull, os.path.basename(path))
+        return entry.real if use == "read" else layer.writable(entry, keep=use == "update")
+
     for name, calls in _CALLS.items():
         imports.after_import(name, functools.partial(_redirect_all, calls, locate))
+    imports.after_import("numpy", functools.partial(_map_privately, layer))
+    imports.after_import("socket", functools.partial(_redirect_sockets, layer))
 
 
 def _redirect_all(calls: list[tuple[str, int, str, str]], locate: Locate, module: ModuleType) -> None:
@@ -119,19 +131,61 @@ def _has_a_log(path: str) -> bool:
         return False
 
 
-def map_privately(is_large: Callable[[str], bool]) -> None:
+def _map_privately(layer: Layer, numpy: ModuleType) -> None:
     """`numpy.memmap` opens for writing by default. A large file is mapped copy-on-write instead."""
+    original = numpy.memmap.__new__
 
-    def patch(numpy: ModuleType) -> None:
-        original = numpy.memmap.__new__
+    def new(cls: Any, filename: Any, dtype: Any = "uint8", mode: str = "r+", *args: Any, **kw: Any) -> Any:
+        updates = mode in ("r+", "readwrite") and is_path(filename)
+        if updates and layer.is_large(layer.find(os.fsdecode(filename))):
+            mode = "c"
+        return original(cls, filename, dtype, mode, *args, **kw)
 
-        def new(
-            cls: Any, filename: Any, dtype: Any = "uint8", mode: str = "r+", *args: Any, **kw: Any
-        ) -> Any:
-            if mode in ("r+", "readwrite") and is_path(filename) and is_large(os.fsdecode(filename)):
-                mode = "c"
-            return original(cls, filename, dtype, mode, *args, **kw)
+    numpy.memmap.__new__ = staticmethod(new)
 
-        numpy.memmap.__new__ = staticmethod(new)
 
-    imports.after_import("numpy", patch)
+def _redirect_sockets(layer: Layer, module: ModuleType) -> None:
+    places = {"bind": _to_bind, "connect": _to_reach, "connect_ex": _to_reach, "sendto": _to_reach}
+    for name, place in places.items() if hasattr(module, "AF_UNIX") else ():
+        call = getattr(module.socket, name)
+        setattr(module.socket, name, _socket_call(call, module.AF_UNIX, functools.partial(place, layer)))
+
+
+def _socket_call(call: Any, family: int, place: Callable[[str], str]) -> Any:
+    @functools.wraps(call)
+    def redirected(socket: Any, *args: Any) -> Any:
+        if args and isinstance(args[-1], (str, bytes)) and socket.family == family:
+            path = os.fsdecode(args[-1])
+            if path and not path.startswith("\0"):  # The others are no files.
+                return call(socket, *args[:-1], place(path))
+        return call(socket, *args)
+
+    return redirected
+
+
+def _to_bind(layer: Layer, path: str) -> str:
+    entry = layer.find(path, follow=False)
+    if entry.status is not None:
+        raise failure(errno.EADDRINUSE)
+    if entry.direct:
+        return path if _is_as_named(path, entry) else entry.path
+    # Its place in the layer may be too long for an address.
+    place = layer.spare_path()
+    real.symlink(place, layer.new(entry))
+    return place
+
+
+def _to_reach(layer: Layer, path: str) -> str:
+    try:
+        entry = layer.find(path)
+    except OSError:
+        return path
+    return path if _is_as_named(path, entry) else entry.real
+
+
+def _is_as_named(path: str, entry: Entry) -> bool:
+    """The program's own path is then kept, since a relative one may be the only one short enough."""
+    with contextlib.suppress(OSError):
+        folders = (real.stat(os.path.dirname(one) or os.curdir) for one in (path, entry.real))
+        return os.path.basename(path) == os.path.basename(entry.real) and os.path.samestat(*folders)
+    return False

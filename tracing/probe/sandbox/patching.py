@@ -13,7 +13,7 @@ from ..stacks import PACKAGE
 _CAPABILITIES = ("supports_dir_fd", "supports_fd", "supports_follow_symlinks", "supports_effective_ids")
 
 
-class StandIn:
+class PatchedBuiltin:
     """Like a built-in, and unlike a function, it does not become a method in a class's body."""
 
     def __init__(self, original: Any, around: Callable[..., Any]) -> None:
@@ -35,9 +35,9 @@ class _Module:
         return __import__, (self._name,)
 
 
-def stand_in(arounds: dict[Any, Callable[..., Any]], spared: tuple[str, ...] = ()) -> None:
+def patch_builtins(arounds: dict[Any, Callable[..., Any]], spared: tuple[str, ...] = ()) -> None:
     """Calls of each key go to its value, with the key as a first argument. `spared` modules keep theirs."""
-    stand_ins = {original: StandIn(original, around) for original, around in arounds.items()}
+    patched = {original: PatchedBuiltin(original, around) for original, around in arounds.items()}
     owners: list[Any] = []
     for name, module in list(sys.modules.items()):
         if type(module) is ModuleType and name not in spared and not name.startswith(PACKAGE):
@@ -47,11 +47,11 @@ def stand_in(arounds: dict[Any, Callable[..., Any]], spared: tuple[str, ...] = (
     for owner in owners:
         for name, value in list(vars(owner).items()):
             value = value.__func__ if type(value) is staticmethod else value
-            if type(value) is BuiltinFunctionType and value in stand_ins:
-                setattr(owner, name, stand_ins[value])
+            if type(value) is BuiltinFunctionType and value in patched:
+                setattr(owner, name, patched[value])
     for capability in _CAPABILITIES:
         able = getattr(os, capability)
-        able.update([new for old, new in stand_ins.items() if old in able])
+        able.update([new for old, new in patched.items() if old in able])
 
 
 def os_calls(arounds: dict[str, Any]) -> dict[Any, Callable[..., Any]]:

@@ -7,15 +7,15 @@ import subprocess
 from typing import Any
 
 from . import commands
-from .containment import Contained
-from .patching import os_calls, stand_in
+from .containment import Sandbox
+from .patching import os_calls, patch_builtins
 
 _SETTINGS, _PATH = "INPLACEFIX_PROBE", "PYTHONPATH"
 _SITE = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "site")
 
 
-class Children:
-    def __init__(self, settings: str, contained: Contained | None) -> None:
+class Subprocesses:
+    def __init__(self, settings: str, contained: Sandbox | None) -> None:
         self._settings, self._contained = settings, contained
 
     def install(self) -> None:
@@ -34,7 +34,7 @@ class Children:
             "system": self._system,
             "execv execve posix_spawn posix_spawnp": self._execute,
         }
-        stand_in(os_calls(calls))
+        patch_builtins(os_calls(calls))
         popen: Any = subprocess.Popen
         start = popen._execute_child
 

@@ -33,19 +33,19 @@ def main(path: str, lifeline: str, watchdog: str, *command: str) -> NoReturn:
         try:
             os.setsid()
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-            _become(command, settings, path)
+            _execute(command, settings, path)
         except Exception:
             traceback.print_exc()
         finally:
             os._exit(1)
-    _tell(int(watchdog), str(program))
+    _write_line(int(watchdog), str(program))
     supervisor = _Supervisor(program, int(lifeline))
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     status = supervisor.wait()
     if settings.get("keeps_writes"):
         supervisor.let_writers_finish(os.path.dirname(path))
     descendants.kill_all(program)
-    _tell(int(watchdog), "ended")
+    _write_line(int(watchdog), "ended")
     _exit_as(status)
 
 
@@ -89,10 +89,10 @@ class _Supervisor:
             if not (self._interrupted and self._signal_group(0)) and not descendants.are_writing(scratch):
                 return
             if tenths == 20 and not self._interrupted:
-                _tell(2, "Waiting for a process of the program that still writes a file.")
+                _write_line(2, "Waiting for a process of the program that still writes a file.")
 
 
-def _become(command: tuple[str, ...], settings: dict[str, Any], path: str) -> None:
+def _execute(command: tuple[str, ...], settings: dict[str, Any], path: str) -> None:
     if settings["contained"]:
         _isolate(settings["contained"], os.path.dirname(path), settings.get("arguments", []))
         with open(path, "w") as file:
@@ -106,7 +106,7 @@ def _become(command: tuple[str, ...], settings: dict[str, Any], path: str) -> No
     try:
         os.execv(command[0], command)
     except OSError as error:
-        _tell(2, f"inplacefix: `{command[0]}` cannot be run: {error.strerror}")
+        _write_line(2, f"inplacefix: `{command[0]}` cannot be run: {error.strerror}")
 
 
 def _isolate(contained: dict[str, Any], scratch: str, arguments: list[str]) -> None:
@@ -123,7 +123,7 @@ def _isolate(contained: dict[str, Any], scratch: str, arguments: list[str]) -> N
         contained["guarded"], contained["unguarded"] = True, unguarded
 
 
-def _tell(descriptor: int, line: str) -> None:
+def _write_line(descriptor: int, line: str) -> None:
     with contextlib.suppress(OSError):
         os.write(descriptor, os.fsencode(line + "\n"))
 
