@@ -292,14 +292,14 @@ def _joined(events: list[tuple[int, Event]]) -> Iterator[Event]:
             yield {**event, "optimizer": event["optimizer"] + offsets[process]}
         elif event["event"] not in _OF_ONE_WORKER:
             yield event
-    if held := [event for _, event in events if event["event"] == "frozen"]:
+    if frozen := [event for _, event in events if event["event"] == "frozen"]:
         # A worker that was killed has not said whether its weights stayed still.
         silent = {process for process, _ in optimizers} - {p for p, one in events if one["event"] == "frozen"}
         yield {
-            **held[0],
-            "moved": bool(silent) or any(event["moved"] for event in held),
-            "read_all": all(event["read_all"] for event in held),
-            "readouts": [reading for event in held for reading in event["readouts"]],
+            **frozen[0],
+            "moved": bool(silent) or any(event["moved"] for event in frozen),
+            "read_all": all(event["read_all"] for event in frozen),
+            "readouts": [readout for event in frozen for readout in event["readouts"]],
         }
 
 
