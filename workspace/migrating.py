@@ -32,7 +32,7 @@ def migration_for(
     paths = (path for path in discover([project.root], settings.excludes)[0] if path not in project.texts)
     others = (source for source in map(read, paths) if source and USES_INTERFACE.search(source.text))
     imports = tuple((source.path, _imported_words(source.text)) for source in others)
-    return migration._replace(had_gym=True, had_gymnasium=had_gymnasium, bystanders=imports)
+    return migration._replace(had_gym=True, had_gymnasium=had_gymnasium, other_files=imports)
 
 
 def _imported_words(text: str) -> tuple[str, ...]:

@@ -61,8 +61,6 @@ NEVER_CHANGE = (External, Module)
 # A third of all events are accesses, and a named tuple's own constructor takes twice as long.
 _access: Callable[[tuple[object, ...]], Access] = partial(tuple.__new__, Access)
 
-# The model of a function of Python or its standard library.
-Builtin = Callable[["Machine", Args, ast.AST], Value]
 State = tuple[Frame, StatementRun, int, Modes, list[int], list[int], int]
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..conventions import SETS_UP
-from ..project.frameworks import clues
+from ..project.frameworks import TRAINING_METHODS, TRAINING_TEXTS
 from ..project.source import Definition, Source, inner_statements, is_main_guard
 from .no_grad import only_called_under_no_grad
 from .write_scan import write_scan
@@ -67,13 +67,13 @@ def body_text(source: Source, node: Definition) -> str:
 
 def has_backward(text: str) -> bool:
     """Also where a framework runs it, for a method that the text defines."""
-    return any(clue in text for clue in clues().texts) or (
+    return any(clue in text for clue in TRAINING_TEXTS) or (
         "grad(" in text and "autograd" in text and bool(re.search(r"\bgrad\(", text))
     )
 
 
 def trains(source: Source, node: Definition) -> bool:
-    return node.name in clues().training_methods or has_backward(body_text(source, node))
+    return node.name in TRAINING_METHODS or has_backward(body_text(source, node))
 
 
 def writing_routines(source: Source) -> list[Routine]:

@@ -10,7 +10,7 @@ import os
 import re
 
 from ..project.definitions import Defined, Definitions
-from ..project.frameworks import clues
+from ..project.frameworks import TRAINING_METHODS
 from ..project.project import Project
 from ..project.source import Definition, Source
 from .entries import body_text, has_backward
@@ -75,7 +75,7 @@ class _Walk:
         self._definitions = Definitions(project)
         self._pending: list[tuple[str, ast.stmt]] = []
         self._seen: set[Defined] = set()
-        self._attributes = {"forward", *clues().training_methods}
+        self._attributes = {"forward", *TRAINING_METHODS}
         # Methods whose names have not been mentioned so far.
         self._waiting: dict[str, list[Defined]] = {}
 

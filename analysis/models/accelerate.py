@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import ast
 
-from ..engine import calls, loops
-from ..engine.machine import Machine
+from ..engine import api
+from ..engine.api import Engine
 from ..record.values import NONE, Args, Const, Context, Instance, Method, Plain, Value, constant
 from ..record.weights import optimized_leaves
-from . import reporting, unseen
-from .registry import Library
-from .torch import autocast, parallel, training
-
-PACKAGES = {"accelerate"}
-PASSED_IN = ("Accelerator",)
+from .registry import ClassModel, Library
+from .torch import autocast, parallel, training, unseen
 
 ACCELERATOR = "Accelerator"
 AUTOCASTS, ACCUMULATES = "<autocasts>", "<accumulates>"
@@ -31,20 +27,20 @@ SETTINGS = {
 }  # fmt: skip
 
 
-def _call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value | None:
+def _call(m: Engine, qualified: str, args: Args, site: ast.AST) -> Value | None:
     name = qualified.rpartition(".")[2]
     if name == ACCELERATOR:
-        accelerator = Instance(m.tick(), None, m.run, ACCELERATOR)
+        accelerator = api.new_object(m, ACCELERATOR)
         _initialise(m, accelerator, args, site)
         return accelerator
     if name == "notebook_launcher":
-        given, vague = loops.collect(m, args.get(1, "args") or NONE)
+        given, vague = api.collect(m, args.get(1, "args") or NONE)
         values = [value for _, value in given]
-        return None if vague else calls.call(m, args.get(0, "function") or NONE, Args(values), site)
+        return None if vague else api.call(m, args.get(0, "function") or NONE, Args(values), site)
     if name == "set_seed":
         m.effect("draw")
         return NONE
-    return reporting.report(m, qualified, args, site) if qualified.startswith("accelerate.logging") else None
+    return unseen.report(m, qualified, args, site) if qualified.startswith("accelerate.logging") else None
 
 
 def _adopt(instance: Instance, base: str) -> bool:
@@ -53,17 +49,12 @@ def _adopt(instance: Instance, base: str) -> bool:
     return is_ours
 
 
-def _initialise(m: Machine, accelerator: Instance, args: Args, site: ast.AST) -> bool:
-    if accelerator.native != ACCELERATOR:
-        return False
+def _initialise(m: Engine, accelerator: Instance, args: Args, site: ast.AST) -> None:
     state = autocast.of_framework(args.get(2, "mixed_precision"), args.vague and isinstance(site, ast.Call))
     accelerator.slots[AUTOCASTS] = [(0, Const(state))]
-    return True
 
 
-def _attribute(m: Machine, instance: Instance, name: str, site: ast.AST) -> Value | None:
-    if instance.native != ACCELERATOR:
-        return None
+def _attribute(m: Engine, instance: Instance, name: str, site: ast.AST) -> Value | None:
     if name in SETTINGS:
         instance.slots[name] = [(0, Plain())]
     if name == "sync_gradients":
@@ -71,9 +62,8 @@ def _attribute(m: Machine, instance: Instance, name: str, site: ast.AST) -> Valu
     return Method(instance, name) if name in METHODS else m.load(instance, name)
 
 
-def _method(m: Machine, method: Method, args: Args, site: ast.AST) -> Value | None:
-    accelerator, name = method.receiver, method.name
-    if not (isinstance(accelerator, Instance) and accelerator.native == ACCELERATOR and name in METHODS):
+def _method(m: Engine, accelerator: Instance, name: str, args: Args, site: ast.AST) -> Value | None:
+    if name not in METHODS:
         return None
     if name == "prepare":
         return parallel.one_or_all(
@@ -107,7 +97,7 @@ def _method(m: Machine, method: Method, args: Args, site: ast.AST) -> Value | No
     return NONE
 
 
-def _prepare(m: Machine, accelerator: Instance, value: Value, site: ast.AST) -> Value:
+def _prepare(m: Engine, accelerator: Instance, value: Value, site: ast.AST) -> Value:
     def mark(one: Value) -> None:
         if isinstance(one, Instance) and one.is_module:
             parallel.may_be_wrapped(m, one)  # With several processes it is in DDP, which hides attributes.
@@ -116,4 +106,4 @@ def _prepare(m: Machine, accelerator: Instance, value: Value, site: ast.AST) -> 
     return parallel.prepared(m, value, site, constant(m.load(accelerator, AUTOCASTS), ""))
 
 
-LIBRARY = Library(PACKAGES, _call, _adopt, _initialise, _attribute, _method)
+LIBRARY = Library(_call, {ACCELERATOR: ClassModel(_initialise, _attribute, _method)}, _adopt)

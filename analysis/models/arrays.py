@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 
-from ..engine.machine import Machine
+from ..engine.api import Engine
 from ..record.graph import Handle
 from ..record.values import Args, External, Plain, Seq, Value
-from . import unseen
 from .registry import Library
+from .torch import unseen
 
 SHARES_MEMORY = {
     "asarray", "asanyarray", "ascontiguousarray", "asfortranarray", "atleast_1d", "atleast_2d", "atleast_3d",
@@ -25,7 +25,7 @@ def _has_array(args: Args) -> bool:
     )
 
 
-def _call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
+def _call(m: Engine, qualified: str, args: Args, site: ast.AST) -> Value:
     name = qualified.rpartition(".")[2]
     if name in ("default_rng", "RandomState"):
         return External("numpy.random")
@@ -36,4 +36,4 @@ def _call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
     return Plain("number" if is_number else "array")
 
 
-LIBRARY = Library({"numpy", "scipy", "pandas", "cv2", "sklearn"}, _call)
+LIBRARY = Library(_call)

@@ -6,9 +6,8 @@ import ast
 import sys
 
 from .. import conventions
-from ..engine import calls
-from ..engine.machine import Machine
-from ..project.frameworks import clues
+from ..engine import api
+from ..engine.api import Engine
 from ..project.source import dotted
 from ..record.graph import Handle
 from ..record.values import (
@@ -27,8 +26,22 @@ from ..record.values import (
     constant,
     is_key,
 )
-from . import registry, unseen
-from .torch import autocast, functions, relevance, tensor_members, tensorhood, tensors, views, writes
+from . import python, pytorch, registry, transformers
+from .stdlib import builtin_functions
+from .torch import (
+    autocast,
+    autograd,
+    functions,
+    inference,
+    loaders,
+    networks,
+    relevance,
+    tensor_members,
+    tensors,
+    unseen,
+    views,
+    writes,
+)
 
 NUMERIC_CONSTANTS = {"math.pi", "math.e", "math.inf", "numpy.pi", "numpy.inf", "torch.pi", "torch.inf"}
 
@@ -42,7 +55,7 @@ member = unseen.member
 set_attribute = tensor_members.set_attribute
 iterable = unseen.batches
 operate = tensors.operate
-settle = tensors.settle
+settle = autograd.settle
 compare = tensors.comparison
 update = writes.update
 update_item = writes.update_item
@@ -69,24 +82,19 @@ def exports(module: str, name: str) -> bool:
     return any(library.exports(module, name) for library in registry.owners(module.partition(".")[0]))
 
 
-def call(m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
+def call(m: Engine, callee: Value, args: Args, site: ast.AST) -> Value:
     if not isinstance(callee, External):
         autocast.may_enter(m, args)
     if isinstance(callee, Handle):
-        for library in registry.libraries():
-            if library.unknown_call and (result := library.unknown_call(m, callee, args, site)) is not None:
-                return result
-        return unseen.call_unknown(m, callee, args, site)
+        return transformers.call_unknown(m, callee, args, site) or unseen.call_unknown(m, callee, args, site)
     if isinstance(callee, External):
         for library in registry.owners(callee.name.partition(".")[0]):
             if (result := library.call(m, callee.name, args, site)) is not None:
                 return result
         return unseen.call_by_name(m, callee.name, args, site)
     if isinstance(callee, Method):
-        for library in registry.libraries():
-            if (result := library.method(m, callee, args, site)) is not None:
-                return result
-        return unseen.call_function(m, callee.name, args, site)
+        result = _call_method(m, callee.receiver, callee.name, args, site)
+        return result or unseen.call_function(m, callee.name, args, site)
     for argument in args.all():
         m.read(argument)
     if not isinstance(callee, Plain) or callee.kind == "other":
@@ -94,7 +102,18 @@ def call(m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
     return Plain(callee.kind) if isinstance(callee, Plain) else m.unknown(unseen.layer_made_at(site))
 
 
-def call_unfollowed(m: Machine, callee: Function | Class, args: Args, site: ast.AST) -> Value:
+def _call_method(m: Engine, receiver: Value, name: str, args: Args, site: ast.AST) -> Value | None:
+    result = None
+    if isinstance(receiver, Const):
+        result = builtin_functions.text_method(m, receiver, name, args)
+    elif isinstance(receiver, Class):
+        result = transformers.class_method(m, receiver, name, args, site)
+    elif isinstance(receiver, Instance) and (method := registry.class_of(receiver).method):
+        result = method(m, receiver, name, args, site)
+    return result or pytorch.method(m, receiver, name, args, site)
+
+
+def call_unfollowed(m: Engine, callee: Function | Class, args: Args, site: ast.AST) -> Value:
     result = unseen.call_function(m, callee.name, args, site)
     if isinstance(result, Handle) and result.tensor.node:
         result.tensor.node.saves = []  # No convention speaks for code that is in sight.
@@ -105,38 +124,38 @@ def call_unfollowed(m: Machine, callee: Function | Class, args: Args, site: ast.
 def adopt(instance: Instance, bases: list[str]) -> None:
     for base in bases:
         own = registry.owners(base.partition(".")[0])
-        any(library.adopt(instance, base) for library in (*own, *registry.libraries()))
+        any(library.adopt(instance, base) for library in (*own, python.LIBRARY, pytorch.LIBRARY))
 
 
-def initialise(m: Machine, instance: Instance, args: Args, site: ast.AST) -> Instance:
-    any(library.initialise(m, instance, args, site) for library in registry.libraries())
+def initialise(m: Engine, instance: Instance, args: Args, site: ast.AST) -> Instance:
+    (registry.class_of(instance).initialise or networks.initialise)(m, instance, args, site)
     return instance
 
 
-def drive(m: Machine, instance: Instance, method: str, site: ast.AST) -> bool:
-    return any(library.drive(m, instance, method, site) for library in registry.libraries())
+def drive(m: Engine, instance: Instance, method: str, site: ast.AST) -> bool:
+    run_loop = registry.class_of(instance).drive
+    return bool(run_loop and run_loop(m, instance, method, site))
 
 
-def passed_in(m: Machine, function: Function, annotation: ast.expr) -> Value | None:
+def passed_in(m: Engine, function: Function, annotation: ast.expr) -> Value | None:
     """A framework's object, for a parameter that is annotated with its class."""
     name = (dotted(annotation) or "").rpartition(".")[2]
-    if name not in clues().passed_in:
+    if name not in registry.PASSED_IN:
         return None
-    cls = calls.default_value(m, function.scope, annotation)
+    cls = api.default_value(m, function.scope, annotation)
     return call(m, cls, Args(vague=True), annotation) if isinstance(cls, External) else None
 
 
-def library_attribute(m: Machine, instance: Instance, name: str, site: ast.AST) -> Value | None:
-    return next(
-        filter(None, (library.attribute(m, instance, name, site) for library in registry.libraries())), None
-    )
+def library_attribute(m: Engine, instance: Instance, name: str, site: ast.AST) -> Value | None:
+    own = registry.class_of(instance).attribute
+    return (own(m, instance, name, site) if own else None) or pytorch.attribute(m, instance, name, site)
 
 
-def library_items(m: Machine, instance: Instance) -> list[Value] | None:
-    return next(filter(None, (library.items(m, instance) for library in registry.libraries())), None)
+def library_items(m: Engine, instance: Instance) -> list[Value] | None:
+    return loaders.batches(m, instance) if instance.native == "DataLoader" else None
 
 
-def attribute(m: Machine, owner: Handle | External, name: str, site: ast.AST) -> Value:
+def attribute(m: Engine, owner: Handle | External, name: str, site: ast.AST) -> Value:
     if isinstance(owner, Handle):
         return tensor_members.attribute(m, owner, name, site)
     if name == "__name__" and owner.name.startswith("torch.nn."):
@@ -145,12 +164,12 @@ def attribute(m: Machine, owner: Handle | External, name: str, site: ast.AST) ->
     return Plain("number") if qualified in NUMERIC_CONSTANTS else External(qualified)
 
 
-def item(m: Machine, owner: Handle, index: Value, site: ast.AST) -> Value:
+def item(m: Engine, owner: Handle, index: Value, site: ast.AST) -> Value:
     tensor, key = owner.tensor, constant(index)
     if is_key(index):
         if tensor.is_leaf:
             return m.unknown()  # This raises, so no real run gets here.
-        tensorhood.doubt(m, tensor)
+        inference.mark_not_torch(m, tensor)
         return unseen.entry(m, owner, index)
     if not tensor.array_like and not tensor.node and isinstance(index, Const):
         return unseen.entry(m, owner, index)
@@ -159,20 +178,20 @@ def item(m: Machine, owner: Handle, index: Value, site: ast.AST) -> Value:
     return views.index(m, owner, index, site)
 
 
-def set_item(m: Machine, owner: Handle, index: Value, value: Value, site: ast.Subscript) -> None:
+def set_item(m: Engine, owner: Handle, index: Value, value: Value, site: ast.Subscript) -> None:
     if is_key(index):
         unseen.set_entry(m, owner, index, value, site)
     else:
         writes.indexed(m, owner, index, value, site)
 
 
-def row(m: Machine, owner: Handle | Seq, position: int, unpacking: bool = False) -> Value:
+def row(m: Engine, owner: Handle | Seq, position: int, unpacking: bool = False) -> Value:
     if isinstance(owner, Seq):
         return views.piece(m, owner, position)
     return views.row(m, owner, position, unpacking)
 
 
-def assigned(m: Machine, holder: Holder, name: str, value: Value) -> None:
+def assigned(m: Engine, holder: Holder, name: str, value: Value) -> None:
     if isinstance(holder, Instance):
         if name == "inplace" and isinstance(value, Const):
             m.record.flags.append((value, holder))

@@ -7,17 +7,14 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
-from ..engine import containers
-from ..engine.machine import Machine
+from ..engine import api
+from ..engine.api import Engine
 from ..record.graph import Handle
 from ..record.values import NONE, Args, External, Instance, Partial, Plain, Seq, Value, constant
-from . import unseen
 from .registry import Library
-from .torch import tensors, views
+from .torch import tensors, unseen, views
 from .torch.ops import table
 from .torch.ops.schema import Op
-
-PACKAGES = ("einops",)
 
 LAYERS = {"Rearrange": "einops.rearrange", "Reduce": "einops.reduce"}
 REDUCTIONS = {
@@ -69,20 +66,16 @@ def _axes(group: str, side: str) -> list[str]:
 
 def _row(like: str, name: str) -> Op:
     """Messages name the op, and the user wrote einops' name."""
-    op = table.function(f"torch.{like}")
-    assert op
-    return op._replace(name=name)
+    return table.row(f"torch.{like}")._replace(name=name)
 
 
-def _view(m: Machine, method: str, source: Value, site: ast.AST) -> Handle:
-    op = table.method(method)
-    assert op
-    view = views.of(m, op, source, {}, site)
+def _view(m: Engine, method: str, source: Handle, site: ast.AST) -> Handle:
+    view = views.of(m, table.row(f"Tensor.{method}"), source, {}, site)
     assert isinstance(view, Handle)
     return view
 
 
-def _perhaps_copied(m: Machine, name: str, source: Handle, site: ast.AST) -> Handle:
+def _perhaps_copied(m: Engine, name: str, source: Handle, site: ast.AST) -> Handle:
     copy = views.perhaps_copied(m, _row("reshape", name), source, site)
     copy.tensor.reordered = True
     return copy
@@ -94,7 +87,7 @@ def _is_contiguous(source: Handle) -> bool:
     return not (source.view or source.strided or source.piece or tensor.reordered or is_product)
 
 
-def _rearranged(m: Machine, name: str, source: Handle, pattern: Pattern | None, site: ast.AST) -> Handle:
+def _rearranged(m: Engine, name: str, source: Handle, pattern: Pattern | None, site: ast.AST) -> Handle:
     # A value that was never used as an array may be a list, which einops stacks.
     if not (pattern and source.tensor.array_like):
         return _perhaps_copied(m, name, source, site)
@@ -107,7 +100,7 @@ def _rearranged(m: Machine, name: str, source: Handle, pattern: Pattern | None, 
     return _view(m, "expand", view, site) if kept != pattern.made else view
 
 
-def _reduced(m: Machine, source: Value, pattern: Pattern | None, how: object, site: ast.AST) -> Value | None:
+def _reduced(m: Engine, source: Value, pattern: Pattern | None, how: object, site: ast.AST) -> Value | None:
     if not pattern or not isinstance(how, str) or how not in REDUCTIONS:
         return None
     gone = {axis for axis in pattern.given if axis.rstrip("'") not in pattern.made}
@@ -119,7 +112,7 @@ def _reduced(m: Machine, source: Value, pattern: Pattern | None, how: object, si
     return _perhaps_copied(m, "reduce", source, site) if how in ("sum", "mean") else None
 
 
-def _transform(m: Machine, name: str, source: Value, args: Args, site: ast.AST) -> Value | None:
+def _transform(m: Engine, name: str, source: Value, args: Args, site: ast.AST) -> Value | None:
     """`rearrange`, `repeat` and `reduce`."""
     pattern = _parse(constant(args.get(1, "pattern")))
     if isinstance(source, Seq) and m.tensors_in(source):
@@ -135,7 +128,7 @@ def _transform(m: Machine, name: str, source: Value, args: Args, site: ast.AST) 
     return result
 
 
-def _einsum(m: Machine, args: Args, site: ast.AST) -> Value | None:
+def _einsum(m: Engine, args: Args, site: ast.AST) -> Value | None:
     operands = args.positional[:-1]
     if args.vague or not any(map(m.tensors_in, operands)):
         return None
@@ -147,34 +140,33 @@ def _einsum(m: Machine, args: Args, site: ast.AST) -> Value | None:
     return tensors.apply(m, _row("einsum", "einsum"), {"operands": m.sequence(operands, "tuple")}, site)
 
 
-def _pack(m: Machine, given: Value, site: ast.AST) -> Value | None:
+def _pack(m: Engine, given: Value, site: ast.AST) -> Value | None:
     if not m.tensors_in(given):
         return None
-    items = containers.exact(m, given) if isinstance(given, Seq) else None
+    items = api.exact(m, given) if isinstance(given, Seq) else None
     shapes = m.sequence([Plain() for _ in items]) if items else Plain()
     return m.sequence([tensors.apply(m, _row("stack", "pack"), {"tensors": given}, site), shapes], "tuple")
 
 
-def _unpack(m: Machine, source: Value, shapes: Value | None, site: ast.AST) -> Value | None:
+def _unpack(m: Engine, source: Value, shapes: Value | None, site: ast.AST) -> Value | None:
     """These are slices, which may be written, unlike the pieces of a split."""
     if not isinstance(source, Handle):
         return None
-    known = containers.exact(m, shapes) if isinstance(shapes, Seq) else None
+    known = api.exact(m, shapes) if isinstance(shapes, Seq) else None
     parts: list[Value] = [_view(m, "view", source, site) for _ in known or range(2)]
     return m.sequence(parts, vague=not known)
 
 
-def _layer(m: Machine, name: str, args: Args) -> Instance | None:
+def _layer(m: Engine, name: str, args: Args) -> Instance | None:
     if args.get(0, "pattern") is None:
         return None
-    layer = Instance(m.tick(), None, m.run, name)
-    layer.is_module = True
+    layer = api.new_object(m, name, is_module=True)
     settings = {"pattern": args.get(0, "pattern") or NONE, "reduction": args.get(1, "reduction") or NONE}
     layer.slots["forward"] = [(0, Partial(External(LAYERS[name]), Args([], settings)))]
     return layer
 
 
-def _call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value | None:
+def _call(m: Engine, qualified: str, args: Args, site: ast.AST) -> Value | None:
     module, _, name = qualified.rpartition(".")
     if module == "einops.layers.torch" and name in LAYERS:
         return _layer(m, name, args)
@@ -203,4 +195,4 @@ def _exports(module: str, name: str) -> bool:
     return module in ("einops", "einops.einops", "einops.packing") and name in functions
 
 
-LIBRARY = Library(PACKAGES, _call, exports=_exports)
+LIBRARY = Library(_call, exports=_exports)

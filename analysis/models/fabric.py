@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import ast
 
-from ..engine import calls
-from ..engine.machine import Machine
-from ..record.values import NONE, Args, Const, Context, Instance, Method, Plain, Value, constant
-from . import lightning, unseen
-from .registry import Library
-from .torch import autocast, parallel, training
-
-PACKAGES = {"lightning", "lightning_fabric"}
-PASSED_IN = ("Fabric",)
+from ..engine import api
+from ..engine.api import Engine
+from ..record.values import NONE, Args, Const, Context, Instance, Method, Plain, Value, constant, is_none
+from . import lightning
+from .registry import ClassModel, Library
+from .torch import autocast, parallel, training, unseen
 
 FABRIC = "Fabric"
 AUTOCASTS = "<autocasts>"
@@ -26,10 +23,10 @@ METHODS = CONTEXTS | GATHERS | REPORTS | {
 SETTINGS = {"device", "global_rank", "local_rank", "node_rank", "world_size", "is_global_zero"}
 
 
-def _call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value | None:
+def _call(m: Engine, qualified: str, args: Args, site: ast.AST) -> Value | None:
     if qualified.rpartition(".")[2] != FABRIC:
         return None
-    fabric = Instance(m.tick(), None, m.run, FABRIC)
+    fabric = api.new_object(m, FABRIC)
     _initialise(m, fabric, args, site)
     return fabric
 
@@ -40,27 +37,21 @@ def _adopt(instance: Instance, base: str) -> bool:
     return is_ours
 
 
-def _initialise(m: Machine, fabric: Instance, args: Args, site: ast.AST) -> bool:
-    if fabric.native != FABRIC:
-        return False
+def _initialise(m: Engine, fabric: Instance, args: Args, site: ast.AST) -> None:
     state = autocast.of_framework(args.keywords.get("precision"), args.vague and isinstance(site, ast.Call))
     fabric.slots[AUTOCASTS] = [(0, Const(state))]
     if callbacks := args.keywords.get("callbacks"):
         m.gap("call", site, callbacks)
-    return True
 
 
-def _attribute(m: Machine, instance: Instance, name: str, site: ast.AST) -> Value | None:
-    if instance.native != FABRIC:
-        return None
+def _attribute(m: Engine, instance: Instance, name: str, site: ast.AST) -> Value | None:
     if name in SETTINGS:
         instance.slots[name] = [(0, Plain())]
     return Method(instance, name) if name in METHODS else m.load(instance, name)
 
 
-def _method(m: Machine, method: Method, args: Args, site: ast.AST) -> Value | None:
-    fabric, name = method.receiver, method.name
-    if not (isinstance(fabric, Instance) and fabric.native == FABRIC and name in METHODS):
+def _method(m: Engine, fabric: Instance, name: str, args: Args, site: ast.AST) -> Value | None:
+    if name not in METHODS:
         return None
     if name.startswith("setup"):
         return _set_up(m, fabric, name, args, site)
@@ -68,7 +59,7 @@ def _method(m: Machine, method: Method, args: Args, site: ast.AST) -> Value | No
         training.backward(m, args.get(0, "tensor") or NONE, args.rest(), site)
     elif name == "launch" and (function := args.get(0, "function")):
         keywords = {key: value for key, value in args.keywords.items() if key != "function"}
-        return calls.call(m, function, Args([fabric, *args.positional[1:]], keywords, args.vague), site)
+        return api.call(m, function, Args([fabric, *args.positional[1:]], keywords, args.vague), site)
     elif name == "autocast":
         return autocast.region(constant(m.load(fabric, AUTOCASTS)) or "maybe")
     elif name in CONTEXTS:
@@ -90,7 +81,7 @@ def _method(m: Machine, method: Method, args: Args, site: ast.AST) -> Value | No
     return NONE
 
 
-def _set_up(m: Machine, fabric: Instance, name: str, args: Args, site: ast.AST) -> Value:
+def _set_up(m: Engine, fabric: Instance, name: str, args: Args, site: ast.AST) -> Value:
     """Fabric's wrapper hands every attribute on to the network, so the network can stand for it."""
     given = args.positional or args.all()[:1]
     if name == "setup_module":
@@ -98,10 +89,10 @@ def _set_up(m: Machine, fabric: Instance, name: str, args: Args, site: ast.AST) 
     elif name == "setup" and given[1:]:
         if isinstance(module := given[0], Instance) and module.native == lightning.MODULE:
             m.put(module, lightning.OPTIMIZERS, m.sequence(given[1:]))
-        if constant(scheduler := args.keywords.get("scheduler", NONE), "?") is not None:
+        if not is_none(scheduler := args.keywords.get("scheduler", NONE)):
             given = [*given, scheduler]
     state = constant(m.load(fabric, AUTOCASTS), "")
     return parallel.one_or_all(m, given, lambda one: parallel.prepared(m, one, site, state), args.vague)
 
 
-LIBRARY = Library(PACKAGES, _call, _adopt, _initialise, _attribute, _method)
+LIBRARY = Library(_call, {FABRIC: ClassModel(_initialise, _attribute, _method)}, _adopt)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 import re
 
-from ..engine import calls, dicts, mentions
-from ..engine.machine import Machine
+from ..engine import api
+from ..engine.api import Engine
+from ..project.frameworks import TRAINING_METHODS
 from ..record.graph import Handle
 from ..record.values import (
     NONE,
@@ -23,20 +24,15 @@ from ..record.values import (
     constant,
     options_of,
 )
-from . import reporting, unseen
-from .loops import Loop, batches, own_method, send, takes
-from .registry import Library
-from .torch import autocast, networks, optimizers, parallel, tensor_members, tensors, training
+from .framework_code import FrameworkCode, batches, own_function, send, takes
+from .registry import ClassModel, Library
+from .torch import autocast, networks, optimizers, parallel, tensor_members, tensors, training, unseen
 
-BACKWARD_CALLS = ("manual_backward",)
-TRAINING_METHODS = ("training_step", "configure_optimizers")
-
-PACKAGES = {"lightning", "pytorch_lightning"}
 MODULE, TRAINER = "LightningModule", "LightningTrainer"
 OPTIMIZERS, FITTED, AUTOMATIC = "<optimizers>", "<module>", "automatic_optimization"
 
 # `trainer.hook` calls the callbacks and then the module, as far as the project defines that hook.
-LOOP = Loop(
+LOOP = FrameworkCode(
     """
 def fit(trainer, module, data):
     trainer.hook("on_fit_start")
@@ -96,7 +92,7 @@ ONLY_REPORTS = re.compile(
 NUMBERS = {"global_step", "current_epoch", "global_rank", "local_rank", "world_size", "is_global_zero"}
 
 
-def _call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value | None:
+def _call(m: Engine, qualified: str, args: Args, site: ast.AST) -> Value | None:
     name = qualified.rpartition(".")[2]
     if name == "Trainer" or qualified.endswith("Trainer.from_argparse_args"):
         vague = args.vague or name != "Trainer"
@@ -104,26 +100,27 @@ def _call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value | None
     if name == "seed_everything":
         m.effect("draw")
         return Plain("number")
-    return reporting.report(m, qualified, args, site) if ONLY_REPORTS.search(qualified) else None
+    return unseen.report(m, qualified, args, site) if ONLY_REPORTS.search(qualified) else None
 
 
 def _adopt(instance: Instance, base: str) -> bool:
-    if base.partition(".")[0] not in PACKAGES:
-        return False
     if base.endswith(f".{MODULE}"):
         instance.native, instance.is_module = MODULE, True
-        # A slot, since a setting may turn it off on some paths only.
+        # A slot, since a setting may turn it off in some branches only.
         lineage = [instance.cls, *instance.cls.ancestors] if instance.cls else []
         if not any(cls.body and AUTOMATIC in (cls.body.pending or ()) for cls in lineage):
-            text = "".join(mentions.text_of(c.body.source, c.node) for c in lineage if c.body and c.node)
+            bodies = (
+                c.body.source.lines[c.node.lineno - 1 : c.node.end_lineno]
+                for c in lineage
+                if c.body and c.node
+            )
+            text = "".join(line for body in bodies for line in body)
             # `manual_backward` raises unless something, such as a subclass, has turned it off.
             instance.slots[AUTOMATIC] = [(0, Const(AUTOMATIC in text or ".manual_backward(" not in text))]
     return base.endswith("Module")  # A data module is no network.
 
 
-def _attribute(m: Machine, instance: Instance, name: str, site: ast.AST) -> Value | None:
-    if instance.native not in (MODULE, TRAINER):
-        return None
+def _attribute(m: Engine, instance: Instance, name: str, site: ast.AST) -> Value | None:
     if name in NUMBERS or name in ("device", "dtype", "on_gpu"):
         instance.slots[name] = [(0, Plain("number" if name in NUMBERS else "other"))]
         return m.load(instance, name)
@@ -137,30 +134,14 @@ def _attribute(m: Machine, instance: Instance, name: str, site: ast.AST) -> Valu
     if name == "trainer":
         return _trainer_of(m, instance)
     if name == "hparams":
-        instance.slots[name] = [(0, dicts.new_dict(m, Args(vague=True)))]
+        instance.slots[name] = [(0, api.new_dict(m, Args(vague=True)))]
         return m.load(instance, name)
     return Method(instance, name) if name in MODULE_METHODS or HOOK.match(name) else None
 
 
-def _method(m: Machine, method: Method, args: Args, site: ast.AST) -> Value | None:
-    owner, name = method.receiver, method.name
-    if isinstance(owner, Instance) and owner.native == TRAINER and name in TRAINER_METHODS:
-        return _trainer_method(m, owner, name, args, site)
-    if isinstance(owner, Instance) and owner.native == MODULE:
-        if name in MODULE_METHODS:
-            return _module_method(m, owner, name, args, site)
-        if HOOK.match(name):
-            return args.first() if name.endswith("batch_transfer") else NONE
-    return None
-
-
-def _drive(m: Machine, module: Instance, method: str, site: ast.AST) -> bool:
+def _drive(m: Engine, module: Instance, method: str, site: ast.AST) -> bool:
     """No trainer is in sight, so its settings are not known."""
-    if (
-        method not in TRAINING_METHODS
-        or module.native != MODULE
-        or not own_method(m, module, "training_step")
-    ):
+    if method not in TRAINING_METHODS or not own_function(m, module, "training_step"):
         return False
     trainer = _trainer_of(m, module)
     _fit(m, trainer, module, Args(), site)
@@ -177,8 +158,8 @@ TRAINER_METHODS = {
 }  # fmt: skip
 
 
-def _new_trainer(m: Machine, args: Args) -> Instance:
-    trainer = Instance(m.tick(), None, m.run, TRAINER)
+def _new_trainer(m: Engine, args: Args) -> Instance:
+    trainer = api.new_object(m, TRAINER)
     defaults = {"max_epochs": Plain("number"), "accumulate_grad_batches": Plain() if args.vague else Const(1)}
     for name, value in {"callbacks": NONE, "precision": NONE, **defaults, **args.keywords}.items():
         trainer.slots[name] = list(options_of(value))
@@ -187,18 +168,20 @@ def _new_trainer(m: Machine, args: Args) -> Instance:
     return trainer
 
 
-def _trainer_of(m: Machine, module: Instance) -> Instance:
+def _trainer_of(m: Engine, module: Instance) -> Instance:
     if not isinstance(trainer := m.load(module, "trainer"), Instance):
         trainer = _new_trainer(m, Args(vague=True))
         module.slots["trainer"], trainer.slots[FITTED] = [(0, trainer)], [(0, module)]
     return trainer
 
 
-def _fitted(m: Machine, trainer: Instance) -> Instance | None:
+def _fitted(m: Engine, trainer: Instance) -> Instance | None:
     return module if isinstance(module := m.load(trainer, FITTED), Instance) else None
 
 
-def _trainer_method(m: Machine, trainer: Instance, name: str, args: Args, site: ast.AST) -> Value:
+def _trainer_method(m: Engine, trainer: Instance, name: str, args: Args, site: ast.AST) -> Value | None:
+    if name not in TRAINER_METHODS:
+        return None
     if name in ("fit", "validate", "test", "predict"):
         given = args.get(0, "model") or m.load(trainer, FITTED) or NONE
         return m.fork(given, lambda module: _start(m, trainer, name, module, args, site))
@@ -222,7 +205,7 @@ def _trainer_method(m: Machine, trainer: Instance, name: str, args: Args, site: 
     elif name == "evaluate":
         _evaluate(m, trainer, module, constant(first, ""), site)
     elif name == "loss_of":
-        loss = m.fork(first, lambda v: (isinstance(v, Dict) and dicts.lookup(m, v, Const("loss"))) or v)
+        loss = m.fork(first, lambda v: (isinstance(v, Dict) and api.lookup(m, v, Const("loss"))) or v)
         return m.fork(loss, lambda v: _per_batch(m, v, site))
     elif name == "detached":
         return m.fork(first, lambda v: tensor_members.detach(m, v) if isinstance(v, Handle) else v)
@@ -235,14 +218,14 @@ def _trainer_method(m: Machine, trainer: Instance, name: str, args: Args, site: 
     return NONE
 
 
-def _per_batch(m: Machine, loss: Value, site: ast.AST) -> Value:
+def _per_batch(m: Engine, loss: Value, site: ast.AST) -> Value:
     """The loss is divided by the number of accumulated batches, even by 1, so the hooks get a new tensor."""
     return tensors.operate(m, "Div", [loss, Plain("number")], site) if isinstance(loss, Handle) else loss
 
 
-def _start(m: Machine, trainer: Instance, name: str, module: Value, args: Args, site: ast.AST) -> Value:
+def _start(m: Engine, trainer: Instance, name: str, module: Value, args: Args, site: ast.AST) -> Value:
     if not (
-        isinstance(module, Instance) and module.native == MODULE and own_method(m, module, "training_step")
+        isinstance(module, Instance) and module.native == MODULE and own_function(m, module, "training_step")
     ):
         return unseen.call_function(m, name, args, site)
     m.put(module, "trainer", trainer)
@@ -254,46 +237,44 @@ def _start(m: Machine, trainer: Instance, name: str, module: Value, args: Args, 
     return _evaluate(m, trainer, module, name.replace("validate", "validation"), site)
 
 
-def _fit(m: Machine, trainer: Instance, module: Instance, args: Args, site: ast.AST) -> None:
+def _fit(m: Engine, trainer: Instance, module: Instance, args: Args, site: ast.AST) -> None:
     m.record.traits.add("uses-devices")
     if any(isinstance(callback, Handle) for callback in _callbacks(m, trainer)):
         m.gap("call", site, module)
     data = args.get(1, "train_dataloaders") or args.keywords.get("train_dataloader")
     data = args.get(3, "datamodule") or data or module
-    if data is not module and own_method(m, data, "setup"):
+    if data is not module and own_function(m, data, "setup"):
         send(m, data, "setup", Args([Const("fit")]), site)
     _hook(m, trainer, module, "setup", [Const("fit")], site)
     _hook(m, trainer, module, "configure_model", [], site)
     module.slots.pop(OPTIMIZERS, None)
     _optimizers(m, module, site)
-    if own_method(m, data, "train_dataloader"):
+    if own_function(m, data, "train_dataloader"):
         data = send(m, data, "train_dataloader", Args(), site)
-    step, outer = own_method(m, module, "training_step"), m.modes
+    step, outer = own_function(m, module, "training_step"), m.modes
     assert step
     m.modes = outer._replace(grad=True, autocast=autocast.of_framework(m.load(trainer, "precision")))
     LOOP.call(m, "fit", [trainer, module, data], site, step)
     m.modes = outer
 
 
-def _callbacks(m: Machine, trainer: Instance) -> list[Value]:
+def _callbacks(m: Engine, trainer: Instance) -> list[Value]:
     given = (value for _, value in options_of(m.load(trainer, "callbacks") or NONE))
     lists = (value.entries if isinstance(value, Seq) else [(0, value)] for value in given)
     return [one for entries in lists for _, callback in entries for _, one in options_of(callback)]
 
 
-def _hook(
-    m: Machine, trainer: Instance, module: Instance, name: str, given: list[Value], at: ast.AST
-) -> None:
+def _hook(m: Engine, trainer: Instance, module: Instance, name: str, given: list[Value], at: ast.AST) -> None:
     for callback in _callbacks(m, trainer):
-        if own_method(m, callback, name):
+        if own_function(m, callback, name):
             send(m, callback, name, Args([trainer, module, *given]), at)
-    if own_method(m, module, name):
+    if own_function(m, module, name):
         send(m, module, name, Args(given), at)
 
 
-def _evaluate(m: Machine, trainer: Instance, module: Instance, stage: str, site: ast.AST) -> Value:
+def _evaluate(m: Engine, trainer: Instance, module: Instance, stage: str, site: ast.AST) -> Value:
     """One batch shows what this code reads and resets."""
-    if not own_method(m, module, f"{stage}_step"):
+    if not own_function(m, module, f"{stage}_step"):
         return m.unknown()
     outer, m.modes = m.modes, m.modes._replace(grad=False)
     _hook(m, trainer, module, f"on_{stage}_epoch_start", [], site)
@@ -313,7 +294,9 @@ MODULE_METHODS = {
 }  # fmt: skip
 
 
-def _module_method(m: Machine, module: Instance, name: str, args: Args, site: ast.AST) -> Value:
+def _module_method(m: Engine, module: Instance, name: str, args: Args, site: ast.AST) -> Value | None:
+    if name not in MODULE_METHODS:
+        return (args.first() if name.endswith("batch_transfer") else NONE) if HOOK.match(name) else None
     if name == "optimizers":
         every = _optimizers(m, module, site)
         if every.vague or optimizers.are_several(every):
@@ -356,22 +339,22 @@ def _module_method(m: Machine, module: Instance, name: str, args: Args, site: as
     return NONE
 
 
-def _for_torch(m: Machine, args: Args) -> Args:
+def _for_torch(m: Engine, args: Args) -> Args:
     """Release 1 passes the optimizer and its index after the loss."""
     is_old = args.get(1) in m.record.optimizers or "retain_graph" in args.keywords
     return Args(args.positional[:1], args.keywords, args.vague) if is_old else args
 
 
-def _backward(m: Machine, module: Instance, args: Args, site: ast.AST) -> None:
+def _backward(m: Engine, module: Instance, args: Args, site: ast.AST) -> None:
     trainer = _trainer_of(m, module)
     _hook(m, trainer, module, "on_before_backward", [args.first()], site)
     send(m, module, "backward", _for_torch(m, args), site)
     _hook(m, trainer, module, "on_after_backward", [], site)
 
 
-def _optimizers(m: Machine, module: Instance, site: ast.AST) -> Seq:
+def _optimizers(m: Engine, module: Instance, site: ast.AST) -> Seq:
     if not isinstance(known := m.load(module, OPTIMIZERS), Seq):
-        is_own = own_method(m, module, "configure_optimizers")
+        is_own = own_function(m, module, "configure_optimizers")
         given = send(m, module, "configure_optimizers", Args(), site) if is_own else m.unknown()
         known = Seq(m.tick(), "list", optimizers.listed(m, given))
         parallel.prepared(m, m.merge(known.entries), site)
@@ -383,18 +366,22 @@ def _optimizers(m: Machine, module: Instance, site: ast.AST) -> Seq:
     return known
 
 
-def _save_hyperparameters(m: Machine, module: Instance, args: Args) -> None:
+def _save_hyperparameters(m: Engine, module: Instance, args: Args) -> None:
     if args.positional and not isinstance(constant(args.first()), str):
         m.put(module, "hparams", args.first())
         return
-    saved = dicts.new_dict(m, Args(vague=True))
+    saved = api.new_dict(m, Args(vague=True))
     for frame in dict.fromkeys(run.frame for run in reversed(m.run.stack())):
         if frame.receiver is module and frame.function and frame.function.name == "__init__":
-            given = {name: m.load(frame, name) for name, _ in calls.parameters(frame.function.node)[1:]}
+            given = {name: m.load(frame, name) for name, _ in api.parameters(frame.function.node)[1:]}
             rest = frame.function.node.args.kwarg
             spread = [m.load(frame, rest.arg) or NONE] if rest else []
-            dicts.update(m, saved, Args(spread, {k: value for k, value in given.items() if value}))
+            api.update_dict(m, saved, Args(spread, {k: value for k, value in given.items() if value}))
     m.put(module, "hparams", saved)
 
 
-LIBRARY = Library(PACKAGES, _call, _adopt, attribute=_attribute, method=_method, drive=_drive)
+CLASSES = {
+    MODULE: ClassModel(attribute=_attribute, method=_module_method, drive=_drive),
+    TRAINER: ClassModel(attribute=_attribute, method=_trainer_method),
+}
+LIBRARY = Library(_call, CLASSES, _adopt)

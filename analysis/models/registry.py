@@ -1,80 +1,77 @@
-"""Finds the models of libraries.
-
-A library is a file in this folder that defines `LIBRARY`, or a folder whose `library.py` does.
-
-A framework may also name, each on one line above its first function, the methods that run a backward
-(`BACKWARD_CALLS = ("manual_backward",)`) and those of the project's classes that its loop calls in order to
-train (`TRAINING_METHODS = ("training_step",)`). Code that has either is then examined as training code.
-Where those names are too common, `TRAINING_TEXTS` lists other text that shows such code.
-`loops.py` lets it write that loop as Python.
-
-`PASSED_IN`, on such a line, names the classes that `call` can make for a parameter with that annotation.
-A model with a line `PACKAGES` is loaded only once a program uses one of them.
-"""
+"""Which file models which library, and the questions that such a model may answer."""
 
 from __future__ import annotations
 
 import ast
 import importlib
-import os
-import pkgutil
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+import sys
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from functools import cache
 
-from ..engine.machine import Machine
-from ..project.frameworks import clues
-from ..record.graph import Handle
-from ..record.values import Args, Instance, Method, Value
+from ..engine.api import Engine
+from ..record.values import Args, Instance, Value
+
+# Each model with the top-level packages that it knows. Where two know one, the earlier is asked first.
+MODELS: dict[str, Collection[str]] = {
+    "accelerate": {"accelerate"},
+    "arrays": {"numpy", "scipy", "pandas", "cv2", "sklearn"},
+    "einops": {"einops"},
+    "fabric": {"lightning", "lightning_fabric"},
+    "image_networks": {"torchvision", "timm", "torch"},
+    "lightning": {"lightning", "pytorch_lightning"},
+    "peft": {"peft"},
+    "reporting": {"tqdm", "tensorboardX", "matplotlib", "seaborn", "wandb", "visdom"},
+    "transformers": {"transformers"},
+    "transformers_trainer": {"transformers"},
+    "python": sys.stdlib_module_names,
+    "pytorch": {"torch"},
+}
+# A parameter that is annotated with one of these classes is given a new object of it.
+PASSED_IN = ("Accelerator", "Fabric")
+
+
+@dataclass(frozen=True)
+class ClassModel:
+    """A class of a library. Where a hook gives None, the object is treated as any other of torch's."""
+
+    # Runs the constructor, for a class of the project that extends this one.
+    initialise: Callable[[Engine, Instance, Args, ast.AST], None] | None = None
+    attribute: Callable[[Engine, Instance, str, ast.AST], Value | None] | None = None
+    # Runs a method that `attribute` gave as a `Method`.
+    method: Callable[[Engine, Instance, str, Args, ast.AST], Value | None] | None = None
+    # Runs the framework's loop in place of this method, which has no caller in sight. False if it does not.
+    drive: Callable[[Engine, Instance, str, ast.AST], bool] | None = None
 
 
 @dataclass(frozen=True)
 class Library:
-    """A hook gives None, or False, for what is not its business. A call that none models is a gap."""
+    """What a model defines as `LIBRARY`."""
 
-    # The top-level packages whose functions and classes `call` is asked about, by their qualified names.
-    packages: Collection[str]
-    call: Callable[[Machine, str, Args, ast.AST], Value | None]
-    # For a class of the project with this base: marks the new object, as by setting its `native`.
+    # Calls a function or a class, by its qualified name. A call for which it gives None is a gap.
+    call: Callable[[Engine, str, Args, ast.AST], Value | None]
+    # By `Instance.native`, which `call` or `adopt` sets.
+    classes: Mapping[str, ClassModel] = field(default_factory=dict)
+    # Marks a new object of a class of the project, given the qualified name of a base. False if not its own.
     adopt: Callable[[Instance, str], bool] = lambda instance, base: False
-    # The rest is for objects that `call` made or `adopt` marked.
-    initialise: Callable[[Machine, Instance, Args, ast.AST], bool] = lambda m, instance, args, site: False
-    attribute: Callable[[Machine, Instance, str, ast.AST], Value | None] = lambda m, instance, name, site: (
-        None
-    )
-    # Runs what `attribute` gave as a `Method`.
-    method: Callable[[Machine, Method, Args, ast.AST], Value | None] = lambda m, method, args, site: None
-    items: Callable[[Machine, Instance], list[Value] | None] = lambda m, instance: None
+    # Whether `from module import *` binds the name.
     exports: Callable[[str, str], bool] = lambda module, name: False
-    # Runs the framework's loop in place of this method of the object, which has no caller in sight.
-    drive: Callable[[Machine, Instance, str, ast.AST], bool] = lambda m, instance, method, site: False
-    # Asked first about each call of something unknown, which may be the library's by its name or its origin.
-    unknown_call: Callable[[Machine, Handle, Args, ast.AST], Value | None] | None = None
 
 
-_loaded: list[Library] = []
+# Those of the models that have been loaded.
+_classes: dict[str, ClassModel] = {}
+_NO_MODEL = ClassModel()
 
 
-def _load(name: str) -> None:
-    """A framework comes before torch, on which it builds."""
-    global _loaded
-    library = getattr(importlib.import_module(f".{name}", __package__), "LIBRARY", None)
-    if library and not any(library is known for known in _loaded):
-        _loaded = sorted([*_loaded, library], key=lambda library: "torch" in library.packages)
-
-
-def libraries() -> list[Library]:
-    """All that can have made a value so far."""
-    for module in () if _loaded else pkgutil.iter_modules([os.path.dirname(__file__)]):
-        if module.name not in clues().packages:
-            _load(f"{module.name}.library" if module.ispkg else module.name)
-    return _loaded
+def class_of(instance: Instance) -> ClassModel:
+    return _classes.get(instance.native, _NO_MODEL)
 
 
 @cache
 def owners(package: str) -> list[Library]:
-    libraries()
-    for name, packages in clues().packages.items():
-        if package in packages:
-            _load(name)
-    return [library for library in libraries() if package in library.packages]
+    """A model is loaded once a program uses one of its packages."""
+    names = [name for name, packages in MODELS.items() if package in packages]
+    libraries = [importlib.import_module(f".{name}", __package__).LIBRARY for name in names]
+    for library in libraries:
+        _classes.update(library.classes)
+    return libraries

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 import re
 
-from ..engine import attributes, calls, containers, dicts
-from ..engine.machine import Machine
+from ..engine import api
+from ..engine.api import Engine
 from ..record.graph import Handle
 from ..record.values import (
     FALSE,
@@ -25,14 +25,14 @@ from ..record.values import (
     Seq,
     Value,
     constant,
+    is_none,
     options_of,
-)  # fmt: skip
-from . import transformers, unseen
-from .loops import Loop, send
-from .registry import Library
-from .torch import parts, training
-
-TRAINING_TEXTS = ("trainer.train(", "return_outputs")
+)
+from . import transformers
+from .framework_code import FrameworkCode, send
+from .registry import ClassModel, Library
+from .torch import training, unseen
+from .torch.parameters import parts_of
 
 TRAINER, UNSEEN_SETTINGS = "TransformersTrainer", "<unseen-settings>"
 # No collator passes these.
@@ -40,7 +40,7 @@ NOT_IN_BATCHES = re.compile(
     r"inputs_embeds|past_|cache|output_|return_|position|logits_to|num_items|head_mask"
 )
 
-LOOP = Loop(
+LOOP = FrameworkCode(
     """
 def train(trainer, model):
     for inputs in trainer.batches():
@@ -74,10 +74,10 @@ TRAINER_METHODS = {
 }  # fmt: skip
 
 
-def _call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value | None:
+def _call(m: Engine, qualified: str, args: Args, site: ast.AST) -> Value | None:
     name = qualified.rpartition(".")[2]
     if name in ("Trainer", "Seq2SeqTrainer"):
-        _initialise(m, trainer := Instance(m.tick(), None, m.run, TRAINER), args, site)
+        _initialise(m, trainer := api.new_object(m, TRAINER), args, site)
         return trainer
     if name.endswith("TrainingArguments"):
         switches = ("gradient_checkpointing", "activation_checkpointing", "fp16", "bf16")
@@ -97,13 +97,11 @@ def _adopt(instance: Instance, base: str) -> bool:
     return is_trainer
 
 
-def _initialise(m: Machine, trainer: Instance, args: Args, site: ast.AST) -> bool:
-    if trainer.native != TRAINER:
-        return False
+def _initialise(m: Engine, trainer: Instance, args: Args, site: ast.AST) -> None:
     given = dict.fromkeys(("model", "compute_loss_func", "compute_metrics", "callbacks", "optimizers"), NONE)
     settings: dict[str, Value] = {**given, "args": m.unknown("args"), UNSEEN_SETTINGS: Const(args.vague)}
     settings |= dict(zip(("model", "args", "data_collator"), args.positional, strict=False)) | args.keywords
-    if constant(settings["model"], "?") is None:
+    if is_none(settings["model"]):
         settings["model"] = m.unknown("model")
     if isinstance(model := settings["model"], Handle) and not unseen.recall(m, model, transformers.CLASS):
         transformers.tagged(m, model, "")
@@ -111,40 +109,32 @@ def _initialise(m: Machine, trainer: Instance, args: Args, site: ast.AST) -> boo
         m.put(trainer, name, value)
     followed = ("model", "args", "optimizers", "compute_loss_func")
     m.gap("call", site, *(value for name, value in settings.items() if name not in followed))
-    return True
 
 
-def _method(m: Machine, method: Method, args: Args, site: ast.AST) -> Value | None:
-    owner, name = method.receiver, method.name
-    if isinstance(owner, Instance) and owner.native == TRAINER and name in TRAINER_METHODS:
-        return _trainer_method(m, owner, name, args, site)
-    return None
-
-
-def _attribute(m: Machine, trainer: Instance, name: str, site: ast.AST) -> Value | None:
-    if trainer.native != TRAINER:
-        return None
+def _attribute(m: Engine, trainer: Instance, name: str, site: ast.AST) -> Value | None:
     if name == "accelerator":
-        m.put(trainer, name, calls.call(m, External("accelerate.Accelerator"), Args(), site))
+        m.put(trainer, name, api.call(m, External("accelerate.Accelerator"), Args(), site))
     return Method(trainer, name) if name in TRAINER_METHODS else m.load(trainer, name)
 
 
-def _own_code(m: Machine, trainer: Instance) -> Function | None:
+def _own_code(m: Engine, trainer: Instance) -> Function | None:
     """The first function of the project that the loop calls."""
     models = [model for _, model in m.live(trainer.slots.get("model", []))]
-    found = [attributes.special(m, trainer, name) for name in ("compute_loss", "training_step")]
+    found = [api.own_method(m, trainer, name) for name in ("compute_loss", "training_step")]
     found += [m.load(trainer, "compute_loss_func")]
     found += [
-        attributes.special(m, part, "forward")
+        api.own_method(m, part, "forward")
         for model in models
         if isinstance(model, Instance)
-        for part in parts.parts_of(m, model)
+        for part in parts_of(m, model)
     ]
     functions = (one.callee if isinstance(one, Partial) else one for one in found)
     return next((function for function in functions if isinstance(function, Function)), None)
 
 
-def _trainer_method(m: Machine, trainer: Instance, name: str, args: Args, site: ast.AST) -> Value:
+def _method(m: Engine, trainer: Instance, name: str, args: Args, site: ast.AST) -> Value | None:
+    if name not in TRAINER_METHODS:
+        return None
     model, own = m.load(trainer, "model"), _own_code(m, trainer)
     if own is None or model is None:
         return unseen.call_function(m, name, args.after(trainer), site)
@@ -171,25 +161,22 @@ def _trainer_method(m: Machine, trainer: Instance, name: str, args: Args, site: 
     return m.unknown()
 
 
-def _train(m: Machine, trainer: Instance, model: Value, own: Function, site: ast.AST) -> None:
+def _train(m: Engine, trainer: Instance, model: Value, own: Function, site: ast.AST) -> None:
     def setting(name: str) -> Value:
-        return attributes.get(m, m.load(trainer, "args") or NONE, name, site)
+        return api.get_attribute(m, m.load(trainer, "args") or NONE, name, site)
+
+    def enable_checkpointing(one: Value) -> None:
+        send(m, one, "gradient_checkpointing_enable", Args(), site)
 
     m.record.traits.add("uses-devices")
     for name in ("gradient_checkpointing", "activation_checkpointing"):
-        transformers.when(
-            m,
-            setting(name),
-            lambda: m.for_each(
-                model, lambda one: send(m, one, "gradient_checkpointing_enable", Args(), site)
-            ),
-        )
+        api.when(m, setting(name), lambda: m.for_each(model, enable_checkpointing))
     if (callbacks := m.load(trainer, "callbacks")) not in (None, NONE):
         m.gap("call", site, callbacks or NONE, model)
     given = m.load(trainer, "optimizers")
-    optimizer = containers.item(m, given, Const(0)) if isinstance(given, Seq) else NONE
+    optimizer = api.item(m, given, Const(0)) if isinstance(given, Seq) else NONE
     if not isinstance(optimizer, Instance):
-        optimizer = Instance(m.tick(), None, m.run, training.OPTIMIZER)
+        optimizer = api.new_object(m, training.OPTIMIZER)
         training.new_optimizer(m, optimizer, Args([send(m, model, "parameters", Args(), site)]))
     m.put(trainer, "optimizer", optimizer)
     m.put(trainer, "num_items_in_batch", Plain("number"))
@@ -200,32 +187,27 @@ def _train(m: Machine, trainer: Instance, model: Value, own: Function, site: ast
     m.modes = outer
 
 
-def _evaluate(m: Machine, trainer: Instance, model: Value, name: str, site: ast.AST) -> None:
+def _evaluate(m: Engine, trainer: Instance, model: Value, name: str, site: ast.AST) -> None:
     batch, outer = _batch(m, model), m.modes
     # The labels that the metrics get are taken from the batch beforehand, and share its memory.
     is_open = constant(m.load(trainer, UNSEEN_SETTINGS)) and any(
-        "compute_metrics" in text for text in m.project.texts.values()
+        "compute_metrics" in text for text in m.record.project.texts.values()
     )
     if name == "predict" or is_open or m.load(trainer, "compute_metrics") not in (None, NONE):
         m.gap("outside", site, m.load(batch, "labels") or NONE)
     m.modes = outer._replace(grad=False)
-    calls.call(
-        m,
-        attributes.get(m, trainer, "compute_loss", site),
-        Args([model, batch], {"return_outputs": TRUE}),
-        site,
-    )
+    send(m, trainer, "compute_loss", Args([model, batch], {"return_outputs": TRUE}), site)
     m.modes = outer
 
 
-def _batch(m: Machine, model: Value) -> Dict:
+def _batch(m: Engine, model: Value) -> Dict:
     """The Trainer keeps the columns that the model's `forward` names."""
     names = ["input_ids", "attention_mask", "labels"]
     for _, option in options_of(model):
-        networks_in = parts.parts_of(m, option) if isinstance(option, Instance) else ()
-        forward = next(filter(None, (attributes.special(m, part, "forward") for part in networks_in)), None)
+        networks_in = parts_of(m, option) if isinstance(option, Instance) else ()
+        forward = next(filter(None, (api.own_method(m, part, "forward") for part in networks_in)), None)
         if isinstance(forward, Partial) and isinstance(forward.callee, Function):
-            declared = calls.parameters(forward.callee.node)[1:]
+            declared = api.parameters(forward.callee.node)[1:]
             names += (
                 name
                 for name, default in declared
@@ -235,26 +217,24 @@ def _batch(m: Machine, model: Value) -> Dict:
     for name in names[:3]:
         # Labels may be lists, so their use must still show that they are torch's.
         items[name].tensor.array_like, items[name].tensor.torch_on = True, () if name == "labels" else (0,)
-    return dicts.new_dict(m, Args([], dict(items), vague=True))
+    return api.new_dict(m, Args([], dict(items), vague=True))
 
 
-def _loss_of(m: Machine, outputs: Value, site: ast.AST) -> Value:
-    return (
-        containers.item(m, outputs, Const(0))
-        if isinstance(outputs, Seq)
-        else attributes.get(m, outputs, "loss", site)
-    )
+def _loss_of(m: Engine, outputs: Value, site: ast.AST) -> Value:
+    if isinstance(outputs, Seq):
+        return api.item(m, outputs, Const(0))
+    return api.get_attribute(m, outputs, "loss", site)
 
 
-def _drive(m: Machine, trainer: Instance, name: str, site: ast.AST) -> bool:
+def _drive(m: Engine, trainer: Instance, name: str, site: ast.AST) -> bool:
     """No `trainer.train()` is in sight, so the model and the settings are not known."""
-    if trainer.native != TRAINER or name not in ("compute_loss", "training_step"):
+    if name not in ("compute_loss", "training_step"):
         return False
     if "model" not in trainer.slots:
         _initialise(m, trainer, Args(vague=True), site)
     m.put(trainer, UNSEEN_SETTINGS, TRUE)
-    _trainer_method(m, trainer, "train", Args(), site)
+    _method(m, trainer, "train", Args(), site)
     return True
 
 
-LIBRARY = Library({"transformers"}, _call, _adopt, _initialise, _attribute, _method, drive=_drive)
+LIBRARY = Library(_call, {TRAINER: ClassModel(_initialise, _attribute, _method, _drive)}, _adopt)

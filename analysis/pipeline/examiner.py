@@ -177,8 +177,8 @@ class Examiner:
             return self._run_for_legacy_rules(entry)
         # The engine is loaded only once a file gives it something to do.
         from ..record.training import training_of
-        from ..record.unexamined import unexamined
         from ..rules.diagnosis import Diagnosis
+        from .unexamined import unexamined
 
         with self.project.watching() as questions:
             for quick in (bool(entry.names) and not entry.is_steered, False):

@@ -87,5 +87,5 @@ class ResultCache:
                 known = Remembered(tuple(facts[number] for number in numbers), value, is_encoded=True)
                 cache._versions.setdefault(key, []).append(known)
         except (TypeError, LookupError) as error:
-            raise ValueError("not an exported memory") from error
+            raise ValueError("not an exported cache") from error
         return cache

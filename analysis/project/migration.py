@@ -19,4 +19,4 @@ class Migration(NamedTuple):
     had_gym: bool = False
     had_gymnasium: bool = False
     # The project's files that were not given and may use an environment, each with the words of its imports.
-    bystanders: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    other_files: tuple[tuple[str, tuple[str, ...]], ...] = ()

@@ -71,11 +71,11 @@ class Project:
         self.root = root
         self.read = read
         self.cache = cache or ResultCache()
-        # What a traceback says. A memory serves only one, and the project after an edit inherits it.
+        # What a traceback says. A cache serves only one, and the project after an edit inherits it.
         self.symptom: Symptom | None = None
         # Set for `migrate`, which turns the legacy rules on. It too is inherited.
         self.migration: Migration | None = None
-        # What a real run has shown, under `trace --legacy`. As for a traceback, a memory serves only one.
+        # What a real run has shown, under `trace --legacy`. As for a traceback, a cache serves only one.
         self.observed: Observed | None = None
         self._given = dict(texts)
         # Set before any analysis, where a traceback shows a torch whose DDP overwrites saved buffers.
@@ -167,7 +167,7 @@ class Project:
 
     def remembered(self, key: Hashable, annotation: Any, compute: Callable[[], Value]) -> Value:
         """What `compute` gives, which may depend only on `key` and on what it asks of this project."""
-        name = repr((key, self.migration._replace(bystanders=())) if self.migration else key)
+        name = repr((key, self.migration._replace(other_files=())) if self.migration else key)
         known = self.cache.find(name, annotation, self._answer)
         if known is None:
             with self.watching() as questions:

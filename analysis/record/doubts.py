@@ -58,7 +58,7 @@ class Doubts:
         if edge.node in self._nodes:
             return True
         handle = edge.handle
-        return bool(handle and not handle.tensor.is_leaf and any(self._replacements(handle.journey())))
+        return bool(handle and not handle.tensor.is_leaf and any(self._replacements(handle.back_to_op())))
 
     def may_miss(self, write: Write, save: Save) -> bool:
         """Whether the write may go to another tensor than the one that was saved."""

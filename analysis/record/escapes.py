@@ -24,7 +24,7 @@ class Reached(NamedTuple):
     store: Access | None
 
 
-class Exposure:
+class Escapes:
     def __init__(self, history: History, trust: Trust) -> None:
         self._history = history
         self._by_memory: dict[Memory, list[Reached]] = {}
@@ -42,9 +42,9 @@ class Exposure:
                 part
                 for network in networks
                 for part in modules(network)
-                if part.traffic and part.traffic[0][0] > gap.time
+                if part.seen_values and part.seen_values[0][0] > gap.time
             )
-            self._spread(gap, True, self.holders, [value for part in unused for _, value in part.traffic])
+            self._spread(gap, True, self.holders, [value for part in unused for _, value in part.seen_values])
         # Of the gaps that only pass by, the latest sees all that the earlier ones did.
         seen = dict(self.holders)
         for gap in sorted(passing, key=lambda gap: -gap.time):

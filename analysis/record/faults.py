@@ -1,4 +1,4 @@
-"""Finds the triples of a run: a save, a later write to it, and a backward that needs it."""
+"""Finds the faults of a run: a save that is written before its backward, and a graph that is run twice."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
 from .. import limits
-from .graph import Backward, Node, Save, Step, Write
+from . import guards
+from .graph import Backward, Node, RefusalKind, Save, Step, Write
 from .history import between, time_of
 from .passes import Passes
-from .refusal import RefusalKind
 from .values import in_forward
 
 
@@ -146,3 +147,41 @@ Update = Write | Step
 
 def update_of(fault: Fault | Freed) -> Update:
     return fault.write if isinstance(fault, Fault) else fault.step
+
+
+class Shared(NamedTuple):
+    """The earlier backward frees these nodes, and the later one needs them."""
+
+    earlier: Backward
+    later: Backward
+    nodes: list[Node]
+
+    @property
+    def is_carried(self) -> bool:
+        """Each round of a loop goes back into the one before it."""
+        loops = [run for run in self.later.run.stack() if isinstance(run.node, ast.For | ast.While)]
+        is_same_call = self.earlier.site is self.later.site
+        return is_same_call and (not loops or any(node.time > loops[-1].start for node in self.nodes))
+
+
+def shared_graphs(passes: Passes) -> list[Shared]:
+    """The first for each pair of calls."""
+    record = passes.record
+    found: dict[tuple[Backward, Backward], list[Node]] = {}
+    for node, runners in passes.runners.items() if len(passes.real) > 1 else ():
+        for earlier, later in pairwise(runners) if node.saves and node.may_need_grad else ():
+            if earlier.retains is False and passes.doubts.is_possible(passes.both_run(node, earlier, later)):
+                found.setdefault((earlier, later), []).append(node)
+    first: dict[tuple[ast.AST, ast.AST], Shared] = {}
+    for (earlier, later), nodes in sorted(found.items(), key=lambda pair: pair[0][1].time):
+        steps = (step for step in between(record.steps, earlier.time, later.time) if not step.clears)
+        if not any(
+            not guards.clashes(step.condition | earlier.condition | later.condition) for step in steps
+        ):
+            first.setdefault((earlier.site, later.site), Shared(earlier, later, nodes))
+    return list(first.values())
+
+
+def conditions_for_both(passes: Passes, node: Node, earlier: Backward, later: Backward) -> Iterator[int]:
+    """Those under which both run the node."""
+    return (one | other for one in passes.nodes(earlier)[node] for other in passes.nodes(later)[node])

@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 
 from .. import limits
 from . import guards
-from .refusal import Refusal
 from .values import Choice, Const, Dict, External, Holder, Instance, Options, Origin, Seq, StatementRun, Value
 
 # What a tensor passes through: an expression, a target or a parameter.
@@ -28,7 +27,7 @@ class Memory:
     def __init__(self, born: int) -> None:
         self.born = born
         self.writes: list[Write] = []
-        # Handle, time and path. Only reads after a write are kept.
+        # Handle, time and condition. Only reads after a write are kept.
         self.reads: list[tuple[Handle, int, int]] = []
         # Uses that need this very tensor and not a copy, such as `.grad`.
         self.identity_uses: list[Handle] = []
@@ -134,6 +133,23 @@ class Tensor:
         return False
 
 
+# The label of what embeddings give once a library has asked them for a gradient.
+EMBEDDED = "<embedded>"
+# A leaf or a view of one; an output of split, chunk or unbind; a view that a custom Function returns; and
+# what a module with a full backward hook takes or gives.
+RefusalKind = Literal["leaf", "piece", "function", "hook"]
+
+
+class Refusal(NamedTuple):
+    """Why torch raises at a write itself. The kind is all that a finding and its repairs need."""
+
+    kind: RefusalKind
+    certain: bool = True
+    # Where the view begins that may not be written, and the call that made it so. None where not seen.
+    view: Handle | None = None
+    cause: Origin | None = None
+
+
 class Handle(Value):
     """A tensor as one expression yields it. Handles form a tree, along which a clone or a detach can cut."""
 
@@ -186,7 +202,7 @@ class Handle(Value):
             yield handle
             handle = handle.parent
 
-    def journey(self) -> Iterator[Handle]:
+    def back_to_op(self) -> Iterator[Handle]:
         """The handles that the gradient passes on its way back to the op that made the tensor."""
         for handle in self.lineage():
             same_node = self.tensor.node is not None and handle.tensor.node is self.tensor.node
@@ -205,8 +221,8 @@ class Edge(NamedTuple):
     # Which parameter of the op the tensor was given for.
     param: str = ""
 
-    def journey(self) -> Iterable[Handle]:
-        return self.handle.journey() if self.handle else ()
+    def back_to_op(self) -> Iterable[Handle]:
+        return self.handle.back_to_op() if self.handle else ()
 
 
 SavedAs = Literal["input", "output", "weights"]

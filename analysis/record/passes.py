@@ -29,14 +29,14 @@ class Through:
 
     def __init__(self, handles: Iterable[Handle]) -> None:
         self.handles = set(handles)
-        # A journey keeps to one node, or to one tensor that has none.
+        # A handles keeps to one node, or to one tensor that has none.
         self.carried = {handle.tensor.node or handle.tensor for handle in self.handles}
 
     def __call__(self, edge: Edge) -> bool:
         handle = edge.handle
         if handle is None or (handle.tensor.node or handle.tensor) not in self.carried:
             return False
-        return not self.handles.isdisjoint(handle.journey())
+        return not self.handles.isdisjoint(handle.back_to_op())
 
 
 def reach(

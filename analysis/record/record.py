@@ -88,7 +88,7 @@ class Record:
     maybe_views: set[Handle] = field(default_factory=set)
     guessed: dict[Handle, Guess] = field(default_factory=dict)
     gaps: list[Gap] = field(default_factory=list)
-    # The gap of each decision, in the order of their bits in a path.
+    # The gap of each decision, in the order of their bits in a condition.
     tests: list[Gap] = field(default_factory=list)
     # Where a write or a detach names a variable, as if it had set that variable anew.
     rebindings: list[Access] = field(default_factory=list)

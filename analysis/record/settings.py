@@ -129,7 +129,7 @@ def _may_be_changed(study: Study, load: Access) -> bool:
     if isinstance(holder, Frame) and holder.function:
         return _is_open_default(study, load, holder)
     if isinstance(holder, Frame) and holder.outer is None:
-        gap = study.exposure.holders.get(holder)
+        gap = study.escapes.holders.get(holder)
         return bool(gap and gap.kind == "library") or _is_touched_unrun(study, holder, _SETS_GLOBALS)
     # A class's attribute stands in for that of each object.
     owners = [other.value for other in during(study.record.loads, load.run) if other.time < load.time]
@@ -201,7 +201,7 @@ def _may_be_written(study: Study, holder: Holder) -> bool:
     # `setattr` with an unknown name leaves a slot with a number in brackets.
     if any(str(key)[:1] == "<" and str(key)[1:-1].isdigit() for key in holder.slots):
         return True
-    gap = study.exposure.holders.get(holder)
+    gap = study.escapes.holders.get(holder)
     if (gap and gap.kind != "handler") or holder in study.once(_updated_objects):
         return True
     names = {(load.holder, str(load.key)) for load in study.once(_loads_by_value).get(holder, ())}

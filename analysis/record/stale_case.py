@@ -220,7 +220,7 @@ class StaleCase:
             )
             moment = next((update.time for update in later), None)
             if moment and (user is None or user.time > moment) and edge.handle:
-                older = [handle for handle in edge.handle.journey() if handle.time < moment]
+                older = [handle for handle in edge.handle.back_to_op() if handle.time < moment]
                 stores = ((h, s) for h in older for s in self.keepers(h, moment))
                 found.append(Crossing(edge, user, *next(stores, (None, None))))
         return found
@@ -258,7 +258,7 @@ class StaleCase:
         return {
             handle: store
             for _, edge in self.tainted_edges()
-            for handle in (edge.handle.journey() if edge.handle else ())
+            for handle in (edge.handle.back_to_op() if edge.handle else ())
             for store in self.history.stores_of(handle)
             if store.key == ITEMS and store.site and store.time < self.last.time
         }

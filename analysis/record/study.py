@@ -11,14 +11,13 @@ from typing import Any, TypeVar
 from .. import messages
 from ..conventions import Convention
 from . import wording
-from .escapes import Exposure
-from .faults import Fault, Freed, freed_nodes, spoiled_saves
+from .escapes import Escapes
+from .faults import Fault, Freed, Shared, freed_nodes, shared_graphs, spoiled_saves
 from .gaps import WORDS, Gap, GapKind
 from .graph import Backward
 from .history import History
 from .passes import Passes
 from .record import Record
-from .sharing import Shared, shared_graphs
 from .trust import Trust
 from .values import External, Function, Partial, StatementRun
 
@@ -43,8 +42,8 @@ class Study:
         return view
 
     @cached_property
-    def exposure(self) -> Exposure:
-        return Exposure(self.history, self.trust)
+    def escapes(self) -> Escapes:
+        return Escapes(self.history, self.trust)
 
     @cached_property
     def spoiled(self) -> list[Fault]:

@@ -262,7 +262,7 @@ class Class(Value):
 class Instance(Holder):
     __slots__ = (
         "cls", "content", "flag_argument", "hidden", "is_distribution", "is_module", "is_unfinished",
-        "made_as", "may_be_wrapped", "native", "run", "traffic",
+        "made_as", "may_be_wrapped", "native", "run", "seen_values",
     )  # fmt: skip
 
     def __init__(self, born: int, cls: Class | None, run: StatementRun, native: str = "") -> None:
@@ -284,7 +284,7 @@ class Instance(Holder):
         # Where a layer's `inplace=` was handed on from elsewhere.
         self.flag_argument: Origin | None = None
         # What a module has been given and has returned, all of which a hook on it could keep.
-        self.traffic: list[tuple[int, Value]] = []
+        self.seen_values: list[tuple[int, Value]] = []
         # Stands for the part of the object that is out of sight.
         self.hidden: Handle | None = None
 
@@ -386,6 +386,10 @@ def options_of(value: Value) -> Options:
 
 def constant(value: Value | None, default: Any = None) -> Any:
     return value.value if isinstance(value, Const) else default
+
+
+def is_none(value: Value) -> bool:
+    return isinstance(value, Const) and value.value is None
 
 
 def ends_of(value: Value) -> tuple[str, str] | None:

@@ -10,9 +10,9 @@ from functools import cache
 
 from ..findings import Finding, Place
 from ..record import wording
+from ..record.certainty import Certainty, certainty_of, dismissed_by_name, writes_without_graph
 from ..record.faults import Fault, is_forbidden
 from ..record.graph import Write
-from ..record.grounds import Grounds, dismissed_by_name, grounds_for, writes_without_graph
 from ..record.history import is_constructing
 from ..record.record import Record
 from ..record.study import Study
@@ -28,7 +28,7 @@ class Diagnosis:
         # The places of the findings that stand only if a caller wants a gradient.
         self.presumed: set[Place] = set()
         self.unexamined = list(writes_without_graph(study))
-        self._grounds = {fault: grounds_for(study, fault) for fault in study.spoiled}
+        self._grounds = {fault: certainty_of(study, fault) for fault in study.spoiled}
         reported = list(self._writes_to_report(notes))
         retains = any(backward.retains for backward in study.passes.real)
         trains = any((study.stale, study.shared, record.discards, record.replicas, retains))
@@ -54,11 +54,11 @@ class Diagnosis:
         """The executions of each writing statement, with their faults."""
         by_write: dict[Write, list[Fault]] = {}
         has_traceback = self.study.record.project.symptom is not None
-        for fault, grounds in self._grounds.items():
-            if grounds is Grounds.NAMED_HARMLESS and not has_traceback:
+        for fault, certainty in self._grounds.items():
+            if certainty is Certainty.NAMED_HARMLESS and not has_traceback:
                 self.unexamined.append(dismissed_by_name(self.study, fault))
-            elif grounds in (Grounds.SHOWN, Grounds.PRESUMED) or (
-                has_traceback and grounds is not Grounds.NONE
+            elif certainty in (Certainty.SHOWN, Certainty.PRESUMED) or (
+                has_traceback and certainty is not Certainty.NONE
             ):
                 by_write.setdefault(fault.write, []).append(fault)
         groups: dict[ast.AST, list[Write]] = {}
@@ -78,10 +78,10 @@ class Diagnosis:
                     yield writes, []
 
     def _qualified(self, finding: Finding, writes: list[Write], faults: list[Fault]) -> Finding:
-        grounds = {self._grounds[fault] for fault in faults}
-        if not faults or Grounds.SHOWN in grounds or any(map(is_forbidden, writes)):
+        certainty = {self._grounds[fault] for fault in faults}
+        if not faults or Certainty.SHOWN in certainty or any(map(is_forbidden, writes)):
             return finding
-        if Grounds.PRESUMED in grounds:
+        if Certainty.PRESUMED in certainty:
             self.presumed.add(finding.place)
             return finding
         return replace(finding, severity="warning", needs_traceback=True)

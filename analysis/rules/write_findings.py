@@ -9,8 +9,7 @@ from ..findings import Advice, Finding, Related, Severity
 from ..project.source import FrameworkSource, root_of
 from ..record import wording
 from ..record.faults import Fault, is_forbidden
-from ..record.graph import Node, Write
-from ..record.refusal import EMBEDDED, Refusal, RefusalKind
+from ..record.graph import EMBEDDED, Node, Refusal, RefusalKind, Write
 from ..record.study import Study
 from ..safety import gate
 from ..safety.obligations import Evidence, Proposal

@@ -84,7 +84,7 @@ class KeepsOtherReaders(Obligation):
         for store in self.stores:
             if load := other_reader(study, store, self.moment, self.feeding):
                 return Objection(f"{study.code_at(load.run)} would then read the result of the new pass")
-            gap = study.exposure.holders.get(store.holder)
+            gap = study.escapes.holders.get(store.holder)
             if gap and not isinstance(store.holder, Frame) and gap.kind != "work":
                 return Objection(f"{study.tell(gap)}, and would then get `{store.key}` of the new pass")
         return None

@@ -189,7 +189,7 @@ class FixedValues:
         )
 
     def _comes_from_buffer(self, edge: Edge) -> bool:
-        handles = edge.journey()
+        handles = edge.back_to_op()
         lists = (store.holder for handle in handles for store in self._case.history.stores_of(handle))
         return any(isinstance(one, Seq) and (one.bounded or one.drawn_from) for one in lists)
 

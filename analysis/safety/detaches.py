@@ -57,7 +57,7 @@ class WasMeantToBeKept(Obligation):
         if any(self._cut_edges(backward) for backward in self.study.record.backwards if not backward.real):
             return CUTS_LEARNING
         for handle in self.handles:
-            for reached in self.study.exposure.of(handle.tensor.storage.memory):
+            for reached in self.study.escapes.of(handle.tensor.storage.memory):
                 if reached.kept and handle in reached.handle.lineage():
                     return Objection(f"{self.study.tell(reached.gap)}, and may run a backward through it")
         return None

@@ -103,7 +103,7 @@ def _handed_over(study: Study) -> list[tuple[Edge, Gap]]:
     losses = {edge.node for backward in study.passes.real for edge in backward.roots}
     found = (
         (Edge(0, handle, node), gap)
-        for handle, gap, kept, _ in study.exposure.everything()
+        for handle, gap, kept, _ in study.escapes.everything()
         if kept and gap.kind == "call" and gap.time >= handle.time
         if (node := handle.tensor.node) and node.edges and node not in losses
     )

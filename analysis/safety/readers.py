@@ -37,7 +37,7 @@ class Cut:
         writes = between(self.memory.writes, self.handle.time, self.record.end + 1)
         if writes and self._may_part_them(writes):
             yield from self._parted_reads(self._possible(writes))
-        if exposed := self.study.exposure.of(self.memory):
+        if exposed := self.study.escapes.of(self.memory):
             yield from islice(self._unseen_reads(exposed, self._possible(writes)), 1)
         if (hook := unseen_hook(self.study, self.handle)) and any(self.is_below(w.handle) for w in writes):
             yield hook
@@ -55,7 +55,7 @@ class Cut:
 
     def _unseen_writes(self, writes: Sequence[Write]) -> Iterator[Objection]:
         """A callee out of sight may write to what it is given, as an in-place ReLU does."""
-        for given, gap, _, _ in self.study.exposure.of(self.memory):
+        for given, gap, _, _ in self.study.escapes.of(self.memory):
             if given.run is not gap.run or gap.time < self.handle.time or not _may_write(gap, given):
                 continue
             for user, time, condition in chain(
@@ -115,7 +115,7 @@ class Cut:
         if not cut.run.grad and cut.tensor.node:
             # A copy made under no_grad has lost its graph.
             later = (h for h in self.record.handles if h.tensor is cut.tensor and h.run.grad)
-            kept = (reached.handle for reached in self.study.exposure.of(self.memory) if reached.kept)
+            kept = (reached.handle for reached in self.study.escapes.of(self.memory) if reached.kept)
             yield from filter(self.is_below, chain(later, kept))
         for use in self.memory.identity_uses:
             if self.is_below(use) and (cut.tensor.is_leaf or use.tensor.node is None):

@@ -6,9 +6,8 @@ import ast
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..record.dependence import loads_behind
 from ..record.graph import ITEMS, Access
-from ..record.history import Slot, is_compound, signature
+from ..record.history import Slot, is_compound, loads_behind, signature
 from ..record.stale_case import StaleCase
 from ..record.values import Frame, StatementRun
 from .obligations import Objection, Obligation
@@ -27,7 +26,7 @@ class ResetIsUnnoticed(Obligation):
         loops = [run for run in self.anchor.stack() if isinstance(run.node, ast.For | ast.While)]
         feeding = set(loads_behind(study.history, [b.run for b in study.passes.real], 0))
         for holder, key in self.slots:
-            gap = study.exposure.holders.get(holder)
+            gap = study.escapes.holders.get(holder)
             if gap and not isinstance(holder, Frame):
                 return Objection(f"{study.tell(gap)}, and may read what is reset")
             growing = {store.run for store in study.history.stores[holder, key]}

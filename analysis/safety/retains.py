@@ -8,11 +8,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from ..project.source import walk
-from ..record.faults import Freed
+from ..record.faults import Freed, Shared
 from ..record.graph import Backward, Edge, Node
 from ..record.history import between, is_compound
 from ..record.passes import reach
-from ..record.sharing import Shared
 from ..record.stale_case import StaleCase
 from ..record.study import Study
 from .obligations import Objection, Obligation
@@ -46,7 +45,7 @@ def _out_of_sight(study: Study) -> set[Node]:
     """The nodes that code out of sight could run."""
     kept = {
         reached.handle.tensor.node: None
-        for reached in study.exposure.everything()
+        for reached in study.escapes.everything()
         if reached.kept and reached.gap.kind != "handler"
     }
     graphs = [reach(Edge(0, None, node) for node in kept if node and node.edges)]

@@ -9,11 +9,10 @@ from itertools import combinations, takewhile
 
 from .. import conventions, limits
 from ..record import avoidance, wording
-from ..record.dependence import loads_behind
 from ..record.faults import Fault, Freed, update_of
 from ..record.gaps import Gap, GapKind
 from ..record.graph import Backward, Edge, tensors_in
-from ..record.history import between, signature
+from ..record.history import between, loads_behind, signature
 from ..record.outdated import always_raises, stale_graphs
 from ..record.passes import Severed, reach
 from ..record.settings import deciding_setting, silencing_setting

@@ -10,9 +10,8 @@ from .. import messages
 from ..project.project import Project
 from ..project.source import SCOPES, Source, inner_statements, walk
 from ..project.symptom import Kind, Mark, Symptom, statements_in
-from ..record.graph import Backward
+from ..record.graph import Backward, RefusalKind
 from ..record.history import is_compound
-from ..record.refusal import RefusalKind
 from ..record.values import Frame, StatementRun
 from . import node_names
 

@@ -11,11 +11,10 @@ from ..findings import Candidate, Finding, Fit, Place
 from ..project.imports import imports_text
 from ..project.symptom import Symptom
 from ..record import wording
-from ..record.faults import Fault, Freed, is_forbidden, update_of
+from ..record.faults import Fault, Freed, Shared, is_forbidden, update_of
 from ..record.graph import Backward, Node, Write
 from ..record.history import between
 from ..record.outdated import Outdated, stale_graphs
-from ..record.sharing import Shared
 from ..record.study import Study
 from ..record.values import StatementRun
 from . import node_names

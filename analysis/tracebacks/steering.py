@@ -17,15 +17,15 @@ from ..engine.outside import Outside
 from ..entrypoints import driver
 from ..entrypoints.entries import Entry
 from ..findings import Line
-from ..models import dispatch, unseen
+from ..models import dispatch
+from ..models.torch import unseen
 from ..project.project import Project
 from ..project.source import Source, children, inner_statements, last_name, walk
 from ..project.symptom import Symptom
 from ..record.faults import is_forbidden
-from ..record.graph import Handle, Save, SavedAs, Tensor, Write
+from ..record.graph import Handle, Refusal, Save, SavedAs, Tensor, Write
 from ..record.history import signature
 from ..record.record import Record
-from ..record.refusal import Refusal
 from ..record.values import NONE, Args, Class, External, Function, Instance, Partial, Value, options_of
 from .frames import REFUSALS, Traceback
 from .starts import Routine, routine_of

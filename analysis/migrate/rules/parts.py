@@ -13,12 +13,12 @@ from ...findings import Advice, Finding, Severity
 from ...project.migration import Release
 from ...project.project import Project
 from ...project.source import Source
-from ...record.contacts import Survey
 from ...record.study import Study
 from ...rules import LEGACY_RULES
 from ...safety import gate
 from ...safety.obligations import Evidence, NoRun, Objection, Obligation, Proposal
 from ..era import is_shown_before
+from ..survey.contacts import Survey
 
 
 class Fine(NamedTuple):

@@ -14,7 +14,6 @@ from ...findings import Place
 from ...limits import Limit
 from ...project.source import Source
 from ...record import wording
-from ...record.contacts import Incident, Layer
 from ...record.graph import Handle
 from ...record.values import (
     NONE,
@@ -30,6 +29,7 @@ from ...record.values import (
     options_of,
 )
 from .. import gym_names
+from .contacts import Incident, Layer
 
 # Values of `Instance.native`.
 MADE, LIBRARY, BUILTIN, ENVIRONMENT, WRAPPER = (

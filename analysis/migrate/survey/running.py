@@ -22,11 +22,11 @@ from ...project.imports import imports_text
 from ...project.project import Project
 from ...project.source import Definition, Source, walk
 from ...record import guards
-from ...record.contacts import Contact, Layer, Survey
 from ...record.record import Record
 from ...record.values import NONE, Class, Const, External, Function, Instance, Super, Value, options_of
 from .. import gym_names
 from . import gym_model
+from .contacts import Contact, Layer, Survey
 from .outside import Surveyor
 
 INTERFACE = frozenset(prefix + name for name in gym_names.CALLED_BY_USERS for prefix in ("", "_"))
@@ -42,7 +42,9 @@ def surveys(project: Project) -> dict[str, Survey]:
 
     def survey(source: Source, as_script: bool) -> None:
         key = "survey", source.path, as_script, registrars
-        one = project.remembered(key, Survey, lambda: _Run(project, source, registrars).survey(as_script))
+        one = project.remembered(
+            key, Survey, lambda: _SurveyRun(project, source, registrars).survey(as_script)
+        )
         found[source.path] = one
         entered.update(one.entered)
 
@@ -72,7 +74,7 @@ def _uses_interface(source: Source, node: ast.stmt) -> bool:
     return bool((gym_names.MAY_USE_ENVIRONMENT if is_for_gym else gym_names.USES_INTERFACE).search(text))
 
 
-class _Run:
+class _SurveyRun:
     def __init__(self, project: Project, source: Source, registrars: tuple[str, ...]) -> None:
         files = filter(None, map(project.source, registrars))
         self._gym = gym_model.Gym(

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 
 from ... import limits
-from ...engine import containers, dicts, expressions, loops, scalars
-from ...engine.machine import Builtin, Machine
+from ...engine import api
+from ...engine.api import Engine
 from ...record.graph import Handle
 from ...record.values import (
     NONE,
@@ -14,7 +14,6 @@ from ...record.values import (
     Class,
     Const,
     Context,
-    Instance,
     Partial,
     Plain,
     Seq,
@@ -26,18 +25,19 @@ from ...record.values import (
 from ..torch import tensors
 from ..torch.ops import table
 from . import copies, iterables, reflection
+from .iterables import Builtin
 
 TEXT_METHODS = {"lower", "upper", "strip", "startswith", "endswith", "replace", "format", "split", "find"}
 
 
-def call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value | None:
+def call(m: Engine, qualified: str, args: Args, site: ast.AST) -> Value | None:
     package, name = qualified.partition(".")[0], qualified.rpartition(".")[2]
     key = name if package == "builtins" else f"{package}.{name}"
     handler = FUNCTIONS.get(key) or iterables.FUNCTIONS.get(key) or reflection.FUNCTIONS.get(key)
     return handler(m, args, site) if handler else None
 
 
-def text_method(m: Machine, text: Const, name: str, args: Args) -> Value:
+def text_method(m: Engine, text: Const, name: str, args: Args) -> Value:
     known = [value.value for value in args.positional if isinstance(value, Const)]
     # A replacement or a format can multiply their lengths.
     is_short = not any(limits.CONSTANT_LENGTH.is_exceeded(len(one)) for one in known if isinstance(one, str))
@@ -48,9 +48,9 @@ def text_method(m: Machine, text: Const, name: str, args: Args) -> Value:
         except (TypeError, ValueError, LookupError, AttributeError):
             return Plain()
         if isinstance(result, list):
-            return containers.shorten(m, m.sequence([Const(part) for part in result]))
+            return api.shorten(m, m.sequence([Const(part) for part in result]))
         if result is not None:
-            return scalars.folded(result)
+            return api.folded(result)
     for argument in args.all():
         m.read(argument)
     if isinstance(text.value, str) and name == "format":
@@ -58,23 +58,20 @@ def text_method(m: Machine, text: Const, name: str, args: Args) -> Value:
     return Plain()
 
 
-def _sum(m: Machine, args: Args, site: ast.AST) -> Value:
-    terms = args.first() if isinstance(args.first(), Handle) else containers.copy_of(m, args.first())
+def _sum(m: Engine, args: Args, site: ast.AST) -> Value:
+    terms = args.first() if isinstance(args.first(), Handle) else api.copy_of(m, args.first())
     start = args.get(1, "start") or Const(0)
     if isinstance(start, Seq):
         return iterables.flatten(m, args, site)
     handles = [handle for _, handle in m.tensors_in(terms)]
     if not any(handle.tensor.array_like or handle.tensor.node for handle in handles):
-        return expressions.binary(m, ast.Add, Plain("number"), start, site)
-    add = table.operator("Add")
-    assert add
-    return tensors.apply(m, add._replace(rank="unknown"), {"left": terms, "right": start}, site)
+        return api.binary(m, ast.Add, Plain("number"), start, site)
+    add = table.row("operator.Add")._replace(rank="unknown")
+    return tensors.apply(m, add, {"left": terms, "right": start}, site)
 
 
-def _extreme(m: Machine, args: Args, site: ast.AST) -> Value:
-    items = (
-        [v for _, v in loops.collect(m, args.first())[0]] if len(args.positional) == 1 else args.positional
-    )
+def _extreme(m: Engine, args: Args, site: ast.AST) -> Value:
+    items = [v for _, v in api.collect(m, args.first())[0]] if len(args.positional) == 1 else args.positional
     for item in items:
         m.read(item)
     if any(handle.tensor.node for item in items for _, handle in m.tensors_in(item)):
@@ -83,71 +80,68 @@ def _extreme(m: Machine, args: Args, site: ast.AST) -> Value:
 
 
 def _convert(kind: type) -> Builtin:
-    def convert(m: Machine, args: Args, site: ast.AST) -> Value:
+    def convert(m: Engine, args: Args, site: ast.AST) -> Value:
         value = args.first()
         m.read(value)
         if kind is bool:
-            return scalars.as_value(scalars.truth(m, value))
+            return api.as_value(api.truth(m, value))
+        if not isinstance(value, Const):
+            return Plain("other" if kind is str else "number")
         try:
-            return (
-                Const(kind(value.value))
-                if isinstance(value, Const)
-                else Plain("other" if kind is str else "number")
-            )
+            return Const(kind(value.value))
         except (TypeError, ValueError, OverflowError):
             return Plain()
 
     return convert
 
 
-def _absolute(m: Machine, args: Args, site: ast.AST) -> Value:
+def _absolute(m: Engine, args: Args, site: ast.AST) -> Value:
     value = args.first()
-    op = table.method("abs")
-    if op and any(handle.tensor.array_like or handle.tensor.node for _, handle in m.tensors_in(value)):
-        return tensors.apply(m, op, {"input": value}, site)
+    if any(handle.tensor.array_like or handle.tensor.node for _, handle in m.tensors_in(value)):
+        return tensors.apply(m, table.row("Tensor.abs"), {"input": value}, site)
     return Plain(value.kind if isinstance(value, Plain) else "number")
 
 
-def _print(m: Machine, args: Args, site: ast.AST) -> Value:
+def _print(m: Engine, args: Args, site: ast.AST) -> Value:
     for argument in args.all():
         m.read(argument)
     m.effect("output")
     return NONE
 
 
-def _named_tuple(m: Machine, args: Args, site: ast.AST) -> Value:
+def _named_tuple(m: Engine, args: Args, site: ast.AST) -> Value:
     given = args.get(1, "field_names") or NONE
     if isinstance(text := constant(given), str):
         names = text.replace(",", " ").split()
     else:
         items = (
-            item.entries[0][1] if isinstance(item, Seq) else item for _, item in loops.collect(m, given)[0]
+            item.entries[0][1] if isinstance(item, Seq) else item for _, item in api.collect(m, given)[0]
         )
         names = [str(constant(item)) for item in items]
     return Class(str(constant(args.first())), None, [], ["typing.NamedTuple"], dict.fromkeys(names))
 
 
-def _default_dict(m: Machine, args: Args, site: ast.AST) -> Value:
-    mapping = dicts.new_dict(m, args.rest())
+def _default_dict(m: Engine, args: Args, site: ast.AST) -> Value:
+    mapping = api.new_dict(m, args.rest())
     mapping.default = args.get(0)
     return mapping
 
 
-def _namespace(m: Machine, args: Args, site: ast.AST) -> Value:
-    namespace = Instance(m.tick(), None, m.run)
+def _namespace(m: Engine, args: Args, site: ast.AST) -> Value:
+    namespace = api.new_object(m)
     for name, value in args.keywords.items():
         m.put(namespace, name, value)
     return namespace
 
 
 FUNCTIONS: dict[str, Builtin] = {
-    "dict": lambda m, args, site: dicts.new_dict(m, args),
+    "dict": lambda m, args, site: api.new_dict(m, args),
     "sum": _sum,
     "min": _extreme,
     "max": _extreme,
     "abs": _absolute,
     "round": lambda m, args, site: Plain("number"),
-    "pow": lambda m, args, site: expressions.binary(m, ast.Pow, args.first(), args.get(1) or NONE, site),
+    "pow": lambda m, args, site: api.binary(m, ast.Pow, args.first(), args.get(1) or NONE, site),
     "slice": lambda m, args, site: Slice((Plain("number"), Plain("number"), NONE)),
     **{kind.__name__: _convert(kind) for kind in (int, float, str, bool)},
     "print": _print,
@@ -159,7 +153,7 @@ FUNCTIONS: dict[str, Builtin] = {
     "collections.namedtuple": _named_tuple,
     "typing.NamedTuple": _named_tuple,
     "typing.cast": lambda m, args, site: args.get(1) or NONE,
-    "collections.OrderedDict": lambda m, args, site: dicts.new_dict(m, args),
+    "collections.OrderedDict": lambda m, args, site: api.new_dict(m, args),
     "collections.defaultdict": _default_dict,
     "types.SimpleNamespace": _namespace,
     "argparse.Namespace": _namespace,

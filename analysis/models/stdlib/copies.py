@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from ...engine import containers, dicts
-from ...engine.machine import Machine
+from ...engine import api
+from ...engine.api import Engine
 from ...record.graph import Handle
 from ...record.values import Args, Dict, Instance, Seq, Value, options_of
-from ..torch import tensors
+from ..torch import autograd
 
 # In statements, for each value.
 COST_OF_A_COPY = 0.1
 
 
-def shallow_copy(m: Machine, value: Value) -> Value:
+def shallow_copy(m: Engine, value: Value) -> Value:
     if isinstance(value, Seq):
-        return containers.copy_of(m, value, value.kind)
+        return api.copy_of(m, value, value.kind)
     if isinstance(value, Instance):
         m.gap("library", None, value)  # The copy goes on holding what the original lets go of.
-    return dicts.new_dict(m, Args([value])) if isinstance(value, Dict) else value
+    return api.new_dict(m, Args([value])) if isinstance(value, Dict) else value
 
 
-def duplicate(m: Machine, value: Value, made: dict[object, Value]) -> Value:
+def duplicate(m: Engine, value: Value, made: dict[object, Value]) -> Value:
     key = value.tensor if isinstance(value, Handle) else value
     if key in made:
         return made[key]
@@ -30,7 +30,7 @@ def duplicate(m: Machine, value: Value, made: dict[object, Value]) -> Value:
         copy = made[key] = m.fresh(None, False, value.tensor.array_like)
         copy.tensor.dtype = value.tensor.dtype
         if value.tensor.is_leaf:
-            tensors.make_leaf(m, copy, value.tensor.is_parameter).tensor.grad = value.tensor.grad
+            autograd.make_leaf(m, copy, value.tensor.is_parameter).tensor.grad = value.tensor.grad
         return copy
     if isinstance(value, Seq):
         sequence = made[key] = Seq(m.tick(), value.kind, [], value.vague)

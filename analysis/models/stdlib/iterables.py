@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 
-from ...engine import attributes, calls, containers, loops, scalars
-from ...engine.machine import Builtin, Machine
+from ...engine import api
+from ...engine.api import Engine
 from ...record.graph import Handle
 from ...record.values import (
     NONE,
@@ -21,40 +22,44 @@ from ...record.values import (
     Seq,
     Value,
     constant,
+    is_none,
     options_of,
 )
 
+# The model of one function.
+Builtin = Callable[[Engine, Args, ast.AST], Value]
 
-def _range(m: Machine, args: Args, site: ast.AST) -> Value:
-    bounds = [scalars.as_number(bound) for bound in args.positional] or [Plain("number")]
+
+def _range(m: Engine, args: Args, site: ast.AST) -> Value:
+    bounds = [api.as_number(bound) for bound in args.positional] or [Plain("number")]
     if len(bounds) == 1:
         bounds.insert(0, Const(0))
     return Range(*[*bounds, Const(1)][:3])
 
 
-def _length(m: Machine, args: Args, site: ast.AST) -> Value:
+def _length(m: Engine, args: Args, site: ast.AST) -> Value:
     def of(value: Value) -> Value:
-        if method := attributes.special(m, value, "__len__"):
-            return calls.call(m, method, Args(), site)
+        if method := api.own_method(m, value, "__len__"):
+            return api.call(m, method, Args(), site)
         value = value.content or value if isinstance(value, Instance) else value
         if isinstance(value, Seq | Dict):
-            return containers.length(m, value)
+            return api.length(m, value)
         if isinstance(value, Handle):
             return (
-                attributes.get(m, value, "shape", site)
+                api.get_attribute(m, value, "shape", site)
                 if value.tensor.array_like
-                else scalars.as_number(value)
+                else api.as_number(value)
             )
         return Plain("number")
 
     return m.fork(args.first(), of)
 
 
-def _enumerate(m: Machine, args: Args, site: ast.AST) -> Value:
+def _enumerate(m: Engine, args: Args, site: ast.AST) -> Value:
     source = args.first()
     if isinstance(source, Generator):
         return Generator(source.frame, numbered=True)
-    found, vague = loops.collect(m, source)
+    found, vague = api.collect(m, source)
     start = constant(args.get(1, "start"), 0)
     start = start if isinstance(start, int) else 0
     certain = not vague and len({guard & ~m.condition for guard, _ in found}) < 2
@@ -63,12 +68,12 @@ def _enumerate(m: Machine, args: Args, site: ast.AST) -> Value:
         number = Const(start + position) if certain else Counter(start + position, position == 0, start)
         rows.append((guard, m.sequence([number, item], "tuple")))
     numbered = Seq(m.tick(), "list", rows, vague)
-    numbered.is_long, numbered.is_uniform = loops.is_long(source), loops.is_uniform(source)
+    numbered.is_long, numbered.is_uniform = api.is_long(source), api.is_uniform(source)
     return numbered
 
 
-def _zip(m: Machine, args: Args, site: ast.AST) -> Value:
-    columns = [loops.collect(m, column) for column in args.positional]
+def _zip(m: Engine, args: Args, site: ast.AST) -> Value:
+    columns = [api.collect(m, column) for column in args.positional]
     exact = [len(found) for found, vague in columns if not vague]
     listed = [
         len(found)
@@ -89,13 +94,13 @@ def _zip(m: Machine, args: Args, site: ast.AST) -> Value:
             guard |= own
         rows.append((guard, m.sequence([value for _, value in picked], "tuple")))
     zipped = Seq(m.tick(), "list", rows, vague=not exact)
-    zipped.is_uniform = all(map(loops.is_uniform, args.positional))
+    zipped.is_uniform = all(map(api.is_uniform, args.positional))
     return zipped
 
 
 def _reordered(backwards: bool) -> Builtin:
-    def reorder(m: Machine, args: Args, site: ast.AST) -> Value:
-        copy = containers.copy_of(m, args.first())
+    def reorder(m: Engine, args: Args, site: ast.AST) -> Value:
+        copy = api.copy_of(m, args.first())
         if backwards:
             copy.entries = [
                 (g, Counter(v.sample, False) if isinstance(v, Counter) else v) for g, v in copy.entries
@@ -106,58 +111,58 @@ def _reordered(backwards: bool) -> Builtin:
     return reorder
 
 
-def _sample(m: Machine, args: Args, site: ast.AST) -> Value:
+def _sample(m: Engine, args: Args, site: ast.AST) -> Value:
     m.effect("draw")
     for _, population in options_of(args.first()):
         if isinstance(population, Seq):
             population.drawn_from = True
-    copy = containers.copy_of(m, args.first())
+    copy = api.copy_of(m, args.first())
     copy.vague = True
     return copy
 
 
-def _choice(m: Machine, args: Args, site: ast.AST) -> Value:
-    return m.merge(loops.collect(m, _sample(m, args, site))[0])
+def _choice(m: Engine, args: Args, site: ast.AST) -> Value:
+    return m.merge(api.collect(m, _sample(m, args, site))[0])
 
 
-def _map(m: Machine, args: Args, site: ast.AST) -> Value:
+def _map(m: Engine, args: Args, site: ast.AST) -> Value:
     rows = _zip(m, args.rest(), site)
     assert isinstance(rows, Seq)
     mapped = m.sequence([], vague=rows.vague)
 
     def apply(row: Value) -> bool:
         assert isinstance(row, Seq)
-        result = calls.call(m, args.first(), Args([value for _, value in row.entries]), site)
-        containers.append(m, mapped, [(0, result)], None)
+        result = api.call(m, args.first(), Args([value for _, value in row.entries]), site)
+        api.append(m, mapped, [(0, result)], None)
         return True
 
-    loops.each(m, rows, apply, [])
+    api.each(m, rows, apply, [])
     return mapped
 
 
-def _chain(m: Machine, args: Args, site: ast.AST) -> Value:
+def _chain(m: Engine, args: Args, site: ast.AST) -> Value:
     joined = m.sequence([], vague=args.vague)
     for part in args.positional:
-        joined = containers.concatenate(m, joined, part)
+        joined = api.concatenate(m, joined, part)
     return joined
 
 
-def flatten(m: Machine, args: Args, site: ast.AST) -> Value:
-    found, vague = loops.collect(m, args.first())
+def flatten(m: Engine, args: Args, site: ast.AST) -> Value:
+    found, vague = api.collect(m, args.first())
     return _chain(m, Args([part for _, part in found], vague=vague), site)
 
 
-def _next(m: Machine, args: Args, site: ast.AST) -> Value:
+def _next(m: Engine, args: Args, site: ast.AST) -> Value:
     m.effect("consumes")
-    found, _ = loops.collect(m, args.first())
+    found, _ = api.collect(m, args.first())
     if not isinstance(args.first(), Seq) or not found:
         return found[0][1] if found else m.unknown()
     return found[0][1] if not any(isinstance(v, Seq) for _, v in found) else m.merge(found[:1])
 
 
-def _deque(m: Machine, args: Args, site: ast.AST) -> Value:
-    queue = containers.copy_of(m, args.get(0, "iterable") or NONE)
-    queue.bounded = constant(args.get(1, "maxlen") or NONE, "?") is not None
+def _deque(m: Engine, args: Args, site: ast.AST) -> Value:
+    queue = api.copy_of(m, args.get(0, "iterable") or NONE)
+    queue.bounded = not is_none(args.get(1, "maxlen") or NONE)
     return queue
 
 
@@ -170,10 +175,10 @@ FUNCTIONS: dict[str, Builtin] = {
     "sorted": _reordered(backwards=False),
     "list": _reordered(backwards=False),
     "set": _reordered(backwards=False),
-    "tuple": lambda m, args, site: containers.copy_of(m, args.first(), "tuple"),
+    "tuple": lambda m, args, site: api.copy_of(m, args.first(), "tuple"),
     "iter": lambda m, args, site: args.first(),
     "next": _next,
-    "filter": lambda m, args, site: containers.copy_of(m, args.get(1) or NONE),
+    "filter": lambda m, args, site: api.copy_of(m, args.get(1) or NONE),
     "map": _map,
     "itertools.chain": _chain,
     "itertools.from_iterable": flatten,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 
-from ...engine import attributes, classes, dicts, scalars
-from ...engine.machine import Builtin, Machine
+from ...engine import api
+from ...engine.api import Engine
 from ...record import guards
 from ...record.graph import Handle, Tensor
 from ...record.values import (
@@ -31,6 +31,7 @@ from ...record.values import (
 )
 from ..torch import networks
 from ..torch.ops import table
+from .iterables import Builtin
 
 PYTHON_TYPES: dict[str, type | tuple[type, ...]] = {
     "int": int,
@@ -42,14 +43,12 @@ PYTHON_TYPES: dict[str, type | tuple[type, ...]] = {
 CONTAINER_TYPES = {"list": ("list",), "tuple": ("tuple", "pieces"), "Sequence": ("list", "tuple", "pieces")}
 
 
-def is_instance(m: Machine, value: Value, types: Value) -> Value:
+def is_instance(m: Engine, value: Value, types: Value) -> Value:
     def check(option: Value) -> Value:
         answers = [_is_instance(option, cls, m.condition) for cls in _flat_types(types)]
         if True in answers or None not in answers:
             return TRUE if True in answers else FALSE
-        answer = scalars.compare(
-            m, ast.Eq, option, External(f"<type of {getattr(types, 'name', id(types))}>")
-        )
+        answer = api.compare(m, ast.Eq, option, External(f"<type of {getattr(types, 'name', id(types))}>"))
         if isinstance(option, Handle) and isinstance(answer, Plain):
             _narrow(option.tensor, _flat_types(types), answer.outcome)
         return answer
@@ -82,7 +81,7 @@ def _is_instance(value: Value, cls: Value, condition: int) -> bool | None:
         return name in ("Tensor", "Variable")
     if isinstance(cls, Class):
         own = value.cls if isinstance(value, Instance) else value.record if isinstance(value, Seq) else None
-        return bool(own and classes.inherits(own, cls))
+        return bool(own and api.inherits(own, cls))
     if isinstance(value, Const):
         return name in PYTHON_TYPES and isinstance(value.value, PYTHON_TYPES[name])
     if isinstance(value, Seq):
@@ -107,7 +106,7 @@ def _is_callable(value: Value) -> Value:
     return FALSE if isinstance(value, Const | Seq | Dict) else Plain("number")
 
 
-def _type(m: Machine, args: Args, site: ast.AST) -> Value:
+def _type(m: Engine, args: Args, site: ast.AST) -> Value:
     value = args.first()
     if isinstance(value, Instance) and (value.cls or value.is_module):
         return value.cls or External(f"torch.nn.{value.native}")
@@ -117,10 +116,10 @@ def _type(m: Machine, args: Args, site: ast.AST) -> Value:
     return External("torch.Tensor") if is_tensor else m.unknown()
 
 
-def _has(m: Machine, owner: Value, name: str) -> bool | None:
+def _has(m: Engine, owner: Value, name: str) -> bool | None:
     if not isinstance(owner, Instance):
         return False if isinstance(owner, Const) else None
-    if m.load(owner, name) is not None or (owner.cls and classes.member(m, owner.cls, name)):
+    if m.load(owner, name) is not None or (owner.cls and api.class_member(m, owner.cls, name)):
         return True
     if networks.attribute(m, owner, name):
         return True
@@ -134,19 +133,21 @@ def _is_installed(instance: Instance) -> bool:
     return bool(instance.cls and instance.cls.body and instance.cls.body.source.is_framework)
 
 
-def _get_attribute(m: Machine, args: Args, site: ast.AST) -> Value:
+def _get_attribute(m: Engine, args: Args, site: ast.AST) -> Value:
     owner, default = args.first(), args.get(2)
 
     def named(key: Value) -> Value:
         if not isinstance(name := constant(key), str):
             m.gap("shortened", site, owner)
             return _any_attribute(m, owner, key)
-        return default if default and _has(m, owner, name) is False else attributes.get(m, owner, name, site)
+        return (
+            default if default and _has(m, owner, name) is False else api.get_attribute(m, owner, name, site)
+        )
 
     return m.fork(args.get(1) or NONE, named)
 
 
-def _any_attribute(m: Machine, owner: Value, key: Value) -> Value:
+def _any_attribute(m: Engine, owner: Value, key: Value) -> Value:
     """An attribute whose name is not known: one of those that were set under such a name."""
     if isinstance(owner, Instance):
         nameless = [o for name, options in owner.slots.items() if str(name)[1:-1].isdigit() for o in options]
@@ -157,17 +158,17 @@ def _any_attribute(m: Machine, owner: Value, key: Value) -> Value:
     return m.unknown()
 
 
-def _set_attribute(m: Machine, args: Args, site: ast.AST) -> Value:
+def _set_attribute(m: Engine, args: Args, site: ast.AST) -> Value:
     owner, name, value = args.first(), constant(args.get(1)), args.get(2) or NONE
     if not isinstance(name, str):
         name = f"<{len(getattr(owner, 'slots', ()))}>"
         m.gap("shortened", site, value)
         _forget_defaults(m, owner)
-    attributes.assign(m, owner, name, value, site)
+    api.set_attribute(m, owner, name, value, site)
     return NONE
 
 
-def _forget_defaults(m: Machine, owner: Value) -> None:
+def _forget_defaults(m: Engine, owner: Value) -> None:
     """An attribute under an unknown name may replace any number of the object or of its class."""
     cls = owner.cls if isinstance(owner, Instance) else owner
     holder = owner.body if isinstance(owner, Class) else owner
@@ -175,12 +176,12 @@ def _forget_defaults(m: Machine, owner: Value) -> None:
         return
     for name in (cls.body.pending or ()) if isinstance(cls, Class) and cls.body else ():
         assert isinstance(cls, Class)
-        if isinstance(default := classes.member(m, cls, name), Const) and name not in holder.slots:
+        if isinstance(default := api.class_member(m, cls, name), Const) and name not in holder.slots:
             m.put(holder, name, default)
-    dicts.forget_numbers(m, holder)
+    api.forget_numbers(m, holder)
 
 
-def _has_attribute(m: Machine, args: Args, site: ast.AST) -> Value:
+def _has_attribute(m: Engine, args: Args, site: ast.AST) -> Value:
     name = constant(args.get(1))
     owners = m.live(options_of(args.first()))
     answers = [(guard, _has(m, owner, name) if isinstance(name, str) else None) for guard, owner in owners]
@@ -189,9 +190,9 @@ def _has_attribute(m: Machine, args: Args, site: ast.AST) -> Value:
     return m.merge([(guard, TRUE if answer else FALSE) for guard, answer in answers])
 
 
-def _any_variable(m: Machine, args: Args, site: ast.AST) -> Value:
+def _any_variable(m: Engine, args: Args, site: ast.AST) -> Value:
     if isinstance(holder := args.first(), Instance):
-        return attributes.slots_as_dict(holder)
+        return api.slots_as_dict(holder)
     frames: list[Frame] = [m.frame]
     while frames[-1].outer:
         frames.append(frames[-1].outer)
@@ -199,7 +200,7 @@ def _any_variable(m: Machine, args: Args, site: ast.AST) -> Value:
     return m.unknown()
 
 
-def _super(m: Machine, args: Args, site: ast.AST) -> Value:
+def _super(m: Engine, args: Args, site: ast.AST) -> Value:
     cls = args.get(0) or (m.frame.function.owner if m.frame.function else None)
     receiver = args.get(1) or m.frame.receiver
     return Super(receiver, cls) if receiver and isinstance(cls, Class) else m.unknown()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ...engine.machine import Machine
+from ...engine.api import Engine
 from ...record.graph import Handle, Tensor
 from ...record.values import NONE, TRUE, Args, Autocast, Const, Context, External, Value, constant, options_of
 from .ops import table
@@ -41,7 +41,7 @@ def context(qualified: str, args: Args) -> Context:
     return region(states.get(device, "maybe"))
 
 
-def may_enter(m: Machine, args: Args) -> None:
+def may_enter(m: Engine, args: Args) -> None:
     """Code that is handed a region, as `ExitStack.enter_context` is, may enter it."""
     for value in args.all():
         for _, option in options_of(value):
@@ -63,7 +63,7 @@ def of_framework(precision: Value | None, vague: bool = False) -> Autocast:
     return "" if chosen in FULL_PRECISION else "any" if chosen in MIXED_PRECISION else "maybe"
 
 
-def _devices(m: Machine) -> tuple[str | None, ...]:
+def _devices(m: Engine) -> tuple[str | None, ...]:
     """The devices on which autocast may be acting now. None stands for its doing nothing."""
     state, traits = m.modes.autocast, m.record.traits
     if state in DEVICES:
@@ -72,7 +72,7 @@ def _devices(m: Machine) -> tuple[str | None, ...]:
     return DEVICES if state == "any" else (*DEVICES, None)
 
 
-def _casts(m: Machine, op: Op) -> set[str | None]:
+def _casts(m: Engine, op: Op) -> set[str | None]:
     return {device and table.cast(op.name, device) for device in _devices(m)}
 
 
@@ -87,7 +87,7 @@ def _precision(tensor: Tensor) -> str | None:
     return tensor.dtype if tensor.dtype in ("float", "low") else None
 
 
-def copies(m: Machine, op: Op, param: str, tensor: Tensor) -> bool | None:
+def copies(m: Engine, op: Op, param: str, tensor: Tensor) -> bool | None:
     """Whether the op gets a copy of this operand. None where a setting, a device or a dtype decides."""
     if not m.modes.autocast or op.mutates or (own := _precision(tensor)) == "int":
         return False
@@ -107,7 +107,7 @@ def copies(m: Machine, op: Op, param: str, tensor: Tensor) -> bool | None:
     return answers.pop() if len(answers) == 1 else None
 
 
-def result_dtype(m: Machine, op: Op, operands: Iterable[Handle], dtype: str | None) -> str | None:
+def result_dtype(m: Engine, op: Op, operands: Iterable[Handle], dtype: str | None) -> str | None:
     """Corrects the dtype that the op has outside autocast."""
     if not m.modes.autocast or dtype in ("int", "bool", "other"):
         return dtype

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 
-from ...engine import attributes, calls, containers
-from ...engine.machine import Machine
+from ...engine import api
+from ...engine.api import Engine
 from ...record.values import FALSE, NONE, Args, Instance, Method, Seq, Value, constant
-from . import tensor_members, tensorhood, tensors
+from . import inference, tensor_members, tensors
+from .autograd import Bound
 from .ops import table
 
 # The graph node of the constructor, which every member's result depends on.
@@ -28,31 +29,31 @@ WRAPPERS = {
 OVERRIDES = {"__call__": "_call", "inv": "_inverse"}
 
 
-def initialise(m: Machine, instance: Instance, args: Args, site: ast.AST) -> None:
+def initialise(m: Engine, instance: Instance, args: Args, site: ast.AST) -> None:
     instance.is_distribution = True
     row = table.distribution(instance.native)
     params = row.init.params if row else WRAPPERS.get(instance.native, ())
     given = {params[n] if params[n:] else str(n): value for n, value in enumerate(args.positional)}
     given |= args.keywords
     for name, value in given.items():
-        tensorhood.show(m, value)
+        inference.mark_torch(m, value)
         m.put(instance, ("<given>", name), value)
     if row and row.init.saves:
         m.put(instance, ("<given>", BUILT), tensors.apply(m, row.init, dict(given), site))
 
 
-def _given(m: Machine, instance: Instance) -> tensors.Bound:
+def _given(m: Engine, instance: Instance) -> Bound:
     return {key[1]: m.merge(options) for key, options in instance.slots.items() if isinstance(key, tuple)}
 
 
-def attribute(m: Machine, instance: Instance, name: str, site: ast.AST) -> Value:
+def attribute(m: Engine, instance: Instance, name: str, site: ast.AST) -> Value:
     return Method(instance, name) if name in METHODS else call_method(m, instance, name, Args(), site)
 
 
-def call_method(m: Machine, instance: Instance, name: str, args: Args, site: ast.AST) -> Value:
+def call_method(m: Engine, instance: Instance, name: str, args: Args, site: ast.AST) -> Value:
     given = _given(m, instance)
-    if name in OVERRIDES and (own := attributes.special(m, instance, OVERRIDES[name])):
-        return calls.call(m, own, args, site)
+    if name in OVERRIDES and (own := api.own_method(m, instance, OVERRIDES[name])):
+        return api.call(m, own, args, site)
     if name in OVERRIDES and constant(given.get("cache_size", FALSE), 1):
         # It remembers its last pair of tensors, and the inverse of the one is the other.
         result = None if name == "inv" else _by_row(m, instance, name, args, site)
@@ -70,7 +71,7 @@ def call_method(m: Machine, instance: Instance, name: str, args: Args, site: ast
     )
 
 
-def _by_row(m: Machine, instance: Instance, name: str, args: Args, site: ast.AST) -> Value | None:
+def _by_row(m: Engine, instance: Instance, name: str, args: Args, site: ast.AST) -> Value | None:
     row, given = table.distribution(instance.native), _given(m, instance)
     if not (row and (op := row.members.get(name))):
         return None
@@ -79,7 +80,7 @@ def _by_row(m: Machine, instance: Instance, name: str, args: Args, site: ast.AST
     return tensors.apply(m, op, {**tensors.bind(op, args), **given}, site)
 
 
-def _without_row(m: Machine, instance: Instance, name: str, args: Args, site: ast.AST) -> Value:
+def _without_row(m: Engine, instance: Instance, name: str, args: Args, site: ast.AST) -> Value:
     if "sample" in name:
         m.effect("draw")
         if name != "rsample":
@@ -87,7 +88,7 @@ def _without_row(m: Machine, instance: Instance, name: str, args: Args, site: as
     return tensor_members.without_row(m, name, args.after(*_given(m, instance).values()), site)
 
 
-def _by_parts(m: Machine, wrapper: Instance, name: str, args: Args, site: ast.AST) -> Value | None:
+def _by_parts(m: Engine, wrapper: Instance, name: str, args: Args, site: ast.AST) -> Value | None:
     given, kind = _given(m, wrapper), wrapper.native
     parts = [_parts(m, given.get(param, NONE)) for param in WRAPPERS.get(kind, ())]
     if not parts or not parts[0] or None in parts:
@@ -98,9 +99,7 @@ def _by_parts(m: Machine, wrapper: Instance, name: str, args: Args, site: ast.AS
         return call_method(m, part, member, Args(list(values)), site)
 
     def total(*terms: Value) -> Value:
-        summed = table.function("torch.sum")
-        assert summed
-        return tensors.apply(m, summed, {"input": m.sequence(list(terms), "tuple")}, site)
+        return tensors.apply(m, table.row("torch.sum"), {"input": m.sequence(list(terms), "tuple")}, site)
 
     def through(transforms: list[Instance], member: str, value: Value) -> Value:
         for transform in transforms:
@@ -126,8 +125,8 @@ def _by_parts(m: Machine, wrapper: Instance, name: str, args: Args, site: ast.AS
     return None
 
 
-def _parts(m: Machine, value: Value) -> list[Instance] | None:
-    """None unless each is one of torch's, and the same on every path."""
-    items = containers.exact(m, value) if isinstance(value, Seq) else [value]
+def _parts(m: Engine, value: Value) -> list[Instance] | None:
+    """None unless each is one of torch's, and the same in every branch."""
+    items = api.exact(m, value) if isinstance(value, Seq) else [value]
     known = [item for item in items or () if isinstance(item, Instance) and item.is_distribution]
     return known if items is not None and len(known) == len(items) else None

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
-from ...engine import attributes, calls, classes, loops
-from ...engine.machine import Machine
+from ...engine import api
+from ...engine.api import Engine
 from ...record.graph import Handle, Tensor
 from ...record.values import (
     NONE,
@@ -24,26 +24,24 @@ from ...record.values import (
     constant,
     options_of,
 )
-from .. import reporting, unseen
-from ..stdlib import reflection
 from . import (
     autocast,
+    autograd,
     distributions,
     hooks,
+    inference,
     loaders,
     networks,
     parallel,
-    refusals,
-    saving,
     tensor_members,
-    tensorhood,
     tensors,
     training,
+    unseen,
     writes,
 )
 from .ops import table
 from .ops.schema import Op
-from .parts import parts_of
+from .parameters import parts_of
 
 
 def _setting(grad: bool) -> Context:
@@ -55,17 +53,18 @@ GRAD_MODES = {
     "inference_mode": _setting(grad=False),
     "enable_grad": _setting(grad=True),
 }
-CONTEXTS = {**GRAD_MODES, "allow_mutation_on_saved_tensors": saving.COPIES}
+CONTEXTS = {**GRAD_MODES, "allow_mutation_on_saved_tensors": autograd.COPIES}
 DECORATORS = {**GRAD_MODES, "compile": Context()}
 # These give back the network or function that they are given.
 PASS_THROUGH = {"compile", "script", "trace", "spectral_norm", "weight_norm", "convert_sync_batchnorm"}
+GIVE_NO_TENSOR = {"device", "Size", "finfo", "manual_seed", "save", "numel"}
 SAVED = "torch.<saved>"
 FUNCTION_METHODS = {"forward", "setup_context", "backward", "vjp", "jvp"}
 
 
-def instance_method(m: Machine, instance: Instance, name: str, args: Args, site: ast.AST) -> Value:
+def instance_method(m: Engine, instance: Instance, name: str, args: Args, site: ast.AST) -> Value:
     if name == "__init__":
-        return m.outside.initialise(m, instance, args, site)
+        return api.initialise(m, instance, args, site)
     if name == "__setattr__" and isinstance(key := constant(args.first()), str):
         m.store(instance, key, args.get(1) or NONE)
         return NONE
@@ -84,7 +83,7 @@ def instance_method(m: Machine, instance: Instance, name: str, args: Args, site:
         return distributions.call_method(m, instance, name, args, site)
     if instance.is_module:
         return networks.call_method(m, instance, name, args, site)
-    return calls.call(m, unseen.member(m, attributes.hidden_part(m, instance), name), args, site)
+    return api.call(m, unseen.member(m, api.hidden_part(m, instance), name), args, site)
 
 
 def runs_unrecorded(cls: Class, method: Function) -> bool:
@@ -92,36 +91,35 @@ def runs_unrecorded(cls: Class, method: Function) -> bool:
 
     Its backward is recorded only under `create_graph=True`, which is for a caller in sight to show.
     """
-    first = [name for name, _ in calls.parameters((method.inner or method).node)[:1]]
+    first = [name for name, _ in api.parameters((method.inner or method).node)[:1]]
     is_function = any(base.startswith("torch.") and base.endswith("Function") for base in cls.foreign)
     return method.name in FUNCTION_METHODS and (
         is_function or (first == ["ctx"] and "staticmethod" in method.decorators)
     )
 
 
-def custom_function(m: Machine, cls: Class, args: Args, site: ast.AST) -> Value:
+def custom_function(m: Engine, cls: Class, args: Args, site: ast.AST) -> Value:
     """A subclass of torch.autograd.Function: its forward runs unrecorded, and it says what it saves."""
-    forward = classes.member(m, cls, "forward")
+    forward = api.class_member(m, cls, "forward")
     if forward is None:
         return unseen.call_function(m, cls.name, args, site)
-    context, saved = Instance(m.tick(), None, m.run), m.sequence([])
+    context, saved, dirty = api.new_object(m), m.sequence([]), m.sequence([])
     m.put(context, "save_for_backward", Partial(External(SAVED), Args([saved])))
-    dirty = m.sequence([])
     m.put(context, "mark_dirty", Partial(External(SAVED), Args([dirty])))
     outer, m.modes = m.modes, m.modes._replace(grad=False)
-    if setup := classes.member(m, cls, "setup_context"):
-        output = calls.call(m, forward, args, site)
-        calls.call(m, setup, Args([context, m.sequence(args.all(), "tuple", args.vague), output]), site)
+    if setup := api.class_member(m, cls, "setup_context"):
+        output = api.call(m, forward, args, site)
+        api.call(m, setup, Args([context, m.sequence(args.all(), "tuple", args.vague), output]), site)
     else:
-        output = calls.call(m, forward, args.after(context), site)
+        output = api.call(m, forward, args.after(context), site)
     m.modes = outer
-    node = tensors.record(
-        m, Op(cls.name, ()), tensors.gather_operands(m, {"input": m.sequence(args.all())}), site
+    node = autograd.record(
+        m, Op(cls.name, ()), autograd.gather_operands(m, {"input": m.sequence(args.all())}), site
     )
     if node is None:
         return output
     for guard, handle in m.tensors_in(saved):
-        tensors.save(
+        autograd.save(
             m, node, handle, "input" if handle.tensor.storage.born < context.born else "output", guard
         )
 
@@ -137,18 +135,18 @@ def custom_function(m: Machine, cls: Class, args: Args, site: ast.AST) -> Value:
             h.tensor is value.tensor for _, h in m.tensors_in(dirty)
         )
         cause = (m.frame.source, site) if isinstance(site, ast.expr) else None
-        return refusals.protected(m, result, "function", cause) if is_view else result
+        return writes.protected(m, result, "function", cause) if is_view else result
 
     return m.fork(output, tracked)
 
 
-def call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
+def call(m: Engine, qualified: str, args: Args, site: ast.AST) -> Value:
     if qualified == SAVED and isinstance(saved := args.first(), Seq):
         saved.entries += [(m.condition, value) for value in args.positional[1:]]
         return NONE
     qualified = qualified.replace(".cuda.Float", ".Float").replace("torch.functional.", "torch.")
     if qualified.startswith("torch.utils.tensorboard"):
-        return reporting.report(m, qualified, args, site)
+        return unseen.report(m, qualified, args, site)
     if (result := tensor_members.call_function(m, qualified, args, site)) is not None:
         return result
     owner, _, name = qualified.rpartition(".")
@@ -161,7 +159,11 @@ def call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
         m.modes = m.modes._replace(autocast="maybe")
         return NONE
     if name in ("save_on_cpu", "saved_tensors_hooks"):
-        return saving.on_cpu(m, args) if name == "save_on_cpu" else saving.hooks(m, args, site)
+        return (
+            autograd.save_on_cpu(m, args)
+            if name == "save_on_cpu"
+            else autograd.saved_tensors_hooks(m, args, site)
+        )
     if name == "set_grad_enabled":
         enabled = constant(first, True) is not False
         if isinstance(m.run.node, ast.Expr):
@@ -203,16 +205,8 @@ def call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
         return NONE
     if name == "is_grad_enabled":
         return Const(m.modes.grad)
-    if name == "is_tensor":
-        return reflection.is_instance(m, first, External("torch.Tensor"))
-    if name.startswith(("is_", "get_")) or name in (
-        "device",
-        "Size",
-        "finfo",
-        "manual_seed",
-        "save",
-        "numel",
-    ):
+
+    if name.startswith(("is_", "get_")) or name in GIVE_NO_TENSOR:
         m.read(first)
         if name in ("manual_seed", "save"):
             m.effect("draw" if name == "manual_seed" else "output")
@@ -228,30 +222,29 @@ def call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
         result.tensor.dtype = "other"
     elif isinstance(result, Handle) and owner in ("torch", "torch.nn.functional"):
         result.tensor.array_like = name.islower()
-        tensorhood.show(m, result)
+        inference.mark_torch(m, result)
     return result
 
 
-def _meshgrid(m: Machine, args: Args, site: ast.AST) -> Value:
+def _meshgrid(m: Engine, args: Args, site: ast.AST) -> Value:
     """Each grid is an expanded view of its axis."""
     is_listed = len(args.positional) == 1 and isinstance(args.first(), Seq)
     axes, vague = (
-        loops.collect(m, args.first()) if is_listed else ([(0, v) for v in args.positional], args.vague)
+        api.collect(m, args.first()) if is_listed else ([(0, v) for v in args.positional], args.vague)
     )
-    expand = table.function("torch.broadcast_to")
-    assert expand
+    expand = table.row("torch.broadcast_to")
     grids = [tensors.apply(m, expand, {"input": axis}, site, "function") for _, axis in axes]
     return m.sequence(grids, "tuple", vague or not (is_listed or args.positional[1:]))
 
 
-def _checkpoint(m: Machine, args: Args, site: ast.AST) -> Value:
+def _checkpoint(m: Engine, args: Args, site: ast.AST) -> Value:
     """It saves its tensor arguments, in order to run the function again."""
     m.record.traits.add("replays-forward")
     keywords = {k: v for k, v in args.keywords.items() if k not in ("use_reentrant", "preserve_rng_state")}
     outer, start = m.modes, m.time
     # Without reentry, the saves inside go through hooks, which switch the version check off.
     m.modes = outer._replace(checks_saves=constant(args.keywords.get("use_reentrant")) is not False)
-    result = calls.call(m, args.first(), Args(args.positional[1:], keywords), site)
+    result = api.call(m, args.first(), Args(args.positional[1:], keywords), site)
     m.modes = outer
     given = [(g, h) for value in args.positional[1:] for g, h in options_of(value) if isinstance(h, Handle)]
 
@@ -260,30 +253,30 @@ def _checkpoint(m: Machine, args: Args, site: ast.AST) -> Value:
             return Seq(m.tick(), "tuple", [(guard, m.fork(item, tracked)) for guard, item in value.entries])
         if not (isinstance(value, Handle) and value.tensor.node and value.tensor.storage.born > start):
             return value
-        operands = tensors.gather_operands(m, {"input": value})
-        if node := tensors.record(m, Op("checkpoint", ()), operands, site):
+        operands = autograd.gather_operands(m, {"input": value})
+        if node := autograd.record(m, Op("checkpoint", ()), operands, site):
             node.edges = [edge._replace(handle=None) for edge in node.edges]
             value.tensor.node = node
             for guard, handle in given:
-                tensors.save(m, node, handle, "input", guard)
+                autograd.save(m, node, handle, "input", guard)
         return value
 
     return m.fork(result, tracked)
 
 
-def _compiled(m: Machine, target: Value | None) -> Value:
+def _compiled(m: Engine, target: Value | None) -> Value:
     """The compiled network hands every attribute on to the original. With no target, this is a decorator."""
     if isinstance(target, Instance):
         target.slots.setdefault("_orig_mod", [(0, target)])
     return target or Context()
 
 
-def _construct(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value | None:
+def _construct(m: Engine, qualified: str, args: Args, site: ast.AST) -> Value | None:
     name = qualified.rpartition(".")[2]
     if name in ("Parameter", "Variable", "Buffer"):
         wanted = args.get(1, "requires_grad") or Const(name == "Parameter")
         return m.fork(args.get(0, "data") or NONE, lambda data: _new_leaf(m, data, name, wanted))
-    instance = Instance(m.tick(), None, m.run, name)
+    instance = api.new_object(m, name)
     if "lr_scheduler" in qualified:
         instance.native = training.SCHEDULER
     elif qualified.startswith("torch.optim") and "swa_utils" not in qualified:
@@ -302,15 +295,15 @@ def _construct(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value |
         instance.is_module = True
     elif name != training.SCALER:
         return None
-    return m.outside.initialise(m, instance, args, site)
+    return networks.initialise(m, instance, args, site)
 
 
-def _new_leaf(m: Machine, data: Value, kind: str, wanted: Value) -> Value:
+def _new_leaf(m: Engine, data: Value, kind: str, wanted: Value) -> Value:
     if kind == "Buffer":
         return data
     handle = tensor_members.detach(m, data) if isinstance(data, Handle) else m.fresh(None, False)
     if kind == "Parameter" or constant(wanted, True):
-        tensors.make_leaf(m, handle, kind == "Parameter")
+        autograd.make_leaf(m, handle, kind == "Parameter")
         if constant(wanted) is not True:
-            tensors.switch(m, handle.tensor, wanted)
+            autograd.switch(m, handle.tensor, wanted)
     return handle

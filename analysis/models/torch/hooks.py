@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import ast
 
-from ...engine import calls
-from ...engine.machine import Machine
+from ...engine import api
+from ...engine.api import Engine
 from ...record import guards
 from ...record.graph import Handle
 from ...record.values import NONE, Args, Choice, Const, Instance, Method, Seq, Value
-from . import refusals
+from . import writes
 
 BEFORE, AFTER, BACKWARD = "<pre-hooks>", "<hooks>", "<backward-hooks>"
 SLOTS = {
@@ -26,9 +26,9 @@ HOOK = "<hook>"
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
-def register(m: Machine, module: Instance, method: str, args: Args, site: ast.AST) -> Instance:
+def register(m: Engine, module: Instance, method: str, args: Args, site: ast.AST) -> Instance:
     slot, hook = SLOTS[method], args.get(0, "hook") or NONE
-    entry = Instance(m.tick(), None, m.run, REMOVABLE)
+    entry = api.new_object(m, REMOVABLE)
     if "backward" in method:
         # It runs in a backward, which is not followed into it.
         m.gap("call", site, hook).in_backward = m.gap("outside", site, module).in_backward = True
@@ -42,7 +42,7 @@ def register(m: Machine, module: Instance, method: str, args: Args, site: ast.AS
     return entry
 
 
-def _is_one_of_several(m: Machine, entry: Instance, site: ast.AST) -> bool:
+def _is_one_of_several(m: Engine, entry: Instance, site: ast.AST) -> bool:
     """An unknown name or index picks the layer. To hook each candidate would blame writes that are fine."""
     loop = next((run for run in m.run.stack()[::-1] if isinstance(run.node, ast.For)), None)
     if loop and _picks_by_unknown_test(m, loop.start):
@@ -57,7 +57,7 @@ def _is_one_of_several(m: Machine, entry: Instance, site: ast.AST) -> bool:
     return bool(others)
 
 
-def _picks_by_unknown_test(m: Machine, since: int) -> bool:
+def _picks_by_unknown_test(m: Engine, since: int) -> bool:
     """A setting such as `if guided:` holds for the whole loop, and stands outside it."""
     return any(m.record.test_of(outcome).time > since for outcome in guards.outcomes(m.condition))
 
@@ -66,12 +66,12 @@ def attribute(entry: Instance, name: str) -> Value | None:
     return Method(entry, name) if name == "remove" else None
 
 
-def remove(m: Machine, entry: Instance) -> Value:
+def remove(m: Engine, entry: Instance) -> Value:
     m.store(entry, HOOK, NONE)
     return NONE
 
 
-def _registered(m: Machine, module: Instance, slot: str) -> list[tuple[int, Value]]:
+def _registered(m: Engine, module: Instance, slot: str) -> list[tuple[int, Value]]:
     if slot not in module.slots:
         return []
     m.load(module, slot)
@@ -83,20 +83,20 @@ def _registered(m: Machine, module: Instance, slot: str) -> list[tuple[int, Valu
     return [option for option in found if not guards.clashes(option[0])]
 
 
-def before(m: Machine, module: Instance, args: Args, site: ast.AST) -> Args:
+def before(m: Engine, module: Instance, args: Args, site: ast.AST) -> Args:
     """The arguments as `forward` gets them."""
     for hook in _registered(m, module, BEFORE):
-        calls.call(m, Choice([hook]), Args([module, _shown(m, m.sequence(args.positional, "tuple"))]), site)
+        api.call(m, Choice([hook]), Args([module, _shown(m, m.sequence(args.positional, "tuple"))]), site)
     if BACKWARD not in module.slots:
         return args
     return Args([_guarded(m, module, value) for value in args.positional], args.keywords, args.vague)
 
 
-def after(m: Machine, module: Instance, args: Args, result: Value, site: ast.AST) -> Value:
+def after(m: Engine, module: Instance, args: Args, result: Value, site: ast.AST) -> Value:
     """The result as the caller gets it."""
     for guard, hook in _registered(m, module, AFTER):
         given = [module, _shown(m, m.sequence(args.positional, "tuple")), _shown(m, result)]
-        replaced = calls.call(m, Choice([(guard, hook)]), Args(given), site)
+        replaced = api.call(m, Choice([(guard, hook)]), Args(given), site)
         if replaced is not NONE:
             result = m.merge(
                 [(guard, replaced), *((rest, result) for rest in guards.without(m.condition, guard))]
@@ -112,7 +112,7 @@ def after(m: Machine, module: Instance, args: Args, result: Value, site: ast.AST
     return _guarded(m, module, result)
 
 
-def _shown(m: Machine, value: Value) -> Value:
+def _shown(m: Engine, value: Value) -> Value:
     """What a forward hook is handed, marked so that the record can tell who only watches a layer."""
 
     def mark(option: Value) -> Value:
@@ -125,7 +125,7 @@ def _shown(m: Machine, value: Value) -> Value:
     return m.fork(value, mark)
 
 
-def _guarded(m: Machine, module: Instance, value: Value) -> Value:
+def _guarded(m: Engine, module: Instance, value: Value) -> Value:
     """torch sends each tensor that needs a gradient through a Function that returns it as it is."""
     hooks = _registered(m, module, BACKWARD) if m.modes.grad else []
     if not hooks:
@@ -138,6 +138,6 @@ def _guarded(m: Machine, module: Instance, value: Value) -> Value:
         if not (isinstance(option, Handle) and node and (node.needs_grad or node.may_need_grad)):
             return option
         certain = bool(option.tensor.grad) and guards.implies(m.condition, guard)
-        return refusals.protected(m, option, "hook", hook.origin, certain)
+        return writes.protected(m, option, "hook", hook.origin, certain)
 
     return m.fork(value, protect)

@@ -4,16 +4,11 @@ from __future__ import annotations
 
 import ast
 
-from ...engine.machine import Machine
-from ...record.graph import Handle, NetworkCall, tensors_in
+from ...engine.api import Engine
+from ...record.graph import Handle, NetworkCall, Save, tensors_in
 from ...record.values import NONE, Args, Const, Instance, Value, constant, options_of
-from . import (
-    statistics,
-    tensor_members,
-    tensorhood,
-    tensors,
-    writes,
-)
+from . import autograd, inference, tensor_members, tensors, writes
+from .autograd import Bound
 from .ops import table
 from .ops.schema import Layer
 
@@ -21,7 +16,10 @@ from .ops.schema import Layer
 FUSED_CELLS = {"GRUCell", "LSTMCell"}
 
 
-def initialise(m: Machine, instance: Instance, row: Layer, args: Args, site: ast.AST) -> None:
+STATISTICS = ("running_mean", "running_var")
+
+
+def initialise(m: Engine, instance: Instance, row: Layer, args: Args, site: ast.AST) -> None:
     settings = {**dict(zip(row.init, args.positional, strict=False)), **args.keywords}
     for name, value in settings.items():
         if name not in row.weights:
@@ -36,10 +34,9 @@ def initialise(m: Machine, instance: Instance, row: Layer, args: Args, site: ast
         if not affine or (name == "bias" and constant(settings.get("bias"), True) is False):
             instance.slots[name] = [(0, NONE)]
         else:
-            weight = tensors.make_leaf(m, m.fresh(None, False), parameter=True)
-            weight.tensor.dtype = (
-                "other" if "dtype" in settings and tensors.named_dtype(settings["dtype"]) == "other" else None
-            )
+            weight = autograd.make_leaf(m, m.fresh(None, False), parameter=True)
+            if inference.named_dtype(settings.get("dtype")) == "other":
+                weight.tensor.dtype = "other"
             instance.slots[name] = [(0, weight)]
 
 
@@ -49,7 +46,7 @@ def _setting(module: Instance, name: str, default: object) -> object:
     return constant(options[-1][1], "?") if options else default
 
 
-def _settings(m: Machine, module: Instance, row: Layer) -> tensors.Bound:
+def _settings(m: Engine, module: Instance, row: Layer) -> Bound:
     """Those that decide what the layer saves. A stack of transformer layers has those of its layer."""
     held = (module.slots.get(name) for name in ("encoder_layer", "decoder_layer"))
     inner = next(
@@ -62,11 +59,11 @@ def _settings(m: Machine, module: Instance, row: Layer) -> tensors.Bound:
     return {name: m.merge(m.live(inner.slots.get(name, [(0, NONE)]))) for name in own}
 
 
-def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST) -> Value:
+def forward(m: Engine, module: Instance, row: Layer, args: Args, site: ast.AST) -> Value:
     op = row.forward
     bound = tensors.bind(op, args)
     for value in bound.values():
-        tensorhood.show(m, value)
+        inference.mark_torch(m, value)
         if isinstance(value, Handle):
             value.tensor.array_like = True
             if row.weights and value.tensor.dtype == "unseen" and not m.modes.autocast:
@@ -83,7 +80,7 @@ def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST)
         default = 0.5 if "p" in row.init else 0.1 if "Transformer" in module.native else 0
         rate = _setting(module, "p" if "p" in row.init else "dropout", 1 if "lower" in row.init else default)
         op = op._replace(draws=training_mode and rate != 0)
-    if row.statistics and training_mode and statistics.are_tracked(module):
+    if row.statistics and training_mode and _tracks_statistics(module):
         m.effect("statistics", module)
     if _setting(module, "max_norm", None) is not None:
         for guard, weight in m.tensors_in(bound["weight"]):
@@ -92,7 +89,7 @@ def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST)
         return tensor_members.flagged(m, op, row.inplace, bound, flag, site, module.flag_argument)
     result = tensors.apply(m, op, bound, site, settings=_settings(m, module, row))
     if row.statistics:
-        statistics.note_forward(m, module, result)
+        _note_forward(m, module, result)
     elif module.native in FUSED_CELLS:
         for _, output in tensors_in(result):
             if (node := output.tensor.node) and all(edge.node.leaf for edge in node.edges):
@@ -101,3 +98,35 @@ def forward(m: Machine, module: Instance, row: Layer, args: Args, site: ast.AST)
     if isinstance(result, Handle) and row.weights and result.tensor.dtype not in kept:
         result.tensor.dtype = "float"
     return result
+
+
+def _tracks_statistics(norm: Instance) -> bool:
+    options = norm.slots.get("track_running_stats")
+    return bool(constant(options[-1][1], True)) if options else not norm.native.startswith("InstanceNorm")
+
+
+def _note_forward(m: Engine, norm: Instance, result: Value) -> None:
+    if isinstance(result, Handle) and (node := result.tensor.node) and not m.modes.copies_saves:
+        m.memo.setdefault(("forwards", norm), []).append((node, m.time, m.condition, m.modes.checks_saves))
+
+
+def make_statistics(m: Engine, module: Instance) -> None:
+    """Networks hold many running statistics and programs seldom touch one, so each is made only on demand.
+
+    The forward passes that came before then get their saves.
+    """
+    row = table.layer(module.native)
+    if not (row and row.statistics):
+        return
+    for name in (name for name in STATISTICS if name not in module.slots):
+        module.slots[name] = [(0, NONE)]
+        if _tracks_statistics(module):
+            statistic = m.fresh(None, False)
+            storage = statistic.tensor.storage
+            statistic.tensor.torch_on, storage.born, storage.memory.born = (0,), module.born, module.born
+            module.slots[name], module.slots["<buffer>", name] = [(0, statistic)], []
+            m.structure += 1
+            is_saved = any(saved.what == name for saved in row.forward.saves)
+            for node, time, condition, checked in m.memo.get(("forwards", module), ()) if is_saved else ():
+                storage.is_saved = True
+                node.saves.append(Save(statistic, "input", time, condition, True, checked))

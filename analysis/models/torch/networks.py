@@ -6,9 +6,9 @@ import ast
 import re
 from collections.abc import Hashable, Iterator
 
-from ...engine import attributes, calls, containers, dicts, loops
-from ...engine.machine import Machine
-from ...record.graph import Handle, NetworkCall, Tensor, identity
+from ...engine import api
+from ...engine.api import Engine
+from ...record.graph import Handle, NetworkCall, identity
 from ...record.values import (
     FALSE,
     NONE,
@@ -28,11 +28,20 @@ from ...record.values import (
     constant,
     options_of,
 )
-from ...record.weights import contents, related_weights
-from .. import unseen
-from . import distributions, hooks, layers, stages, statistics, tensor_members, tensorhood, tensors, training
+from ...record.weights import contents
+from . import (
+    distributions,
+    hooks,
+    inference,
+    layers,
+    parameters,
+    sequential,
+    tensor_members,
+    training,
+    unseen,
+)
 from .ops import table
-from .parts import parts_of
+from .parameters import parts_of
 
 LISTS = {"Sequential", "ModuleList", "ParameterList"}
 DICTS = {"ModuleDict", "ParameterDict"}
@@ -89,7 +98,7 @@ def adopt(instance: Instance, base: str) -> bool:
     return True
 
 
-def initialise(m: Machine, instance: Instance, args: Args, site: ast.AST) -> Instance:
+def initialise(m: Engine, instance: Instance, args: Args, site: ast.AST) -> Instance:
     """The constructor of a library class."""
     name = instance.native
     if name == training.OPTIMIZER:
@@ -99,21 +108,21 @@ def initialise(m: Machine, instance: Instance, args: Args, site: ast.AST) -> Ins
     elif name in LISTS:
         given = args.first()
         if name == "Sequential" and isinstance(given, Dict):
-            instance.content = containers.copy_of(m, dicts.dict_method(m, given, "values", Args(), site))
+            instance.content = api.copy_of(m, api.dict_method(m, given, "values", Args(), site))
             instance.slots.update({key: list(options) for key, options in given.slots.items()})
             for position, key in enumerate(given.slots):
-                stages.name(m, instance, key, position)
+                sequential.name(m, instance, key, position)
         elif name == "Sequential":
             entries = [option for value in args.positional for option in _as_entries(value)]
             instance.content = Seq(m.tick(), "list", entries, args.vague)
         else:
-            instance.content = containers.copy_of(m, given)
+            instance.content = api.copy_of(m, given)
     elif name in WRAPPERS:
         m.put(instance, "module", args.get(0, "module") or NONE)
     elif name in DICTS:
-        instance.content = dicts.new_dict(m, args)
+        instance.content = api.new_dict(m, args)
     elif isinstance(instance.content, Dict):
-        dicts.update(m, instance.content, args)
+        api.update_dict(m, instance.content, args)
     elif row := table.layer(name):
         layers.initialise(m, instance, row, args, site)
     elif not instance.is_module or (instance.cls and "?" in instance.cls.foreign):
@@ -126,91 +135,69 @@ def _as_entries(value: Value) -> list[tuple[int, Value]]:
     return options if len(options) == 1 else [(0, value)]
 
 
-def attribute(m: Machine, instance: Instance, name: str) -> Value | None:
+def attribute(m: Engine, instance: Instance, name: str) -> Value | None:
     if instance.native in (training.OPTIMIZER, training.SCALER, training.SCHEDULER):
-        return Method(instance, name) if name != "param_groups" else groups_of(m, instance.content or NONE)
+        return (
+            Method(instance, name)
+            if name != "param_groups"
+            else training.groups_of(m, instance.content or NONE)
+        )
     if instance.native == hooks.REMOVABLE:
         return hooks.attribute(instance, name)
     if instance.content is not None and name in CONTAINER_METHODS:
         return Method(instance.content, name)
     if not instance.is_module:
         return None
-    if name in METHODS:
-        return Method(instance, name)
-    if name == "no_sync":
+    if name in METHODS or name == "no_sync":
         return Method(instance, name)
     if name == "__class__":
         return External(f"torch.nn.{instance.native}")
     if name == "training":
         return TRUE
     if name == "_modules" and isinstance(instance.content, Seq) and instance.content.entries:
-        return stages.by_name(m, instance, instance.content)
+        return sequential.by_name(m, instance, instance.content)
     if name in ("_modules", "_parameters", "_buffers"):
-        return instance.content if isinstance(instance.content, Dict) else attributes.slots_as_dict(instance)
+        return instance.content if isinstance(instance.content, Dict) else api.slots_as_dict(instance)
     if isinstance(instance.content, Dict) and name in instance.content.slots:
         return m.load(instance.content, name)
-    if name in statistics.NAMES:
-        statistics.make(m, instance)
+    if name in layers.STATISTICS:
+        layers.make_statistics(m, instance)
         return m.load(instance, name)
     if FUSED_WEIGHTS.search(instance.native) and name.startswith(("weight_", "bias_", "in_proj_")):
         return m.load(instance, "weight")
     return None
 
 
-def groups_of(m: Machine, weights: Value) -> Value:
-    group = dicts.new_dict(m, Args([], {"params": weights}, vague=True))
-    return m.sequence([group], vague=True)
-
-
-def parameters(m: Machine, root: Instance) -> list[Handle]:
-    found: dict[Tensor, Handle] = {}
-    for module, held in parts_of(m, root).items():
-        for value in held:
-            if value.tensor.is_parameter:
-                found[value.tensor] = value
-            elif _may_be_network(value.tensor) and not table.layer(module.native):
-                weights = unseen.weights_of(m, value)
-                found[weights.tensor] = weights
-        if module.cls and (module.hidden or "?" in module.cls.foreign):
-            weights = unseen.weights_of(m, attributes.hidden_part(m, module))
-            found[weights.tensor] = weights
-    return list(found.values())
-
-
-def _may_be_network(tensor: Tensor) -> bool:
-    return not tensor.array_like and not tensor.from_network and not tensor.derived and not tensor.outcome
-
-
-def _buffers(m: Machine, root: Instance) -> list[Handle]:
+def _buffers(m: Engine, root: Instance) -> list[Handle]:
     return [h for module, held in parts_of(m, root).items() if held for h in _registered(m, module)]
 
 
-def _registered(m: Machine, module: Instance) -> Iterator[Handle]:
+def _registered(m: Engine, module: Instance) -> Iterator[Handle]:
     for key, options in module.slots.items():
         if ("<buffer>", key) in module.slots:
             yield from (value for _, value in m.live(options) if isinstance(value, Handle))
 
 
-def call_module(m: Machine, module: Instance, args: Args, site: ast.AST) -> Value:
+def call_module(m: Engine, module: Instance, args: Args, site: ast.AST) -> Value:
     if module.cls and isinstance(site, ast.Call) and not m.frame.importing:
         m.record.network_calls.append(NetworkCall(module, site, m.run, m.time))
     args = hooks.before(m, module, args, site)
-    forward = m.load(module, "forward") or attributes.special(m, module, "forward")
+    forward = m.load(module, "forward") or api.own_method(m, module, "forward")
     outer = m.modes
     if state := constant(m.load(module, AUTOCASTS) if AUTOCASTS in module.slots else None):
         m.modes = outer._replace(autocast=state)
-    result = calls.call(m, forward, args, site) if forward else _native_forward(m, module, args, site)
+    result = api.call(m, forward, args, site) if forward else _native_forward(m, module, args, site)
     if state:
         m.modes = outer
         for _, handle in m.tensors_in(result):
             if handle.tensor.dtype == "low":
                 handle.tensor.dtype = "float"  # The framework converts it back.
     result = hooks.after(m, module, args, result, site)
-    module.traffic += [(m.time, value) for value in (*args.all(), result)]
+    module.seen_values += [(m.time, value) for value in (*args.all(), result)]
     return result
 
 
-def _native_forward(m: Machine, module: Instance, args: Args, site: ast.AST) -> Value:
+def _native_forward(m: Engine, module: Instance, args: Args, site: ast.AST) -> Value:
     if module.native == "Sequential" and isinstance(module.content, Seq):
         if isinstance(site, ast.Call) and not module.cls:
             m.record.network_calls.append(NetworkCall(module, site, m.run, m.time))
@@ -218,22 +205,22 @@ def _native_forward(m: Machine, module: Instance, args: Args, site: ast.AST) -> 
         m.put(flowing, 0, args.first())
 
         def through(layer: Value) -> bool:
-            m.budget -= 1
-            m.put(flowing, 0, calls.call(m, layer, Args([m.merge(m.live(flowing.slots[0]))]), site))
+            m.spend(1)
+            m.put(flowing, 0, api.call(m, layer, Args([m.merge(m.live(flowing.slots[0]))]), site))
             return True
 
-        loops.each(m, Seq(0, "list", stages.current(m, module, module.content)), through, [])
+        api.each(m, Seq(0, "list", sequential.current(m, module, module.content)), through, [])
         return m.merge(m.live(flowing.slots[0]))
     if module.native in WRAPPERS and (inner := m.load(module, "module")):
         if not module.cls:
             m.record.network_calls.append(NetworkCall(module, site, m.run, m.time))
-        return calls.call(m, inner, args, site)
+        return api.call(m, inner, args, site)
     if row := table.layer(module.native):
         return layers.forward(m, module, row, args, site)
-    return calls.call(m, attributes.hidden_part(m, module), args, site)
+    return api.call(m, api.hidden_part(m, module), args, site)
 
 
-def call_method(m: Machine, module: Instance, name: str, args: Args, site: ast.AST) -> Value:
+def call_method(m: Engine, module: Instance, name: str, args: Args, site: ast.AST) -> Value:
     if name == "__call__":
         return call_module(m, module, args, site)
     if name == "no_sync":
@@ -250,17 +237,19 @@ def call_method(m: Machine, module: Instance, name: str, args: Args, site: ast.A
         return _submodule(m, module, args.first(), site)
     elif name == "state_dict":
         state = Dict(m.tick())
-        for position, handle in enumerate(parameters(m, module) + _buffers(m, module)):
+        for position, handle in enumerate(parameters.of(m, module) + _buffers(m, module)):
             m.effect("weights", handle.tensor)
             state.slots[f"<{position}>"] = [(0, tensor_members.detach(m, handle))]
         state.vague = True
         return state
     elif name == "load_state_dict":
-        training.overwrite(m, _leaves(m, module) + [handle.tensor for handle in _buffers(m, module)], site)
+        training.overwrite(
+            m, parameters.leaves(m, module) + [handle.tensor for handle in _buffers(m, module)], site
+        )
     elif name == "zero_grad":
         if constant(args.get(0, "set_to_none") or TRUE) is not True:
             m.record.traits.add("keeps-zero-gradients")
-        training.clear_gradients(m, module, _leaves(m, module), site)
+        training.clear_gradients(m, module, parameters.leaves(m, module), site)
     elif name in ("train", "eval"):
         mode = FALSE if name == "eval" else args.get(0, "mode") or TRUE
         for part in filter(_heeds_mode, parts_of(m, module)):
@@ -268,15 +257,15 @@ def call_method(m: Machine, module: Instance, name: str, args: Args, site: ast.A
                 m.put(part, "training", mode)
         m.effect("mode", module)
     elif name == "requires_grad_":
-        for handle in parameters(m, module):
+        for handle in parameters.of(m, module):
             tensor_members.set_requires_grad(m, handle, args.get(0, "requires_grad") or TRUE)
     elif name == "apply":
         parts = list(parts_of(m, module))
         # Otherwise it sets weights, and one layer of each class stands for the others.
-        kinds = {(part.cls, part.native) if isinstance(part, Instance) else part: part for part in parts}
+        kinds = {(part.cls, part.native): part for part in parts}
         followed = parts if _changes_parts(args.first()) else [*kinds.values()] if m.record.trains else []
         for part in followed:
-            calls.call(m, args.first(), Args([part]), site)
+            api.call(m, args.first(), Args([part]), site)
         if len(followed) < len(parts):
             m.gap("shortened", site)
     elif name in RETURNS_ITSELF:
@@ -285,12 +274,12 @@ def call_method(m: Machine, module: Instance, name: str, args: Args, site: ast.A
             if not m.condition and (name == "cuda" or str(constant(args.first())).startswith("cuda")):
                 m.record.traits.add("on-cuda")
         if name in ("double", "half", "bfloat16") or any(
-            tensors.named_dtype(v) == "other" for v in args.all()
+            inference.named_dtype(v) == "other" for v in args.all()
         ):
-            for handle in parameters(m, module):
+            for handle in parameters.of(m, module):
                 handle.tensor.dtype = "other"
     elif name not in METHODS:
-        return calls.call(m, unseen.member(m, attributes.hidden_part(m, module), name), args, site)
+        return api.call(m, unseen.member(m, api.hidden_part(m, module), name), args, site)
     return module
 
 
@@ -301,7 +290,7 @@ def _changes_parts(function: Value) -> bool:
     )
 
 
-def _submodule(m: Machine, module: Instance, name: Value, site: ast.AST) -> Value:
+def _submodule(m: Engine, module: Instance, name: Value, site: ast.AST) -> Value:
     for part, known in _names(m, module).items():
         if isinstance(part, Instance) and known == constant(name):
             return part
@@ -313,25 +302,17 @@ def _heeds_mode(module: Instance) -> bool:
     return bool(module.cls or not row or row.statistics or row.forward.draws)
 
 
-def _leaves(m: Machine, module: Instance) -> list[Tensor]:
-    return [leaf for handle in parameters(m, module) for leaf in related_weights(handle.tensor)]
-
-
-def _listing(m: Machine, module: Instance, name: str) -> Value:
+def _listing(m: Engine, module: Instance, name: str) -> Value:
     kind = name.removeprefix("named_")
     found: list[Value]
     for part in list(parts_of(m, module)) if kind == "buffers" else ():
-        statistics.make(m, part)
+        layers.make_statistics(m, part)
     if kind == "children":
-        found = [
-            child
-            for child in contents(module, m.condition)
-            if isinstance(child, Instance) and child.is_module
-        ]
+        found = [part for part in contents(module, m.condition) if getattr(part, "is_module", False)]
     elif kind == "modules":
         found = [*parts_of(m, module)]
     else:
-        found = [*(parameters if kind == "parameters" else _buffers)(m, module)]
+        found = [*(parameters.of if kind == "parameters" else _buffers)(m, module)]
     if kind != name:
         names = _names(m, module) if m.record.trains else {}
         if kind == "children":
@@ -346,7 +327,7 @@ def _listing(m: Machine, module: Instance, name: str) -> Value:
     return listing
 
 
-def _names(m: Machine, root: Instance) -> dict[Hashable, str]:
+def _names(m: Engine, root: Instance) -> dict[Hashable, str]:
     """The dotted name of each part and weight, as far as it is certain."""
     names: dict[Hashable, str] = {root: ""}
     for module in parts_of(m, root):
@@ -355,26 +336,21 @@ def _names(m: Machine, root: Instance) -> dict[Hashable, str]:
         slots = {**module.slots, **(module.content.slots if isinstance(module.content, Dict) else {})}
         parts = [(key, value) for key, options in slots.items() for _, value in m.live(options)]
         if isinstance(module.content, Seq):
-            parts += enumerate(containers.exact(m, module.content) or ())
+            parts += enumerate(api.exact(m, module.content) or ())
         for key, value in parts:
             if isinstance(key, int) or (isinstance(key, str) and not key.startswith("<")):
                 names.setdefault(identity(value), f"{names[module]}.{key}".lstrip("."))
     return names
 
 
-def _register(m: Machine, module: Instance, method: str, args: Args, site: ast.AST) -> None:
+def _register(m: Engine, module: Instance, method: str, args: Args, site: ast.AST) -> None:
     key = constant(args.get(0, "name"))
-    value = (
-        args.get(1)
-        or args.keywords.get("tensor")
-        or args.keywords.get("param")
-        or args.keywords.get("module")
-    )
+    value = args.get(1, "tensor") or args.get(1, "param") or args.get(1, "module")
     if value is None:
         return
     if isinstance(module.content, Seq) and method.endswith("module"):
-        stages.name(m, module, key, len(module.content.entries))
-        containers.append(m, module.content, [(0, value)], site)
+        sequential.name(m, module, key, len(module.content.entries))
+        api.append(m, module.content, [(0, value)], site)
     if not isinstance(key, str):
         key = f"<{len(module.slots)}>"
     m.store(module, key, value)
@@ -382,4 +358,4 @@ def _register(m: Machine, module: Instance, method: str, args: Args, site: ast.A
         module.slots["<buffer>", key] = []
         for _, handle in m.tensors_in(value):
             handle.tensor.array_like = True
-        tensorhood.show(m, value)
+        inference.mark_torch(m, value)

@@ -5,25 +5,23 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
-from ...engine import calls, loops
-from ...engine.machine import Machine
+from ...engine import api
+from ...engine.api import Engine
 from ...record.graph import Handle
 from ...record.record import Replica
 from ...record.values import NONE, Args, Autocast, Const, Instance, Plain, Value, constant
-from .. import unseen
-from . import networks
+from . import networks, unseen
 
 
-def wrap(m: Machine, name: str, args: Args, site: ast.AST) -> Value:
+def wrap(m: Engine, name: str, args: Args, site: ast.AST) -> Value:
     """DataParallel and DistributedDataParallel."""
 
     def wrapped(network: Value) -> Value:
         if isinstance(network, Instance) and network.run.condition == m.condition:
-            inner, network = network, Instance(m.tick(), None, m.run, name)
-            network.is_module = True
+            inner, network = network, api.new_object(m, name, is_module=True)
             m.put(network, "module", inner)
         elif isinstance(network, Instance):
-            # A second object on some paths would double the work of every forward.
+            # A second object in some branches would double the work of every forward.
             may_be_wrapped(m, network)
         switch = args.keywords.get("forward_sync_buffers") or args.get(4, "broadcast_buffers")
         if name.startswith("Distributed") and (constant(switch, False) if switch else not args.vague):
@@ -33,34 +31,35 @@ def wrap(m: Machine, name: str, args: Args, site: ast.AST) -> Value:
     return m.fork(args.get(0, "module") or NONE, wrapped)
 
 
-def may_be_wrapped(m: Machine, network: Instance) -> None:
+def may_be_wrapped(m: Engine, network: Instance) -> None:
     """The network stands for its wrapper too."""
     network.may_be_wrapped = True
     if "module" not in network.slots:
         network.slots["module"] = [(0, network)]
 
 
-def replicate(m: Machine, network: Value, site: ast.AST, by_framework: bool = False) -> None:
+def replicate(m: Engine, network: Value, site: ast.AST, by_framework: bool = False) -> None:
     if isinstance(network, Instance | Handle):
         m.record.replicas.append(Replica(network, site, m.run, m.tick(), m.condition, by_framework))
 
 
-def unwrapped(m: Machine, network: Value) -> Value:
-    is_wrapper = isinstance(network, Instance) and network.native in networks.WRAPPERS
-    return (isinstance(network, Instance) and is_wrapper and m.load(network, "module")) or network
+def unwrapped(m: Engine, network: Value) -> Value:
+    if isinstance(network, Instance) and network.native in networks.WRAPPERS:
+        return m.load(network, "module") or network
+    return network
 
 
-def spawn(m: Machine, args: Args, site: ast.AST) -> Value:
+def spawn(m: Engine, args: Args, site: ast.AST) -> Value:
     """One process stands for all."""
-    given, vague = loops.collect(m, args.get(1, "args") or NONE)
+    given, vague = api.collect(m, args.get(1, "args") or NONE)
     values = [] if vague else [value for _, value in given]
     if vague:
         m.gap("call", site, *args.all())
-    calls.call(m, args.get(0, "fn") or NONE, Args([Plain("number"), *values], vague=vague), site)
+    api.call(m, args.get(0, "fn") or NONE, Args([Plain("number"), *values], vague=vague), site)
     return m.unknown()
 
 
-def prepared(m: Machine, value: Value, site: ast.AST, autocast: Autocast = "") -> Value:
+def prepared(m: Engine, value: Value, site: ast.AST, autocast: Autocast = "") -> Value:
     """What a framework gives back for a network, an optimizer, a scheduler or a loader."""
 
     def prepare(one: Value) -> Value:
@@ -78,18 +77,18 @@ def prepared(m: Machine, value: Value, site: ast.AST, autocast: Autocast = "") -
     return m.fork(value, prepare)
 
 
-def gathered(m: Machine, args: Args, site: ast.AST) -> Value:
+def gathered(m: Engine, args: Args, site: ast.AST) -> Value:
     """With one process this is the argument itself, and with several a new tensor."""
     return unseen.call_function(m, "gather", args, site, "library")
 
 
-def clip_gradients(m: Machine, weights: Value) -> Value:
-    for _, item in loops.collect(m, weights)[0] if not isinstance(weights, Handle) else [(0, weights)]:
+def clip_gradients(m: Engine, weights: Value) -> Value:
+    for _, item in api.collect(m, weights)[0] if not isinstance(weights, Handle) else [(0, weights)]:
         if isinstance(item, Handle):
             m.effect("weights", item.tensor)
     return m.fresh(None, False)
 
 
-def one_or_all(m: Machine, values: list[Value], each: Callable[[Value], Value], vague: bool) -> Value:
+def one_or_all(m: Engine, values: list[Value], each: Callable[[Value], Value], vague: bool) -> Value:
     results = [each(value) for value in values]
     return results[0] if len(results) == 1 and not vague else m.sequence(results, "tuple", vague)

@@ -7,8 +7,8 @@ import re
 from bisect import bisect_left
 
 from ... import conventions
-from ...engine import calls, containers, dicts, loops, scalars, statements
-from ...engine.machine import Machine
+from ...engine import api
+from ...engine.api import Engine
 from ...project.source import names_in
 from ...record.gaps import Gap
 from ...record.graph import Backward, Edge, Handle, NetworkCall, Step, Tensor, tensors_in
@@ -26,11 +26,11 @@ from ...record.values import (
     Seq,
     Value,
     constant,
+    is_none,
     options_of,
 )
 from ...record.weights import optimized_leaves, related_weights
-from .. import unseen
-from . import networks, tensorhood, tensors, writes
+from . import autograd, inference, parameters, writes
 
 OPTIMIZER = "Optimizer"
 FUSED = "<fused>"
@@ -39,24 +39,24 @@ SCALER = "GradScaler"
 SCHEDULER = "Scheduler"
 
 
-def _edges(m: Machine, value: Value) -> list[Edge]:
-    found = m.tensors_in(value if not isinstance(value, Instance) else containers.copy_of(m, value))
+def _edges(m: Engine, value: Value) -> list[Edge]:
+    found = m.tensors_in(value if not isinstance(value, Instance) else api.copy_of(m, value))
     return [Edge(g, h, h.tensor.node) for g, h in found if h.tensor.node and h.tensor.grad is not False]
 
 
-def backward(m: Machine, roots: Value, args: Args, site: ast.AST, accumulates: bool = True) -> None:
+def backward(m: Engine, roots: Value, args: Args, site: ast.AST, accumulates: bool = True) -> None:
     """`args` are those of Tensor.backward."""
     m.read(roots)
-    tensorhood.show(m, roots)
+    inference.mark_torch(m, roots)
     for _, root in m.tensors_in(roots):
         root.tensor.array_like = True
     keeps = args.get(1, "retain_graph") or args.keywords.get("retain_variables") or NONE
-    if constant(keeps, "?") is None:
+    if is_none(keeps):
         keeps = args.get(2, "create_graph") or NONE
     event = Backward(_edges(m, roots), site, m.run, m.tick(), m.condition, accumulates=accumulates)
     event.retains = bool(keeps.value) if isinstance(keeps, Const) else None
     inputs = args.get(3, "inputs")
-    if inputs is not None and constant(inputs, "?") is not None:
+    if inputs is not None and not is_none(inputs):
         event.inputs = _edges(m, inputs)
         # A gradient that is differentiated again may as well be taken at an intermediate result.
         differentiated = not accumulates and constant(args.get(2)) is True
@@ -67,7 +67,7 @@ def backward(m: Machine, roots: Value, args: Args, site: ast.AST, accumulates: b
     m.record.backwards.append(event)
 
 
-def backward_method(m: Machine, receiver: Handle, args: Args, site: ast.AST) -> None:
+def backward_method(m: Engine, receiver: Handle, args: Args, site: ast.AST) -> None:
     """Something with no graph that is given a loss, as in `accelerator.backward(loss)`, is no tensor."""
     tensor = receiver.tensor
     is_unknown = not tensor.array_like and not (tensor.node and tensor.node.edges)
@@ -82,7 +82,7 @@ def backward_method(m: Machine, receiver: Handle, args: Args, site: ast.AST) -> 
         backward(m, receiver, args, site)
 
 
-def gradient(m: Machine, args: Args, site: ast.AST) -> Value:
+def gradient(m: Engine, args: Args, site: ast.AST) -> Value:
     """torch.autograd.grad."""
     outputs, inputs = args.get(0, "outputs") or NONE, args.get(1, "inputs") or NONE
     creates = args.get(4, "create_graph") or NONE
@@ -93,11 +93,11 @@ def gradient(m: Machine, args: Args, site: ast.AST) -> Value:
         node.may_need_grad = node.takes_data = True
         node.edges, node.needs_grad = edges, any(edge.node.needs_grad for edge in edges)
     count = len(inputs.entries) if isinstance(inputs, Seq) else 1
-    grads: list[Value] = [m.fresh(node, (node.needs_grad or None) if node else False) for _ in range(count)]
+    grads: list[Value] = [autograd.result_of(m, node) for _ in range(count)]
     return m.sequence(grads, "tuple", isinstance(inputs, Seq) and inputs.vague)
 
 
-def new_optimizer(m: Machine, instance: Instance, args: Args) -> None:
+def new_optimizer(m: Engine, instance: Instance, args: Args) -> None:
     instance.content = m.sequence([])
     m.record.optimizers.append(instance)
     _add_parameters(m, instance, args.get(0, "params") or NONE)
@@ -112,31 +112,31 @@ def _is_lbfgs(optimizer: Instance) -> bool:
     return any(name.rpartition(".")[2] == "LBFGS" for name in names)
 
 
-def _reevaluates(m: Machine, args: Args) -> Value:
+def _reevaluates(m: Engine, args: Args) -> Value:
     """It does, unless it makes one iteration with no line search."""
     iterations, search = args.get(2, "max_iter"), args.get(7, "line_search_fn")
     if isinstance(constant(search), str) or (iterations is None and not args.vague):
         return TRUE
-    if iterations is None or (search is not None and constant(search, "?") is not None):
+    if iterations is None or (search is not None and not is_none(search)):
         return TRUE if constant(iterations, 0) > 1 else Plain()
-    return scalars.compare(m, ast.Gt, iterations, Const(1))
+    return api.compare(m, ast.Gt, iterations, Const(1))
 
 
-def _add_parameters(m: Machine, optimizer: Instance, given: Value) -> None:
+def _add_parameters(m: Engine, optimizer: Instance, given: Value) -> None:
     assert isinstance(optimizer.content, Seq)
     for guard, option in options_of(given):
         if isinstance(option, Dict):
-            _add_parameters(m, optimizer, dicts.lookup(m, option, Const("params")) or NONE)
+            _add_parameters(m, optimizer, api.lookup(m, option, Const("params")) or NONE)
         elif isinstance(option, Handle):
             optimizer.content.entries.append((guard, option))
         elif not isinstance(option, Const | Plain):
-            for filtered, item in loops.collect(m, option)[0]:
+            for filtered, item in api.collect(m, option)[0]:
                 if isinstance(item, Handle):
                     item.tensor.maybe_frozen |= bool(filtered & ~m.condition)
                 _add_parameters(m, optimizer, item)
 
 
-def optimizer_method(m: Machine, optimizer: Instance, name: str, args: Args, site: ast.AST) -> Value:
+def optimizer_method(m: Engine, optimizer: Instance, name: str, args: Args, site: ast.AST) -> Value:
     leaves = optimized_leaves(optimizer)
     if name in ("step", "zero_grad") and not leaves:
         return _by_convention(m, optimizer, name, _receiver_text(m, site), site)
@@ -151,37 +151,33 @@ def optimizer_method(m: Machine, optimizer: Instance, name: str, args: Args, sit
     return m.unknown()
 
 
-def _step_with(m: Machine, optimizer: Instance, leaves: list[Tensor], closure: Value, site: ast.AST) -> Value:
+def _step_with(m: Engine, optimizer: Instance, leaves: list[Tensor], closure: Value, site: ast.AST) -> Value:
     def iteration() -> Value:
-        loss = NONE if closure is NONE else calls.call(m, closure, Args(), site)
+        loss = NONE if closure is NONE else api.call(m, closure, Args(), site)
         step(m, optimizer, leaves, site)
         return loss
 
     result = iteration()
     if closure is not NONE and REEVALUATES in optimizer.slots:
-        again = scalars.truth(m, m.merge(optimizer.slots[REEVALUATES]))
-        if not isinstance(again, bool):
-            statements.branch(m, again, lambda: bool(iteration()), lambda: True)
-        elif again:
-            iteration()
+        api.when(m, m.merge(optimizer.slots[REEVALUATES]), iteration)
     return result
 
 
-def step(m: Machine, owner: Value, leaves: list[Tensor], site: ast.AST, named: str | None = None) -> None:
+def step(m: Engine, owner: Value, leaves: list[Tensor], site: ast.AST, named: str | None = None) -> None:
     event = Step(owner, leaves, site, m.run, m.tick(), m.condition, named=named)
     m.record.steps.append(event)
     fused = m.merge(owner.slots.get(FUSED, [(0, NONE)])) if isinstance(owner, Instance) else NONE
     if _is_foreign(m, owner):
         fused = Plain()  # Many write through `.data`, which torch does not notice either.
     for leaf in leaves:
-        tensors.settle(m, leaf)
+        autograd.settle(m, leaf)
         if leaf.grad:
             write = writes.mark(m, "weights", m.handle(leaf), site)
             write.recorded, write.certain, write.step = False, named is None and not leaf.maybe_frozen, event
             write.counted = not fused.value if isinstance(fused, Const) else None
 
 
-def _is_foreign(m: Machine, optimizer: Value) -> bool:
+def _is_foreign(m: Engine, optimizer: Value) -> bool:
     """It is seen to come from a package other than torch. Of one that is just passed in, nothing is seen."""
     if isinstance(optimizer, Instance):
         bases = optimizer.cls.foreign if optimizer.cls else []
@@ -202,7 +198,7 @@ def _is_imported(made: Gap) -> bool:
     return False
 
 
-def _call_that_made(m: Machine, value: Value) -> Gap | None:
+def _call_that_made(m: Engine, value: Value) -> Gap | None:
     if not isinstance(value, Handle):
         return None
     latest = bisect_left(m.record.gaps, value.tensor.storage.born, key=time_of)
@@ -210,17 +206,17 @@ def _call_that_made(m: Machine, value: Value) -> Gap | None:
     return next((gap for gap in near if getattr(gap.result, "tensor", None) is value.tensor), None)
 
 
-def clear_gradients(m: Machine, owner: Value, leaves: list[Tensor], site: ast.AST) -> None:
+def clear_gradients(m: Engine, owner: Value, leaves: list[Tensor], site: ast.AST) -> None:
     m.record.steps.append(Step(owner, leaves, site, m.run, m.tick(), m.condition, clears=True))
 
 
-def overwrite(m: Machine, leaves: list[Tensor], site: ast.AST) -> None:
+def overwrite(m: Engine, leaves: list[Tensor], site: ast.AST) -> None:
     """load_state_dict."""
     for leaf in leaves:
         writes.mark(m, "weights", m.handle(leaf), site).recorded = False
 
 
-def scaler_method(m: Machine, name: str, args: Args, site: ast.AST) -> Value:
+def scaler_method(m: Engine, name: str, args: Args, site: ast.AST) -> Value:
     if name == "scale":
         return args.first()
     if name == "step":
@@ -236,12 +232,12 @@ def scaler_method(m: Machine, name: str, args: Args, site: ast.AST) -> Value:
     return Plain()
 
 
-def unknown_method(m: Machine, receiver: Handle, name: str, args: Args, site: ast.AST) -> Value | None:
+def unknown_method(m: Engine, receiver: Handle, name: str, args: Args, site: ast.AST) -> Value | None:
     """The training methods, on something whose construction is out of sight."""
     if name in ("parameters", "named_parameters", "state_dict", "load_state_dict"):
         if name.endswith("state_dict") and conventions.is_optimizer(receiver.tensor.label):
             return m.unknown()
-        weights = unseen.weights_of(m, receiver)
+        weights = parameters.of_unknown(m, receiver)
         if name == "load_state_dict":
             overwrite(m, list(related_weights(weights.tensor)), site)
         if name == "state_dict":
@@ -262,32 +258,30 @@ def unknown_method(m: Machine, receiver: Handle, name: str, args: Args, site: as
     if name in ("step", "zero_grad") and not args.positional and words & conventions.OPTIMIZER_WORDS:
         return _by_convention(m, receiver, name, _more_specific(text, receiver.tensor.label), site)
     if name == "zero_grad":
-        weights = unseen.weights_of(m, receiver)
+        weights = parameters.of_unknown(m, receiver)
         clear_gradients(m, receiver, list(related_weights(weights.tensor)), site)
         return NONE
     return None
 
 
-def _receiver_text(m: Machine, site: ast.AST) -> str:
+def _receiver_text(m: Engine, site: ast.AST) -> str:
     if isinstance(site, ast.Call) and isinstance(site.func, ast.Attribute):
         return m.frame.source.code(site.func.value)
     return ""
 
 
-def _named_leaves(m: Machine, text: str) -> list[Tensor]:
+def _named_leaves(m: Engine, text: str) -> list[Tensor]:
     """The weights of the networks that an optimizer is attached to or named after."""
     owned = {leaf for optimizer in m.record.optimizers for leaf in optimized_leaves(optimizer)}
     leaves: dict[Tensor, None] = {}
     for called in m.record.network_calls:
         if isinstance(called.network, Handle):
             label = called.network.tensor.label or _callee_text(called)
-            found = [unseen.weights_of(m, called.network).tensor]
+            found = [parameters.of_unknown(m, called.network).tensor]
         else:
             label = _callee_text(called)
             found = (
-                [h.tensor for h in networks.parameters(m, called.network)]
-                if called.run.frame is m.frame
-                else []
+                [h.tensor for h in parameters.of(m, called.network)] if called.run.frame is m.frame else []
             )
         is_named = conventions.steps(text, label, isinstance(called.network, Instance))
         if is_named and not _has_own_optimizer(called, label, text):
@@ -306,27 +300,27 @@ def _has_own_optimizer(called: NetworkCall, label: str, optimizer: str) -> bool:
     return own != conventions.stem(optimizer) and bool(own) and own in source.memo["optimizers"]
 
 
-def unknown_groups(m: Machine, optimizer: Handle, site: ast.AST) -> Value | None:
+def unknown_groups(m: Engine, optimizer: Handle, site: ast.AST) -> Value | None:
     """The `param_groups` of an optimizer that is made out of sight."""
     text = m.frame.source.code(getattr(site, "value", site))
     if not conventions.is_optimizer(text):
         return None
     leaves = _named_leaves(m, _more_specific(text, optimizer.tensor.label))
-    return networks.groups_of(m, m.sequence([m.handle(leaf) for leaf in leaves]))
+    return groups_of(m, m.sequence([m.handle(leaf) for leaf in leaves]))
 
 
 def _more_specific(text: str, label: str) -> str:
     return text if len(conventions.stem(text)) >= len(conventions.stem(label)) else label
 
 
-def given_to_maker(m: Machine, optimizer: Value) -> list[Tensor]:
+def given_to_maker(m: Engine, optimizer: Value) -> list[Tensor]:
     """An optimizer that is made out of sight is attached to the weights that its maker was given."""
     made = _call_that_made(m, optimizer)
     given = (handle.tensor for value in (made.values if made else ()) for _, handle in tensors_in(value))
     return [leaf for tensor in given if tensor.is_leaf for leaf in related_weights(tensor)]
 
 
-def _wrapper_name(m: Machine) -> str | None:
+def _wrapper_name(m: Engine) -> str | None:
     """Inside `critic_optim.step(loss)`, a bare `self.optimizer` is the critic's."""
     caller, function = m.frame.caller, m.frame.function
     if caller and function and not is_compound(caller.node):
@@ -338,7 +332,7 @@ def _wrapper_name(m: Machine) -> str | None:
     return None
 
 
-def _by_convention(m: Machine, owner: Value, name: str, text: str, site: ast.AST) -> Value:
+def _by_convention(m: Engine, owner: Value, name: str, text: str, site: ast.AST) -> Value:
     text = _wrapper_name(m) or text if not conventions.stem(text) else text
     given = given_to_maker(m, owner)
     # Where its maker is seen to get weights, a name adds only those of networks out of sight.
@@ -353,3 +347,8 @@ def _by_convention(m: Machine, owner: Value, name: str, text: str, site: ast.AST
 
 def _callee_text(called: NetworkCall) -> str:
     return called.run.frame.source.code(getattr(called.site, "func", called.site))
+
+
+def groups_of(m: Engine, weights: Value) -> Value:
+    group = api.new_dict(m, Args([], {"params": weights}, vague=True))
+    return m.sequence([group], vague=True)

@@ -71,5 +71,5 @@ def _may_be_copied(op: Op, name: str, arguments: Mapping[str, Value]) -> bool:
 
 
 def _is_matrix(handle: Handle) -> bool:
-    sites = (getattr(one.site, "func", one.site) for one in handle.journey())
+    sites = (getattr(one.site, "func", one.site) for one in handle.back_to_op())
     return any(isinstance(site, ast.Attribute) and site.attr in ("t", "T") for site in sites)

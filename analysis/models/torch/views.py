@@ -1,16 +1,32 @@
-"""Ops and subscripts whose result shares a tensor's storage, or may."""
+"""Ops and subscripts whose result shares a tensor's storage, or may.
+
+Arrays are not followed, so one that shares a tensor's memory is a gap: it may read any write.
+"""
 
 from __future__ import annotations
 
 import ast
+import re
 
-from ...engine import containers
-from ...engine.machine import Machine
+from ...engine import api
+from ...engine.api import Engine
 from ...record.graph import Handle, Tensor
 from ...record.record import Guess
-from ...record.values import Choice, Const, Counter, External, Plain, Seq, Slice, Value, constant, is_number
-from .. import unseen
-from . import refusals, tensorhood, tensors
+from ...record.values import (
+    Choice,
+    Const,
+    Counter,
+    External,
+    Plain,
+    Seq,
+    Slice,
+    Value,
+    is_none,
+    is_number,
+    options_of,
+)
+from . import autograd, inference, unseen, writes
+from .autograd import Bound
 from .ops.schema import Op, Saved
 
 REORDERS_AXES = {
@@ -27,19 +43,23 @@ REORDERS_AXES = {
     "moveaxis",
 }
 COPIES_IF_REORDERED = {"reshape", "reshape_as", "contiguous", "flatten", "ravel", "Flatten"}
+FROM_ARRAY = {*inference.FROM_DATA, "from_numpy", "from_dlpack", "frombuffer"}
+# Networks or strings take these too.
+NOT_ONLY_OF_ARRAYS = {"to", "cuda", "cpu", "split", "Identity", "type", "float", "half"}
 EXPANDS = {"expand", "expand_as", "broadcast_to"}
 
 
-def of(m: Machine, op: Op, source: Value, bound: tensors.Bound, site: ast.AST) -> Value:
-    if not isinstance(source, Handle):
-        copied = op._replace(result="fresh", outputs="i", draws=False)
-        return tensors.apply(m, copied, dict(bound), site)
-    if op.name in (
-        *tensors.FROM_DATA,
-        "from_numpy",
-        "from_dlpack",
-        "frombuffer",
-    ) and not source.tensor.is_torch(m.condition):
+# The constructors share it too, if the dtype is theirs.
+TAKES_OVER = re.compile(r"from_numpy|as_tensor|asarray|from_dlpack|frombuffer|\w*Tensor")
+# Functions and methods of numpy whose result has memory of its own.
+MAKES_NEW = re.compile(
+    r"array|copy|astype|flatten|tolist|item|sum|mean|min|max|arg(min|max)|(zeros|ones|empty|full)(_like)?|eye"
+    r"|[hv]?stack|concatenate|arange|linspace|randn?|randint|random|normal|uniform|where"
+)
+
+
+def of(m: Engine, op: Op, source: Handle, bound: Bound, site: ast.AST) -> Value:
+    if op.name in FROM_ARRAY and not source.tensor.is_torch(m.condition):
         # It may share the memory of an array, which stays an array.
         m.read(source)
         made = m.fresh(source.tensor.node, source.tensor.grad, alias_of=source)
@@ -48,16 +68,7 @@ def of(m: Machine, op: Op, source: Value, bound: tensors.Bound, site: ast.AST) -
         )
         made.rank = made.tensor
         return made
-    source.tensor.array_like |= op.name not in (
-        "to",
-        "cuda",
-        "cpu",
-        "split",
-        "Identity",
-        "type",
-        "float",
-        "half",
-    )
+    source.tensor.array_like |= op.name not in NOT_ONLY_OF_ARRAYS
     wanted = _converted_dtype(op, bound)
     if wanted == "float" and source.tensor.dtype == "unseen":
         source.tensor.dtype = None  # Most likely it was, and is returned as it is.
@@ -67,13 +78,13 @@ def of(m: Machine, op: Op, source: Value, bound: tensors.Bound, site: ast.AST) -
     reordered = is_scattered and op.name in COPIES_IF_REORDERED and not may_be_view
     if op.result == "maybe-view" and (converts or reordered or op.draws):
         copy = perhaps_copied(m, op, source, site, wanted)
-        copy.rank = source.rank if op.rank == "same" else tensors.rank_of(op, bound, {}) or copy.tensor
+        copy.rank = source.rank if op.rank == "same" else inference.rank_of(op, bound, {}) or copy.tensor
         return copy
     view = m.handle(source.tensor, source)
     if op.result == "maybe-view":
         m.record.maybe_views.add(view)
     if op.rank != "same":
-        view.rank = tensors.rank_of(op, bound, {}) or object()
+        view.rank = inference.rank_of(op, bound, {}) or object()
     if op.name in REORDERS_AXES:
         view.strided, view.rank = True, source.rank
     view.may_be_copy |= may_be_view
@@ -90,51 +101,51 @@ def of(m: Machine, op: Op, source: Value, bound: tensors.Bound, site: ast.AST) -
         return view
     pieces = Seq(m.tick(), "pieces", [], vague=True)
     for position in range(2):
-        pieces.entries.append((0, part := refusals.protected(m, view, "piece")))
+        pieces.entries.append((0, part := writes.protected(m, view, "piece")))
         part.piece = (pieces, position)
     return pieces
 
 
-def perhaps_copied(m: Machine, op: Op, source: Handle, site: ast.AST, dtype: str | None = None) -> Handle:
+def perhaps_copied(m: Engine, op: Op, source: Handle, site: ast.AST, dtype: str | None = None) -> Handle:
     """A write to either of the two spoils no save of the other, but its readers may see it."""
     m.read(source)
     is_tracked = dtype in (None, "float", "other")
-    node = tensors.record(m, op, {"input": [(0, source)]}, site) if is_tracked else None
-    copy = m.fresh(node, (node.needs_grad or None) if node else False, alias_of=source)
+    node = autograd.record(m, op, {"input": [(0, source)]}, site) if is_tracked else None
+    copy = autograd.result_of(m, node, alias_of=source)
     copy.tensor.dtype = dtype or source.tensor.dtype
-    tensorhood.derive(m, copy.tensor, [source.tensor])
+    inference.derive(m, copy.tensor, [source.tensor])
     return copy
 
 
-def _may_stay_view(source: Handle, op: Op, bound: tensors.Bound) -> bool:
+def _may_stay_view(source: Handle, op: Op, bound: Bound) -> bool:
     """To keep or to split reordered axes needs no copy. Nor does any reshape after one that copied."""
-    rank = tensors.rank_of(op, bound, {})
+    rank = inference.rank_of(op, bound, {})
     return source.may_be_copy or (
         isinstance(rank, int) and isinstance(source.rank, int) and rank >= source.rank
     )
 
 
-def _converted_dtype(op: Op, bound: tensors.Bound) -> str | None:
+def _converted_dtype(op: Op, bound: Bound) -> str | None:
     given = bound.get("args")
     for value in (bound.get("dtype"), *(v for _, v in (given.entries if isinstance(given, Seq) else ()))):
-        if dtype := tensors.named_dtype(value):
+        if dtype := inference.named_dtype(value):
             return dtype
     return None if op.dtype == "same" else op.dtype
 
 
-def piece(m: Machine, pieces: Seq, position: int) -> Value:
+def piece(m: Engine, pieces: Seq, position: int) -> Value:
     first = pieces.entries[0][1]
     if not (isinstance(first, Handle) and first.parent and first.piece):
         return m.merge(m.live(pieces.entries))  # The program has set an item, so it split a string.
-    part = refusals.protected(m, first.parent, "piece")
+    part = writes.protected(m, first.parent, "piece")
     part.piece = (pieces, position if isinstance(position, int) else -1)
     return part
 
 
-def index_parts(m: Machine, index: Value) -> list[Value]:
+def index_parts(m: Engine, index: Value) -> list[Value]:
     """A tuple of unknown length gives a sample of its parts."""
     if isinstance(index, Seq) and index.kind == "tuple":
-        parts = [part for _, part in containers.entries(m, index)]
+        parts = [part for _, part in api.entries(m, index)]
         if not index.vague or any(isinstance(part, Slice) for part in parts):
             return parts
     return [index]
@@ -157,7 +168,7 @@ def _is_basic(part: Value) -> bool | None:
 ADVANCED_INDEX = Op("indexing", ("input", "index"), (Saved("index"),), constants=("index",))
 
 
-def index(m: Machine, owner: Handle, at: Value, site: ast.AST) -> Value:
+def index(m: Engine, owner: Handle, at: Value, site: ast.AST) -> Value:
     parts = index_parts(m, at)
     owner.tensor.array_like |= (
         len(parts) > 1 and any(isinstance(part, Slice) for part in parts) and bool(owner.tensor.node)
@@ -173,9 +184,10 @@ def index(m: Machine, owner: Handle, at: Value, site: ast.AST) -> Value:
         return view
     m.read(owner)
     m.read(at)
-    node = tensors.record(m, ADVANCED_INDEX, tensors.gather_operands(m, {"input": owner, "index": at}), site)
-    grad = (node.needs_grad or None) if node else False
-    result = m.fresh(node, grad, owner.tensor.array_like, alias_of=None if False in kinds else owner)
+    node = autograd.record(
+        m, ADVANCED_INDEX, autograd.gather_operands(m, {"input": owner, "index": at}), site
+    )
+    result = autograd.result_of(m, node, owner.tensor.array_like, alias_of=None if False in kinds else owner)
     result.tensor.dtype, result.rank = owner.tensor.dtype, result.tensor
     result.tensor.from_network = owner.tensor.from_network
     result.tensor.torch_on, result.tensor.kin = (), (owner.tensor,)
@@ -187,7 +199,7 @@ def _is_used_as_array(handle: Handle) -> bool:
     return handle.tensor.array_like or not {"shape", "size", "dim", "ndim"}.isdisjoint(asked)
 
 
-def _item_of_unknown(m: Machine, owner: Handle) -> Handle:
+def _item_of_unknown(m: Engine, owner: Handle) -> Handle:
     """A view if the whole is a tensor. But it may be a list, so no use of the item shows what it is."""
     whole = owner.tensor
     tensor = Tensor(whole.storage, whole.node, whole.grad, array_like=False)
@@ -201,14 +213,14 @@ def _item_of_unknown(m: Machine, owner: Handle) -> Handle:
 def _indexed_rank(rank: object, parts: list[Value]) -> object:
     if not isinstance(rank, int):
         return object()
-    return rank - sum(map(is_number, parts)) + sum(constant(part, "?") is None for part in parts)
+    return rank - sum(map(is_number, parts)) + sum(is_none(part) for part in parts)
 
 
-def row(m: Machine, owner: Handle, position: int, unpacking: bool = False, selected: bool = False) -> Value:
+def row(m: Engine, owner: Handle, position: int, unpacking: bool = False, selected: bool = False) -> Value:
     """An item that iteration or unpacking takes from a tensor, or from something unknown."""
     tensor = owner.tensor
     if tensor.array_like:
-        part = refusals.protected(m, owner, "piece")
+        part = writes.protected(m, owner, "piece")
         part.piece, part.rank = (owner, position), _indexed_rank(owner.rank, [Const(0)])
         return part
     m.read(owner)
@@ -226,7 +238,35 @@ def row(m: Machine, owner: Handle, position: int, unpacking: bool = False, selec
     item.parent, item.tensor.from_network, item.tensor.kin = owner, tensor.from_network, (tensor,)
     item.tensor.dtype = tensor.dtype
     if tensor.node and tensor.from_network and tensor.node.unseen and (unpacking or selected):
-        tensors.save(m, tensor.node, item, "output", certain=False)
+        autograd.save(m, tensor.node, item, "output", certain=False)
     if not tensor.node and not unpacking:
         item.tensor.label = f"{tensor.label}[{position}]"
     return item
+
+
+def from_array(m: Engine, op: Op, source: Value, result: Value, site: ast.AST) -> None:
+    if not TAKES_OVER.fullmatch(op.name) or not any(_may_be_array(m, one) for _, one in options_of(source)):
+        return
+    given = next(iter(getattr(site, "args", ())), None)
+    if not (isinstance(given, ast.BinOp | ast.UnaryOp) or _makes_new(given)):
+        m.gap("outside", site, result)
+
+
+def to_array(m: Engine, tensor: Handle, site: ast.AST) -> None:
+    source = m.frame.source
+    user = source.parent(site)
+    is_copied = isinstance(user, ast.Attribute) and _makes_new(source.parent(user))
+    if not (is_copied or isinstance(user, ast.BinOp | ast.UnaryOp | ast.Compare | ast.FormattedValue)):
+        m.gap("outside", site, tensor)
+
+
+def _may_be_array(m: Engine, value: Value) -> bool:
+    if isinstance(value, Handle):
+        return not value.tensor.is_torch(m.condition)
+    return isinstance(value, Plain) and value.kind != "number"
+
+
+def _makes_new(node: ast.AST | None) -> bool:
+    if not isinstance(node, ast.Call) or any(keyword.arg == "copy" for keyword in node.keywords):
+        return False
+    return bool(MAKES_NEW.fullmatch(getattr(node.func, "attr", "")))

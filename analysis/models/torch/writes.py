@@ -1,16 +1,29 @@
-"""In-place writes: what they mark, and how they change the graph."""
+"""In-place writes: what they mark, how they change the graph, and which of them torch refuses on the spot."""
 
 from __future__ import annotations
 
 import ast
 
-from ...engine import expressions, rebinding
-from ...engine.machine import Machine
+from ...engine import api
+from ...engine.api import Engine
 from ...project.source import detached_operand
-from ...record.graph import Discard, Edge, Handle, Node, Write, WriteKind, tensors_in
+from ...record.graph import Discard, Edge, Handle, Node, Refusal, RefusalKind, Write, WriteKind, tensors_in
 from ...record.history import during
-from ...record.values import NONE, Choice, Const, Dict, Plain, Seq, Value, is_number, options_of
-from . import refusals, tensors
+from ...record.values import (
+    NONE,
+    Choice,
+    Const,
+    Dict,
+    Origin,
+    Plain,
+    Seq,
+    Value,
+    in_forward,
+    is_number,
+    options_of,
+)
+from . import autograd
+from .autograd import Bound
 from .ops import table
 from .ops.schema import Op, Saved
 
@@ -21,7 +34,7 @@ INDEX_PUT = Op(
 
 
 def mark(
-    m: Machine, kind: WriteKind, target: Handle, site: ast.AST, guard: int = 0, node: Node | None = None
+    m: Engine, kind: WriteKind, target: Handle, site: ast.AST, guard: int = 0, node: Node | None = None
 ) -> Write:
     tensor = target.tensor
     on_leaf = tensor.is_leaf and bool(tensor.node and tensor.node.leaf)
@@ -29,14 +42,14 @@ def mark(
         kind, target, site, m.run, m.tick(), m.condition | guard, tensor.grad, on_leaf, m.modes.grad
     )
     write.autocast, write.certain = bool(m.modes.autocast), not target.may_be_copy
-    write.refusal = refusals.of(m, target, node)
+    write.refusal = _refusal(m, target, node)
     tensor.storage.writes.append(write)
     tensor.storage.memory.writes.append(write)
     m.record.writes.append(write)
     return write
 
 
-def mutate(m: Machine, op: Op, bound: tensors.Bound, site: ast.AST, kind: WriteKind) -> Value:
+def mutate(m: Engine, op: Op, bound: Bound, site: ast.AST, kind: WriteKind) -> Value:
     assert op.mutates
     name = op.mutates
     flag = bound.pop("inplace", None)
@@ -49,10 +62,10 @@ def mutate(m: Machine, op: Op, bound: tensors.Bound, site: ast.AST, kind: WriteK
         others = {key: value for key, value in bound.items() if key != name}
         for value in (target, *others.values()):
             m.read(value)
-        operands = tensors.gather_operands(m, {name: target, **others})
-        node = tensors.record(m, op, operands, site) if op.outputs != "i" else None
+        operands = autograd.gather_operands(m, {name: target, **others})
+        node = autograd.record(m, op, operands, site) if op.outputs != "i" else None
         saves_result = any(
-            s.what == "result" and tensors.is_saved(s.when, operands) is not False for s in op.saves
+            s.what == "result" and autograd.is_saved(s.when, operands) is not False for s in op.saves
         )
         write = mark(m, kind, target, site, node=node)
         write.operands = [value for key, value in others.items() if key != "index"]
@@ -67,51 +80,28 @@ def mutate(m: Machine, op: Op, bound: tensors.Bound, site: ast.AST, kind: WriteK
             tensor.kin += tuple(handle.tensor for value in write.operands for _, handle in tensors_in(value))
         if node and not (write.on_leaf and tensor.grad):
             if tensor.node and m.condition:
-                # On other paths the tensor still has its old history.
+                # In other branches the tensor still has its old history.
                 joined = m.node("either", None)
                 joined.takes_data = node.takes_data
                 joined.edges = [Edge(0, None, tensor.node), Edge(m.condition, None, node)]
-                joined.needs_grad, joined.may_need_grad, joined.condition = (
-                    node.needs_grad,
-                    node.may_need_grad,
-                    tensor.node.condition & m.condition,
-                )
+                joined.needs_grad, joined.may_need_grad = node.needs_grad, node.may_need_grad
+                joined.condition = tensor.node.condition & m.condition
                 tensor.node = joined if m.condition & ~tensor.node.condition else node
             else:
                 tensor.node = node
             tensor.grad = node.needs_grad or None
             tensor.is_leaf = False
         if node and saves_result:
-            tensors.save(m, node, target, "output")
+            autograd.save(m, node, target, "output")
         if op.rank != "same" and op is not INDEX_PUT and op is not OVERWRITE:
-            for alias in target.journey():
+            for alias in target.back_to_op():
                 alias.rank = object()
         return target
 
     return m.fork(bound.get(name, NONE), write_to)
 
 
-def perhaps_in_place(m: Machine, op: Op, bound: tensors.Bound, site: ast.AST) -> Value:
-    """For a flag of unknown value. Nothing shows a fault, but each repair must also hold if it is on."""
-    name = op.params[0]
-
-    def apply_to(source: Value) -> Value:
-        result = tensors.apply(m, op, {**bound, name: source}, site)
-        if not (isinstance(source, Handle) and isinstance(result, Handle)):
-            return result
-        memory = source.tensor.storage.memory
-        result.parent, result.tensor.storage.memory = source, memory
-        write = Write(
-            "flag", result, site, m.run, m.tick(), m.condition, source.tensor.grad, False, m.modes.grad
-        )
-        write.certain = False
-        memory.writes.append(write)
-        return result
-
-    return m.fork(bound.get(name, NONE), apply_to)
-
-
-def indexed(m: Machine, owner: Handle, index: Value, value: Value, target: ast.Subscript) -> None:
+def indexed(m: Engine, owner: Handle, index: Value, value: Value, target: ast.Subscript) -> None:
     if not owner.tensor.array_like:
         plain_value = not any(True for _ in m.tensors_in(value)) and not is_number(value)
         data = isinstance(value, Handle | Choice | Const | Plain) and not plain_value
@@ -123,10 +113,10 @@ def indexed(m: Machine, owner: Handle, index: Value, value: Value, target: ast.S
     mutate(m, INDEX_PUT, {"input": owner, "index": index, "value": value}, target, "indexed")
 
 
-def update_item(m: Machine, node: ast.AugAssign, owner: Value, index: Value) -> None:
+def update_item(m: Engine, node: ast.AugAssign, owner: Value, index: Value) -> None:
     """`t[i] += x` writes to `t`, and keeps for itself the part of `t` that it needs."""
     assert isinstance(node.target, ast.Subscript)
-    operand = expressions.evaluate(m, node.value)
+    operand = api.evaluate(m, node.value)
     op = table.operator(f"{type(node.op).__name__}=")
     if op:
         saves = tuple(saved for saved in op.saves if saved.what != "result")
@@ -141,14 +131,14 @@ def update_item(m: Machine, node: ast.AugAssign, owner: Value, index: Value) -> 
 
     m.fork(owner, write_to)
     if len(m.record.writes) > written:
-        rebinding.follow_root(m, node.target.value, owner)
+        api.follow_root(m, node.target.value, owner)
 
 
 def _is_text(value: Value) -> bool:
     return isinstance(value, Const) and isinstance(value.value, str | bytes)
 
 
-def _follow_bare_call(m: Machine, statement: ast.Expr) -> None:
+def _follow_bare_call(m: Engine, statement: ast.Expr) -> None:
     own = [
         write
         for write in during(m.record.writes, m.run)
@@ -157,10 +147,10 @@ def _follow_bare_call(m: Machine, statement: ast.Expr) -> None:
     if own and isinstance(call := own[-1].site, ast.Call):
         target = call.args[0] if own[-1].kind == "function" and call.args else call
         last = [(write.condition, write.handle) for write in own if write.site is call]
-        rebinding.follow_root(m, target, m.merge(list(last)))
+        api.follow_root(m, target, m.merge(list(last)))
 
 
-def update(m: Machine, node: ast.AugAssign, old: Handle, operand: Value) -> Value | None:
+def update(m: Engine, node: ast.AugAssign, old: Handle, operand: Value) -> Value | None:
     tensor = old.tensor
     extends = any(isinstance(o, Seq | Dict) or _is_text(o) for _, o in options_of(operand))
     if extends and not tensor.array_like:
@@ -185,11 +175,37 @@ def update(m: Machine, node: ast.AugAssign, old: Handle, operand: Value) -> Valu
     return mutate(m, op, {op.mutates: target, op.params[1]: operand}, node, "augmented")
 
 
-def discarded(m: Machine, statement: ast.Expr, value: Value, wrote: bool) -> None:
+def discarded(m: Engine, statement: ast.Expr, value: Value, wrote: bool) -> None:
     if wrote:
         _follow_bare_call(m, statement)
     elif (operand := detached_operand(statement.value)) is not None:
         for _, result in m.tensors_in(value):
             detached = [handle for handle in result.lineage() if handle.site is operand]
             m.record.discards.extend(Discard(handle, m.run) for handle in detached[:1])
-        rebinding.follow(m, operand, value)
+        api.follow(m, operand, value)
+
+
+def protected(
+    m: Engine, source: Handle, kind: RefusalKind, cause: Origin | None = None, certain: bool = True
+) -> Handle:
+    """A view of the tensor whose history torch cannot rewrite, and so will not let be written."""
+    view = m.handle(source.tensor, source)
+    view.refusal = Refusal(kind, certain, view, cause)
+    return view
+
+
+def _refusal(m: Engine, target: Handle, node: Node | None) -> Refusal | None:
+    """For a write to the target, whose own node in the graph this would be."""
+    tensor = target.tensor
+    if not m.modes.grad:
+        return None
+    if tensor.grad and tensor.is_leaf and tensor.node and tensor.node.leaf:
+        return Refusal("leaf", not (tensor.maybe_frozen or target.may_be_copy))
+    refusal = target.refusal
+    if not (refusal and refusal.view and refusal.view.tensor is tensor):
+        return None
+    # A value that needs a gradient brings the view into the graph.
+    if tensor.grad or (node and node.needs_grad and tensor.is_torch(m.condition)):
+        return refusal._replace(certain=refusal.certain and not (tensor.maybe_frozen or target.may_be_copy))
+    may_need_grad = tensor.grad is None and tensor.node and tensor.node.weighted and in_forward(m.run)
+    return refusal._replace(certain=False) if may_need_grad or refusal.kind == "hook" else None

@@ -60,8 +60,8 @@ def _carried(case: StaleCase) -> list[Crossing]:
         if crossing.store and crossing.store.key == ITEMS:
             # A list of states that is built anew in each round is kept by the variable that it is given to.
             moment = next(update.time for update in case.updates if update.time > crossing.store.time)
-            journey = crossing.edge.journey()
-            stores = (s for h in journey for s in case.keepers(h, moment))
+            handles = crossing.edge.back_to_op()
+            stores = (s for h in handles for s in case.keepers(h, moment))
             named = (s for s in stores if s.key != ITEMS and s.site and isinstance(s.value, Seq))
             rebuilt = crossing.user and feeds_its_successor(case, crossing.user, crossing.edge.node)
             crossing = crossing._replace(store=next(named, crossing.store)) if rebuilt else crossing

@@ -124,7 +124,7 @@ class DiscardedDetach:
         return any(
             _passes_on(handle.run.node, dotted(_owner(discard.handle.site)))
             for discard in self.discards
-            for handle in discard.handle.journey()
+            for handle in discard.handle.back_to_op()
             if isinstance(handle.site, ast.Name | ast.Attribute | ast.Call)
         )
 

@@ -25,7 +25,7 @@ def idle_path_cuts(case: StaleCase, nodes: set[Node]) -> Iterator[Proposal]:
     """Proposals that cut these stale nodes off and leave every gradient that is used as it is."""
     first = min(nodes, key=lambda node: node.time)
     idle = (edge for _, edge in case.tainted_edges() if edge.node not in case.learning)
-    on_path = {h: None for edge in idle for h in edge.journey()}
+    on_path = {h: None for edge in idle for h in edge.back_to_op()}
     for frame in frames_of(first.run)[::-1]:
         run = first.run.within(frame)
         if (
@@ -49,8 +49,8 @@ def _frontier(case: StaleCase) -> list[Site | None]:
     sites: dict[Site | None, None] = {}
     for user, edge in case.tainted_edges():
         if (user is None or user in case.learning) and edge.node not in case.learning:
-            journey = [handle.site for handle in edge.journey()]
-            usable = (site for site in reversed(journey) if site and detachable(case, site))
+            handles = [handle.site for handle in edge.back_to_op()]
+            usable = (site for site in reversed(handles) if site and detachable(case, site))
             sites[next((site for site in usable if _is_idle(case, severed_at(case, [site]))), None)] = None
     return list(sites)
 
@@ -107,7 +107,7 @@ def _no_grad(case: StaleCase, run: StatementRun, node: Node) -> Iterator[Proposa
         if not edge.node.leaf and since == bisect_right(starts, edge.handle.time):
             return False
         used_in = run_at(edge.handle.time)
-        return any(run_at(handle.time) not in (None, used_in) for handle in edge.handle.journey())
+        return any(run_at(handle.time) not in (None, used_in) for handle in edge.handle.back_to_op())
 
     if _cuts_off(case, severed, node):
         edits = (Enclose(source.path, source.span(run.node), f"{named[0]}.no_grad()"), *named[1])

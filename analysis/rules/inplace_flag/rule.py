@@ -52,7 +52,9 @@ def _installed_flags_off(planner: Planner) -> Iterator[Proposal]:
     harmful = [*planner.forbidden, *(fault.write for fault in planner.faults)]
     flag, written = harmful[0].flag, {write.handle.parent for write in harmful}
     layers = [layer for own, layer in record.flags if own is flag]
-    inputs = ((layer, one) for layer in layers for _, given in layer.traffic for _, one in options_of(given))
+    inputs = (
+        (layer, one) for layer in layers for _, given in layer.seen_values for _, one in options_of(given)
+    )
     writers = {layer for layer, one in inputs if one in written}
     if not (flag and flag.origin and writers):
         return

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from ...findings import Advice, Finding, Severity
 from ...record import guards, wording
+from ...record.faults import Shared, conditions_for_both
 from ...record.history import between
 from ...record.outdated import stale_graphs
-from ...record.sharing import Shared, conditions
 from ...record.study import Study
 from ...safety import gate
 from ...safety.obligations import Evidence, Proposal
@@ -52,7 +52,7 @@ def _is_certain(study: Study, shared: Shared) -> bool:
         guards.implies(later.condition, condition)
         for node in nodes
         if node in credible and node.needs_grad and not node.unseen and any(s.certain for s in node.saves)
-        for condition in conditions(study.passes, node, earlier, later)
+        for condition in conditions_for_both(study.passes, node, earlier, later)
     )
 
 

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from ...edits import Relocate
 from ...project.source import Definition, names_in, walk
 from ...record import wording
-from ...record.dependence import loads_behind
-from ...record.history import during
+from ...record.history import during, loads_behind
 from ...record.stale_case import StaleCase
 from ...record.values import Frame, StatementRun
 from ...safety.code_motion import Repeatable

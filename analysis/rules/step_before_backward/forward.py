@@ -11,9 +11,8 @@ from collections.abc import Iterator
 from ...edits import Relocate
 from ...project.source import dotted, names_in
 from ...record import wording
-from ...record.dependence import loads_behind
 from ...record.graph import ITEMS, Access, Handle, tensors_in
-from ...record.history import between, during, is_compound, shared_frames
+from ...record.history import between, during, is_compound, loads_behind, shared_frames
 from ...record.stale_case import StaleCase
 from ...record.values import Frame, StatementRun
 from ...safety.code_motion import KeepsOtherReaders, Repeatable
@@ -246,7 +245,7 @@ def separate_forwards(case: StaleCase) -> tuple[list[Proposal], list[Proposal], 
 
 
 def _on_stale_paths(case: StaleCase) -> Iterator[Handle]:
-    return (handle for _, edge in case.tainted_edges() for handle in edge.journey())
+    return (handle for _, edge in case.tainted_edges() for handle in edge.back_to_op())
 
 
 def _anchors(

@@ -8,9 +8,8 @@ from functools import cached_property
 
 from ...edits import Span, Substitute
 from ...project.source import Source, names_in, walk
-from ...record.dependence import loads_behind
 from ...record.graph import ITEMS, Access, Node, Tensor, tensors_in
-from ...record.history import between, during, is_compound, signature
+from ...record.history import between, during, is_compound, loads_behind, signature
 from ...record.op_kinds import terms_of
 from ...record.values import Function
 from ...safety.code_motion import other_reader
@@ -70,7 +69,7 @@ class FreshNames:
         feeding = self.feeding if self._is_needed(store) else ()
         if other_reader(self.case.study, store, self.moment, feeding):
             return True
-        for reached, gap in self.case.study.exposure.holders.items():
+        for reached, gap in self.case.study.escapes.holders.items():
             if reached is store.holder and gap.kind == "library":
                 return True
             if (

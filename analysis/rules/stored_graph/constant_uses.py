@@ -87,15 +87,15 @@ class Uses:
 
     def _nearest_site(self, edge: Edge) -> Site | None:
         """The operand as it is written, or failing that the outermost argument that it was passed as."""
-        journey = list(edge.journey())
-        usable = [handle for handle in journey if self.is_only_stale(handle)]
+        handles = list(edge.back_to_op())
+        usable = [handle for handle in handles if self.is_only_stale(handle)]
         exclusive = (
             handle
             for handle in usable
             if handle.site and len({signature(h.run) for h in self.case.handles_at[handle.site]}) == 1
         )
         found = next(exclusive, usable[0] if usable else None)
-        if not any(handle.site for handle in journey) and len(edge.node.edges) == 1:
+        if not any(handle.site for handle in handles) and len(edge.node.edges) == 1:
             return self._nearest_site(edge.node.edges[0])  # It is inside a distribution.
         return found.site if found else None
 
@@ -133,8 +133,8 @@ class Uses:
         sites: set[Site | None] = set()
         for crossing in self.case.crossings:
             if crossing.edge.node not in self.case.executed_without(at_uses):
-                journey = crossing.held.journey() if crossing.held else ()
-                kept = (h.site for h in journey if detachable(self.case, h.site) and _is_kept_here(h))
+                handles = crossing.held.back_to_op() if crossing.held else ()
+                kept = (h.site for h in handles if detachable(self.case, h.site) and _is_kept_here(h))
                 sites.add(next(kept, None))
         if None in sites or not sites:
             return set()
@@ -157,5 +157,5 @@ def _uses_of_weights(nodes: Iterable[Node]) -> set[Node]:
 
 
 def _names(edge: Edge) -> str:
-    sites = (handle.site for handle in edge.journey())
+    sites = (handle.site for handle in edge.back_to_op())
     return " ".join(site.id for site in sites if isinstance(site, ast.Name))

@@ -235,7 +235,7 @@ class _Derived:
         """Empty unless one other method of the class is the only reader."""
         study, source = self.case.study, self.source
         reads = [node for node in self._mentions(self.name) if node is not self.target]
-        is_exposed = study.record.is_open or self.store.holder in study.exposure.holders
+        is_exposed = study.record.is_open or self.store.holder in study.escapes.holders
         if is_exposed or len(reads) != 1 or self._comment:
             return []
         (read,) = reads

@@ -7,9 +7,8 @@ import re
 from collections.abc import Collection, Hashable, Iterator
 
 from ...project.source import Source, children, last_name
-from ...record.dependence import loads_behind
 from ...record.graph import ITEMS, Access, Backward, Handle, identity, tensors_in
-from ...record.history import Slot, between, during, grouped
+from ...record.history import Slot, between, during, grouped, loads_behind
 from ...record.op_kinds import ADDITIONS
 from ...record.stale_case import StaleCase
 from ...record.values import Holder, StatementRun

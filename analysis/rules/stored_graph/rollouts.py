@@ -56,7 +56,7 @@ def _freeze(case: StaleCase, uses: Uses) -> list[Edit] | None:
     for crossing in case.crossings:
         severed = severed_at(case, filter(None, kept))
         if case.stale & reach([crossing.edge], 0, severed).keys():
-            older = crossing.held.journey() if crossing.held else ()
+            older = crossing.held.back_to_op() if crossing.held else ()
             kept.update(
                 [(handle.site, handle) for handle in older if handle.site and uses.is_only_stale(handle)][:1]
             )
@@ -82,7 +82,7 @@ def _output_behind(case: StaleCase, edge: Edge) -> Output | None:
     node = edge.node
     if node.op == "entropy" and isinstance(node.site, ast.Call):
         return Output(node.run, node.site, (), entropy=True)
-    for handle in edge.journey():
+    for handle in edge.back_to_op():
         run, statement = handle.run, handle.run.node
         in_network = run.frame.function is not None and run.frame.function.name == "forward"
         called = (
@@ -112,7 +112,7 @@ class _Rewrite:
         self.operands: dict[ast.AST, tuple[Handle, Edge]] = {
             handle.site: (handle, edge)
             for _, edge in self.links
-            for handle in edge.journey()
+            for handle in edge.back_to_op()
             if handle.site and handle.run.frame is frame and handle.time > moment
         }
         self.shared = {node.run.within(frame) for node in reach(uses.constant) if node.time > moment}
@@ -170,7 +170,7 @@ class _Rewrite:
             self.refreshed |= {edge.node} if name else set()
             return name and f"{name}.reshape_as({self.source.code(node)})"
         defining = next(
-            (h.run for h in handle.journey() if h.run in self.shared and h.run is not handle.run), None
+            (h.run for h in handle.back_to_op() if h.run in self.shared and h.run is not handle.run), None
         )
         if defining is None or not isinstance(defining.node, ast.Assign) or not isinstance(node, ast.Name):
             return None

@@ -9,8 +9,8 @@ from inplacefix.analysis.edits import Edit, Rebind, Span
 from inplacefix.analysis.entrypoints.driver import run_entry
 from inplacefix.analysis.entrypoints.entries import Entry
 from inplacefix.analysis.findings import Claim
+from inplacefix.analysis.models.torch.inference import NUMPY_METHODS
 from inplacefix.analysis.models.torch.ops import table
-from inplacefix.analysis.models.torch.tensorhood import NUMPY_METHODS
 from inplacefix.analysis.project.project import Project
 from inplacefix.analysis.record.study import Study
 from inplacefix.analysis.safety import gate

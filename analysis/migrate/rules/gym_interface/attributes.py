@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 
 from ....findings import Place
-from ....record.contacts import Contact
 from ... import gym_names
+from ...survey.contacts import Contact
 from ..values import quoted
 from .plan import Plan
 from .receivers import Receivers

@@ -6,8 +6,8 @@ import ast
 
 from ....findings import Place
 from ....project.source import Source
-from ....record.contacts import Contact
 from ... import gym_names
+from ...survey.contacts import Contact
 from . import attributes, resets, steps
 from .classes import OwnClass, own_nodes
 from .plan import Plan

@@ -14,8 +14,8 @@ from ....project.imports import imported_files
 from ....project.pins import lowest_release
 from ....project.project import Project
 from ....project.source import Source
-from ....record.contacts import Incident, Survey
 from ... import gym_names
+from ...survey.contacts import Incident, Survey
 from . import names, steps
 from .classes import Classes
 from .files import FilePlanner
@@ -204,7 +204,7 @@ class Grouping:
         stems = {
             os.path.basename(path.removesuffix(".py").removesuffix(os.sep + "__init__")) for path in core
         }
-        missing = {path for path, words in project.migration.bystanders if not stems.isdisjoint(words)}
+        missing = {path for path, words in project.migration.other_files if not stems.isdisjoint(words)}
         missing |= core - project.texts.keys()
         missing |= {
             contact.place.path

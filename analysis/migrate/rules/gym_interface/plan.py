@@ -8,7 +8,7 @@ from typing import Literal
 
 from ....edits import Edit, Hoist, Insert, Remove, Respell, Reword, Span
 from ....project.source import Source
-from ....record.contacts import Incident
+from ...survey.contacts import Incident
 
 
 @dataclass(eq=False)

@@ -9,8 +9,8 @@ from functools import cached_property
 
 from ....findings import Place
 from ....project.source import Source
-from ....record.contacts import OF_GYM, Contact, Layer, Survey
 from ... import gym_names
+from ...survey.contacts import OF_GYM, Contact, Layer, Survey
 from .classes import Classes
 from .plan import Plan
 

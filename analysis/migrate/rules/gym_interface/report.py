@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from .... import messages
 from ....findings import Finding, Place
 from ....project.project import Project
-from ....record.contacts import Survey
 from ....safety.obligations import Harmful, Proposal
+from ...survey.contacts import Survey
 from ..parts import Shown, finding_at
 from . import names
 from .groups import Group, Grouping, whole_file

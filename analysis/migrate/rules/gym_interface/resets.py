@@ -6,7 +6,7 @@ import ast
 import re
 
 from ....project.source import Source
-from ....record.contacts import Contact
+from ...survey.contacts import Contact
 from .classes import Classes, OwnClass, own_nodes
 from .plan import Plan
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from ....findings import Finding
 from ....project.project import Project
-from ....record.contacts import Survey
+from ...survey.contacts import Survey
 from ..parts import LegacyRule
 
 

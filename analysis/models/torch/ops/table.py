@@ -56,8 +56,8 @@ def layer(name: str) -> Layer | None:
     columns = layer_index().get(name)
     if columns is None:
         return None
-    row = parse_layer(name, columns)
-    return row._replace(inplace=_flag_on(row.forward, None)) if "inplace" in row.init else row
+    found = parse_layer(name, columns)
+    return found._replace(inplace=_flag_on(found.forward, None)) if "inplace" in found.init else found
 
 
 @cache
@@ -126,11 +126,12 @@ def distribution_index() -> dict[str, dict[str, str]]:
 
 
 def _op(key: str) -> Op | None:
-    return _parsed(key) if key in op_index() else None
+    return row(key) if key in op_index() else None
 
 
 @cache
-def _parsed(key: str) -> Op:
+def row(key: str) -> Op:
+    """One that is known to be there, by its full name: "torch.sum", "Tensor.view", "operator.Add"."""
     name, columns, twin = op_index()[key]
     op = parse_op(name.partition(".")[0], columns)
     return in_place(op, op.name, twin) if twin else op

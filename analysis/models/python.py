@@ -1,12 +1,11 @@
-"""Sorts the calls of the standard library."""
+"""Sorts the calls of Python's builtins and standard library among the files of `stdlib/`."""
 
 from __future__ import annotations
 
 import ast
-import sys
 
-from ...engine.machine import Machine
-from ...record.values import (
+from ..engine.api import Engine
+from ..record.values import (
     Args,
     Class,
     Const,
@@ -14,15 +13,14 @@ from ...record.values import (
     External,
     Function,
     Instance,
-    Method,
     Plain,
     Range,
     Seq,
     Value,
 )
-from .. import unseen
-from ..registry import Library
-from . import builtin_functions
+from .registry import Library
+from .stdlib import builtin_functions
+from .torch import unseen
 
 GIVES_NUMBERS = {"math", "random", "time"}
 GIVES_SETTINGS = {"argparse", "pickle", "json", "importlib", "configparser"}
@@ -49,7 +47,7 @@ READING_BUILTINS = {
 }
 
 
-def _call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value | None:
+def _call(m: Engine, qualified: str, args: Args, site: ast.AST) -> Value | None:
     if (result := builtin_functions.call(m, qualified, args, site)) is not None:
         return result
     package, _, name = qualified.partition(".")
@@ -81,9 +79,4 @@ def _adopt(instance: Instance, base: str) -> bool:
     return True
 
 
-def _method(m: Machine, method: Method, args: Args, site: ast.AST) -> Value | None:
-    text = method.receiver
-    return builtin_functions.text_method(m, text, method.name, args) if isinstance(text, Const) else None
-
-
-LIBRARY = Library(sys.stdlib_module_names, _call, adopt=_adopt, method=_method)
+LIBRARY = Library(_call, adopt=_adopt)

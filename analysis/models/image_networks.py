@@ -9,14 +9,14 @@ from __future__ import annotations
 import ast
 import re
 
-from ..engine.machine import Machine
+from ..engine.api import Engine
 from ..project.imports import imports_text
 from ..record.values import Args, Const, Value, constant
-from .loops import Loop
+from .framework_code import FrameworkCode
 from .registry import Library
 
 # Only names, order and writes are true to the libraries. No size matters here.
-NETWORKS = Loop(
+NETWORKS = FrameworkCode(
     """
 import torch
 from collections import OrderedDict
@@ -157,7 +157,7 @@ DENSENET_DEPTHS = {
 }
 
 
-def _call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value | None:
+def _call(m: Engine, qualified: str, args: Args, site: ast.AST) -> Value | None:
     if qualified == "torch.hub.load":
         is_ours = str(constant(args.first())).startswith("pytorch/vision")
         name = constant(args.get(1, "model")) if is_ours else None
@@ -169,12 +169,12 @@ def _call(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value | None
         return None
     made = _recipe(m, name.partition(".")[0], qualified.startswith("timm")) if isinstance(name, str) else None
     entry = m.run.stack()[0].frame.source.path
-    if made and imports_text(m.project, entry, lambda text: "register_full_backward" in text):
+    if made and imports_text(m.record.project, entry, lambda text: "register_full_backward" in text):
         return NETWORKS.call(m, *made, site)
     return None
 
 
-def _recipe(m: Machine, name: str, timm: bool) -> tuple[str, list[Value]] | None:
+def _recipe(m: Engine, name: str, timm: bool) -> tuple[str, list[Value]] | None:
     """A class above, with its arguments. Lists stand for counts, since the engine would sample a range."""
 
     def listed(items: str | range) -> Value:
@@ -197,4 +197,4 @@ def _recipe(m: Machine, name: str, timm: bool) -> tuple[str, list[Value]] | None
     return ("MobileNetV2", [counts((17,))]) if name == "mobilenet_v2" else None
 
 
-LIBRARY = Library({"torchvision", "timm", "torch"}, _call)
+LIBRARY = Library(_call)

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ...engine.machine import Machine
+from ...engine import api
+from ...engine.api import Engine
 from ...record import guards
-from ...record.graph import Handle
+from ...record.graph import Handle, Tensor
 from ...record.values import Instance, Seq, options_of
+from ...record.weights import related_weights
+from . import autograd
+from .ops import table
 
 
 class Parts(NamedTuple):
@@ -19,7 +23,7 @@ class Parts(NamedTuple):
     outcomes: int
 
 
-def parts_of(m: Machine, root: Instance) -> dict[Instance, list[Handle]]:
+def parts_of(m: Engine, root: Instance) -> dict[Instance, list[Handle]]:
     """Each module on the current branch, with the handles that it holds itself."""
     known: Parts | None = m.memo.get(root)
     if not known or known.version != m.structure or (known.condition ^ m.condition) & known.outcomes:
@@ -50,3 +54,36 @@ def _gather(module: Instance, condition: int, found: dict[Instance, list[Handle]
                     elif isinstance(value, Instance) and value not in found:
                         asked |= _gather(value, condition, found)
     return asked
+
+
+def of(m: Engine, root: Instance) -> list[Handle]:
+    found: dict[Tensor, Handle] = {}
+    for module, held in parts_of(m, root).items():
+        for value in held:
+            if value.tensor.is_parameter:
+                found[value.tensor] = value
+            elif _may_be_network(value.tensor) and not table.layer(module.native):
+                weights = of_unknown(m, value)
+                found[weights.tensor] = weights
+        if module.cls and (module.hidden or "?" in module.cls.foreign):
+            weights = of_unknown(m, api.hidden_part(m, module))
+            found[weights.tensor] = weights
+    return list(found.values())
+
+
+def leaves(m: Engine, root: Instance) -> list[Tensor]:
+    return [leaf for handle in of(m, root) for leaf in related_weights(handle.tensor)]
+
+
+def _may_be_network(tensor: Tensor) -> bool:
+    return not tensor.array_like and not tensor.from_network and not tensor.derived and not tensor.outcome
+
+
+def of_unknown(m: Engine, network: Handle) -> Handle:
+    """One parameter stands for all those of a network out of sight."""
+    tensor = network.tensor
+    if tensor.weights is None:
+        tensor.weights = autograd.make_leaf(m, m.fresh(None, False), parameter=True)
+        tensor.weights.tensor.label, tensor.weights.tensor.owner = tensor.label, tensor
+        tensor.weights.tensor.storage.born = tensor.weights.tensor.storage.memory.born = 0
+    return tensor.weights

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from ...engine import containers
-from ...engine.machine import Machine
+from ...engine import api
+from ...engine.api import Engine
 from ...record.values import Const, Dict, Instance, Options, Seq, options_of
 
 
-def name(m: Machine, module: Instance, key: Hashable, position: int) -> None:
+def name(m: Engine, module: Instance, key: Hashable, position: int) -> None:
     m.memo.setdefault((module, "names"), {})[key] = position
 
 
-def by_name(m: Machine, module: Instance, content: Seq) -> Dict:
+def by_name(m: Engine, module: Instance, content: Seq) -> Dict:
     """`_modules`. What the program stores in it is picked up when the stages are next run."""
     view = Dict(module.born)
     for position, (guard, stage) in enumerate(content.entries):
@@ -23,9 +23,9 @@ def by_name(m: Machine, module: Instance, content: Seq) -> Dict:
     return view
 
 
-def current(m: Machine, module: Instance, content: Seq) -> Options:
-    stages, views = list(containers.entries(m, content)), m.memo.get((module, "views"), ())
-    if not (module.slots or views) or containers.exact(m, content) is None:
+def current(m: Engine, module: Instance, content: Seq) -> Options:
+    stages, views = list(api.entries(m, content)), m.memo.get((module, "views"), ())
+    if not (module.slots or views) or api.exact(m, content) is None:
         return stages
     positions: dict[Hashable, int] = {str(position): position for position in range(len(stages))}
     named: dict[Hashable, int] = m.memo.get((module, "names")) or positions

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from ..findings import Line, Place
+from ...findings import Line, Place
 
 LayerKind = Literal[
     # Gym's own: what `make` puts around an environment, another of its wrappers, and one of its environments.

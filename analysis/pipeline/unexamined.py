@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 from .. import conventions, limits
 from ..findings import Unexamined
-from . import wording
-from .gaps import Gap
-from .graph import Handle
-from .study import Study
-from .values import Instance, Value
-from .weights import held_weights
+from ..record import wording
+from ..record.gaps import Gap
+from ..record.graph import Handle
+from ..record.study import Study
+from ..record.values import Instance, Value
+from ..record.weights import held_weights
 
 
 def unexamined(study: Study) -> list[Unexamined]:

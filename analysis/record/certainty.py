@@ -24,7 +24,7 @@ ARITHMETIC = re.compile(r"(Add|Sub|Mult|Div|USub)=?|either")
 NETWORKS = conventions.NETWORK_WORDS | conventions.UNTRAINED_WORDS
 
 
-class Grounds(Enum):
+class Certainty(Enum):
     SHOWN = auto()
     # The save and the write are certain, and a caller may want the gradient.
     PRESUMED = auto()
@@ -35,24 +35,24 @@ class Grounds(Enum):
     NONE = auto()
 
 
-def grounds_for(study: Study, fault: Fault) -> Grounds:
+def certainty_of(study: Study, fault: Fault) -> Certainty:
     if fault.hits_weights or _shares_only_by_guess(study, fault):
-        return Grounds.NONE
+        return Certainty.NONE
     node, is_real = fault.node, fault.backward.real
     if not (is_real or study.trust.is_tensor(fault.write.handle)):
-        return Grounds.NONE
+        return Certainty.NONE
     if not (is_real or node.needs_grad or in_forward(node.run) or _leads_to(study, fault, LOSS_OP)):
         if _leads_to(study, fault, LIKELIHOOD_OP):
-            return Grounds.UNLIKELY if node.unseen or _is_data(study, fault) else Grounds.SHOWN
+            return Certainty.UNLIKELY if node.unseen or _is_data(study, fault) else Certainty.SHOWN
         is_certain = fault.save.certain and fault.write.certain and fault.raises
         is_presumed = is_certain and node.may_need_grad and study.record.is_open
-        return Grounds.PRESUMED if is_presumed else Grounds.UNLIKELY if node.unseen else Grounds.NONE
+        return Certainty.PRESUMED if is_presumed else Certainty.UNLIKELY if node.unseen else Certainty.NONE
     if node.unseen and fault.save.what == "output":
         if _is_scalar_loss(fault) or _takes_nothing(node):
-            return Grounds.UNLIKELY
+            return Certainty.UNLIKELY
         if _harmless_name(study, fault):
-            return Grounds.NAMED_HARMLESS
-    return Grounds.UNLIKELY if _is_data(study, fault) else Grounds.SHOWN
+            return Certainty.NAMED_HARMLESS
+    return Certainty.UNLIKELY if _is_data(study, fault) else Certainty.SHOWN
 
 
 def _shares_only_by_guess(study: Study, fault: Fault) -> bool:
@@ -108,7 +108,7 @@ def _harmless_name(study: Study, fault: Fault) -> str:
     """What the callee is taken for, if that saves no output."""
     node, callee = fault.node, _callee(study, fault.node)
     called = getattr(node.site, "func", None)
-    names = [handle.site for handle in fault.write.handle.journey() if isinstance(handle.site, ast.Name)]
+    names = [handle.site for handle in fault.write.handle.back_to_op() if isinstance(handle.site, ast.Name)]
     spelled = (getattr(name, "attr", None) or getattr(name, "id", "") for name in (called, *names))
     if any(map(conventions.CRITERION.search, spelled)):
         return "a loss"

@@ -1,25 +1,25 @@
-"""A framework's own loop, which its model writes as Python and the engine runs like the project's code."""
+"""A library's own code, such as its training loop, which its model writes as Python for the engine to run."""
 
 from __future__ import annotations
 
 import ast
 from typing import NamedTuple
 
-from ..engine import attributes, calls, scopes
-from ..engine.machine import Machine
+from ..engine import api
+from ..engine.api import Engine
 from ..project.source import FrameworkSource
 from ..record.values import Args, Frame, Function, Instance, Partial, Value
-from . import unseen
+from .torch import unseen
 
 
-class Loop(NamedTuple):
+class FrameworkCode(NamedTuple):
     # Definitions of functions. A message may quote them, so they use the framework's own names.
     text: str
     # What a finding adds where its backward or its step is in this code.
     remark: str
 
     def call(
-        self, m: Machine, name: str, values: list[Value], site: ast.AST, stands_at: Function | None = None
+        self, m: Engine, name: str, values: list[Value], site: ast.AST, stands_at: Function | None = None
     ) -> Value:
         """The project has no line for this code, so findings give that of `stands_at`, or of the site."""
         home, node = (stands_at.scope.source, stands_at.node) if stands_at else (m.frame.source, site)
@@ -28,27 +28,27 @@ class Loop(NamedTuple):
             source = FrameworkSource(self.text, self.remark, home, node)
             frame = m.memo[key] = Frame(0, source, None, None)
             frame.pending, frame.importing = source.bindings(source.tree), True
-        function = scopes.own_name(m, m.memo[key], name)
+        function = api.own_name(m, m.memo[key], name)
         assert function
-        return calls.call(m, function, Args(values), site)
+        return api.call(m, function, Args(values), site)
 
 
-def own_method(m: Machine, owner: Value, name: str) -> Function | None:
+def own_function(m: Engine, owner: Value, name: str) -> Function | None:
     """One that the project defines."""
-    method = attributes.special(m, owner, name)
+    method = api.own_method(m, owner, name)
     return method.callee if isinstance(method, Partial) and isinstance(method.callee, Function) else None
 
 
-def takes(m: Machine, owner: Value, method: str, parameter: str) -> bool:
-    function = own_method(m, owner, method)
-    return bool(function and parameter in dict(calls.parameters(function.node)))
+def takes(m: Engine, owner: Value, method: str, parameter: str) -> bool:
+    function = own_function(m, owner, method)
+    return bool(function and parameter in dict(api.parameters(function.node)))
 
 
-def send(m: Machine, owner: Value, name: str, args: Args, site: ast.AST) -> Value:
-    return calls.call(m, attributes.get(m, owner, name, site), args, site)
+def send(m: Engine, owner: Value, name: str, args: Args, site: ast.AST) -> Value:
+    return api.call(m, api.get_attribute(m, owner, name, site), args, site)
 
 
-def batches(m: Machine, data: Value) -> Value:
+def batches(m: Engine, data: Value) -> Value:
     """What the loop runs over: a loader in sight, or else data with no graph."""
     if isinstance(data, Instance) and data.native == "DataLoader":
         return data

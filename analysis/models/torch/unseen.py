@@ -8,27 +8,27 @@ from __future__ import annotations
 
 import ast
 
-from .. import conventions
-from ..engine.machine import Machine
-from ..record.gaps import GapKind
-from ..record.graph import Handle, NetworkCall, Tensor
-from ..record.values import Args, Const, Holder, Instance, Plain, Seq, Value, in_forward
-from ..record.weights import related_weights
-from .torch import networks, tensors, training
-from .torch.ops.schema import Op
+from ... import conventions
+from ...engine.api import Engine
+from ...record.gaps import GapKind
+from ...record.graph import Handle, NetworkCall, Tensor
+from ...record.values import Args, Const, External, Holder, Instance, Plain, Seq, Value, in_forward
+from ...record.weights import related_weights
+from . import autograd, parameters, training
+from .ops.schema import Op
 
 RETURNS_ITSELF = {"to", "cuda", "cpu", "train", "eval", "float", "double", "half", "apply", "share_memory"}
 UNKNOWN_OP = Op("call", ())
 
 
-def data(m: Machine, label: str = "") -> Handle:
+def data(m: Engine, label: str = "") -> Handle:
     """A value from out of sight, which may be a tensor of any dtype."""
     value = m.unknown(label)
     value.tensor.dtype = "unseen"
     return value
 
 
-def member(m: Machine, owner: Handle, name: str) -> Value:
+def member(m: Engine, owner: Handle, name: str) -> Value:
     """An attribute or a keyed item of something unknown: the same thing each time."""
     tensor = owner.tensor
     if tensor.members is None:
@@ -49,7 +49,7 @@ def member(m: Machine, owner: Handle, name: str) -> Value:
     return found
 
 
-def entry(m: Machine, owner: Handle, key: Value) -> Value:
+def entry(m: Engine, owner: Handle, key: Value) -> Value:
     """What a key fetches from something unknown. A computed key may fetch what any other does."""
     if name := _spelled(key):
         return member(m, owner, f"[{name}]")
@@ -60,7 +60,7 @@ def entry(m: Machine, owner: Handle, key: Value) -> Value:
     return found
 
 
-def set_entry(m: Machine, owner: Handle, key: Value, value: Value, site: ast.AST) -> None:
+def set_entry(m: Engine, owner: Handle, key: Value, value: Value, site: ast.AST) -> None:
     set_member(m, owner, f"[{_spelled(key) or '?'}]", value, site)
 
 
@@ -72,36 +72,27 @@ def _spelled(key: Value) -> str:
     return repr(key.value) if isinstance(key, Const) else ""
 
 
-def set_member(m: Machine, owner: Handle, name: str, value: Value, site: ast.AST) -> None:
+def set_member(m: Engine, owner: Handle, name: str, value: Value, site: ast.AST) -> None:
     if owner.tensor.members is None:
         owner.tensor.members = Holder(owner.tensor.storage.born)
     m.store(owner.tensor.members, name, value, site)
     m.gap("outside", site, value)
 
 
-def remember(m: Machine, owner: Handle, key: str, value: Value, on_path: bool = False) -> None:
-    """Keeps what a model knows of an unknown object among its members, on all paths unless `on_path`."""
+def remember(m: Engine, owner: Handle, key: str, value: Value, in_branch: bool = False) -> None:
+    """Keeps what a model knows of an unknown object among its members, in all branches unless `in_branch`."""
     members = owner.tensor.members = owner.tensor.members or Holder(owner.tensor.storage.born)
-    if on_path:
+    if in_branch:
         m.store(members, key, value)
     else:
         members.slots[key] = [(0, value)]
 
 
-def recall(m: Machine, owner: Handle, key: str) -> Value | None:
+def recall(m: Engine, owner: Handle, key: str) -> Value | None:
     return m.load(owner.tensor.members, key) if owner.tensor.members else None
 
 
-def weights_of(m: Machine, network: Handle) -> Handle:
-    tensor = network.tensor
-    if tensor.weights is None:
-        tensor.weights = tensors.make_leaf(m, m.fresh(None, False), parameter=True)
-        tensor.weights.tensor.label, tensor.weights.tensor.owner = tensor.label, tensor
-        tensor.weights.tensor.storage.born = tensor.weights.tensor.storage.memory.born = 0
-    return tensor.weights
-
-
-def call_unknown(m: Machine, callee: Handle, args: Args, site: ast.AST) -> Value:
+def call_unknown(m: Engine, callee: Handle, args: Args, site: ast.AST) -> Value:
     tensor = callee.tensor
     name = tensor.label.rpartition(".")[2] if tensor.owner else ""
     receiver = m.handle(tensor.owner) if tensor.owner else None
@@ -137,7 +128,7 @@ def call_unknown(m: Machine, callee: Handle, args: Args, site: ast.AST) -> Value
     return call_function(m, tensor.label, args, site, callee=callee, network=True)
 
 
-def _without_graph(m: Machine, callee: Handle, args: Args, site: ast.AST, label: str = "") -> Value:
+def _without_graph(m: Engine, callee: Handle, args: Args, site: ast.AST, label: str = "") -> Value:
     expose(m, args)
     m.read(m.sequence(args.all(), "tuple"))
     gap = m.gap("call", site, *args.all(), *_receivers(callee))
@@ -164,11 +155,11 @@ def _may_be_data(tensor: Tensor) -> bool:
     return tensor.array_like or tensor.from_network or not conventions.SETTINGS.search(tensor.label)
 
 
-def expose(m: Machine, args: Args) -> None:
+def expose(m: Engine, args: Args) -> None:
     """Code out of sight that is given a network, or its parameters, may train it."""
     for value in args.all() if m.record.trains else ():
         if isinstance(value, Instance) and value.is_module:
-            found = networks.parameters(m, value)
+            found = parameters.of(m, value)
         else:
             found = [handle for _, handle in m.tensors_in(value)] if isinstance(value, Seq) else []
         for handle in found:
@@ -176,7 +167,7 @@ def expose(m: Machine, args: Args) -> None:
 
 
 def call_function(
-    m: Machine,
+    m: Engine,
     name: str,
     args: Args,
     site: ast.AST,
@@ -188,8 +179,8 @@ def call_function(
     expose(m, args)
     m.read(m.sequence(given, "tuple"))
     gap = m.gap(kind, site, *given, *_receivers(callee))
-    weights = weights_of(m, callee) if callee else None
-    operands = tensors.gather_operands(m, {str(position): value for position, value in enumerate(given)})
+    weights = parameters.of_unknown(m, callee) if callee else None
+    operands = autograd.gather_operands(m, {str(position): value for position, value in enumerate(given)})
     inputs = [found for group in operands.values() for found in group]
     if weights and not _is_frozen(weights.tensor):
         operands["weight"] = [(0, weights)]
@@ -197,10 +188,10 @@ def call_function(
     if m.record.trains and any(handle.tensor.array_like for _, handle in inputs):
         # It may run the networks that it is given.
         handed = (value for value in given if isinstance(value, Instance) and value.is_module)
-        operands["networks"] = [(0, h) for module in handed for h in networks.parameters(m, module)]
+        operands["networks"] = [(0, h) for module in handed for h in parameters.of(m, module)]
     if isinstance(m.run.node, ast.Expr) and m.run.node.value is site:
         m.effect("output")
-    node = tensors.record(m, UNKNOWN_OP._replace(name=name), operands, site)
+    node = autograd.record(m, UNKNOWN_OP._replace(name=name), operands, site)
     first = inputs[0][1] if inputs and isinstance(args.first(), Handle) else None
     result = m.fresh(node, None if node else False, array_like=False, alias_of=first)
     result.rank = result.tensor
@@ -218,11 +209,11 @@ def call_function(
         node.needs_grad = any(handle.tensor.grad for _, handle in inputs)
     if node and not _was_never_built(callee):
         for guard, handle in inputs if kind != "library" else ():
-            tensors.save(m, node, handle, "input", guard, certain=False)
+            autograd.save(m, node, handle, "input", guard, certain=False)
         if weights:
-            tensors.save(m, node, weights, "weights", certain=False)
+            autograd.save(m, node, weights, "weights", certain=False)
         if result.tensor.from_network and kind != "library":
-            tensors.save(m, node, result, "output", certain=False)
+            autograd.save(m, node, result, "output", certain=False)
     return result
 
 
@@ -242,7 +233,7 @@ def _is_frozen(leaf: Tensor) -> bool:
     return False
 
 
-def batches(m: Machine, source: Handle) -> Value:
+def batches(m: Engine, source: Handle) -> Value:
     """What a `for` takes from something unknown. A loader out of sight yields no graphs."""
     tensor = source.tensor
     if tensor.array_like or not tensor.node or tensor.node.op != "input":
@@ -254,7 +245,7 @@ def batches(m: Machine, source: Handle) -> Value:
     return source
 
 
-def only_reads(m: Machine, args: Args, draws: bool = False) -> None:
+def only_reads(m: Engine, args: Args, draws: bool = False) -> None:
     """A library function that is known to keep none of its arguments."""
     for argument in args.all():
         m.read(argument)
@@ -264,9 +255,15 @@ def only_reads(m: Machine, args: Args, draws: bool = False) -> None:
         m.effect("output")
 
 
-def call_by_name(m: Machine, qualified: str, args: Args, site: ast.AST) -> Value:
+def call_by_name(m: Engine, qualified: str, args: Args, site: ast.AST) -> Value:
     """A function or class of a library that has no model."""
     name = qualified.rpartition(".")[2]
     if "transforms" in qualified.split(".") and name[:1].isupper():
         return m.unknown("transform")
     return call_function(m, name, args, site)
+
+
+def report(m: Engine, qualified: str, args: Args, site: ast.AST) -> Value:
+    """A call that logs or plots. What it gives, such as a writer or a figure, is taken to do the same."""
+    only_reads(m, args)
+    return m.unknown("settings") if qualified.endswith((".init", ".config")) else External(qualified)
