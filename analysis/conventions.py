@@ -1,6 +1,6 @@
 """Every guess from a name.
 
-The four conventions are the only ones that may stand in for evidence, and docs/assumptions.md lists them.
+The five conventions are the only ones that may stand in for evidence, and docs/assumptions.md lists them.
 The hints below them only decide where to look and what to propose first. No repair is safe on their account.
 """
 
@@ -18,6 +18,7 @@ class Convention(Enum):
     NAMED_OPTIMIZER = "an optimizer steps the network that it is attached to or named after"
     SAVED_RESULT = "a call out of sight may have saved what it takes and gives, and is not written through"
     KEPT_DETACH = "a discarded `.detach()` of a recurrent state was meant to be kept"
+    ARGUMENTS_ARE_DATA = "an argument that is used or named as data has no graph"
 
 
 # USUAL_NAMES
@@ -100,15 +101,33 @@ STATE_NAME = re.compile(
     r"hid|carry|memory|(rnn|lstm|gru|cell|recurrent)_?state|\b_?[hc](x|n|t|0|_\w{1,4})?\b|^state$"
 )
 
+# ARGUMENTS_ARE_DATA
+
+DATA_WORDS = {
+    "x", "y", "input", "data", "batch", "image", "img", "label", "target", "true", "real", "mask", "state",
+    "ob", "observation", "action", "reward", "return", "advantage", "adv", "done", "old", "loader", "device",
+    "lr", "gamma", "beta", "lambda", "lam", "tau", "ep", "epsilon", "clip", "coef", "coeff", "decay",
+    "num", "n",
+}  # fmt: skip
+
+
+def is_data(name: str) -> bool:
+    """Whether an argument is named like data, a coefficient or the settings."""
+    return bool(SETTINGS.search(name)) or any(word.removesuffix("s") in DATA_WORDS for word in words(name))
+
+
 # Hints
 
-# Methods that store, fetch or report. Their results are given no graph.
-NO_NETWORK = re.compile(
+STORES = re.compile(
     r"(append|appendleft|extend|insert|add|put|push|update|setdefault|store"
     r"|remember|save|record|cache|memorize)(_|$)"
-    r"|(step|reset|render|close|seed|get|pop|keys|values|items|copy|format|join|split|read|write|load|log|info"
-    r"|debug|warning|print|plot|clear|flush|set_description|set_postfix|parse_args|add_argument|index|count"
-    r"|size|next|sample_batch|sample_buffer|get_batch|state_dict|strip|replace|startswith"
+)
+# Methods that store, fetch or report. Their results are given no graph.
+NO_NETWORK = re.compile(
+    STORES.pattern
+    + r"|(step|reset|render|close|seed|get|pop|keys|values|items|copy|format|join|split|read|write"
+    r"|load|log|info|debug|warning|print|plot|clear|flush|set_description|set_postfix|parse_args|add_argument"
+    r"|index|count|size|next|sample_batch|sample_buffer|get_batch|state_dict|strip|replace|startswith"
     r"|lower|astype|tolist)$"
 )
 ONLY_LOOKS_UP = re.compile(r"get|keys|values|items|format|size|index|count|copy|astype|tolist")

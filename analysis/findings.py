@@ -224,6 +224,11 @@ class Training(NamedTuple):
     # The faults of the findings about those losses, and those at which torch may raise.
     stale_faults: frozenset[str] = frozenset()
     raising_faults: frozenset[str] = frozenset()
+    # It has an error that keeps it from getting to those losses.
     has_error: bool = False
     # It has an error that no setting avoids.
     always_fails: bool = False
+    # Why a graph may be stale with what a caller out of sight passes.
+    suspect: str = ""
+    # Only a `retain_graph=True` would keep that graph, and all that is in sight does without it.
+    is_retained_needlessly: bool = False

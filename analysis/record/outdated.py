@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from . import avoidance
+from . import avoidance, guards
 from .faults import Fault, Freed, until_crowded
 from .graph import Backward, Node, Save, Tensor, Write, tensors_in
 from .history import between, signature
@@ -50,7 +50,22 @@ def always_raises(fault: Fault | Freed) -> bool:
 
 def feeds_stale_step(study: Study, fault: Fault | Freed) -> bool:
     """Whether the overwritten weights themselves learn through the old node."""
-    return isinstance(fault, Fault) and fault.write.handle.tensor in study.passes.learners(fault.backward)
+    if not isinstance(fault, Fault):
+        return False
+    leaf, backward = fault.write.handle.tensor, fault.backward
+    return leaf in study.passes.learners(backward) and not _is_cleared_first(study, leaf, backward)
+
+
+def _is_cleared_first(study: Study, leaf: Tensor, backward: Backward) -> bool:
+    """Weights that are updated by hand, and whose gradient is always cleared before that."""
+    clears = study.passes.steps_of([leaf])
+    if study.passes.is_stepped(leaf) or not clears:
+        return False
+    write = next(iter(between(leaf.storage.memory.writes, backward.time, study.record.end)), None)
+    return write is None or any(
+        guards.implies(write.condition | backward.condition, clear.condition)
+        for clear in between(clears, backward.time, write.time)
+    )
 
 
 def outdated_nodes(study: Study, backward: Backward) -> Iterator[Outdated]:

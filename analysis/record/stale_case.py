@@ -5,20 +5,22 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import takewhile
+from itertools import combinations, pairwise, takewhile
 from typing import NamedTuple
 
+from .. import conventions
 from ..findings import Place, Related
 from ..record.faults import Fault, Freed
 from ..record.graph import ITEMS, Access, Backward, Edge, Handle, Node, Site, Tensor
 from ..record.history import between, signature
 from ..record.passes import Reach, Severed, executed, fed_by_data, leading_to, reach
-from ..record.values import Frame, Seq
+from ..record.values import Frame, Seq, StatementRun
 from . import avoidance, guards, wording
 from .faults import Update, update_of
 from .gaps import Gap
 from .op_kinds import terms_of
 from .outdated import always_raises, outdated_nodes, stale_graphs
+from .passed_in import is_passed_in
 from .settings import deciding_setting, silencing_setting
 from .study import Study
 
@@ -172,11 +174,59 @@ class StaleCase:
                 for run in backward.run.stack()
                 if run.node is loop
                 for fault in stale.get(backward) or outdated_nodes(self.study, backward)
-                if update_of(fault).time < run.start
+                if update_of(fault).time < run.start and self._is_in_first_round(fault.node.run, loop)
             ]
             if outlasting and not any(map(always_raises, outlasting)):
                 return unknown[loop]
         return None
+
+    def _is_in_first_round(self, run: StatementRun, loop: ast.AST) -> bool:
+        """Also if it stands outside the loop."""
+        for outer, inner in pairwise(run.stack()):
+            if outer.node is loop:
+                return not any(outer.start < r.start < inner.start for r in self.history.runs_of[inner.node])
+        return True
+
+    def raises_on_every_device(self, backward: Backward) -> bool:
+        return any(map(always_raises, self.study.once(stale_graphs).get(backward, ())))
+
+    @cached_property
+    def may_end_in_time(self) -> Gap | None:
+        """A round goes back into the one before it and need not fail, so only a third is bound to."""
+        rounds = self.passes.rounds(self.backward)
+        working = list(takewhile(lambda one: not self.raises_on_every_device(one), rounds))
+        if not any(self._share_graph(one, two) for one, two in combinations(working, 2)):
+            return None
+        unknown = {gap.run: gap for gap in self.study.gaps_of("count", "length")}
+        loops = [run for run in self.backward.run.stack() if isinstance(run.node, ast.For | ast.While)]
+        if not any(map(self._outlives_its_loop, rounds)):
+            loops = loops[-1:]
+        return unknown[loops[-1]] if loops and all(run in unknown for run in loops) else None
+
+    def _outlives_its_loop(self, backward: Backward) -> bool:
+        """Whether it meets a graph from before the innermost loop around it, which an outer one continues."""
+        starts = [run.start for run in backward.run.stack() if isinstance(run.node, ast.For | ast.While)]
+        return not starts or any(f.node.time < starts[-1] for f in self.study.failing.get(backward, ()))
+
+    def _share_graph(self, one: Backward, two: Backward) -> bool:
+        """As against being the same round under two settings."""
+        first, second = self.passes.nodes(one), self.passes.nodes(two)
+        return self.record.possible(one.condition | two.condition) and any(
+            n.edges for n in first.keys() & second
+        )
+
+    @cached_property
+    def may_not_be_stepped(self) -> bool:
+        """An optimizer with no name of its own steps some networks out of sight, but need not step all."""
+        stale = {node.leaf for node in reach(Edge(0, None, node) for node in self.stale) if node.leaf}
+        steps = {fault.write.step if isinstance(fault, Fault) else fault.step for fault in self.faults}
+        if not all(step and step.named is not None and not conventions.stem(step.named) for step in steps):
+            return False
+        # What gives a term of the loss is a criterion.
+        calls = (node for node in self.nodes.keys() - terms_of(self.backward) if node.unseen)
+        others = {edge.node.leaf for node in calls for edge in node.edges if is_passed_in(edge.node.leaf)}
+        others |= {leaf for step in steps if step for leaf in step.leaves if leaf.node in self.nodes}
+        return all(leaf.owner for leaf in stale) and bool(others - stale)
 
     @property
     def is_silent(self) -> bool:

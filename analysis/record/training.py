@@ -11,6 +11,7 @@ from .faults import is_forbidden
 from .graph import Backward, Node, Tensor
 from .history import is_compound, is_constructing, signature, time_of
 from .outdated import always_raises, feeds_stale_step, stale_graphs
+from .passed_in import gravest_suspect
 from .settings import silencing_setting
 from .stale_case import StaleCase
 from .study import Study
@@ -21,17 +22,25 @@ def training_of(study: Study, findings: Sequence[Finding]) -> Training:
     if not study.passes.real:
         return Training()
     stale = list(_silently_stale(study))
-    places = {wording.related("backward", backward.run, backward.site) for backward in stale}
-    faulty = [finding for finding in findings if finding.severity != "note"]
+    # That the program fails elsewhere does not show that a network is trained.
+    sure = (b for b in stale if not StaleCase(study, study.once(stale_graphs)[b]).may_not_be_stepped)
+    places = {wording.related("backward", backward.run, backward.site) for backward in sure}
+    faulty = [f for f in findings if f.severity != "note" and (f.fit or not f.needs_traceback)]
     about_stale = [f for f in faulty if f.training_rank is not None and places.intersection(f.related)]
-    has_error = any(finding.severity == "error" for finding in faulty)
+    errors = [finding for finding in faulty if finding.severity == "error"]
+    may_go_stale = bool(stale) or any(backward.retains for backward in study.failing)
+    suspect = gravest_suspect(study)
+    needless = {finding.place for finding in findings if finding.rule == "needless-retain-graph"}
+    retaining = {wording.place(b.run, b.site) for b in study.passes.real if b.retains is not False}
     return Training(
         frozenset(_terms(study)),
         frozenset(map(_loss_name, stale)),
         frozenset(fault for finding in about_stale for fault in finding.faults),
         frozenset(fault for finding in faulty if finding.rule != "silent-write" for fault in finding.faults),
-        has_error,
-        has_error and bool(stale) and _always_fails(study),
+        any(finding not in about_stale for finding in errors),
+        bool(errors) and may_go_stale and _always_fails(study),
+        suspect.reason if suspect else "",
+        bool(suspect and suspect.needs_retain and retaining <= needless),
     )
 
 
@@ -94,7 +103,8 @@ def _silently_stale(study: Study) -> Iterator[Backward]:
     for backward, faults in study.once(stale_graphs).items():
         if own := [fault for fault in faults if feeds_stale_step(study, fault)]:
             raising = (f for f in faults if always_raises(f) and not silencing_setting(study, f))
-            is_loud = any(raising) and not StaleCase(study, faults).setting_that_silences
+            case = StaleCase(study, faults)
+            is_loud = any(raising) and not (case.setting_that_silences or case.may_end_in_time)
             if not is_loud and not StaleCase(study, own).rests_on_gap:
                 yield backward
 

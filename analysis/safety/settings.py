@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations, takewhile
+from itertools import takewhile
 
-from .. import conventions, limits
+from .. import limits
 from ..record import avoidance, wording
 from ..record.faults import Fault, Freed, update_of
 from ..record.gaps import Gap, GapKind
-from ..record.graph import Backward, Edge, tensors_in
+from ..record.graph import Backward, Handle, tensors_in
 from ..record.history import between, loads_behind, signature
-from ..record.outdated import always_raises, stale_graphs
-from ..record.passes import Severed, reach
+from ..record.passed_in import is_passed_in
+from ..record.passes import Severed
 from ..record.settings import deciding_setting, silencing_setting
 from ..record.stale_case import StaleCase
+from ..record.study import Study
 from ..record.values import StatementRun
 from .obligations import Objection, Obligation
 
 FROZEN = "a setting may freeze these weights"
+OPTIMIZER_CLASS = re.compile(r"^class (\w+)\([\w.]*Optimizer\):(.*?)(?=^\w|\Z)", re.MULTILINE | re.DOTALL)
+WRITES_DATA = re.compile(r"(?<!grad)\.data(\.\w+_\(| *[-+*]?=(?!=))")
 
 
 @dataclass(eq=False, repr=False)
@@ -69,11 +73,15 @@ class KeepsWorkingRuns(Obligation):
             for f in raising
         ):
             return f"{FROZEN}, so the program may work as it is"
-        if not any(map(self._raises_on_every_device, case.passes.rounds(case.backward))):
+        if not any(map(case.raises_on_every_device, case.passes.rounds(case.backward))):
             return "only some devices save these weights, so the program may work as it is"
-        if gap := self._may_end_in_time():
+        if gap := case.may_end_in_time:
             return f"the loop at {case.line(wording.place(gap.run))} may end after two rounds, which work"
-        if self.reruns and all(map(self._may_not_be_stepped, raising)):
+        if all(map(self._is_at_a_first_layer, raising)):
+            return "a first layer saves no weights, so the program may work as it is"
+        if all(map(_is_at_unseen_step, raising)) and (name := case.study.once(_silent_optimizer)):
+            return f"the optimizer may be `{name}`, which raises nothing, so the program may work as it is"
+        if self.reruns and case.may_not_be_stepped:
             return "the optimizer may not hold that network, so the program may work as it is"
         start = self.differs_at
         if start is None:
@@ -92,13 +100,12 @@ class KeepsWorkingRuns(Obligation):
         gap = avoidance.single_round(study.record, fault, ["count"])
         return study.tell(gap) if gap else deciding_setting(study, fault, fault.backward.run)
 
-    def _may_not_be_stepped(self, fault: Fault | Freed) -> bool:
-        """An optimizer with no name of its own steps some networks out of sight, but need not step all."""
-        step = fault.write.step if isinstance(fault, Fault) else fault.step
-        if not fault.node.unseen or step is None or step.named is None or conventions.stem(step.named):
-            return False
-        stale = {node.leaf for node in reach(Edge(0, None, node) for node in self.case.stale)}
-        return any(leaf not in stale and leaf.node in self.case.nodes for leaf in step.leaves)
+    def _is_at_a_first_layer(self, fault: Fault | Freed) -> bool:
+        """An item of a network out of sight, as in `model[0](x)`, that is given only data."""
+        callee = getattr(fault.node.site, "func", None)
+        is_item = isinstance(callee, ast.Subscript) and getattr(callee.slice, "value", None) == 0
+        takes_graph = any(edge.node.edges for edge in fault.node.edges)
+        return isinstance(fault, Fault) and fault.node.unseen and is_item and not takes_graph
 
     def _dropped_graph(self) -> Gap | None:
         """A limit has left out tensors with a graph, whose terms the record then lacks."""
@@ -121,36 +128,6 @@ class KeepsWorkingRuns(Obligation):
         loops = [run for run in backward.run.stack() if isinstance(run.node, ast.For | ast.While)]
         return None if rounds > 1 or (loops and loops[-1].end < record.end) else record.spent
 
-    def _raises_on_every_device(self, backward: Backward) -> bool:
-        faults = self.case.study.once(stale_graphs).get(backward, ())
-        return any(map(always_raises, faults))
-
-    def _may_end_in_time(self) -> Gap | None:
-        """A round goes back into the one before it and need not fail, so only a third is bound to."""
-        case, passes = self.case, self.case.passes
-        working = list(
-            takewhile(lambda one: not self._raises_on_every_device(one), passes.rounds(case.backward))
-        )
-        if not any(self._share_graph(one, two) for one, two in combinations(working, 2)):
-            return None
-        unknown = {gap.run: gap for gap in case.study.gaps_of("count", "length")}
-        loops = [run for run in case.backward.run.stack() if isinstance(run.node, ast.For | ast.While)]
-        if not any(map(self._outlives_its_loop, passes.rounds(case.backward))):
-            loops = loops[-1:]
-        return unknown[loops[-1]] if loops and all(run in unknown for run in loops) else None
-
-    def _outlives_its_loop(self, backward: Backward) -> bool:
-        """Whether it meets a graph from before the innermost loop around it, which an outer one continues."""
-        starts = [run.start for run in backward.run.stack() if isinstance(run.node, ast.For | ast.While)]
-        return not starts or any(f.node.time < starts[-1] for f in self.case.study.failing.get(backward, ()))
-
-    def _share_graph(self, one: Backward, two: Backward) -> bool:
-        """As against being the same round under two settings."""
-        record, first, second = self.case.record, self.case.passes.nodes(one), self.case.passes.nodes(two)
-        return record.possible(one.condition | two.condition) and any(
-            node.edges for node in first.keys() & second
-        )
-
     def _escape(self, fault: Fault | Freed, start: StatementRun) -> str:
         """How a run could pass `start` and never meet this fault."""
         case, leaves = self.case, avoidance.weights_at_stake(fault)
@@ -164,6 +141,20 @@ class KeepsWorkingRuns(Obligation):
             kinds: list[GapKind] = ["length"] if self.spares_single_round else ["count", "length"]
             gap = avoidance.single_round(case.record, fault, kinds)
         return case.study.tell(gap) if gap else deciding_setting(case.study, fault, start)
+
+
+def _is_at_unseen_step(fault: Fault | Freed) -> bool:
+    return isinstance(fault, Fault) and fault.write.step is not None and fault.write.step.named is not None
+
+
+def _silent_optimizer(study: Study) -> str:
+    """An optimizer of the project that writes through `.data`, if the entry is passed its own."""
+    owners = (step.owner for step in study.record.steps)
+    if not any(isinstance(owner, Handle) and is_passed_in(owner.tensor) for owner in owners):
+        return ""
+    texts = (text for text in study.record.project.texts.values() if "Optimizer" in text)
+    classes = (found for text in texts for found in OPTIMIZER_CLASS.finditer(text))
+    return next((found[1] for found in classes if WRITES_DATA.search(found[2])), "")
 
 
 def first_change(case: StaleCase, severed: Severed) -> StatementRun | None:

@@ -41,6 +41,19 @@ def leaves_stale(before: Mapping[Entry, Training], after: Mapping[Entry, Trainin
     )
 
 
+def may_leave_stale(
+    first: Mapping[Entry, Training], before: Mapping[Entry, Training], after: Mapping[Entry, Training]
+) -> str:
+    """Why the same may hold with what a caller out of sight passes. `first` is from before all repairs."""
+    for entry, new in after.items():
+        old = before.get(entry, Training())
+        # The repair loop drops a `retain_graph=True` that its repairs have made needless.
+        is_freed = new.is_retained_needlessly and not first.get(entry, new).is_retained_needlessly
+        if new.suspect and not (is_freed or new.has_error) and old.raising_faults - new.raising_faults:
+            return f"the program may then train on a stale graph: {new.suspect}. `trace --fix` settles that"
+    return ""
+
+
 def loses_weights(before: Mapping[Entry, Training], after: Mapping[Entry, Training]) -> bool:
     """Whether some weights no longer learn at all."""
     return any(_learners(old) - _learners(after.get(entry, Training())) for entry, old in before.items())

@@ -202,8 +202,13 @@ class TrainingOracle:
         counts = self.original.counts()
         change = actual.departure(self.original, counts, self._tolerance)
         dropping = [choices for choices in self.program.readings() if choices & self.program.conventions]
-        if change and dropping and not self._from_every_reading(actual, counts, None, dropping):
-            return None
+        if not (change and dropping) or not self._from_every_reading(actual, counts, None, dropping):
+            return None if dropping else change
+        # A reading also mends the other faults, which may have raised nothing and so must stay.
+        for choices in (one for one in dropping if one <= self.program.conventions):
+            alone = Recording(self.program, self.program.following(choices))
+            if actual.departure(alone, counts, self._tolerance) is None:
+                return None
         return change
 
     def _stale_step(self, actual):

@@ -57,6 +57,10 @@ class TrainingProgram:
     def intended(self, choices):
         return self._texts(lambda line: line.intended if line.choice in ("", *choices) else line.code)
 
+    def following(self, conventions):
+        """The program as it was written, less the terms that these conventions name."""
+        return self._texts(lambda line: line.intended if line.choice in conventions else line.code)
+
     @property
     def choices(self):
         return frozenset(as_line(line).choice for lines in self.lines.values() for line in lines) - {""}

@@ -97,7 +97,7 @@ def _repair(
         ]
         plans = loop.next_plans(findings, unsafe)
         is_done = not plans or (loop.attempt(plans[:1] if approve else plans, approve) and only)
-        if is_done and not loop.withdraw_if_stale():
+        if is_done and not loop.withdraw_if_stale(unsafe):
             break
     if not approve and any(one.finding.training_rank for one in loop.kept):
         loop.project, loop.analysis = loop.without_needless_retains(loop.project, loop.analysis, needless)
@@ -169,6 +169,8 @@ class _Loop:
         # Each round that was kept, with the state before it.
         self.rounds: list[tuple[list[Plan], Project, Analysis]] = []
         self.failed: dict[tuple[object, ...], str] = {}
+        # The findings whose repairs have turned out to be unsafe, each with the reason.
+        self.doubted: dict[tuple[object, ...], str] = {}
         self.tried_alone: set[tuple[object, ...]] = set()
         self.declined: set[tuple[object, ...]] = set()
 
@@ -177,7 +179,10 @@ class _Loop:
         # A program that failed at first has no results to keep, and must not be left with a stale graph.
         trainings = (one for entry, one in self.analysis.training.items() if entry in self.failing)
         stale = {fault for training in trainings for fault in training.stale_faults}
-        return [_shown_to_fail(one) if self.fails or stale & one.faults else one for one in wanted]
+        wanted = [_shown_to_fail(one) if self.fails or stale & one.faults else one for one in wanted]
+        if self.doubted:
+            return [_doubted(one, self.doubted.get(self._identity(one), "")) for one in wanted]
+        return wanted
 
     def _identity(self, finding: Finding, made: Repair | None = None) -> tuple[object, ...]:
         line = line_of(self.project, finding)
@@ -250,19 +255,30 @@ class _Loop:
         self.project, self.analysis = project, analysis
         return True
 
-    def withdraw_if_stale(self) -> bool:
+    def withdraw_if_stale(self, unsafe: bool) -> bool:
         """Goes back to before the repair that let the program run on with a stale graph, if one did."""
         for position, (plans, project, analysis) in reversed(list(enumerate(self.rounds))):
-            if why := _stale_graph(plans, analysis, self.analysis):
+            why = _stale_graph(plans, analysis, self.analysis)
+            doubt = "" if why or unsafe or self.fails else self._doubt(plans, analysis)
+            if why or doubt:
                 del self.kept[sum(len(earlier) for earlier, *_ in self.rounds[:position]) :]
                 del self.rounds[position:]
                 self.project, self.analysis = project, analysis
                 if len(plans) > 1:
                     self.tried_alone.update(self._identity(finding) for finding, _ in plans)
+                elif doubt:
+                    self.doubted[self._identity(plans[0][0])] = doubt
                 else:
                     self.failed[self._identity(*plans[0])] = why
                 return True
         return False
+
+    def _doubt(self, plans: list[Plan], before: Analysis) -> str:
+        from ...analysis.safety import training
+
+        if any(finding.rule in LEGACY_RULES for finding, _ in plans):
+            return ""
+        return training.may_leave_stale(self.rounds[0][2].training, before.training, self.analysis.training)
 
     def _rewritten(self, project: Project, edits: Iterable[Edit]) -> tuple[Project, Analysis] | None:
         texts = _edited(project, edits)
@@ -319,6 +335,14 @@ def _shown_to_fail(finding: Finding) -> Finding:
     from ...analysis.safety import gate
 
     return replace(finding, repairs=tuple(map(gate.shown_to_fail, finding.repairs)))
+
+
+def _doubted(finding: Finding, doubt: str) -> Finding:
+    from ...analysis.safety import gate
+    from ...analysis.safety.obligations import Objection
+
+    repairs = (gate.doubted(made, Objection(doubt)) if doubt else made for made in finding.repairs)
+    return replace(finding, repairs=tuple(filter(None, repairs)))
 
 
 def _files(finding: Finding) -> set[str]:

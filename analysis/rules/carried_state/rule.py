@@ -67,7 +67,9 @@ def _carried(case: StaleCase) -> list[Crossing]:
             crossing = crossing._replace(store=next(named, crossing.store)) if rebuilt else crossing
         if _is_recurrent(case, crossing):
             found.append(crossing)
-    return found
+    # Its successor may pass a write to other weights on the way to its own loss, which ends no update.
+    used = [one for one in found if case.passes.runners[one.edge.node][0] is not case.backward]
+    return [one for one in found if one in used or _slots([one])[0] not in _slots(used)]
 
 
 def _is_recurrent(case: StaleCase, crossing: Crossing) -> bool:
@@ -112,7 +114,10 @@ def feeds_its_successor(case: StaleCase, user: Node, old: Node) -> bool:
 
 def _at_boundary(case: StaleCase, carried: list[Crossing]) -> Iterator[Proposal]:
     stored = max(c.store.time for c in carried if c.store)
-    update = next(update for update in case.updates if update.time > stored)
+    later = [update for update in case.updates if update.time > stored]
+    # Weights may be written before the loss has gone back through the state, which ends no update.
+    used = max(case.passes.runners[crossing.edge.node][0].time for crossing in carried)
+    update = next((update for update in later if update.time > used), later[0])
     if update.run.frame.source.is_framework:
         yield from _within_call(case, carried)
         return

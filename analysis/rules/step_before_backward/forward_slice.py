@@ -275,8 +275,10 @@ class ForwardSlice:
 
 
 def _only_binds_names(statement: ast.AST) -> bool:
-    """Each round then replaces the result of the round before, whereas an item by index adds to it."""
+    """Each round then replaces the result of the round before, whereas a sum or an item adds to it."""
     if not isinstance(statement, ast.Assign):
+        return False
+    if names_in(statement.targets, ast.Store) & names_in([statement.value], ast.Load):
         return False
     return not any(
         isinstance(node, ast.Subscript) for target in statement.targets for node in ast.walk(target)

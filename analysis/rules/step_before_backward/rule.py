@@ -10,8 +10,9 @@ from ...findings import Advice
 from ...record import wording
 from ...record.faults import Freed
 from ...record.graph import Node
+from ...record.passed_in import is_passed_in
 from ...record.stale_case import StaleCase
-from ...safety.obligations import Proposal, Unmet
+from ...safety.obligations import Owed, Proposal, Unmet
 from ...safety.retains import SharesGraph
 from ...safety.settings import KeepsWorkingRuns
 from ..graphs.idle_paths import idle_path_cuts
@@ -43,7 +44,12 @@ def overwritten_copy(case: StaleCase) -> Explanation | None:
     exact = chain(cuts, later)
     if any(node.unseen for node in copied):
         # Only its name says that this network does not learn, and a later refresh is right either way.
-        exact = chain(later, (cut.owing(KeepsWorkingRuns(case)) for cut in cuts))
+        owed: Owed = (KeepsWorkingRuns(case),)
+        steps = (step for step in case.passes.consumers(case.backward) if step.named is not None)
+        is_open = not case.passes.consumers(case.backward) or any(steps)
+        if is_open and any(is_passed_in(edge.node.leaf) for node in copied for edge in node.edges):
+            owed += (Unmet("the caller may pass an optimizer that trains this network"),)
+        exact = chain(later, (cut.owing(*owed) for cut in cuts))
     return Explanation(NAME, None, "", chain(exact, snapshot(case)), REFRESH_LATER)
 
 
