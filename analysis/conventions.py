@@ -1,6 +1,6 @@
 """Every guess from a name.
 
-The five conventions are the only ones that may stand in for evidence, and docs/assumptions.md lists them.
+The four conventions are the only ones that may stand in for evidence, and docs/assumptions.md lists them.
 The hints below them only decide where to look and what to propose first. No repair is safe on their account.
 """
 
@@ -18,7 +18,6 @@ class Convention(Enum):
     NAMED_OPTIMIZER = "an optimizer steps the network that it is attached to or named after"
     SAVED_RESULT = "a call out of sight may have saved what it takes and gives, and is not written through"
     KEPT_DETACH = "a discarded `.detach()` of a recurrent state was meant to be kept"
-    ARGUMENTS_ARE_DATA = "an argument that is used or named as data has no graph"
 
 
 # USUAL_NAMES
@@ -101,7 +100,7 @@ STATE_NAME = re.compile(
     r"hid|carry|memory|(rnn|lstm|gru|cell|recurrent)_?state|\b_?[hc](x|n|t|0|_\w{1,4})?\b|^state$"
 )
 
-# ARGUMENTS_ARE_DATA
+# The premise that an argument which is named like data has no graph
 
 DATA_WORDS = {
     "x", "y", "input", "data", "batch", "image", "img", "label", "target", "true", "real", "mask", "state",

@@ -153,6 +153,21 @@ def test_no_convention_lets_a_working_program_change():
     assert outcome(working, [OLD], [RATIO, UPDATE, "print(1.0)"], rounds=1) == [1]
 
 
+def test_a_convention_alone_may_change_a_step_beside_a_fault_that_raises_nothing():
+    judge = "judge = nn.Linear(4, 4)"
+    scoring, update = "score = judge(net(x)).pow(2).mean()", UPDATE.replace("retain_graph=True", "")
+    rest = ["judge.weight.data.mul_(2)", RATIO + " + score", update]
+    meant = [Line(scoring, "pass"), rest[0], Line("", scoring), *rest[1:]]
+    faulty = program([judge, Line(OLD, OLD + ".detach()", OLD_SIDE)], meant)
+    oracle = TrainingOracle(faulty)
+
+    def first_test(above):
+        return "test 1" in oracle.judge(program(above, [scoring, *rest]).files()).reason
+
+    assert not first_test([judge, OLD + ".detach()"])
+    assert first_test([judge, OLD + ".detach() * 2"])
+
+
 def test_no_grad_round_a_rollout_loses_its_learning():
     buffer, write = "path = torch.zeros(8, 4, requires_grad=True)", "path[:] = net(x)"
     plain, rest = buffer.replace(", requires_grad=True", ""), ["loss = F.mse_loss(path, y)", UPDATE]

@@ -57,7 +57,9 @@ class Case:
 
     def messages(self):
         if self.command == "apply":
-            return [finding.message for finding in analyse(self.project).findings]
+            # Some repairs are held back only after they have been tried.
+            findings = (*analyse(self.project).findings, *repair(self.project).left.findings)
+            return [finding.message for finding in findings]
         return [" ".join(self.output.split())]
 
     def result(self):
