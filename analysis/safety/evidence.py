@@ -1,9 +1,10 @@
-"""What the record of one run says to a claim."""
+"""What a run, abstract or traced, says to a claim."""
 
 from __future__ import annotations
 
 import ast
 from functools import cached_property
+from typing import NamedTuple
 
 from ..edits import Span
 from ..findings import Claim
@@ -21,6 +22,25 @@ from .obligations import Objection
 from .readers import Cut, VariableCut
 from .retains import may_be_needed_later
 from .unseen_code import unfollowed_callers, unseen_callers
+
+
+class TracedEvidence(NamedTuple):
+    """A traced run has shown a tensor, and the trial that follows compares values and dtypes.
+
+    Both see only the paths that were taken, so the tracer adds these facts from the text.
+    """
+
+    # The claims about a write whose tensor may have another name.
+    aliased: frozenset[Claim] = frozenset()
+    # The write initialises or updates a parameter, from values that need no gradient.
+    sets_parameter: bool = False
+
+    def objection(self, claim: Claim) -> Objection | None:
+        if claim.kind == "unread" and claim in self.aliased:
+            return Objection("code on a path that the run did not take may rely on the write")
+        if claim.kind == "no-forward":
+            return None if self.sets_parameter else Objection("it may be part of a forward pass", True)
+        return None if claim.kind in ("tensor", "dtype", "unread") else Objection("a run does not show this")
 
 
 class RecordEvidence:

@@ -10,11 +10,11 @@ from ...analysis.edits import Span, joined
 from ...analysis.findings import Repair
 from ...analysis.rules.writes.saved_copies import COPIES_WEIGHTS, under_hooks
 from ...analysis.safety import gate
+from ...analysis.safety.evidence import TracedEvidence
 from ...analysis.safety.obligations import Proposal
 from ..recording import Recording, TracedFault
 from ..report.syntax import File, Files
 from ..report.user_code import UserCode
-from .evidence import TracedEvidence
 
 _ENOUGH_BACKWARDS = 20
 _SUMMARY = (
@@ -42,17 +42,14 @@ def snapshot(
             return None
         enclosed[statement] = files[frames[-1].path]
     changes = under_hooks(_stretches(enclosed))
-    evidence = TracedEvidence(faults[0], user_code, None, {})
-    return (
-        gate.judge([Proposal(_SUMMARY, changes, (COPIES_WEIGHTS,))], evidence).repairs[0] if changes else None
-    )
+    proposal = Proposal(_SUMMARY, changes, (COPIES_WEIGHTS,))
+    return gate.judge([proposal], TracedEvidence()).repairs[0] if changes else None
 
 
 def _stretches(statements: dict[ast.stmt, File]) -> Iterator[tuple[File, ast.stmt, Span]]:
     """Neighbours share one `with`."""
-    for file, block in {
-        id(file.block_of(one)): (file, file.block_of(one)) for one, file in statements.items()
-    }.values():
+    blocks = {id(file.block_of(one)): (file, file.block_of(one)) for one, file in statements.items()}
+    for file, block in blocks.values():
         for chosen, group in groupby(block, statements.__contains__):
             if chosen:
                 stretch = list(group)

@@ -13,12 +13,12 @@ from ...analysis.rules.leaf_write.rule import under_no_grad
 from ...analysis.rules.registry import rewrites
 from ...analysis.rules.writes.write_site import WriteSite, clone_expression, combined
 from ...analysis.safety import gate
+from ...analysis.safety.evidence import TracedEvidence
 from ...analysis.safety.obligations import Proposal
 from ..recording import StackFrame, TracedFault
 from ..report.syntax import File, Files
 from ..report.user_code import UserCode, import_path
-from .evidence import TracedEvidence
-from .write_sites import REFERENCES, traced_site, written_expression
+from .write_sites import REFERENCES, may_be_aliased, sets_parameter, traced_site, written_expression
 
 _PLAIN_OPS = ("torch/nn/functional.py", "torch/functional.py", "torch/_tensor.py")
 
@@ -37,7 +37,7 @@ def options_for(faults: Sequence[TracedFault], files: Files, user_code: UserCode
     if frame is None:
         return []
     file, site = files[frame.path], traced_site(faults, frame, files, user_code)
-    targets: dict[Claim, ast.expr | None] = {}
+    aliased: dict[Claim, bool] = {}
     # Each with whether it is right by construction.
     proposals: list[tuple[Proposal, bool]] = []
     if site and fault.kind == "leaf":
@@ -46,14 +46,15 @@ def options_for(faults: Sequence[TracedFault], files: Files, user_code: UserCode
     elif site:
         for proposal, target in _at_the_write(site, fault, frame, file):
             proposals.append((proposal, False))
-            targets.update(
-                (owed, target)
-                for owed in proposal.obligations
-                if isinstance(owed, Claim) and owed.at != "flag"
-            )
+            for claim in proposal.obligations:
+                if isinstance(claim, Claim) and claim.at != "flag":
+                    is_view = claim.at == "write" and fault.through_view
+                    aliased[claim] = is_view or may_be_aliased(target, file)
     if fault.kind != "leaf":
         proposals += _clones_at_saves(faults, files, user_code)
-    evidence = TracedEvidence(fault, user_code, site, targets)
+    evidence = TracedEvidence(
+        frozenset(filter(aliased.get, aliased)), site is not None and sets_parameter(site, fault, user_code)
+    )
     judged = (
         Option(repair, certain)
         for one, certain in proposals

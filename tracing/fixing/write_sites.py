@@ -1,4 +1,4 @@
-"""Describes a traced write as the rules for writes take it."""
+"""Describes a traced write to the rules and the gate: its form, and what the text shows of its tensor."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import ast
 from collections.abc import Sequence
 
 from ...analysis.models.torch.ops import table
-from ...analysis.project.source import is_pure
+from ...analysis.project.source import Source, is_pure
 from ...analysis.record.graph import WriteKind
 from ...analysis.rules.writes.write_site import WriteSite
 from ..recording import StackFrame, TracedFault
@@ -80,3 +80,54 @@ def _flag_of(source: ast.Constant | ast.Call) -> ast.expr:
     return next(
         (keyword.value for keyword in getattr(source, "keywords", ()) if keyword.arg == "inplace"), source
     )
+
+
+def sets_parameter(site: WriteSite, fault: TracedFault, user_code: UserCode) -> bool:
+    """One write of constants that initialises or updates a parameter, so that no gradient is cut."""
+    if site.kind == "flag" or fault.role != "parameter" or fault.from_graph:
+        return False
+    nodes = list(ast.walk(site.statement))
+    underscored = sum(isinstance(n, ast.Call) and getattr(n.func, "attr", "").endswith("_") for n in nodes)
+    functions = {frame.function for frame in user_code.own_frames(fault.written)}
+    in_loop = any(isinstance(node, ast.For | ast.While) for node in site.source.ancestors(site.statement))
+    initialises = "__init__" in functions or (functions == {"<module>"} and not in_loop)
+    updates = any(isinstance(node, ast.Attribute) and node.attr == "grad" for node in nodes)
+    is_one_write = site.is_whole_statement and underscored == (site.kind == "method")
+    return is_one_write and "forward" not in functions and (initialises or updates)
+
+
+def may_be_aliased(target: ast.expr | None, file: Source) -> bool:
+    return target is None or (isinstance(target, REFERENCES) and not _is_fresh_local(target, file))
+
+
+def _is_fresh_local(node: ast.expr, file: Source) -> bool:
+    """A variable of this scope that only ever gets the results of calls and arithmetic, and is not kept."""
+    if not isinstance(node, ast.Name):
+        return False
+    scope, bound = file.scope_of(node), False
+    for other in ast.walk(scope):
+        if node.id in (getattr(other, "arg", None), *getattr(other, "names", ())):
+            if not isinstance(other, ast.keyword) and file.scope_of(other) is scope:
+                return False  # A parameter, a global or a nonlocal.
+        elif isinstance(other, ast.Name) and other.id == node.id and file.scope_of(other) is scope:
+            parent = file.parent(other)
+            if isinstance(other.ctx, ast.Store) and not isinstance(parent, ast.AugAssign):
+                if not isinstance(parent, ast.Assign) or len(parent.targets) > 1:
+                    return False
+                if not isinstance(parent.value, ast.Call | ast.BinOp | ast.UnaryOp):
+                    return False
+                bound = True
+            elif other.lineno < node.lineno and _keeps(parent):
+                return False
+    return bound
+
+
+def _keeps(parent: ast.AST | None) -> bool:
+    """Whether a name that is read right below this node gets a second name, or a view."""
+    if isinstance(parent, ast.Call):
+        return getattr(parent.func, "attr", None) in ("append", "insert", "add", "setdefault")
+    if isinstance(parent, ast.Attribute):
+        return getattr(table.method(parent.attr), "result", None) in ("view", "maybe-view", "pieces")
+    if isinstance(parent, ast.Subscript):
+        return isinstance(parent.ctx, ast.Load)
+    return isinstance(parent, ast.Assign | ast.List | ast.Tuple | ast.Dict | ast.NamedExpr | ast.IfExp)
