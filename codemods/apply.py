@@ -17,7 +17,7 @@ __all__ = ["EditError", "apply_edits"]
 
 # The module whose `plan` makes each edit. Loading libcst takes longer than most repairs, and not all need it.
 _WITHIN_A_STATEMENT: dict[type[Edit], str] = {
-    kinds.AppendCall: "append_call",
+    kinds.AppendCall: "method_call",
     kinds.CloneAtSave: "clone_at_save",
     kinds.CloneBeforeWrite: "clone_before_write",
     kinds.Detach: "detach",
@@ -53,8 +53,8 @@ def apply_edits(text: str, edits: Sequence[Edit]) -> str:
     source = SourceText(text if terminated else text + "\n")
     try:
         layout = _plan(source, unique)
-        if layout.draft.crowded:
-            layout = _plan(source.unfolded(layout.draft.crowded), unique)
+        if layout.draft.sharing_a_line:
+            layout = _plan(source.with_lines_split(layout.draft.sharing_a_line), unique)
         layout.finish()
         result = layout.draft.result()
     except RecursionError as error:

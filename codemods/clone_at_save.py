@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 from ..analysis.edits import CloneAtSave
-from .draft import Draft, Layer
-from .method_call import MethodCallTransformer, append_call
-
-
-class CloneAtSaveTransformer(MethodCallTransformer):
-    method = "clone"
+from .draft import Draft, Phase
+from .method_call import append_call
 
 
 def plan(edit: CloneAtSave, draft: Draft) -> None:
-    append_call(draft, edit.span, Layer.CLONE, CloneAtSaveTransformer())
+    append_call(draft, edit.span, Phase.CLONE, "clone")

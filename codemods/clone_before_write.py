@@ -7,7 +7,7 @@ import ast
 import libcst as cst
 
 from ..analysis.edits import CloneBeforeWrite
-from .draft import Draft, Layer
+from .draft import Draft, Phase
 from .errors import EditError
 from .fragments import (
     ShallowTransformer,
@@ -43,10 +43,10 @@ def plan(edit: CloneBeforeWrite, draft: Draft) -> None:
     draft.own_lines(statement)
     transformer = CloneBeforeWriteTransformer(edit.target, edit.temporary)
     if not hasattr(statement, "body") and not isinstance(statement, ast.Match):
-        rewrite_statement(draft, statement, Layer.GUARD, transformer)
+        rewrite_statement(draft, statement, Phase.GUARD, transformer)
     elif edit.temporary is None:
         # The body of a loop can be long, and need not be parsed.
         opening = f"{code_of(transformer.clone)}\n{draft.source.indent(statement)}"
-        draft.rewrite(draft.source.extent(statement), Layer.GUARD, lambda code: opening + code)
+        draft.rewrite(draft.source.extent(statement), Phase.GUARD, lambda code: opening + code)
     else:
         raise EditError(f"line {edit.span.line} has no right side to compute first")

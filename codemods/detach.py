@@ -7,13 +7,9 @@ import ast
 import libcst as cst
 
 from ..analysis.edits import Detach
-from .draft import Draft, Layer
+from .draft import Draft, Phase
 from .fragments import ShallowTransformer, rewrite_expression
-from .method_call import MethodCallTransformer, append_call
-
-
-class DetachTransformer(MethodCallTransformer):
-    method = "detach"
+from .method_call import append_call
 
 
 class CloneToDetachTransformer(ShallowTransformer):
@@ -25,7 +21,7 @@ class CloneToDetachTransformer(ShallowTransformer):
 def plan(edit: Detach, draft: Draft) -> None:
     if edit.replaces_clone:
         rewrite_expression(
-            draft, draft.source.find(edit.span, ast.Call), Layer.DETACH, CloneToDetachTransformer()
+            draft, draft.source.find(edit.span, ast.Call), Phase.DETACH, CloneToDetachTransformer()
         )
     else:
-        append_call(draft, edit.span, Layer.DETACH, DetachTransformer())
+        append_call(draft, edit.span, Phase.DETACH, "detach")

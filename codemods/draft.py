@@ -12,7 +12,7 @@ from .errors import EditError
 from .source import Extent, SourceText
 
 
-class Layer(IntEnum):
+class Phase(IntEnum):
     """The order of rewrites that cover the same text."""
 
     ARGUMENTS = auto()
@@ -31,7 +31,7 @@ class Layer(IntEnum):
 @dataclass(frozen=True, eq=False)
 class _Patch:
     extent: Extent
-    layer: Layer
+    phase: Phase
     rewrite: Callable[[str], str]
 
 
@@ -41,41 +41,41 @@ class Draft:
     def __init__(self, source: SourceText) -> None:
         self.source = source
         # Statements that need lines of their own but share one. The draft is void unless this stays empty.
-        self.crowded: list[ast.stmt] = []
+        self.sharing_a_line: list[ast.stmt] = []
         self._patches: list[_Patch] = []
-        self._claimed: set[tuple[Extent, Layer]] = set()
+        self._covered: set[tuple[Extent, Phase]] = set()
         self._starts: list[int] = []
         self._in_progress: set[_Patch] = set()
 
-    def rewrite(self, extent: Extent, layer: Layer, rewrite: Callable[[str], str]) -> None:
-        if layer in (Layer.EXPRESSION, Layer.STATEMENT) and (extent, layer) in self._claimed:
+    def rewrite(self, extent: Extent, phase: Phase, rewrite: Callable[[str], str]) -> None:
+        if phase in (Phase.EXPRESSION, Phase.STATEMENT) and (extent, phase) in self._covered:
             raise EditError(f"two edits would replace `{self.source.code(extent)}`")
-        self._claimed.add((extent, layer))
-        self._patches.append(_Patch(extent, layer, rewrite))
+        self._covered.add((extent, phase))
+        self._patches.append(_Patch(extent, phase, rewrite))
 
     def own_lines(self, statement: ast.stmt) -> Extent:
-        """Claim whole lines for a statement, so that others can go before or after it."""
+        """Reserve whole lines for a statement, so that others can go before or after it."""
         if isinstance(statement, ast.If) and self.source.code(self.source.extent(statement)).startswith(
             "elif"
         ):
             raise EditError(f"the elif at line {statement.lineno} cannot be parted from its if")
         if self.source.shares_line(statement):
-            self.crowded.append(statement)
+            self.sharing_a_line.append(statement)
         return self.source.whole_lines(statement)
 
     def result(self) -> str:
-        # Outermost first; of two on one layer the later is the outer.
+        # Outermost first; of two in one phase the later is the outer.
         self._patches.reverse()
-        self._patches.sort(key=lambda patch: (patch.extent.start, -patch.extent.end, -patch.layer))
+        self._patches.sort(key=lambda patch: (patch.extent.start, -patch.extent.end, -patch.phase))
         self._starts = [patch.extent.start for patch in self._patches]
-        return self.read(Extent(0, len(self.source.text)), Layer.SURROUND)
+        return self.read(Extent(0, len(self.source.text)), Phase.SURROUND)
 
-    def read(self, extent: Extent, up_to: Layer) -> str:
+    def read(self, extent: Extent, up_to: Phase) -> str:
         """The rewritten text of an extent, for use inside a rewrite."""
         index = bisect_left(self._starts, extent.start)
         while index < len(self._patches) and self._starts[index] == extent.start:
             patch = self._patches[index]
-            if (patch.extent.end, patch.layer) <= (extent.end, up_to):
+            if (patch.extent.end, patch.phase) <= (extent.end, up_to):
                 break
             index += 1
         return self._splice(extent, index)

@@ -7,7 +7,7 @@ import ast
 import libcst as cst
 
 from ..analysis.edits import FlagOff
-from .draft import Draft, Layer
+from .draft import Draft, Phase
 from .errors import EditError
 from .fragments import ShallowTransformer, rewrite_expression
 
@@ -24,4 +24,4 @@ def plan(edit: FlagOff, draft: Draft) -> None:
     flag = draft.source.find(edit.span, ast.Constant)
     if not isinstance(flag.value, int):
         raise EditError(f"{flag.value!r} at line {edit.span.line} is not a flag")
-    rewrite_expression(draft, flag, Layer.EXPRESSION, FlagOffTransformer())
+    rewrite_expression(draft, flag, Phase.EXPRESSION, FlagOffTransformer())

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import libcst as cst
 
-from .draft import Draft, Layer
+from .draft import Draft, Phase
 from .errors import EditError
 
 Expression = TypeVar("Expression", bound=cst.BaseExpression)
@@ -82,12 +82,12 @@ def transform_statement(code: str, indent: str, transformer: cst.CSTTransformer)
     return cst.ensure_type(block, cst.Module).code[len(opening) : -1]
 
 
-def rewrite_expression(draft: Draft, node: ast.expr, layer: Layer, transformer: cst.CSTTransformer) -> None:
-    draft.rewrite(draft.source.extent(node), layer, lambda code: transform_expression(code, transformer))
+def rewrite_expression(draft: Draft, node: ast.expr, phase: Phase, transformer: cst.CSTTransformer) -> None:
+    draft.rewrite(draft.source.extent(node), phase, lambda code: transform_expression(code, transformer))
 
 
-def rewrite_statement(draft: Draft, node: ast.stmt, layer: Layer, transformer: cst.CSTTransformer) -> None:
+def rewrite_statement(draft: Draft, node: ast.stmt, phase: Phase, transformer: cst.CSTTransformer) -> None:
     indent = draft.source.indent(node)
     draft.rewrite(
-        draft.source.extent(node), layer, lambda code: transform_statement(code, indent, transformer)
+        draft.source.extent(node), phase, lambda code: transform_statement(code, indent, transformer)
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from ..analysis.edits import Hoist
-from .draft import Layer
+from .draft import Phase
 from .insert import indented
 from .layout import Layout
 
@@ -16,12 +16,12 @@ def plan(edit: Hoist, layout: Layout) -> None:
     indent = source.indent(anchor)
 
     def lines() -> str:
-        code = draft.read(extent, Layer.SPELLING)
+        code = draft.read(extent, Phase.SPELLING)
         try:
             ast.parse(code)
         except SyntaxError:
             code = f"({code})"  # It ran over lines within brackets that stay behind.
         return f"{indent}{edit.targets} = {code}\n{indented(edit.then, source, anchor)}"
 
-    draft.rewrite(extent, Layer.EXPRESSION, lambda old: edit.code)
+    draft.rewrite(extent, Phase.EXPRESSION, lambda old: edit.code)
     layout.add(anchor, lines, after=False, below_comments=True)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from .draft import Draft, Layer
+from .draft import Draft, Phase
 from .errors import EditError
 from .source import Extent
 
@@ -45,7 +45,7 @@ class Layout:
 
     def enclose(self, extent: Extent, rewrite: Callable[[str], str]) -> None:
         self._enclosed.append(extent)
-        self.draft.rewrite(extent, Layer.ENCLOSE, rewrite)
+        self.draft.rewrite(extent, Phase.ENCLOSE, rewrite)
 
     def finish(self) -> None:
         for (anchor, after), added in self._added.items():
@@ -60,15 +60,15 @@ class Layout:
             sides = ([], added) if after else (added, [])
             heads = not after and not edge and anchor in self._below_comments and anchor not in self._removed
             comments = self.source.line_start(self.source.extent(anchor).start) - own.start if heads else 0
-            self.draft.rewrite(extent, Layer.SURROUND, partial(_surround, *sides, comments))
+            self.draft.rewrite(extent, Phase.SURROUND, partial(_surround, *sides, comments))
         for extent in self._removed.values():
-            self.draft.rewrite(extent, Layer.REMOVE, lambda code: "")
-        for run in self._vanishing_runs():
+            self.draft.rewrite(extent, Phase.REMOVE, lambda code: "")
+        for run in self._removed_runs():
             for extent in self._spare_blank_lines(run):
                 if extent.start < extent.end:
-                    self.draft.rewrite(extent, Layer.REMOVE, lambda code: "")
+                    self.draft.rewrite(extent, Phase.REMOVE, lambda code: "")
 
-    def _vanishing_runs(self) -> list[list[ast.stmt]]:
+    def _removed_runs(self) -> list[list[ast.stmt]]:
         """Statements that leave nothing in their place, grouped where only blank lines part them."""
         runs: list[list[ast.stmt]] = []
         for statement in sorted(self._removed, key=self._removed.__getitem__):

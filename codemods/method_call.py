@@ -1,4 +1,4 @@
-"""Appends a method call to an expression, using the parentheses that it already has."""
+"""Appends a call such as `.bool()` to an expression, using the parentheses that it already has."""
 
 from __future__ import annotations
 
@@ -6,15 +6,16 @@ import ast
 
 import libcst as cst
 
-from ..analysis.edits import Span
-from .draft import Draft, Layer
+from ..analysis.edits import AppendCall, Span
+from .draft import Draft, Phase
 from .errors import EditError
 from .fragments import ShallowTransformer, call_method, transform_expression
 from .source import Extent, SourceText
 
 
 class MethodCallTransformer(ShallowTransformer):
-    method: str
+    def __init__(self, method: str) -> None:
+        self.method = method
 
     def on_leave(self, original_node: cst.CSTNodeT, updated_node: cst.CSTNodeT) -> cst.Call:  # type: ignore[override]
         assert isinstance(updated_node, cst.BaseExpression)
@@ -38,11 +39,14 @@ def _with_own_parentheses(source: SourceText, node: ast.expr) -> Extent:
     return bare if of_the_call or maybe_in_comment else Extent(start - 1, end + 1)
 
 
-def append_call(draft: Draft, span: Span, layer: Layer, transformer: MethodCallTransformer) -> None:
+def append_call(draft: Draft, span: Span, phase: Phase, method: str) -> None:
     node = draft.source.find(span, ast.expr)
-    if isinstance(node, ast.Starred | ast.Slice) or isinstance(
-        getattr(node, "ctx", None), ast.Store | ast.Del
-    ):
-        raise EditError(f"line {span.line}, column {span.column + 1} is not a value to {transformer.method}")
+    is_target = isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
+    if is_target or isinstance(node, ast.Starred | ast.Slice):
+        raise EditError(f"line {span.line}, column {span.column + 1} is not a value to {method}")
     extent = _with_own_parentheses(draft.source, node)
-    draft.rewrite(extent, layer, lambda code: transform_expression(code, transformer))
+    draft.rewrite(extent, phase, lambda code: transform_expression(code, MethodCallTransformer(method)))
+
+
+def plan(edit: AppendCall, draft: Draft) -> None:
+    append_call(draft, edit.span, Phase.DETACH, edit.method)

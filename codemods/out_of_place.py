@@ -7,7 +7,7 @@ import ast
 import libcst as cst
 
 from ..analysis.edits import OutOfPlace
-from .draft import Draft, Layer
+from .draft import Draft, Phase
 from .errors import EditError
 from .fragments import ShallowTransformer, rewrite_expression, rewrite_statement
 from .reassign_detach import ReassignTransformer
@@ -46,9 +46,9 @@ def plan(edit: OutOfPlace, draft: Draft) -> None:
             continue
         if not isinstance(call.func, ast.Attribute | ast.Name):
             raise EditError(f"the call at line {call.lineno} has no name to change")
-        rewrite_expression(draft, call.func, Layer.EXPRESSION, TwinTransformer(twin))
+        rewrite_expression(draft, call.func, Phase.EXPRESSION, TwinTransformer(twin))
     if edit.assign_to is not None:
         statement = draft.source.parents[outermost]
         if not isinstance(statement, ast.Expr):
             raise EditError(f"the call at line {edit.span.line} is not a whole statement")
-        rewrite_statement(draft, statement, Layer.STATEMENT, ReassignTransformer(edit.assign_to))
+        rewrite_statement(draft, statement, Phase.STATEMENT, ReassignTransformer(edit.assign_to))

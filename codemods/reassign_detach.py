@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import libcst as cst
 
 from ..analysis.edits import ReassignDetach
-from .draft import Layer
+from .draft import Phase
 from .fragments import ShallowTransformer, assign, parse_expression, transform_statement
 from .layout import Layout
 from .source import SourceText
@@ -44,8 +44,8 @@ def plan(edit: ReassignDetach, layout: Layout) -> None:
         layout.remove(other)
 
     def rewrite(code: str) -> str:
-        items = [draft.read(source.extent(other), Layer.CLONE) for other in others]
+        items = [draft.read(source.extent(other), Phase.CLONE) for other in others]
         comments = "".join(f"{text}\n{indent}" for other in others for text in _comments_of(source, other))
         return comments + transform_statement(code, indent, ReassignTransformer(edit.target, items))
 
-    draft.rewrite(source.extent(statement), Layer.STATEMENT, rewrite)
+    draft.rewrite(source.extent(statement), Phase.STATEMENT, rewrite)

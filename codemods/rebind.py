@@ -7,7 +7,7 @@ import ast
 import libcst as cst
 
 from ..analysis.edits import Rebind, RebindAndCast
-from .draft import Draft, Layer
+from .draft import Draft, Phase
 from .fragments import ShallowTransformer, call_method, code_of, parenthesised, rewrite_statement
 
 _LOOSEST_FIRST: list[tuple[type[cst.BaseBinaryOp], ...]] = [
@@ -58,4 +58,4 @@ class RebindTransformer(ShallowTransformer):
 
 def plan(edit: Rebind | RebindAndCast, draft: Draft) -> None:
     transformer = RebindTransformer(casts=isinstance(edit, RebindAndCast))
-    rewrite_statement(draft, draft.source.find(edit.span, ast.AugAssign), Layer.STATEMENT, transformer)
+    rewrite_statement(draft, draft.source.find(edit.span, ast.AugAssign), Phase.STATEMENT, transformer)

@@ -8,7 +8,7 @@ from .fragments import parse_module
 
 
 class ReindentTransformer(cst.CSTTransformer):
-    """Mends what libcst does not shift by itself. With `unit`, that replaces each four spaces of nesting."""
+    """Shifts what libcst does not shift by itself. With `unit`, that replaces each four spaces of nesting."""
 
     def __init__(self, old: str, new: str, unit: str | None) -> None:
         self.old, self.new, self.unit = old, new, unit

@@ -6,14 +6,14 @@ import ast
 from functools import partial
 
 from ..analysis.edits import Relocate
-from .draft import Draft, Layer
+from .draft import Draft, Phase
 from .errors import EditError
 from .layout import Layout
 from .reindent import reindent
 from .source import Extent
 
 
-def _read(draft: Draft, extent: Extent, up_to: Layer, renames: dict[Extent, str]) -> str:
+def _read(draft: Draft, extent: Extent, up_to: Phase, renames: dict[Extent, str]) -> str:
     own = sorted(name for name in renames if extent.start <= name.start < extent.end)
     if not own:
         return draft.read(extent, up_to)
@@ -27,9 +27,9 @@ def _lines(draft: Draft, statement: ast.stmt, moved: bool, indent: str, renames:
     source = draft.source
     old = source.indent(statement)
     if moved:
-        lines = _read(draft, source.whole_lines(statement), Layer.ENCLOSE, renames)
+        lines = _read(draft, source.whole_lines(statement), Phase.ENCLOSE, renames)
     else:
-        code = _read(draft, source.extent(statement), Layer.GUARD, renames)
+        code = _read(draft, source.extent(statement), Phase.GUARD, renames)
         lines = f"{old}{code}{source.trailing_comment(statement)}\n"
     return reindent(lines, old, indent)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from ..analysis.edits import Remove
-from .draft import Layer
+from .draft import Phase
 from .layout import Layout
 
 
@@ -17,5 +17,5 @@ def plan(edit: Remove, layout: Layout) -> None:
         layout.remove(statement)
     else:  # The comments above it may head the whole block.
         layout.draft.rewrite(
-            lines._replace(start=source.line_start(own.start)), Layer.REMOVE, lambda code: ""
+            lines._replace(start=source.line_start(own.start)), Phase.REMOVE, lambda code: ""
         )

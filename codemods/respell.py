@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from ..analysis.edits import Respell
-from .draft import Draft, Layer
+from .draft import Draft, Phase
 from .errors import EditError
 
 
@@ -16,4 +16,4 @@ def plan(edit: Respell, draft: Draft) -> None:
             raise EditError(f"line {edit.span.line} does not hold the text to be changed")
         return new
 
-    draft.rewrite(draft.source.extent(draft.source.find_any(edit.span)), Layer.SPELLING, rewrite)
+    draft.rewrite(draft.source.extent(draft.source.find_any(edit.span)), Phase.SPELLING, rewrite)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..analysis.edits import Reword
-from .draft import Draft, Layer
+from .draft import Draft, Phase
 from .errors import EditError
 from .source import comments_in
 
@@ -15,7 +15,7 @@ def plan(edit: Reword, draft: Draft) -> None:
 
     def rewrite(old: str) -> str:
         pieces = (
-            part if isinstance(part, str) else old if part == extent else draft.read(part, Layer.SURROUND)
+            part if isinstance(part, str) else old if part == extent else draft.read(part, Phase.SURROUND)
             for part in parts
         )
         new = "".join(pieces)
@@ -24,4 +24,4 @@ def plan(edit: Reword, draft: Draft) -> None:
         return new
 
     # An edit that keeps the whole expression goes around whatever else is done to it.
-    draft.rewrite(extent, Layer.AROUND if extent in parts else Layer.EXPRESSION, rewrite)
+    draft.rewrite(extent, Phase.AROUND if extent in parts else Phase.EXPRESSION, rewrite)

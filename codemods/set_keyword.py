@@ -7,7 +7,7 @@ import ast
 import libcst as cst
 
 from ..analysis.edits import SetKeyword
-from .draft import Draft, Layer
+from .draft import Draft, Phase
 from .errors import EditError
 from .fragments import ShallowTransformer, parenthesised, parse_expression, rewrite_expression
 
@@ -97,4 +97,4 @@ class SetKeywordTransformer(ShallowTransformer):
 
 def plan(edit: SetKeyword, draft: Draft) -> None:
     call = draft.source.find(edit.span, ast.Call)
-    rewrite_expression(draft, call, Layer.ARGUMENTS, SetKeywordTransformer(edit.name, edit.value))
+    rewrite_expression(draft, call, Phase.ARGUMENTS, SetKeywordTransformer(edit.name, edit.value))

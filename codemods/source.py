@@ -175,7 +175,7 @@ class SourceText:
     def shares_line(self, statement: ast.stmt) -> bool:
         return bool(self._gap_before(statement)) or not _LINE_END.match(self.text, self.extent(statement).end)
 
-    def unfolded(self, statements: Iterable[ast.stmt]) -> SourceText:
+    def with_lines_split(self, statements: Iterable[ast.stmt]) -> SourceText:
         """The same program, with the lines of these statements split into one statement a line."""
         breaks: dict[Extent, str] = {}
         for statement in statements:

@@ -7,7 +7,7 @@ import ast
 import libcst as cst
 
 from ..analysis.edits import Substitute
-from .draft import Draft, Layer
+from .draft import Draft, Phase
 from .errors import EditError
 from .fragments import ShallowTransformer, code_of, parenthesised, parse_expression, rewrite_expression
 
@@ -28,4 +28,4 @@ class SubstituteTransformer(ShallowTransformer):
 def plan(edit: Substitute, draft: Draft) -> None:
     node = draft.source.find(edit.span, ast.expr)
     old = draft.source.code(draft.source.extent(node))
-    rewrite_expression(draft, node, Layer.EXPRESSION, SubstituteTransformer(old, edit.code))
+    rewrite_expression(draft, node, Phase.EXPRESSION, SubstituteTransformer(old, edit.code))

@@ -7,7 +7,7 @@ import ast
 import libcst as cst
 
 from ..analysis.edits import Where
-from .draft import Draft, Layer
+from .draft import Draft, Phase
 from .errors import EditError
 from .fragments import (
     ShallowTransformer,
@@ -75,4 +75,4 @@ def plan(edit: Where, draft: Draft) -> None:
         raise EditError(f"the index at line {edit.span.line} is not one mask")
     if edit.mask_name is not None or comments_in(draft.source.code(draft.source.extent(statement))):
         draft.own_lines(statement)
-    rewrite_statement(draft, statement, Layer.STATEMENT, WhereTransformer(edit))
+    rewrite_statement(draft, statement, Phase.STATEMENT, WhereTransformer(edit))

@@ -1,1 +1,1 @@
-"""Files: discovery, settings, encodings, notebooks, patches, safe writes and the repair loop."""
+"""Everything between the user's files and the analysis: loading, repairing, reporting and writing."""

@@ -57,8 +57,8 @@ def repair_source(
     settings = Settings(notes=notes, unsafe=unsafe, jobs=1).overridden(select=select, ignore=ignore)
     workspace = load_buffer(os.fspath(path), source, settings)
     project = workspace.project()
-    found = _sound(runs.find(workspace, project)[0])
-    fixed = _sound(runs.fix(workspace, project=project)) if found.findings else found
+    found = _or_raise(runs.find(workspace, project)[0])
+    fixed = _or_raise(runs.fix(workspace, project=project)) if found.findings else found
     for change in fixed.changes.values():
         source = change.after if isinstance(source, bytes) else change.after.decode()
     return Result(
@@ -66,7 +66,7 @@ def repair_source(
     )
 
 
-def _sound(report: Report) -> Report:
+def _or_raise(report: Report) -> Report:
     if report.crashes:
         raise RuntimeError(
             "internal error in inplacefix; please report it\n" + "".join(report.crashes.values())

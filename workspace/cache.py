@@ -41,12 +41,12 @@ def cached(workspace: Workspace, given: Sequence[str]) -> Iterator[None]:
     settings = workspace.settings
     subject = ascii((sys.version, workspace.root, sorted(given), settings.notes, settings.migrate))
     path = os.path.join(folder, blake2b(subject.encode(), digest_size=16).hexdigest() + ".results")
-    seal = blake2b(tool + subject.encode(), digest_size=32).digest()
-    workspace.cache = cache = _read(path, seal) or ResultCache()
+    key = blake2b(tool + subject.encode(), digest_size=32).digest()
+    workspace.cache = cache = _read(path, key) or ResultCache()
     yield
     with suppress(OSError, TypeError):  # The latter is for a result that has no plain form.
         if cache.learned:
-            _write(path, seal, cache)
+            _write(path, key, cache)
             _trim(folder)
         else:
             os.utime(path)
@@ -80,24 +80,24 @@ def _tool_digest() -> bytes | None:
     return digest.digest() if found else None
 
 
-def _checksum(body: bytes, seal: bytes) -> bytes:
-    return blake2b(body, key=seal).digest()
+def _checksum(body: bytes, key: bytes) -> bytes:
+    return blake2b(body, key=key).digest()
 
 
-def _read(path: str, seal: bytes) -> ResultCache | None:
+def _read(path: str, key: bytes) -> ResultCache | None:
     try:
         if not os.path.isfile(path):
             return None
         with open(path, "rb") as file:
             checksum, body = file.read(blake2b.MAX_DIGEST_SIZE), file.read(MOST_BYTES)
-        if checksum != _checksum(body, seal):
+        if checksum != _checksum(body, key):
             return None
         return ResultCache.imported(json.loads(zlib.decompressobj().decompress(body, MOST_UNPACKED_BYTES)))
     except (OSError, ValueError, RecursionError, zlib.error):
         return None
 
 
-def _write(path: str, seal: bytes, cache: ResultCache) -> None:
+def _write(path: str, key: bytes, cache: ResultCache) -> None:
     body = zlib.compress(
         json.dumps(cache.exported(), separators=(",", ":"), check_circular=False).encode(), 1
     )
@@ -106,7 +106,7 @@ def _write(path: str, seal: bytes, cache: ResultCache) -> None:
     try:
         # Messages quote the user's code, so only the user may read them.
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(_checksum(body, seal) + body)
+            file.write(_checksum(body, key) + body)
         os.replace(temporary, path)
     finally:
         with suppress(FileNotFoundError):

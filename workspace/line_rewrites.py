@@ -13,8 +13,7 @@ from ..codemods.apply import EditError, apply_edits
 from . import runs
 from .errors import Harmful, Refusal
 from .files.sources import SourceFile
-from .importers import with_importers
-from .loading import Workspace
+from .loading import Workspace, with_importers
 from .reports import Change, Repaired, Report
 from .settings import Settings
 
@@ -25,7 +24,7 @@ FORMS = (
 
 
 class Rewrite(NamedTuple):
-    told: Repaired
+    repaired: Repaired
     is_safe: bool
     after: bytes
 
@@ -37,7 +36,7 @@ def rewrites_at(workspace: Workspace, path: str, line: int) -> tuple[list[Rewrit
         for offer in offers_at(workspace.project(), path, line)
         if workspace.settings.enables(offer.rule)
     ]
-    made = (_made(workspace, offer) for offer in offers)
+    made = (_rewrite_of(workspace, offer) for offer in offers)
     refusal = next((offer.refusal for offer in offers if offer.refusal), "")
     return list(filter(None, made)), workspace.name_lines(refusal)
 
@@ -58,12 +57,12 @@ def rewrite_line(source: SourceFile, line: int, settings: Settings) -> Report:
     workspace = with_importers(source, replace(settings, notes=True, jobs=1), cache)
     found, findings = runs.find(workspace, workspace.project())
     if path in found.skipped or path in found.crashes:
-        return _only(found, path)
+        return _restricted_to(found, path)
     rewrite = _best(workspace, path, line, findings)
     workspace.add(path, rewrite.after)
-    report = _only(runs.check(workspace), path)
+    report = _restricted_to(runs.check(workspace), path)
     report.findings = [one for one in report.findings if one.severity != "note" or settings.notes]
-    report.repaired, report.changes = [rewrite.told], {path: Change(path, source.data, rewrite.after)}
+    report.repaired, report.changes = [rewrite.repaired], {path: Change(path, source.data, rewrite.after)}
     return report
 
 
@@ -84,7 +83,7 @@ def _best(workspace: Workspace, path: str, line: int, findings: list[Finding]) -
     raise Refusal(f"no rewrite{among} fits this line. {FORMS}")
 
 
-def _made(workspace: Workspace, offer: Offer) -> Rewrite | None:
+def _rewrite_of(workspace: Workspace, offer: Offer) -> Rewrite | None:
     if offer.repair is None:
         return None
     source = workspace.sources[offer.place.path]
@@ -95,11 +94,11 @@ def _made(workspace: Workspace, offer: Offer) -> Rewrite | None:
     except EditError:
         return None
     summary = workspace.name_lines(offer.repair.text)
-    told = Repaired(workspace.locate(offer.place), offer.rule, summary, frozenset({source.path}))
-    return Rewrite(told, offer.repair.safe, after)
+    repaired = Repaired(workspace.locate(offer.place), offer.rule, summary, frozenset({source.path}))
+    return Rewrite(repaired, offer.repair.safe, after)
 
 
-def _only(report: Report, path: str) -> Report:
+def _restricted_to(report: Report, path: str) -> Report:
     return Report(
         file_count=int(path not in report.skipped),
         findings=[finding for finding in report.findings if finding.location.path == path],

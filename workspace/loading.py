@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from ..analysis import messages
 from ..analysis.findings import Finding, Place
 from ..analysis.project.cache import ResultCache
+from ..analysis.project.imports import imported_files
 from ..analysis.project.pin_files import may_hold_pins
 from ..analysis.project.project import Project
 from ..analysis.rules import LEGACY_RULES
 from .errors import Refusal
-from .files.discovery import discover
-from .files.paths import common_folder, is_below, project_root
+from .files.discovery import discover, walk
+from .files.paths import common_folder, folders_upward, is_below, is_project, project_root
 from .files.sources import Script, SourceFile, is_notebook, read_bytes, text_of
 from .files.suppression import is_suppressed
 from .reports import Diagnostic, Location
@@ -22,6 +25,10 @@ from .settings import Settings
 
 if TYPE_CHECKING:
     from .tracebacks.logs import LoggedError
+
+# How many importers of a file are analysed, and among how many files they are looked for.
+MOST_IMPORTERS = 30
+MOST_FILES = 5000
 
 
 def decode(path: str, content: bytes | str) -> SourceFile:
@@ -59,7 +66,7 @@ class Workspace:
         # The traceback that the user gave, if any.
         self.error: LoggedError | None = None
         self._reader = reader
-        self._neighbours: dict[str, SourceFile | None] = {}
+        self._imported: dict[str, SourceFile | None] = {}
 
     def add(self, path: str, data: bytes | str | None = None) -> None:
         """Take the file at the absolute `path`, or the buffer `data` that stands for it."""
@@ -86,17 +93,17 @@ class Workspace:
         """Any file that can be read, given or not."""
         if path in self.sources:
             return self.sources[path]
-        if path not in self._neighbours:
+        if path not in self._imported:
             read = read_plain_text if may_hold_pins(path) and not path.endswith(".py") else self._reader
             try:
-                self._neighbours[path] = None if path in self.skipped else read(path)
+                self._imported[path] = None if path in self.skipped else read(path)
             except Refusal:
-                self._neighbours[path] = None
-        return self._neighbours[path]
+                self._imported[path] = None
+        return self._imported[path]
 
     def forget(self, path: str) -> None:
         """Read this imported file anew when it is next needed."""
-        self._neighbours.pop(path, None)
+        self._imported.pop(path, None)
 
     def wants(self, finding: Finding, project: Project) -> bool:
         """Whether its rule is on and nothing silences the finding, which may be in an imported file."""
@@ -160,3 +167,47 @@ def load_buffer(path: str, data: bytes | str, settings: Settings) -> Workspace:
     if not settings.excludes(path):
         workspace.add(path, data)
     return workspace
+
+
+def with_importers(
+    source: SourceFile,
+    settings: Settings,
+    cache: ResultCache,
+    read: Callable[[str], SourceFile] = read_source,
+    text_of: Callable[[str], str] = lambda path: read_source(path).text,
+) -> Workspace:
+    """A workspace of the file and its nearest importers. Only the file's own changes should be written."""
+    workspace = Workspace(project_root(os.path.dirname(source.path)), settings, read)
+    workspace.cache = cache
+    workspace.sources[source.path] = source
+    texts = {source.path: source.text}
+    for path in _possible_importers(source.path, workspace.root, settings):
+        with suppress(Refusal):
+            texts.setdefault(path, text_of(path))
+    project = Project(workspace.root, texts, cache=cache)
+    for path in islice(_importers(project, texts, source.path), MOST_IMPORTERS):
+        workspace.add(path)
+    return workspace
+
+
+def _possible_importers(path: str, root: str, settings: Settings) -> list[str]:
+    if is_project(root):
+        return sorted(islice(walk(root, settings.excludes, {}), MOST_FILES))
+    # The root is then only a guess, and may be a whole home folder.
+    folders = [folder for folder in folders_upward(os.path.dirname(path)) if is_below(folder, root)]
+    return sorted(islice(walk(root, settings.excludes, {}, folders.__contains__), MOST_FILES))
+
+
+def _importers(project: Project, texts: dict[str, str], start: str) -> Iterator[str]:
+    """Nearest first."""
+    reached = [start]
+    for target in reached:
+        folder, file = os.path.split(target)
+        is_package = file == "__init__.py"
+        name = os.path.basename(folder) if is_package else file.removesuffix(".py")
+        for path, text in texts.items():
+            # A relative import need not name the package.
+            may_import = name in text or (is_package and is_below(path, folder))
+            if may_import and path not in reached and target in imported_files(project, path):
+                reached.append(path)
+                yield path

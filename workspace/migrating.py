@@ -40,7 +40,7 @@ def _imported_words(text: str) -> tuple[str, ...]:
     return tuple(sorted(set(re.findall(r"\w+", statements))))
 
 
-def tell_old_step_order(report: Report) -> None:
+def note_old_step_order(report: Report) -> None:
     """Said once, with the first repair that it applies to."""
     if report.migration and report.migration.torch <= LAST_OLD_TORCH:
         for position, repaired in enumerate(report.repaired):

@@ -98,9 +98,9 @@ def report_outcome(workspace: Workspace, outcome: Outcome) -> Report:
         summary = workspace.name_lines(repair.text)
         report.repaired.append(Repaired(workspace.locate(finding.place), finding.rule, summary, paths))
     if report.migration:
-        from .migrating import tell_old_step_order
+        from .migrating import note_old_step_order
 
-        tell_old_step_order(report)
+        note_old_step_order(report)
     edited: dict[str, SourceFile] = {}
     failures = {path: "internal error" for path in outcome.changed if path in report.crashes}
     failures |= {path: OUT_OF_MEMORY for path in outcome.changed if report.skipped.get(path) == OUT_OF_MEMORY}

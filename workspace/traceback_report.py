@@ -108,7 +108,7 @@ def _best(candidates: list[Candidate], findings: list[Finding]) -> list[Candidat
 
 
 def _trace_command(symptom: Symptom, project: Project) -> str | None:
-    """None for a notebook, which `trace` cannot run."""
+    """None for a notebook, whose user is shown the context manager."""
     tops = [mark.path for mark in (*symptom.failing, *symptom.forward) if not mark.names]
     scripts = tops[:1] or [path for path, text in project.texts.items() if "__main__" in text]
     scripts = scripts or list(project.texts)

@@ -19,7 +19,7 @@ from . import lsp_messages
 FIX_ALL = "source.fixAll.inplacefix"
 REWRITE = "refactor.rewrite"
 # Keystrokes that arrive during an analysis are taken together in the next.
-_SETTLE_SECONDS = 0.01
+_DEBOUNCE_SECONDS = 0.01
 # Open files that import the edited one wait for a pause in the typing.
 _PAUSE_SECONDS = 0.3
 # The files that import an open one are analysed in slices, between which keystrokes are answered.
@@ -34,7 +34,7 @@ class Server(LanguageServer):
         self._files: dict[str, OpenFile] = {}
         self._edited: set[str] = set()
         self._timer: asyncio.TimerHandle | None = None
-        self._complaints: set[str] = set()
+        self._shown_errors: set[str] = set()
 
     def take_buffer(self, uri: str) -> None:
         if uri not in self._files:
@@ -46,10 +46,10 @@ class Server(LanguageServer):
         self._edited.add(uri)
         self._schedule()
 
-    def look_around(self) -> None:
+    def schedule_importers(self) -> None:
         """Opening or saving one file may change what any other's importers do."""
         for file in self._files.values():
-            file.surroundings.look_again()
+            file.importers.schedule()
 
     def forget(self, uri: str) -> None:
         if closed := self._files.pop(uri, None):
@@ -88,7 +88,7 @@ class Server(LanguageServer):
                 )
         # An editor asks by itself at every move of the cursor, which is too often for another analysis.
         if is_asked(REWRITE) and params.context.trigger_kind != types.CodeActionTriggerKind.Automatic:
-            for summary, rewritten in file.surroundings.rewrites(params.range.start.line + 1):
+            for summary, rewritten in file.importers.rewrites(params.range.start.line + 1):
                 edit = self._edit(uri, rewritten)
                 if all(action.edit != edit for action in actions):
                     actions.append(types.CodeAction(f"Rewrite: {summary}", REWRITE, edit=edit))
@@ -96,7 +96,7 @@ class Server(LanguageServer):
             actions.append(types.CodeAction("inplacefix: fix all", FIX_ALL, edit=self._edit(uri, text)))
         return actions
 
-    def _schedule(self, seconds: float = _SETTLE_SECONDS) -> None:
+    def _schedule(self, seconds: float = _DEBOUNCE_SECONDS) -> None:
         if self._timer:
             self._timer.cancel()
         self._timer = asyncio.get_running_loop().call_later(seconds, self._update_due)
@@ -110,20 +110,20 @@ class Server(LanguageServer):
         if edited:
             self._schedule(_PAUSE_SECONDS)
         else:
-            self._survey()
+            self._analyse_importers()
 
-    def _survey(self) -> None:
-        uri = next((uri for uri, file in self._files.items() if file.surroundings.is_due), None)
+    def _analyse_importers(self) -> None:
+        uri = next((uri for uri, file in self._files.items() if file.importers.is_due), None)
         if uri is None:
             return
         file = self._files[uri]
         before = file.findings
         try:
-            file.surroundings.survey(_SLICE_SECONDS)
+            file.importers.advance(_SLICE_SECONDS)
         except Exception:
-            file.surroundings.give_up()
+            file.importers.cancel()
             self._log(traceback.format_exc())
-            self._complain(
+            self._show_error(
                 f"internal error around {file.path}; please report it, with the traceback from the log"
             )
         if file.findings != before:
@@ -136,7 +136,7 @@ class Server(LanguageServer):
             if not file.refresh() and uri not in self._edited:
                 return
         except SettingsError as error:
-            self._complain(str(error))
+            self._show_error(str(error))
             file.clear()
         except Exception:
             file.clear()
@@ -144,8 +144,8 @@ class Server(LanguageServer):
         self._edited.discard(uri)
         for path, trace in file.report.crashes.items():
             self._log(trace)
-            self._complain(f"internal error in {path}; please report it, with the traceback from the log")
-        # Half-typed code is no news: it has no diagnostics until it parses again.
+            self._show_error(f"internal error in {path}; please report it, with the traceback from the log")
+        # Half-typed code needs no message: it has no diagnostics until it parses again.
         for path, reason in file.report.skipped.items():
             self._log(f"{path}: {reason}")
         self._publish(uri)
@@ -182,9 +182,9 @@ class Server(LanguageServer):
     def _log(self, message: str) -> None:
         self.window_log_message(types.LogMessageParams(types.MessageType.Log, message))
 
-    def _complain(self, message: str) -> None:
-        if message not in self._complaints:
-            self._complaints.add(message)
+    def _show_error(self, message: str) -> None:
+        if message not in self._shown_errors:
+            self._shown_errors.add(message)
             self.window_show_message(
                 types.ShowMessageParams(types.MessageType.Error, f"inplacefix: {message}")
             )
@@ -200,7 +200,7 @@ def create_server() -> Server:
     @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
     def opened(params: types.DidOpenTextDocumentParams) -> None:
         server.take_buffer(params.text_document.uri)
-        server.look_around()
+        server.schedule_importers()
 
     @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
     def changed(params: types.DidChangeTextDocumentParams) -> None:
@@ -209,7 +209,7 @@ def create_server() -> Server:
     @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
     def saved(params: types.DidSaveTextDocumentParams) -> None:
         server.take_buffer(params.text_document.uri)
-        server.look_around()
+        server.schedule_importers()
 
     @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
     def closed(params: types.DidCloseTextDocumentParams) -> None:

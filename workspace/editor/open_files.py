@@ -17,7 +17,7 @@ from ..files.sources import SourceFile
 from ..loading import Workspace, decode, read_source
 from ..reports import Diagnostic, Report
 from ..settings import Settings, load_settings
-from .callers import Surroundings
+from .importers import ImporterAnalysis
 
 
 class OpenFile:
@@ -26,7 +26,7 @@ class OpenFile:
     def __init__(self, path: str, buffers: dict[str, str]) -> None:
         self.path = path
         self._buffers = buffers
-        self.surroundings = Surroundings(path, self._current, self._state)
+        self.importers = ImporterAnalysis(path, self._current, self._state)
         self.clear()
 
     def clear(self) -> None:
@@ -36,7 +36,7 @@ class OpenFile:
         # The last text that parsed.
         self._parsed: Source | None = None
         self._findings: list[Finding] = []
-        self.surroundings.reset(None)
+        self.importers.reset(None)
         self._repairs: dict[int | None, str | None] = {}
         # Every other file that the analysis asked for, found or not, with its state at the time.
         self._imports: dict[str, object] = {}
@@ -52,7 +52,7 @@ class OpenFile:
             return False
         self.report, self._findings, self._repairs = Report(), [], {}
         self._text, self._workspace.settings = text, settings
-        self.surroundings.reset(None)
+        self.importers.reset(None)
         if settings.excludes(self.path):
             return True
         try:
@@ -69,7 +69,7 @@ class OpenFile:
         self.report, self._findings = runs.find(self._workspace, self._project)
         self.report.findings = [finding.seen_from(self.path) for finding in self.report.findings]
         if not self.report.skipped:
-            self.surroundings.reset((source, settings), self._findings)
+            self.importers.reset((source, settings), self._findings)
         return True
 
     def repaired_text(self, index: int | None = None) -> str | None:
@@ -83,12 +83,12 @@ class OpenFile:
     @property
     def findings(self) -> list[Diagnostic]:
         """Those of the report, and then those that show only from a file that imports this one."""
-        return self.report.findings + self.surroundings.diagnostics
+        return self.report.findings + self.importers.diagnostics
 
     def quick_fix(self, index: int) -> tuple[str, str] | None:
         """The summary of the repair of `findings[index]`, and the buffer after it."""
         if index >= len(self._findings):
-            return self.surroundings.quick_fix(index - len(self._findings))
+            return self.importers.quick_fix(index - len(self._findings))
         repair, text = self._findings[index].best_repair, self.repaired_text(index)
         return (self._workspace.name_lines(repair.text), text) if repair and text else None
 

@@ -1,1 +1,1 @@
-"""Makes repairs, and keeps those that a new analysis bears out."""
+"""Makes repairs, and keeps those that a new analysis confirms."""

@@ -14,7 +14,7 @@ from ...analysis.project.project import PARSE_ERRORS
 from ..files.limits import find_deep_nesting
 from ..files.sources import Script, UnreadCell
 from .magics import Masks, foreign_magic, has_bare_magic
-from .prompts import without_margins
+from .prompts import strip_prefixes
 
 _WRITES_FILE = re.compile(r"%%(?:writefile|file)\b(?:\s+--?\w+)*\s*(.*?)\s*$")
 _OWN_PROCESS = re.compile(r"%%(?:script\s+(?:\S+\s+)*?\S*)?(?:python[\d.]*|pypy)(?:\s|$)")
@@ -30,7 +30,7 @@ def read_cells(cells: Mapping[int, list[str]], masks: Masks) -> tuple[dict[int, 
     broken: list[UnreadCell] = []
     python_cells = 0
     for number, written in cells.items():
-        lines = without_margins(written)
+        lines = strip_prefixes(written)
         if magic := foreign_magic(lines):
             reason, shares_variables = _passed_over(magic)
             passed_over += [UnreadCell(number, lines.index(magic) + 1, reason)] * bool(reason)

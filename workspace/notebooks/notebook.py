@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from bisect import bisect_right
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,11 +15,12 @@ from ..files.lines import carry_lines, split_lines, with_lf
 from ..files.sources import SourceFile
 from .cells import read_cells
 from .magics import Masks
-from .notebook_json import replace_sources
-from .prompts import with_margins, without_margins
+from .prompts import restore_prefixes, strip_prefixes
 
 # A statement, not a comment: a statement that is moved takes the comments above it along.
 _MARKER = "pass  # notebook cell {}"
+_DECODER = json.JSONDecoder()
+_BETWEEN_VALUES = re.compile(r"[ \t\r\n,:]*")
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ class Notebook(SourceFile):
             for cell, code in zip(self._cells, self._split(split_lines(text)), strict=True)
             if code != cell.code
         }
-        document = replace_sources(self.data.decode(), sources)
+        document = _replace_sources(self.data.decode(), sources)
         return Notebook(self.path, document.encode("utf-8", "backslashreplace"))
 
     def _split(self, lines: list[str]) -> list[list[str]]:
@@ -98,8 +100,8 @@ class Notebook(SourceFile):
         header = next((line for line in old if line.strip()), "")
         if header.startswith("%%") and new[: old.index(header) + 1] != old[: old.index(header) + 1]:
             new.insert(0, new.pop(new.index(header)))
-        written = with_margins(cell.written, old, new)
-        if without_margins(written) != new:
+        written = restore_prefixes(cell.written, old, new)
+        if strip_prefixes(written) != new:
             raise Refusal(f"a repair does not fit the prompts or indentation of cell {cell.number}")
         data = carry_lines(cell.source.encode("utf-8", "surrogatepass"), cell.written, written, "utf-8")
         return data.decode("utf-8", "surrogatepass")
@@ -129,3 +131,45 @@ def _code_cells(data: bytes) -> dict[int, str]:
 def _language(metadata: dict[str, Any]) -> str:
     kernel, info = metadata.get("kernelspec") or {}, metadata.get("language_info") or {}
     return str(info.get("name") or kernel.get("language") or "python")
+
+
+def _replace_sources(document: str, sources: Mapping[int, str]) -> str:
+    """Gives cells, numbered from 1, a new text, and touches no other character of the JSON `document`."""
+    # A writer that escapes one character beyond ASCII escapes them all.
+    escaped = document.isascii()
+    cells_start, _ = _member(document, document.index("{"), "cells")
+    pieces = []
+    done = 0
+    for number, (cell_start, _) in enumerate(_values(document, cells_start), 1):
+        if number in sources:
+            start, end = _member(document, cell_start, "source")
+            pieces += [document[done:start], _encode_like(sources[number], document[start:end], escaped)]
+            done = end
+    return "".join(pieces) + document[done:]
+
+
+def _values(document: str, opening: int) -> Iterator[tuple[int, int]]:
+    """The extent of each item of the array at `opening`; of an object, keys and values in turn."""
+    end = opening + 1
+    while (gap := _BETWEEN_VALUES.match(document, end)) and document[gap.end()] not in "]}":
+        _, end = _DECODER.raw_decode(document, gap.end())
+        yield gap.end(), end
+
+
+def _member(document: str, opening: int, key: str) -> tuple[int, int]:
+    extents = _values(document, opening)
+    pairs = zip(extents, extents, strict=True)
+    return {json.loads(document[start:end]): value for (start, end), value in pairs}[key]
+
+
+def _encode_like(source: str, old: str, escaped: bool) -> str:
+    """`source` as JSON in the form of `old`, which is one string or a list of lines."""
+    if old.startswith('"'):
+        return json.dumps(source, ensure_ascii=escaped)
+    extents = list(_values(old, 0))
+    encoded = {json.loads(old[start:end]): old[start:end] for start, end in extents}
+    opening, closing = old[: extents[0][0]], old[extents[-1][1] :]
+    separator = old[extents[0][1] : extents[1][0]] if len(extents) > 1 else "," + opening[1:]
+    lines = re.findall(r"[^\n]*\n|[^\n]+", source)
+    items = (encoded.get(line) or json.dumps(line, ensure_ascii=escaped) for line in lines)
+    return opening + separator.join(items) + closing

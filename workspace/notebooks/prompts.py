@@ -1,4 +1,4 @@
-"""What IPython takes off the start of a cell's lines: their indentation, and pasted prompts."""
+"""The prefixes that IPython takes off a cell's lines: their indentation, and pasted prompts."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _PYTHON_PROMPT = re.compile(r"[ \t]*(?:>>>|\.\.\.)[ \t]?")
 _IPYTHON_PROMPT = re.compile(r"(?:\[nav\]|\[ins\])? ?In \[\d+\]: |[ \t]*\.{3,}: ?")
 
 
-def without_margins(lines: list[str]) -> list[str]:
+def strip_prefixes(lines: list[str]) -> list[str]:
     """Each line of the result is the end of the line given."""
     done: list[str] = []
     while True:
@@ -28,16 +28,16 @@ def without_margins(lines: list[str]) -> list[str]:
         done, lines = done + lines[:body], lines[body:]
 
 
-def with_margins(written: list[str], old: list[str], new: list[str]) -> list[str]:
-    """`written` holds the lines `old` with their margins. Gives `new` with margins in the same style."""
-    margins = {
+def restore_prefixes(written: list[str], old: list[str], new: list[str]) -> list[str]:
+    """`written` holds the lines `old` with their prefixes. Gives `new` with prefixes in the same style."""
+    prefixes = {
         line[0].isspace(): whole.removesuffix(line)
         for whole, line in zip(reversed(written), reversed(old), strict=True)
         if _is_code(line) and not line.startswith("%%")
     }
-    outer = margins.get(False, "")
+    outer = prefixes.get(False, "")
     # Inside a block, a prompt gives way to its continuation.
-    inner = margins.get(True, outer) if outer.strip() else outer
+    inner = prefixes.get(True, outer) if outer.strip() else outer
     result = list(written)
     for gone, come in reversed(list(changed_blocks(old, new))):
         added = new[come.start : come.stop]

@@ -28,16 +28,16 @@ _TORCH = re.compile(r"(?:^|/)torch/")
 # Frames that only pass a call on, or that print the stack.
 _PASSES_ON = re.compile(r"torch/(nn/(modules/module|parallel/)|autograd/|utils/_contextlib|amp/|_tensor|fx/)")
 _WORD = re.compile(r"(?<![^\s|>\]:])\S")
-_LEAST_LIKENESS = 0.8
+_LEAST_SIMILARITY = 0.8
 # A shorter line, such as `return x`, says nothing about which file it is from.
-_TELLING_LENGTH = 12
+_DISTINCTIVE_LENGTH = 12
 
 Reader = Callable[[str], SourceFile | None]
 Option = TypeVar("Option")
 
 
-class _Spot(NamedTuple):
-    likeness: float
+class _Match(NamedTuple):
+    similarity: float
     same_function: bool
     # How many lines it lies below the one that the frame gives.
     shift: int
@@ -46,28 +46,28 @@ class _Spot(NamedTuple):
 
     @property
     def rank(self) -> tuple[float, bool, int]:
-        return self.likeness, self.same_function, -abs(self.shift)
+        return self.similarity, self.same_function, -abs(self.shift)
 
 
 def symptom_of(error: LoggedError, read: Reader, project: Project) -> Symptom:
     frames = (*error.failing, *error.forward)
-    spots = _Locator(read, project).locate(frames)
-    failing, ends_in_project = _marks(project, error.failing, spots)
-    forward, is_whole = _marks(project, error.forward, spots)
-    is_bare = not spots and all(_is_installed(frame.path) for frame in frames)
+    matches = _Locator(read, project).locate(frames)
+    failing, ends_in_project = _marks(project, error.failing, matches)
+    forward, is_whole = _marks(project, error.forward, matches)
+    is_bare = not matches and all(_is_installed(frame.path) for frame in frames)
     return Symptom(error.message, failing, forward, ends_in_project, is_whole, is_bare)
 
 
 def _marks(
-    project: Project, frames: Sequence[Frame], spots: dict[Frame, _Spot]
+    project: Project, frames: Sequence[Frame], matches: dict[Frame, _Match]
 ) -> tuple[tuple[Mark, ...], bool]:
     """Also tells whether all frames below the last of them are torch's own."""
     marks: list[Mark] = []
     between: list[Frame] = []
     for frame in frames:
-        spot = spots.get(frame)
-        source = project.source(spot.path) if spot else None
-        if spot and source and (statement := _statement_at(source, spot.line)):
+        match = matches.get(frame)
+        source = project.source(match.path) if match else None
+        if match and source and (statement := _statement_at(source, match.line)):
             mark = Mark.of(source, statement, all(_PASSES_ON.search(_slashed(f.path)) for f in between))
             # A comprehension or a lambda has a frame of its own within the statement.
             if not marks or marks[-1][:4] != mark[:4]:
@@ -94,8 +94,8 @@ def _shared_ending(one: list[str], other: list[str]) -> int:
     return sum(takewhile(bool, map(operator.eq, reversed(one), reversed(other))))
 
 
-def _squeezed(code: str) -> str:
-    # Markdown takes underscores and stars for stress, and drops them.
+def _normalised(code: str) -> str:
+    # Markdown takes underscores and stars for emphasis, and drops them.
     return re.sub(r"[\s_*`]+", "", code)
 
 
@@ -103,7 +103,7 @@ class _Locator:
     def __init__(self, read: Reader, project: Project) -> None:
         self._read, self._project = read, project
 
-    def locate(self, frames: Sequence[Frame]) -> dict[Frame, _Spot]:
+    def locate(self, frames: Sequence[Frame]) -> dict[Frame, _Match]:
         """The frames of one logged file all lie in one file of the project."""
         by_path: dict[str, list[Frame]] = {}
         for frame in dict.fromkeys(frames):
@@ -111,18 +111,18 @@ class _Locator:
         choices = [self._best_files(path, own) for path, own in by_path.items()]
         certain = [_path_of(files[0]) for files in choices if len(files) == 1]
 
-        def closeness(spots: dict[Frame, _Spot]) -> int:
-            return sum(len(_parts(os.path.commonpath([_path_of(spots), other]))) for other in certain)
+        def closeness(matches: dict[Frame, _Match]) -> int:
+            return sum(len(_parts(os.path.commonpath([_path_of(matches), other]))) for other in certain)
 
-        found: dict[Frame, _Spot] = {}
+        found: dict[Frame, _Match] = {}
         for files in choices:
             # Of copies of one file, that beside the other frames' files has run. Otherwise nothing tells.
             if len(nearest := _best(files, closeness)) == 1:
                 found |= nearest[0]
         return found
 
-    def _best_files(self, logged: str, frames: list[Frame]) -> list[dict[Frame, _Spot]]:
-        """The spots in each of the files that fit these frames best."""
+    def _best_files(self, logged: str, frames: list[Frame]) -> list[dict[Frame, _Match]]:
+        """The matches in each of the files that fit these frames best."""
         if _CELL.search(logged):
             notebooks = [path for path in self._project.texts if path.endswith(".ipynb")]
             if files := self._by_code(notebooks, frames):
@@ -130,26 +130,26 @@ class _Locator:
             return self._by_code(list(self._project.texts), frames)  # The notebook may have been exported.
         # Of an installed file, only one with the whole path within its package can be the project's.
         least = len(_parts(_INSTALLED.split(_slashed(logged))[-1])) if _is_installed(logged) else 1
-        shared = {path: count for path, count in self._namesakes(logged).items() if count >= least}
+        shared = {path: count for path, count in self._same_name(logged).items() if count >= least}
         if shared or _is_installed(logged):
             named = (self._in_file(path, frames) for path in _best(list(shared), shared.__getitem__))
-            return _best([spots for spots in named if spots], _rank)
+            return _best([matches for matches in named if matches], _rank)
         renamed = self._by_code(list(self._project.texts), frames)
-        return _best([spots for spots in renamed if _is_same_file(spots, frames)], _rank)
+        return _best([matches for matches in renamed if _is_same_file(matches, frames)], _rank)
 
-    def _by_code(self, paths: list[str], frames: list[Frame]) -> list[dict[Frame, _Spot]]:
-        if not any(len(_squeezed(frame.code)) >= _TELLING_LENGTH for frame in frames):
+    def _by_code(self, paths: list[str], frames: list[Frame]) -> list[dict[Frame, _Match]]:
+        if not any(len(_normalised(frame.code)) >= _DISTINCTIVE_LENGTH for frame in frames):
             return []
-        return [spots for path in paths if (spots := self._in_file(path, frames, exact=True))]
+        return [matches for path in paths if (matches := self._in_file(path, frames, exact=True))]
 
-    def _in_file(self, path: str, frames: list[Frame], exact: bool = False) -> dict[Frame, _Spot]:
+    def _in_file(self, path: str, frames: list[Frame], exact: bool = False) -> dict[Frame, _Match]:
         best = {
-            frame: max(self._spots_in(path, frame, exact), key=lambda spot: spot.rank, default=None)
+            frame: max(self._matches_in(path, frame, exact), key=lambda match: match.rank, default=None)
             for frame in frames
         }
-        return {frame: spot for frame, spot in best.items() if spot and (spot.same_function or not exact)}
+        return {frame: match for frame, match in best.items() if match and (match.same_function or not exact)}
 
-    def _namesakes(self, logged: str) -> dict[str, int]:
+    def _same_name(self, logged: str) -> dict[str, int]:
         """The files of that name, each with the number of parts that the two paths end in."""
         parts, root = _parts(logged), self._project.root
         # Files that were not given count too, if they are in the project.
@@ -159,35 +159,37 @@ class _Locator:
         paths += [path for path in inside if path not in paths and self._project.text(path) is not None]
         return {path: _shared_ending(parts, _parts(path)) for path in paths}
 
-    def _spots_in(self, path: str, frame: Frame, exact: bool) -> Iterator[_Spot]:
-        lines = [_squeezed(line) for line in (self._project.text(path) or "").split("\n")]
-        readings = _readings(frame.code)
-        likeness = {n: 1.0 for n, line in enumerate(lines, 1) if _is_same_line(line, readings)}
-        if (exact and not likeness) or not (source := self._project.source(path)):
+    def _matches_in(self, path: str, frame: Frame, exact: bool) -> Iterator[_Match]:
+        lines = [_normalised(line) for line in (self._project.text(path) or "").split("\n")]
+        suffixes = _suffixes(frame.code)
+        similarity = {n: 1.0 for n, line in enumerate(lines, 1) if _is_same_line(line, suffixes)}
+        if (exact and not similarity) or not (source := self._project.source(path)):
             return
-        if not exact and not any(_function_at(source, n) == frame.function for n in likeness):
-            likeness = self._likely_lines(source, lines, frame) | likeness
+        if not exact and not any(_function_at(source, n) == frame.function for n in similarity):
+            similarity = self._likely_lines(source, lines, frame) | similarity
         file = self._read(path)
-        for number, value in likeness.items():
+        for number, value in similarity.items():
             same_function = frame.function in (_function_at(source, number), "") or (
                 frame.function[0] == "<" and frame.function != "<module>"
             )
             shift = (file.locate(number)[1] if file else number) - (frame.line or 0)
-            if same_function or (len(likeness) == 1 and _was_renamed(source, frame)):
-                yield _Spot(value if same_function else value / 2, same_function, shift, path, number)
+            if same_function or (len(similarity) == 1 and _was_renamed(source, frame)):
+                yield _Match(value if same_function else value / 2, same_function, shift, path, number)
 
     def _likely_lines(self, source: Source, lines: list[str], frame: Frame) -> dict[int, float]:
         """The one similar line of that function, or without any code the line as numbered."""
-        code = _squeezed(frame.code)
+        code = _normalised(frame.code)
         if not code:
             in_range = frame.line and frame.line <= len(lines)
-            return {frame.line: _LEAST_LIKENESS} if frame.line and in_range else {}
+            return {frame.line: _LEAST_SIMILARITY} if frame.line and in_range else {}
         matchers = ((n, SequenceMatcher(None, line, code)) for n, line in enumerate(lines, 1))
-        near = ((n, m) for n, m in matchers if min(m.real_quick_ratio(), m.quick_ratio()) >= _LEAST_LIKENESS)
+        near = (
+            (n, m) for n, m in matchers if min(m.real_quick_ratio(), m.quick_ratio()) >= _LEAST_SIMILARITY
+        )
         similar = {
             n: ratio
             for n, matcher in near
-            if (ratio := matcher.ratio()) >= _LEAST_LIKENESS and _function_at(source, n) == frame.function
+            if (ratio := matcher.ratio()) >= _LEAST_SIMILARITY and _function_at(source, n) == frame.function
         }
         return {n: ratio for n, ratio in similar.items() if len(similar) == 1 or n == frame.line}
 
@@ -198,41 +200,42 @@ def _best(options: list[Option], key: Callable[[Option], Any]) -> list[Option]:
     return [option for option in options if key(option) == highest]
 
 
-def _rank(spots: dict[Frame, _Spot]) -> tuple[float, ...]:
-    return tuple(map(sum, zip(*(spot.rank for spot in spots.values()), strict=True)))
+def _rank(matches: dict[Frame, _Match]) -> tuple[float, ...]:
+    return tuple(map(sum, zip(*(match.rank for match in matches.values()), strict=True)))
 
 
-def _path_of(spots: dict[Frame, _Spot]) -> str:
-    return next(iter(spots.values())).path
+def _path_of(matches: dict[Frame, _Match]) -> str:
+    return next(iter(matches.values())).path
 
 
-def _is_same_file(spots: dict[Frame, _Spot], frames: list[Frame]) -> bool:
+def _is_same_file(matches: dict[Frame, _Match], frames: list[Frame]) -> bool:
     """Any script has a `loss.backward()`. Under another name, the lines must also stand as they stood."""
-    shifts = {spot.shift for spot in spots.values()}
-    is_whole = all(frame in spots for frame in frames if frame.code)
-    return is_whole and (shifts == {0} or (len(shifts) == 1 and len(spots) > 1))
+    shifts = {match.shift for match in matches.values()}
+    is_whole = all(frame in matches for frame in frames if frame.code)
+    return is_whole and (shifts == {0} or (len(shifts) == 1 and len(matches) > 1))
 
 
 def _was_renamed(source: Source, frame: Frame) -> bool:
     """If the frame's function is still there, the same code in another function is another statement."""
     names = {"<module>", *(node.name for node in walk(source.tree) if isinstance(node, Definition))}
-    return len(_squeezed(frame.code)) >= _TELLING_LENGTH and frame.function not in names
+    return len(_normalised(frame.code)) >= _DISTINCTIVE_LENGTH and frame.function not in names
 
 
-def _readings(code: str) -> tuple[str, ...]:
+def _suffixes(code: str) -> tuple[str, ...]:
     """The log may have a prefix before the code, so that may begin at any word."""
-    return tuple(_squeezed(code[word.start() :]) for word in _WORD.finditer(code))
+    return tuple(_normalised(code[word.start() :]) for word in _WORD.finditer(code))
 
 
-def _is_same_line(line: str, readings: tuple[str, ...]) -> bool:
+def _is_same_line(line: str, suffixes: tuple[str, ...]) -> bool:
     """Carets or the next line of the log may follow the code, and a box may have cut its end off."""
     if not line or line[0] == "#":
         return False
-    if len(line) < _TELLING_LENGTH:
-        return any(logged.rstrip("^~") == line for logged in readings)
+    if len(line) < _DISTINCTIVE_LENGTH:
+        return any(logged.rstrip("^~") == line for logged in suffixes)
     return any(
-        logged.startswith(line) or (len(logged) > 2 * _TELLING_LENGTH and line.startswith(logged.rstrip("…")))
-        for logged in readings
+        logged.startswith(line)
+        or (len(logged) > 2 * _DISTINCTIVE_LENGTH and line.startswith(logged.rstrip("…")))
+        for logged in suffixes
     )
 
 

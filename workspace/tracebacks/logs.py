@@ -74,7 +74,7 @@ class LoggedError(NamedTuple):
 
 
 def error_in(log: str) -> LoggedError | None:
-    """The last error that has frames. Where a wrapper or another rank repeats it, its first telling."""
+    """The last error that has frames. Where a wrapper or another rank repeats it, its first occurrence."""
     text = unwrapped(unboxed(_plain(log)), _legibility)
     found = list(messages_in(text))
     starts = [0, *(position for position, _ in found)]

@@ -77,13 +77,13 @@ def meaning_of(message: Message) -> Meaning:
     if message.kind != "modified" or message.shape is None:
         return _OF_KIND[message.kind]
     cause = _cause(message)
-    told = f"The tensor is a `{message.tensor_type}` of shape {list(message.shape)}"
+    facts = f"The tensor is a `{message.tensor_type}` of shape {list(message.shape)}"
     if message.version is not None and message.expected is not None:
         count = message.version - message.expected
-        told += (
+        facts += (
             f", and was written to {({1: 'once', 2: 'twice'}).get(count, f'{count} times')} after the save"
         )
-    return Meaning(f"{_MODIFIED} {told}. {cause.text}", cause.rules)
+    return Meaning(f"{_MODIFIED} {facts}. {cause.text}", cause.rules)
 
 
 def _cause(message: Message) -> Meaning:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from ...analysis.project.symptom import Kind, Message
 
-# A terminal or a box may break a line between any two words, and Markdown may stress some.
+# A terminal or a box may break a line between any two words, and Markdown may emphasise some.
 _GAP = r"[\s│|>*`]{1,200}"
 _LONGEST_MESSAGE = 1500
 MOST_MESSAGES = 40

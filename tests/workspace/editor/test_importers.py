@@ -5,8 +5,7 @@ import os
 import pytest
 from inplacefix.analysis.project.cache import ResultCache
 from inplacefix.workspace.editor.open_files import OpenFile
-from inplacefix.workspace.importers import with_importers
-from inplacefix.workspace.loading import read_source
+from inplacefix.workspace.loading import read_source, with_importers
 from inplacefix.workspace.settings import Settings
 
 from tests.helpers.sample_programs import WRITER, WRITER_CLIENT, lay_out, notebook
@@ -39,10 +38,10 @@ def test_a_survey_in_slices_finds_the_fault_and_a_second_one_runs_nothing(folder
     assert file.findings == []
     for is_first in (True, False):
         runs.clear()
-        file.surroundings.look_again()
+        file.importers.schedule()
         slices = 0
-        while file.surroundings.is_due:
-            file.surroundings.survey(seconds=-1)
+        while file.importers.is_due:
+            file.importers.advance(seconds=-1)
             slices += 1
         assert [finding.location.line for finding in file.findings] == [2]
         assert (slices > 1, bool(runs)) == (is_first, is_first)

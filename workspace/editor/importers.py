@@ -12,8 +12,7 @@ from ...analysis.project.project import Project
 from .. import runs
 from ..errors import Refusal
 from ..files.sources import SourceFile
-from ..importers import with_importers
-from ..loading import Workspace
+from ..loading import Workspace, with_importers
 from ..reports import Diagnostic
 from ..settings import Settings
 
@@ -22,13 +21,13 @@ class _OutOfTime(Exception):
     pass
 
 
-class Surroundings:
+class ImporterAnalysis:
     def __init__(self, path: str, read: Callable[[str], SourceFile], state: Callable[[str], object]) -> None:
         """`state` gives something that changes whenever a file does."""
         self._path, self._read, self._state = path, read, state
         self._texts: dict[str, tuple[object, str]] = {}
         self._cache = ResultCache()
-        self._is_wanted = False
+        self._is_scheduled = False
         # The faults that only the importers show.
         self._found: list[tuple[Finding, Diagnostic]] = []
         self.reset(None)
@@ -36,27 +35,27 @@ class Surroundings:
     def reset(self, file: tuple[SourceFile, Settings] | None, own: Sequence[Finding] = ()) -> None:
         """The buffer has changed. `file` is None unless it parses, and `own` is what it shows alone."""
         # A fault that was on show is looked for again after each edit.
-        self._is_wanted |= bool(self._found)
+        self._is_scheduled |= bool(self._found)
         self._file, self._found = file, []
         self._known = {finding.place for finding in own if finding.severity != "note"}
         self._loaded: tuple[Workspace, Project] | None = None
         self._fixes: dict[int, tuple[str, str] | None] = {}
 
-    def look_again(self) -> None:
-        self._is_wanted, self._loaded = True, None
+    def schedule(self) -> None:
+        self._is_scheduled, self._loaded = True, None
 
-    def give_up(self) -> None:
-        self._is_wanted = False
+    def cancel(self) -> None:
+        self._is_scheduled = False
 
     @property
     def is_due(self) -> bool:
-        return self._is_wanted and self._file is not None
+        return self._is_scheduled and self._file is not None
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
         return [diagnostic for _, diagnostic in self._found]
 
-    def survey(self, seconds: float) -> None:
+    def advance(self, seconds: float) -> None:
         """Works for about this long. Results are kept, so while `is_due` the next call goes on from there."""
         workspace, project = self._loaded = self._loaded or self._load()
         deadline, learned = time.monotonic() + seconds, self._cache.learned
@@ -70,8 +69,8 @@ class Surroundings:
             if len(workspace.sources) > 1:
                 report, findings = runs.find(workspace, project, progress)
                 found = list(zip(findings, report.findings, strict=True))
-            self._found = [pair for pair in found if self._is_news(pair[0])]
-            self._is_wanted, self._fixes = False, {}
+            self._found = [pair for pair in found if self._is_new(pair[0])]
+            self._is_scheduled, self._fixes = False, {}
             project.forget_trees(0)
 
     def quick_fix(self, index: int) -> tuple[str, str] | None:
@@ -80,7 +79,7 @@ class Surroundings:
 
         if index not in self._fixes:
             made = own_repair(self._load()[0], self._path, self._found[index][0])
-            self._fixes[index] = (made.told.summary, made.after.decode()) if made else None
+            self._fixes[index] = (made.repaired.summary, made.after.decode()) if made else None
         return self._fixes[index]
 
     def rewrites(self, line: int) -> list[tuple[str, str]]:
@@ -92,10 +91,10 @@ class Surroundings:
         if self._file and forms_at(Source(self._path, self._file[0].text), line):
             with suppress(Refusal):
                 offered, _ = rewrites_at(self._load()[0], self._path, line)
-                return [(made.told.summary, made.after.decode()) for made in offered]
+                return [(made.repaired.summary, made.after.decode()) for made in offered]
         return []
 
-    def _is_news(self, finding: Finding) -> bool:
+    def _is_new(self, finding: Finding) -> bool:
         place = finding.place
         return place.path == self._path and finding.severity != "note" and place not in self._known
 
