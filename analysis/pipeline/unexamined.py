@@ -10,6 +10,7 @@ from ..findings import Unexamined
 from ..record import wording
 from ..record.gaps import Gap
 from ..record.graph import Handle
+from ..record.settings import single_round_loops
 from ..record.study import Study
 from ..record.values import Instance, Value
 from ..record.weights import held_weights
@@ -20,6 +21,10 @@ def unexamined(study: Study) -> list[Unexamined]:
 
 
 def _places(study: Study) -> Iterator[Unexamined]:
+    for loop in single_round_loops(study):
+        count = wording.quote(loop, getattr(loop.node, "iter", None))
+        reason = f"{count} was taken to give one round, but code out of sight may change that setting."
+        yield Unexamined(wording.place(loop, getattr(loop.node, "iter", None)), "call", reason)
     gaps = study.record.gaps
     in_sight = {gap.site for gap in gaps if gap.for_want_of_work or gap.passed_over}
     for gap in gaps:

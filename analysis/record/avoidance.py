@@ -13,6 +13,7 @@ from .graph import Edge, Tensor, identity
 from .history import during
 from .passes import reach
 from .record import Record
+from .study import Study
 from .values import StatementRun, options_of
 
 
@@ -23,25 +24,33 @@ def weights_at_stake(fault: Fault | Freed) -> list[Tensor]:
     return [node.leaf for node in reach([Edge(0, None, fault.node)]) if node.leaf]
 
 
-def undecided_test(record: Record, needed: int, given: int, settings_only: bool) -> Gap | None:
+def undecided_test(study: Study, needed: int, given: int, settings_only: bool) -> Gap | None:
     """A test that must come out right for the first condition, and is not among those of the second."""
 
     def tests(condition: int) -> list[Gap]:
-        return [record.test_of(outcome) for outcome in guards.outcomes(condition)]
+        return [study.record.test_of(outcome) for outcome in guards.outcomes(condition)]
 
     passed = {gap.run.node for gap in tests(given)}
     for gap in tests(needed):
-        if gap.run.node not in passed and not (settings_only and _varies(record, gap)):
+        if gap.run.node not in passed and not (settings_only and _varies(study, gap)):
             return gap
     return None
 
 
-def setting_that_avoids(record: Record, conditions: Iterable[int], given: int) -> Gap | None:
-    """A setting under which `given` can hold with none of the conditions."""
+def setting_that_avoids(study: Study, conditions: Iterable[int], givens: Iterable[int]) -> Gap | None:
+    """A setting under which one of `givens` can hold with none of the conditions."""
+    # Many conditions differ only in tests that are no settings.
+    needed = {_settings_in(study, condition) for condition in conditions}
+    distinct = {_settings_in(study, given): given for given in sorted(givens, reverse=True)}
+    found = (_avoiding(study.record, needed, given) for given in sorted(distinct.values()) if needed)
+    return next(filter(None, found), None)
+
+
+def _avoiding(record: Record, settings: Iterable[int], given: int) -> Gap | None:
     needs: list[int] = []
     excluded = 0
-    for condition in conditions:
-        if not guards.clashes((needed := settings_in(record, condition)) | given):
+    for needed in settings:
+        if not guards.clashes(needed | given):
             guards.add_alternative(needs, needed & ~given)
         else:
             excluded |= next((one for one in guards.outcomes(needed) if guards.clashes(one | given)), 0)
@@ -50,19 +59,17 @@ def setting_that_avoids(record: Record, conditions: Iterable[int], given: int) -
     return record.test_of(guards.outcomes(needs[0] if needs else excluded or given)[-1])
 
 
-def settings_in(record: Record, condition: int) -> int:
-    return sum(one for one in guards.outcomes(condition) if not _varies(record, record.test_of(one)))
+def _settings_in(study: Study, condition: int) -> int:
+    return sum(one for one in guards.outcomes(condition) if not _varies(study, study.record.test_of(one)))
 
 
-def _varies(record: Record, test: Gap) -> bool:
+def _varies(study: Study, test: Gap) -> bool:
     """One that is decided anew in each round comes true in time. A setting is decided once."""
-    node = test.run.node
-    if node not in record.varying:
-        record.varying[node] = _is_decided_anew(record, node)
-    return record.varying[node]
+    return study.once(_is_decided_anew, test.run.node)
 
 
-def _is_decided_anew(record: Record, node: ast.AST) -> bool:
+def _is_decided_anew(study: Study, node: ast.AST) -> bool:
+    record = study.record
     runs = {other.run for other in record.tests if other.run.node is node}
     if _ends_loop(node) or len(runs) < 2:
         return _ends_loop(node)

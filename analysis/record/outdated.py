@@ -34,9 +34,7 @@ def stale_graphs(study: Study) -> Faults:
     def gets_by(backward: Backward) -> bool:
         """A round that raises tells more than an earlier one that does not, unless a setting parts them."""
         others = raising.get(signature(backward.run))
-        return (
-            not others or avoidance.setting_that_avoids(study.record, others, backward.condition) is not None
-        )
+        return not others or avoidance.setting_that_avoids(study, others, [backward.condition]) is not None
 
     backwards = [backward for backward in study.passes.real if backward in found or gets_by(backward)]
     for fault in until_crowded(study.passes, backwards, lambda _, b: outdated_nodes(study, b)):

@@ -111,8 +111,6 @@ class Record:
     sources: set[Source] = field(default_factory=set)
     files: set[str] = field(default_factory=set)
     traits: set[Trait] = field(default_factory=set)
-    # Whether the test of each statement is decided anew in each round, once that has been asked.
-    varying: dict[ast.AST, bool] = field(default_factory=dict)
     # Sets of outcomes that cannot all hold, though no two of them are opposites.
     _impossible_by_newest: dict[int, set[int]] = field(default_factory=dict)
     _possible: dict[tuple[int, int], bool] = field(default_factory=dict)

@@ -41,6 +41,18 @@ def silencing_setting(study: Study, fault: Fault | Freed) -> str:
     )
 
 
+def single_round_loops(study: Study) -> Iterator[StatementRun]:
+    """The loops that a setting ends after one backward, where a second would go through the same graph."""
+    for backward in {backward.site: backward for backward in study.passes.real}.values():
+        for loop in (run for run in backward.run.stack() if isinstance(run.node, ast.For)):
+            if (
+                len(during(study.passes.executions(backward), loop)) == 1
+                and any(node.edges and node.time < loop.start for node in study.passes.nodes(backward))
+                and _first_setting(study, [loop], (int,))
+            ):
+                yield loop
+
+
 def _first_setting(study: Study, runs: Iterable[StatementRun], types: tuple[type, ...]) -> str:
     """`types` are those of the values that matter where the statement itself reads them."""
     for run in runs:
@@ -134,7 +146,7 @@ def _may_be_changed(study: Study, load: Access) -> bool:
     # A class's attribute stands in for that of each object.
     owners = [other.value for other in during(study.record.loads, load.run) if other.time < load.time]
     holders = [holder] if not isinstance(holder, Frame) else [_holder_of(one, holder) for one in owners]
-    return any(_is_open_holder(study, one) for one in holders if one)
+    return any(study.once(_is_open_holder, one) for one in holders if one)
 
 
 def _holder_of(value: Value, body: Frame) -> Holder | None:
@@ -165,26 +177,17 @@ def _is_open_default(study: Study, load: Access, frame: Frame) -> bool:
     ]
     given = {other.key: other.value for other in during(study.record.loads, caller) if other.run is caller}
     values = (given.get(getattr(part, "id", None)) for part in spread)
-    return any(not isinstance(value, Holder) or _is_open_holder(study, value) for value in values)
+    return any(not isinstance(value, Holder) or study.once(_is_open_holder, value) for value in values)
 
 
 def _is_open_holder(study: Study, holder: Holder) -> bool:
     """Also if it lies in an open one, as a section of a configuration does."""
-    known = study.once(_open_holders)
-    if holder in known:
-        return known[holder]
     holders = [holder]
     for inner in holders:
         for load in study.once(_loads_by_value).get(inner, ()):
             if not isinstance(load.holder, Frame) and load.holder not in holders:
                 holders.append(load.holder)
-    known[holder] = any(_may_be_written(study, one) for one in holders)
-    return known[holder]
-
-
-def _open_holders(study: Study) -> dict[Holder, bool]:
-    """Filled as they are asked about, since every fault of a large network asks about the same few."""
-    return {}
+    return any(_may_be_written(study, one) for one in holders)
 
 
 def _loads_by_value(study: Study) -> dict[Value, list[Access]]:

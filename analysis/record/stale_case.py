@@ -72,7 +72,7 @@ class StaleCase:
             return False  # Code out of sight may have frozen them.
         if self.earlier_rounds and avoidance.single_round(self.record, fault, ["count"]):
             return False
-        if avoidance.undecided_test(self.record, update_of(fault).condition, self.backward.condition, True):
+        if avoidance.undecided_test(self.study, update_of(fault).condition, self.backward.condition, True):
             return False
         return not deciding_setting(self.study, fault, self.backward.run)
 
@@ -155,12 +155,7 @@ class StaleCase:
             ways = self.passes.nodes(fault.backward)[fault.node]
             conditions = (own | way for way in ways if not guards.clashes(own | way))
             (loud if isinstance(fault, Freed) or fault.raises else quiet).update(conditions)
-        # Many conditions differ only in tests that are no settings.
-        loud = {avoidance.settings_in(self.record, condition) for condition in loud}
-        distinct = {avoidance.settings_in(self.record, given): given for given in sorted(quiet, reverse=True)}
-        givens = sorted(distinct.values())
-        found = (avoidance.setting_that_avoids(self.record, loud, given) for given in givens if loud)
-        return next(filter(None, found), None) or self._quiet_with_single_rounds()
+        return avoidance.setting_that_avoids(self.study, loud, quiet) or self._quiet_with_single_rounds()
 
     def _quiet_with_single_rounds(self) -> Gap | None:
         """An inner loop that may run once, and outside which only graphs get stale that torch lets pass."""

@@ -32,13 +32,13 @@ class Study:
         self.trust = Trust(self.passes)
         # What is worked out once for the whole run, by `once` or under a key of its own.
         self.memo: dict[Hashable, Any] = {}
-        self._gaps: dict[tuple[GapKind, ...], list[Gap]] = {}
 
-    def once(self, work_out: Callable[[Study], View]) -> View:
-        """A view that only one rule or obligation needs. It is kept under the function, so give no lambda."""
-        if work_out not in self.memo:
-            self.memo[work_out] = work_out(self)
-        view: View = self.memo[work_out]
+    def once(self, work_out: Callable[..., View], *about: Hashable) -> View:
+        """The result of `work_out(self, *about)`. It is kept under the function, so give no lambda."""
+        key = work_out, *about
+        if key not in self.memo:
+            self.memo[key] = work_out(self, *about)
+        view: View = self.memo[key]
         return view
 
     @cached_property
@@ -90,9 +90,10 @@ class Study:
         return next(iter(self.record.guessed_backwards), None)
 
     def gaps_of(self, *kinds: GapKind) -> list[Gap]:
-        if kinds not in self._gaps:
-            self._gaps[kinds] = [gap for gap in self.record.gaps if gap.kind in kinds]
-        return self._gaps[kinds]
+        return self.once(Study._find_gaps, kinds)
+
+    def _find_gaps(self, kinds: tuple[GapKind, ...]) -> list[Gap]:
+        return [gap for gap in self.record.gaps if gap.kind in kinds]
 
     def conventions_behind(self, faults: Sequence[Fault | Freed]) -> Iterator[Convention]:
         files = {fault.node.run.frame.source for fault in faults}

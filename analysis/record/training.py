@@ -126,7 +126,7 @@ def _always_fails(study: Study) -> bool:
         if is_reached and any(map(always_raises, faults)) and StaleCase(study, faults).certain:
             conditions.append(backward.condition)
     trains = guards.common(backward.condition for backward in study.passes.real)
-    return any(not avoidance.undecided_test(record, needed, trains, True) for needed in conditions)
+    return any(not avoidance.undecided_test(study, needed, trains, True) for needed in conditions)
 
 
 def _loss_name(backward: Backward) -> str:

@@ -136,7 +136,7 @@ class KeepsWorkingRuns(Obligation):
         if self.redraws and all(leaf.exposed for leaf in leaves):
             return "code out of sight may freeze these weights"
         needed = min(case.nodes[fault.node], key=int.bit_count) | update_of(fault).condition
-        gap = avoidance.undecided_test(case.record, needed, start.condition, settings_only=not self.redraws)
+        gap = avoidance.undecided_test(case.study, needed, start.condition, settings_only=not self.redraws)
         if case.earlier_rounds and not gap:
             kinds: list[GapKind] = ["length"] if self.spares_single_round else ["count", "length"]
             gap = avoidance.single_round(case.record, fault, kinds)
@@ -183,7 +183,7 @@ class FailsWhereRepeated(Obligation):
         given = case.backward.condition | case.last.condition
         conditions = (condition for node in case.stale for condition in case.nodes[node])
         tests = [
-            avoidance.undecided_test(case.record, needed, given, settings_only=True) for needed in conditions
+            avoidance.undecided_test(case.study, needed, given, settings_only=True) for needed in conditions
         ]
         if tests[0] and all(tests) and self._takes_numbers(case.backward):
             return Objection(f"{study.tell(tests[0])}, so the program may work as it is", may_work=True)

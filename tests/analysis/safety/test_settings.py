@@ -78,13 +78,25 @@ def test_a_number_that_nothing_can_change_is_a_constant(call):
     assert verdict(call) == ("error", "safe")
 
 
+def with_one_epoch(call):
+    text = (TRAIN + call + "\n").replace("=4", "=1").replace("= 4", "= 1").replace(": 4", ": 1")
+    return analyse(Project("/p", {"/p/main.py": text}))
+
+
+@pytest.mark.parametrize("way", ["handed over", "vars", "namespace", "globals", "exec"])
+def test_a_single_round_that_code_out_of_sight_may_change_is_named_as_not_examined(way):
+    assert "`range(epochs)`" in " ".join(place.reason for place in with_one_epoch(SETTING[way]).unexamined)
+
+
+def test_a_single_round_that_nothing_can_change_is_examined():
+    assert not with_one_epoch(CONSTANT["attribute"]).unexamined
+
+
 @pytest.mark.parametrize(
     "way", ["update", "**", "each key", "nested", "setattr", "setattr over a class", "setattr on a class"]
 )
 def test_a_default_with_which_the_program_works_hides_no_fault(way):
-    texts = {"/p/main.py": (TRAIN + SETTING[way] + "\n").replace("=4", "=1").replace("= 4", "= 1")}
-    texts["/p/main.py"] = texts["/p/main.py"].replace(": 4", ": 1")
-    assert [finding.severity for finding in analyse(Project("/p", texts)).findings] == ["warning"]
+    assert [finding.severity for finding in with_one_epoch(SETTING[way]).findings] == ["warning"]
 
 
 def test_a_loader_may_give_a_single_batch():
