@@ -151,7 +151,11 @@ def _unexamined(
         for cell, line, reason in source.unread
     ]
     return cells + [
-        Unexamined(workspace.locate(one.place, edited.get(one.place.path)), one.kind, one.reason)
+        Unexamined(
+            workspace.locate(one.place, edited.get(one.place.path)),
+            one.kind,
+            workspace.name_lines(one.reason, edited),
+        )
         for one in analysis.unexamined
     ]
 

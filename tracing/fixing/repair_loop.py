@@ -161,12 +161,11 @@ class RepairLoop:
         state.run = self._trials.run(self._texts(attempt))
         state.project = state.project.with_texts(attempt.texts)
         state.repaired += repairs
-        kept = {repair.summary for _, repair in attempt.repairs}
-        fixed = {finding.place for finding, _ in repairs}
+        kept = {(finding.place, *map(type, repair.edits)) for finding, repair in repairs}
         state.rolled_back = [
             (finding, repair, why)
             for finding, repair, why in state.rolled_back
-            if not (why.is_incomplete and repair.summary in kept and finding.place in fixed)
+            if not (why.is_incomplete and (finding.place, *map(type, repair.edits)) in kept)
         ]
 
     def _drop(self, attempt: Attempt, verdict: Verdict) -> None:
