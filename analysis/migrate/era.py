@@ -14,17 +14,12 @@ from .gym_names import imports_gym, imports_gymnasium
 
 # The first release that had each, newest first. Nothing that `migrate` itself writes may be listed.
 NEWER_API: dict[Release, str] = {
-    (
-        2,
-        0,
-    ): r"torch\.(compiler?|func|set_default_device|amp|distributed\.fsdp)|F\.scaled_dot_product_attention"
-    r"|(import|from) +lightning",
+    (2, 0): r"torch\.(compiler?|func|set_default_device|amp|distributed\.fsdp)"
+    r"|F\.scaled_dot_product_attention|(import|from) +lightning",
     (1, 12): r"foreach *= *(True|False)|backends\.mps",
     (1, 10): r"torch\.(autocast|concat)|label_smoothing=0",
-    (
-        1,
-        9,
-    ): r"inference_mode(?=\()|take_along_dim|nn\.(HuberLoss|Mish)|(F|functional)\.huber_loss|torch\.special",
+    (1, 9): r"inference_mode(?=\()|take_along_dim|nn\.(HuberLoss|Mish)"
+    r"|(F|functional)\.huber_loss|torch\.special",
     (1, 8): r"torch\.(linalg|fx|nan_to_num_?|hstack|vstack)|nn\.Lazy\w+",
     (1, 7): r"set_to_none *= *True|torch\.(maximum|minimum|amax|amin|clip)|nn\.SiLU|F\.silu",
     (1, 6): r"cuda\.amp|optim\.swa_utils",

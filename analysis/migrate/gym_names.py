@@ -6,7 +6,8 @@ import ast
 import re
 from collections.abc import Iterator
 
-from ..project.source import Source, dotted, walk
+from ..project.source import Source
+from . import syntax
 
 IMPORTS_GYM = re.compile(r"(?m)(?:^|[;:])[ \t]*(?:from[ \t]+gym\b|import[ \t]+(?:[\w. ]+,[ \t]*)*gym\b)")
 IMPORTS_GYMNASIUM = re.compile(
@@ -26,18 +27,9 @@ HOOKS = {
 }
 # What every wrapper of gymnasium has or hands on.
 WRAPPER_API = {
-    *(
-        "action_space",
-        "observation_space",
-        "metadata",
-        "spec",
-        "unwrapped",
-        "env",
-        "np_random",
-        "render_mode",
-    ),
-    *("class_name", "step", "reset", "render", "close"),
-}
+    "action_space", "observation_space", "metadata", "spec", "unwrapped", "env", "np_random", "render_mode",
+    "class_name", "step", "reset", "render", "close",
+}  # fmt: skip
 OF_TIME_LIMIT = ("_max_episode_steps", "_elapsed_steps")
 
 
@@ -78,41 +70,9 @@ def is_environment_class(qualified: str) -> bool:
     )
 
 
-def nodes_of(source: Source) -> list[ast.AST]:
-    if "nodes" not in source.memo:
-        source.memo["nodes"] = walk(source.tree)
-    nodes: list[ast.AST] = source.memo["nodes"]
-    return nodes
-
-
-def qualified_name(source: Source, node: ast.AST) -> str:
-    """What a name or a chain of attributes stands for, by the file's own imports; empty if by none."""
-    if "imported names" not in source.memo:
-        names = source.memo["imported names"] = {}
-        for one in nodes_of(source):
-            if isinstance(one, ast.Import):
-                for alias in one.names:
-                    top = alias.name.partition(".")[0]
-                    names[alias.asname or top] = alias.name if alias.asname else top
-            elif isinstance(one, ast.ImportFrom) and not one.level:
-                names.update(
-                    {alias.asname or alias.name: f"{one.module}.{alias.name}" for alias in one.names}
-                )
-    first, dot, rest = (dotted(node) or "").partition(".")
-    # `from helpers import *` may bring gym along.
-    meant = source.memo["imported names"].get(first, "gym" if first == "gym" and dot else "")
-    return f"{meant}{dot}{rest}" if meant else ""
-
-
-def registrations(source: Source) -> list[tuple[ast.Call, dict[str, ast.expr]]]:
+def registrations(source: Source) -> Iterator[tuple[ast.Call, dict[str, ast.expr]]]:
     """The calls of gym's `register`, each with its arguments by name."""
-    return [
-        (
-            call,
-            dict(zip(("id", "entry_point"), call.args, strict=False))
-            | {k.arg: k.value for k in call.keywords if k.arg},
-        )
-        for call in (nodes_of(source) if "register" in source.text else ())
-        if isinstance(call, ast.Call)
-        and re.fullmatch(r"gym\.(?:.*\.)?register", qualified_name(source, call.func))
-    ]
+    for call in syntax.nodes_of(source, ast.Call) if "register" in source.text else ():
+        if re.fullmatch(r"gym\.(?:.*\.)?register", syntax.qualified_name(source, call.func)):
+            given = dict(zip(("id", "entry_point"), call.args, strict=False))
+            yield call, given | {k.arg: k.value for k in call.keywords if k.arg}

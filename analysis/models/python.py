@@ -32,19 +32,8 @@ ONLY_READS = GIVES_NUMBERS | GIVES_SETTINGS | {
     "pprint", "csv", "gc", "tempfile", "hashlib", "textwrap", "platform", "subprocess", "uuid", "numbers",
 }  # fmt: skip
 READING_BUILTINS = {
-    "any",
-    "all",
-    "repr",
-    "format",
-    "hash",
-    "id",
-    "open",
-    "input",
-    "divmod",
-    "ord",
-    "chr",
-    "dir",
-}
+    "any", "all", "repr", "format", "hash", "id", "open", "input", "divmod", "ord", "chr", "dir",
+}  # fmt: skip
 
 
 def _call(m: Engine, qualified: str, args: Args, site: ast.AST) -> Value | None:

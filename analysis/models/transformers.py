@@ -116,7 +116,7 @@ def _stand_in(m: Engine, root: Handle, site: ast.AST) -> Value:
         assert isinstance(part, Handle)
         layer.slots["weight"] = [(0, made := parameters.of_unknown(m, part))]
         # A checkpoint brings its own dtype, and of a model from out of sight anything may be frozen.
-        made.tensor.dtype = None if unseen.recall(m, root, QUANTIZED) is FALSE else "other"
+        made.tensor.dtype = "" if unseen.recall(m, root, QUANTIZED) is FALSE else "other"
         made.tensor.maybe_frozen = unseen.recall(m, root, CLASS) is None
         unseen.remember(m, root, EMBEDDINGS, layer)
         if _may_be_hooked_elsewhere(m, root):

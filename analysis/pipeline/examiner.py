@@ -250,7 +250,7 @@ class Examiner:
         else:
             source, observer = self.project.parse(entry.path), None
             if self.project.migration:
-                from ..migrate.facts.observing import FactObserver
+                from ..migrate.facts.observer import FactObserver
 
                 observer = FactObserver
             record, cut_short = run_entry(self.project, source, entry, quick, watched, observer=observer)

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from .project import Project
 
 IMPORT = re.compile(r"^[ \t]*(?:from|import) +(\.*)([\w.]*)(.*)", re.M)
 
 
-def imports_text(project: Project, path: str, is_wanted: Callable[[str], bool]) -> bool:
-    """Whether the file, or one that it imports at any remove, has such a text."""
+def import_closure(project: Project, path: str) -> Iterator[str]:
+    """The file, and those that it imports at any remove."""
     pending, seen = [path], {path}
     while pending:
-        importer = pending.pop()
-        if is_wanted(project.text(importer) or ""):
-            return True
+        yield (importer := pending.pop())
         fresh = [file for file in imported_files(project, importer) if file not in seen]
         seen.update(fresh)
         pending += fresh
-    return False
+
+
+def imports_text(project: Project, path: str, is_wanted: Callable[[str], bool]) -> bool:
+    return any(is_wanted(project.text(file) or "") for file in import_closure(project, path))
 
 
 def imported_files(project: Project, importer: str) -> list[str]:

@@ -20,3 +20,7 @@ class Migration(NamedTuple):
     had_gymnasium: bool = False
     # The project's files that were not given and may use an environment, each with the words of its imports.
     other_files: tuple[tuple[str, tuple[str, ...]], ...] = ()
+
+    @property
+    def leaves_gym(self) -> bool:
+        return self.had_gym and not self.had_gymnasium

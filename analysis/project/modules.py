@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from itertools import takewhile
 
 
@@ -12,8 +13,6 @@ class ModuleFinder:
         self._root, self._given, self._read = root, given, read
         self._others: dict[str, str | None] = {}
         self._by_stem: dict[str, str | None] = {}
-        self._by_module_name: dict[str, list[str]] | None = None
-        self._folder_set: set[str] | None = None
 
     def text(self, path: str) -> str | None:
         if path in self._given:
@@ -31,7 +30,7 @@ class ModuleFinder:
 
     def _is_folder(self, path: str) -> bool:
         inside = (path + os.sep).startswith(os.path.join(self._root, ""))
-        return inside and (path in self._folders() or os.path.isdir(path))
+        return inside and (path in self._folders or os.path.isdir(path))
 
     def search(self, name: str, folder: str) -> str | None:
         """The import root is not known, so try each folder above the importer's, then any folder."""
@@ -44,24 +43,23 @@ class ModuleFinder:
         if files := [path for path in found if path.endswith(".py")]:
             return files[0]
         endings = (f"{os.sep}{relative}.py", os.path.join(os.sep, relative, "__init__.py"))
-        elsewhere = [p for p in self._module_names().get(name.rpartition(".")[2], ()) if p.endswith(endings)]
+        elsewhere = [p for p in self._module_names.get(name.rpartition(".")[2], ()) if p.endswith(endings)]
         if elsewhere:
             return max(elsewhere, key=lambda path: _shared_folders(path, folder))
         return found[0] if found else None
 
+    @cached_property
     def _module_names(self) -> dict[str, list[str]]:
-        if self._by_module_name is None:
-            self._by_module_name = {}
-            for path in sorted(self._given):
-                folder, file = os.path.split(path)
-                name = os.path.basename(folder) if file == "__init__.py" else file.removesuffix(".py")
-                self._by_module_name.setdefault(name, []).append(path)
-        return self._by_module_name
+        found: dict[str, list[str]] = {}
+        for path in sorted(self._given):
+            folder, file = os.path.split(path)
+            name = os.path.basename(folder) if file == "__init__.py" else file.removesuffix(".py")
+            found.setdefault(name, []).append(path)
+        return found
 
+    @cached_property
     def _folders(self) -> set[str]:
-        if self._folder_set is None:
-            self._folder_set = {os.path.dirname(path) for path in self._given}
-        return self._folder_set
+        return {os.path.dirname(path) for path in self._given}
 
 
 def _shared_folders(one: str, other: str) -> int:

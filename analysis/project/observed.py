@@ -25,11 +25,5 @@ def key_of(source: Source, node: ast.expr) -> Key:
     indent, scope = len(line) - len(line.lstrip()), source.scope_of(node)
     function = ".".join(getattr(outer, "name", "") for outer in (scope, *source.ancestors(scope)))
     lines = span.end_line - span.line
-    return (
-        source.path,
-        function.strip("."),
-        line.strip(),
-        span.column - indent,
-        lines,
-        0 if lines else span.end_column - indent,
-    )
+    end = 0 if lines else span.end_column - indent
+    return source.path, function.strip("."), line.strip(), span.column - indent, lines, end

@@ -5,15 +5,17 @@ from __future__ import annotations
 import ast
 import re
 from bisect import bisect_left
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from ..edits import Span
 from ..findings import Claim, ClaimKind, ClaimPlace, Place
 from . import parsing
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
+P = ParamSpec("P")
+Result = TypeVar("Result")
 Bindings = dict[str, list[ast.stmt]]
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 LEAVES = {ast.Name, ast.Constant}
@@ -56,17 +58,13 @@ class Source:
         return self._spans[node]
 
     def _span(self, node: ast.AST) -> Span:
-        assert (
-            isinstance(node, ast.stmt | ast.expr | ast.arg | ast.keyword)
-            and node.end_lineno
-            and node.end_col_offset is not None
-        )
-        return Span(
-            node.lineno,
+        assert isinstance(node, ast.stmt | ast.expr | ast.arg | ast.keyword)
+        assert node.end_lineno and node.end_col_offset is not None
+        start, end = (
             self._column(node.lineno, node.col_offset),
-            node.end_lineno,
             self._column(node.end_lineno, node.end_col_offset),
         )
+        return Span(node.lineno, start, node.end_lineno, end)
 
     def place(self, node: ast.AST) -> Place:
         span = self.span(node)
@@ -226,6 +224,21 @@ class Spread(ast.expr):
         ast.copy_location(self, keyword.value)
         self.col_offset, self.lineno = keyword.col_offset, keyword.lineno
         self.mapping, self.key = keyword.value, key
+
+
+def per_source(
+    work_out: Callable[Concatenate[Source, P], Result],
+) -> Callable[Concatenate[Source, P], Result]:
+    """As `functools.cache`, but the results are kept in the file, and go when it does."""
+
+    def cached(source: Source, /, *args: P.args, **keywords: P.kwargs) -> Result:
+        key = work_out, args, *keywords.items()
+        if key not in source.memo:
+            source.memo[key] = work_out(source, *args, **keywords)
+        result: Result = source.memo[key]
+        return result
+
+    return cached
 
 
 def children(node: ast.AST) -> list[ast.AST]:

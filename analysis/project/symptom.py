@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from .source import SCOPES, Source, inner_statements
+from .source import SCOPES, Source, inner_statements, per_source
 
 # modified: a saved tensor was written to. freed: a second backward. The others are writes that torch refuses:
 # to a leaf or its view, to an output of split, of a backward hook or of a custom Function, or to a view from
@@ -58,11 +58,8 @@ class Mark(NamedTuple):
 
     def statement(self, source: Source) -> ast.stmt | None:
         """None once a repair has rewritten it."""
-        if self not in source.memo:
-            alike = _alike(source, self.names, self.fingerprint)
-            source.memo[self] = alike[min(self.occurrence, len(alike) - 1)] if alike else None
-        found: ast.stmt | None = source.memo[self]
-        return found
+        alike = _alike(source, self.names, self.fingerprint)
+        return alike[min(self.occurrence, len(alike) - 1)] if alike else None
 
 
 class Symptom(NamedTuple):
@@ -89,6 +86,7 @@ def statements_in(scope: ast.AST) -> Iterator[ast.stmt]:
             pending += sorted(inner_statements(statement), key=lambda inner: -inner.lineno)
 
 
+@per_source
 def _alike(source: Source, names: tuple[str, ...], fingerprint: str) -> list[ast.stmt]:
     scopes: list[ast.AST] = [source.tree]
     for name in names:

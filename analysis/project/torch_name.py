@@ -6,7 +6,7 @@ import ast
 import re
 
 from ..edits import Edit, ImportTorch, Span
-from .source import Definition, Source
+from .source import Definition, Source, per_source
 
 USUAL_NAMES = ("torch", "T", "th")
 
@@ -33,16 +33,13 @@ def torch_name(source: Source, near: ast.AST) -> tuple[str, tuple[Edit, ...]] | 
     return None if is_shadowed("torch") else ("torch", (ImportTorch(source.path, Span(1, 0, 1, 0)),))
 
 
+@per_source
 def _imports(source: Source, scope: ast.Module | Definition | ast.Lambda) -> list[tuple[int, str]]:
     """The line and the name of each import of torch."""
-    key = "imports of torch", scope
-    if key not in source.memo:
-        source.memo[key] = [
-            (statement.lineno, alias.asname or "torch")
-            for statement in (scope.body if isinstance(scope.body, list) else ())
-            if isinstance(statement, ast.Import)
-            for alias in statement.names
-            if alias.name == "torch" or (alias.name.startswith("torch.") and not alias.asname)
-        ]
-    found: list[tuple[int, str]] = source.memo[key]
-    return found
+    return [
+        (statement.lineno, alias.asname or "torch")
+        for statement in (scope.body if isinstance(scope.body, list) else ())
+        if isinstance(statement, ast.Import)
+        for alias in statement.names
+        if alias.name == "torch" or (alias.name.startswith("torch.") and not alias.asname)
+    ]

@@ -8,18 +8,14 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from ..project.source import Source
+from .dtypes import FLOATS, Dtype
 from .graph import Handle, Tensor
 from .values import Args, StatementRun, Value, options_of
 
 # A scalar is numpy's, and a number is Python's. Settings are what a parser of arguments gives.
 Kind = Literal["", "tensor", "array", "scalar", "number", "list", "shape", "settings", "parser", "none"]
-# As the old libraries had it, but that a comparison gives "bool". "float" is Python's, or of either width.
-Dtype = Literal["", "bool", "uint8", "int", "float", "float32", "float64", "other"]
 # A reordered view has had its axes permuted. A new tensor has "kept" that order, where it once did not.
 Layout = Literal["", "reordered", "kept"]
-
-FLOATS = ("float", "float32", "float64")
-INTEGERS = ("uint8", "int")
 
 
 class Volatile(NamedTuple):
@@ -36,6 +32,7 @@ class Fact(NamedTuple):
     """An empty or None field is not known."""
 
     kind: Kind = ""
+    # As the old libraries had it, but that a comparison gives "bool".
     dtype: Dtype = ""
     # Of a shape, its length. Of a list, the rank of the array that it would make.
     rank: int | None = None
@@ -70,7 +67,7 @@ class Fact(NamedTuple):
 
 
 UNKNOWN = Fact()
-# What a value is, on each of the paths that lead to it.
+# What a value is, in each of the branches that lead to it.
 Facts = tuple[Fact, ...]
 
 
@@ -121,7 +118,7 @@ def noted(facts: Mapping[Value, Facts], value: Value) -> Iterator[Fact]:
 
 
 @dataclass(eq=False, slots=True)
-class Sight:
+class Operation:
     """One operation of a library or of Python, with what its operands were."""
 
     # "operator", "method", "attribute", "layer", "unseen", or a module such as "torch" or "numpy.random".

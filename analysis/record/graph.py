@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from .. import limits
 from . import guards
+from .dtypes import Dtype
 from .values import Choice, Const, Dict, External, Holder, Instance, Options, Origin, Seq, StatementRun, Value
 
 # What a tensor passes through: an expression, a target or a parameter.
@@ -90,9 +91,7 @@ class Tensor:
         self.not_torch_on: tuple[int, ...] = ()
         # It belongs to torch if one of these does.
         self.kin: tuple[Tensor, ...] = ()
-        # As in the op table, "unseen" for data from out of sight, or "low" for the type that autocast
-        # computes in. None where nothing suggests one.
-        self.dtype: str | None = None
+        self.dtype: Dtype = ""
         self.is_clone = False
         # The size of its first axis, where that is spelled out.
         self.length = 0

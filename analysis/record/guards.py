@@ -31,7 +31,7 @@ def outcomes(condition: int, most: int | None = None) -> list[int]:
 
 
 def without(guard: int, condition: int, most: int | None = None) -> list[int]:
-    """Exclusive conditions that together mean "guard, and not path", or the newest of them."""
+    """Exclusive conditions that together mean "guard, and not condition", or the newest of them."""
     if clashes(guard | condition):
         return [guard]
     rest = []

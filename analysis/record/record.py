@@ -16,7 +16,7 @@ from .graph import Access, Backward, Discard, Effect, Handle, NetworkCall, Step,
 from .values import Const, Instance, StatementRun, Value
 
 if TYPE_CHECKING:
-    from .facts import Facts, Sight
+    from .facts import Facts, Operation
 
 Trait = Literal["uses-devices", "on-cuda", "keeps-zero-gradients", "replays-forward", "steered"]
 
@@ -95,7 +95,7 @@ class Record:
     # Only under `migrate`: what each expression gave, each time.
     values: dict[ast.AST, list[Seen]] = field(default_factory=dict)
     # Only under `migrate`: each operation, with the dtypes and ranks of its operands.
-    sights: list[Sight] = field(default_factory=list)
+    operations: list[Operation] = field(default_factory=list)
     facts: dict[Value, Facts] = field(default_factory=dict)
     # Expressions that were at some time no tensor, and `+=` statements that extended a container.
     not_tensors: set[ast.AST] = field(default_factory=set)

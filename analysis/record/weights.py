@@ -43,6 +43,12 @@ def held_weights(network: Instance | Handle) -> list[Handle]:
     return [handle for handle in handles if handle]
 
 
+def optimizer_classes(optimizer: Instance) -> set[str]:
+    """The library classes that it is or extends, by their short names."""
+    names = optimizer.cls.foreign if optimizer.cls else [optimizer.made_as]
+    return {name.rpartition(".")[2] for name in names}
+
+
 def optimized_leaves(optimizer: Instance) -> list[Tensor]:
     assert isinstance(optimizer.content, Seq)
     given = (value.tensor for _, value in optimizer.content.entries if isinstance(value, Handle))

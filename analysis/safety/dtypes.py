@@ -32,7 +32,7 @@ def may_be_promoted(write: Write) -> bool:
     """An operand has the dtype of an argument from out of sight, from which the target is not computed."""
     if write.kind != "augmented" and not PROMOTES.match(write.twin or ""):
         return False
-    operands = [h for value in write.operands for _, h in tensors_in(value) if h.tensor.dtype is None]
+    operands = [h for value in write.operands for _, h in tensors_in(value) if h.tensor.dtype == ""]
     given = _arguments(operands, _meets_weights)
     # Where no graph was recorded, nothing tells what it was computed from.
     is_untraced = any(handle.tensor.array_like and not _origins(handle) for handle in operands)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...findings import LineRange
+from ...record.dtypes import Dtype
 from ...record.gaps import Gap
 from ...record.graph import Effect, Handle, NetworkCall, Node, Tensor
 from ...record.values import Value
@@ -19,7 +20,7 @@ class Shown(NamedTuple):
 
     array_like: bool
     is_torch: bool
-    dtype: str | None
+    dtype: Dtype
 
 
 class SummarisedGap(NamedTuple):

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Sequence
 
-from ...record.facts import FLOATS, INTEGERS, UNKNOWN, Dtype, Fact, Kind
+from ...record.dtypes import FLOATS, INTEGERS, Dtype
+from ...record.facts import UNKNOWN, Fact, Kind
 
 COMPARISONS = {"Eq", "NotEq", "Lt", "LtE", "Gt", "GtE"}
 BITWISE = {"BitAnd", "BitOr", "BitXor"}

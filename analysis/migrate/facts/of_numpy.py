@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from ...record.facts import FLOATS, UNKNOWN, Dtype, Fact
-from ...record.values import External
+from ...record import dtypes
+from ...record.dtypes import DTYPES, FLOATS, Dtype
+from ...record.facts import UNKNOWN, Fact
 from . import arithmetic
 from .arithmetic import FLOAT, INTEGER
-from .operation import DTYPES, Operation, dtype_named
+from .library_call import LibraryCall
 
 GIVE_FLOATS = {
     "sqrt", "exp", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "tanh", "arcsin", "arccos", "arctan",
@@ -40,7 +41,7 @@ def _as_array(data: Fact) -> Fact:
     return Fact("array", dtype, is_flags=data.is_flags).of_rank(data.rank, data.has_axes)
 
 
-def draw(op: Operation) -> Fact:
+def draw(op: LibraryCall) -> Fact:
     name, parameters = op.name, op.args.positional
     if name in ("rand", "randn"):
         return op.shaped(Fact("array", "float64"), parameters) if parameters or op.args.vague else FLOAT
@@ -65,14 +66,14 @@ def draw(op: Operation) -> Fact:
     )
 
 
-def _made(op: Operation) -> Fact | None:
+def _made(op: LibraryCall) -> Fact | None:
     name, data = op.name, _as_array(op.first)
     if name in ("array", "asarray", "asanyarray"):
         dtype = op.dtype(data.dtype, 1)
         if op.first.is_ragged or dtype == "other":
             return Fact("array", "other", has_axes=data.has_axes)
         return ARRAY._replace(dtype=dtype) if op.given(None, "ndmin") else data._replace(dtype=dtype)
-    if dtype := dtype_named(External(f"numpy.{name}")):
+    if dtype := dtypes.by_name(f"numpy.{name}"):
         if name in ("float", "int", "bool"):
             return Fact("number", "float" if name == "float" else DTYPES[name], 0)
         return _settled(data._replace(dtype=dtype))
@@ -94,7 +95,7 @@ def _made(op: Operation) -> Fact | None:
     return Fact("array", data.dtype, has_axes=True) if name in ("vstack", "hstack", "append") else None
 
 
-def _reshaped(op: Operation, data: Fact) -> Fact | None:
+def _reshaped(op: LibraryCall, data: Fact) -> Fact | None:
     name = op.name
     if name == "reshape":
         return op.shaped(data.anew(), op.args.positional[1:] or op.args.all()[1:])
@@ -110,7 +111,7 @@ def _reshaped(op: Operation, data: Fact) -> Fact | None:
     return None
 
 
-def call(op: Operation, is_method: bool) -> Fact:
+def call(op: LibraryCall, is_method: bool) -> Fact:
     name, data = op.name, _as_array(op.first)
     if found := (None if is_method else _made(op)) or _reshaped(op, data):
         return found if op.first.kind != "scalar" or found.has_axes or not is_method else UNKNOWN
@@ -154,7 +155,7 @@ def call(op: Operation, is_method: bool) -> Fact:
     return UNKNOWN
 
 
-def of_python(op: Operation, module: str) -> Fact:
+def of_python(op: LibraryCall, module: str) -> Fact:
     """The builtins, `math` and `random`."""
     name, first = op.name, op.first
     if module == "math":
@@ -175,6 +176,6 @@ def of_python(op: Operation, module: str) -> Fact:
     if name in ("min", "max") and len(op.args.positional) > 1:
         operands = op.facts()
         if all(fact.kind == "number" for fact in operands):
-            dtypes = {fact.dtype for fact in operands}
-            return Fact("number", dtypes.pop() if len(dtypes) == 1 else "", 0)
+            found = {fact.dtype for fact in operands}
+            return Fact("number", found.pop() if len(found) == 1 else "", 0)
     return UNKNOWN

@@ -8,10 +8,11 @@ import re
 from ...models.torch import tensor_members
 from ...models.torch.ops import table
 from ...models.torch.ops.schema import Op
-from ...record.facts import FLOATS, UNKNOWN, Dtype, Fact
+from ...record.dtypes import DTYPES, FLOATS, Dtype
+from ...record.facts import UNKNOWN, Fact
 from ...record.values import Instance, constant
 from . import arithmetic
-from .operation import DTYPES, Operation, dtype_named
+from .library_call import LibraryCall, dtype_named
 
 TENSOR = Fact("tensor")
 CASTS: dict[str, Dtype] = {
@@ -37,21 +38,10 @@ KEEPS_DTYPE = {
     "abs", "neg", "clamp", "clip", "clone", "gather", "index_select", "masked_select", "masked_fill", "flip",
     "scatter", "tril", "triu", "sign", "relu", "sort", "topk", "cumsum", "repeat_interleave", "roll", "take",
 }  # fmt: skip
-KEEPS_LAYOUT = (
-    "clone",
-    "abs",
-    "neg",
-    "clamp",
-    "relu",
-    "tanh",
-    "sigmoid",
-    "exp",
-    "log",
-    "sqrt",
-    "elu",
-    "selu",
-)
-KEEPS_LAYOUT_TOO = ("leaky_relu", "leakyrelu", "prelu", "dropout", "softplus")
+KEEPS_LAYOUT = {
+    "clone", "abs", "neg", "clamp", "relu", "tanh", "sigmoid", "exp", "log", "sqrt", "elu", "selu",
+    "leaky_relu", "leakyrelu", "prelu", "dropout", "softplus",
+}  # fmt: skip
 KEEPS_CHANNELS_LAST = ("conv2d", "convtranspose2d", "batchnorm2d", "batch_norm", "pool2d")
 CHANNELS_LAST = (0, 3, 1, 2)
 DEVICE = re.compile(r"(?i)dev|cuda|cpu|gpu")
@@ -65,7 +55,7 @@ def converted(data: Fact, dtype: Dtype) -> Fact:
     return copy._replace(layout="kept", order=data.order) if data.layout else copy
 
 
-def _from_data(op: Operation, dtype: Dtype) -> Fact:
+def _from_data(op: LibraryCall, dtype: Dtype) -> Fact:
     data = op.first
     result = Fact("tensor", dtype, is_flags=data.is_flags).of_rank(data.rank, data.has_axes)
     if data.layout and data.kind != "list":
@@ -73,7 +63,7 @@ def _from_data(op: Operation, dtype: Dtype) -> Fact:
     return result._replace(rank=1, dtype=dtype or "int") if data.kind == "shape" else result
 
 
-def _made(op: Operation) -> Fact | None:
+def _made(op: LibraryCall) -> Fact | None:
     name, data = op.name, op.first
     if name.endswith("Tensor") and name in DTYPES:
         if data.kind == "tensor":
@@ -115,7 +105,7 @@ def _made(op: Operation) -> Fact | None:
     return None
 
 
-def _reshaped(op: Operation) -> Fact | None:
+def _reshaped(op: LibraryCall) -> Fact | None:
     name, first = op.name.removesuffix("_"), op.first._replace(kind="tensor")
     flat = first._replace(layout="", order=(), is_view=True)
     if op.name in RESHAPES:
@@ -146,7 +136,7 @@ def _reshaped(op: Operation) -> Fact | None:
     return first._replace(layout="", order=(), is_view=False) if name == "contiguous" else None
 
 
-def _to_python(op: Operation) -> Fact | None:
+def _to_python(op: LibraryCall) -> Fact | None:
     first = op.first
     plain: Dtype = "float" if first.dtype in FLOATS else "int" if first.dtype == "uint8" else first.dtype
     if op.name == "item":
@@ -164,7 +154,7 @@ def shape_of(fact: Fact) -> Fact:
     return Fact("shape", rank=fact.rank, has_axes=fact.has_axes)
 
 
-def _reduced(op: Operation) -> Fact:
+def _reduced(op: LibraryCall) -> Fact:
     name, first = op.name, op.first
     if name in ("max", "min") and op.fact(1).kind == "tensor":
         return arithmetic.binary("Mult", first, op.fact(1), op.site)
@@ -183,13 +173,13 @@ def _reduced(op: Operation) -> Fact:
     return arithmetic.inherit(op.reduced(result, axis, keeps), [first])
 
 
-def _loss(op: Operation, settings: dict[str, object]) -> Fact:
+def _loss(settings: dict[str, object]) -> Fact:
     reduces = settings.get("reduction", "mean") in ("mean", "sum", "batchmean", "elementwise_mean")
     is_number = reduces and settings.get("reduce", True) in (True, None)
     return Fact("tensor", "float").of_rank(0 if is_number else None)
 
 
-def _by_table(op: Operation, row: Op) -> Fact:
+def _by_table(op: LibraryCall, row: Op) -> Fact:
     first, name = op.first, row.name.lower()
     dtype: Dtype = first.dtype if op.name in KEEPS_DTYPE or first.dtype in FLOATS else ""
     if op.name in ("clamp", "clip", "cumsum") and dtype not in FLOATS:
@@ -203,12 +193,10 @@ def _by_table(op: Operation, row: Op) -> Fact:
     elif row.rank == "broadcast":
         spread = arithmetic.broadcast("tensor", op.facts())
         result = result.of_rank(spread.rank, spread.has_axes)
-    keeps_order = name in (*KEEPS_LAYOUT, *KEEPS_LAYOUT_TOO)
-    if first.layout and (
-        keeps_order or (name.endswith(KEEPS_CHANNELS_LAST) and first.order == CHANNELS_LAST)
-    ):
+    is_channels_last = name.endswith(KEEPS_CHANNELS_LAST) and first.order == CHANNELS_LAST
+    if first.layout and (name in KEEPS_LAYOUT or is_channels_last):
         result = result._replace(layout="kept", order=first.order)
-    if op.name in KEEPS_DTYPE and op.name in ("clone", "gather", "index_select", "flip", "tril", "triu"):
+    if op.name in ("clone", "gather", "index_select", "flip", "tril", "triu"):
         result = result._replace(is_flags=first.is_flags, is_count=first.is_count)
     return arithmetic.inherit(result, [first])
 
@@ -220,7 +208,7 @@ def _names_a_device(call: ast.AST) -> bool:
     return all(DEVICE.search(ast.unparse(given)) and "type" not in ast.unparse(given) for given in call.args)
 
 
-def call(op: Operation, qualified: str) -> Fact:
+def call(op: LibraryCall, qualified: str) -> Fact:
     """`qualified` is as in the op table: "torch.relu", or "Tensor.relu" for a method."""
     name, first = op.name, op.first
     is_method = qualified.startswith("Tensor.")
@@ -251,15 +239,15 @@ def call(op: Operation, qualified: str) -> Fact:
         return tensor._replace(is_flags=first.is_flags and name in ("zero_", "bernoulli_"))
     if name.endswith(("_loss", "cross_entropy", "_with_logits", "kl_div")):
         given = {**dict(zip(row.params, op.args.positional, strict=False)), **op.args.keywords}
-        return _loss(op, {key: constant(value, "?") for key, value in given.items()})
+        return _loss({key: constant(value, "?") for key, value in given.items()})
     return _by_table(op, row)
 
 
-def layer(op: Operation, module: Instance) -> Fact:
+def layer(op: LibraryCall, module: Instance) -> Fact:
     row = table.layer(module.native)
     assert row
     if module.native.endswith("Loss"):
-        return _loss(op, {str(key): constant(held[-1][1], "?") for key, held in module.slots.items() if held})
+        return _loss({str(key): constant(held[-1][1], "?") for key, held in module.slots.items() if held})
     if module.native == "Identity":
         return op.first
     result = _by_table(op, row.forward)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import ClassVar, NamedTuple
 
+from ...edits import Edit, Reword, Span
 from ...findings import Advice, Finding, Severity
 from ...project.migration import Release
 from ...project.project import Project
@@ -73,6 +74,17 @@ class Shown(Obligation):
 
     def objection(self) -> Objection | None:
         return Objection(self.doubt) if self.doubt else None
+
+
+def propose(summary: str, *edits: Edit, doubt: str = "") -> Proposal:
+    """It is safe unless there is a doubt."""
+    return Proposal(summary, edits, (Shown(doubt),))
+
+
+def reword(source: Source, node: ast.AST, *parts: str | Span | ast.AST) -> Reword:
+    """Puts these texts and pieces of the old code in the node's place."""
+    pieces = (source.span(part) if isinstance(part, ast.AST) else part for part in parts)
+    return Reword(source.path, source.span(node), tuple(pieces))
 
 
 @cache

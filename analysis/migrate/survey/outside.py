@@ -11,6 +11,7 @@ from ...engine import calls, loops, mentions
 from ...engine.machine import Machine
 from ...entrypoints import driver
 from ...models import dispatch
+from ...project.source import Source, per_source
 from ...record.graph import Handle, values_in
 from ...record.values import (
     NONE,
@@ -33,8 +34,8 @@ from .gym_model import FOREIGN, WRAPPERS, Gym, is_environment, is_foreign
 
 # These step no environment that they are given.
 HARMLESS = sys.stdlib_module_names | {"torch", "numpy", "cloudpickle", "dill", "tqdm", "matplotlib", "cv2"}
-# Methods of pools that call their first argument with the others.
 CONTAINERS = (Choice, Seq, Dict)
+# Methods of pools that call their first argument with the others.
 RUN_ONE = ("apply", "apply_async", "spawn")
 RUN_EACH = ("map", "imap", "imap_unordered", "map_async", "starmap")
 NUMBERS = re.compile(r"\b(?:nn|torch|np|F)\.\w")
@@ -124,15 +125,12 @@ class Surveyor:
             return False
         given = args.keywords.get("args") or args.get(1) or NONE
         items = [value for _, value in loops.collect(m, given)[0]]
-        if name in RUN_EACH:
-            items = (
-                [value for _, value in loops.collect(m, items[0])[0]]
-                if name == "starmap" and items
-                else items[:1]
-            )
-        items = (
-            args.positional[1:] if name == "submit" else [m.unknown(), *items] if name == "spawn" else items
-        )
+        if name == "starmap" and items:
+            items = [value for _, value in loops.collect(m, items[0])[0]]
+        elif name in RUN_EACH:
+            items = items[:1]
+        elif name in ("submit", "spawn"):
+            items = args.positional[1:] if name == "submit" else [m.unknown(), *items]
         named = args.keywords.get("kwargs")
         keywords = (
             {str(key): m.load(named, key) or NONE for key in named.keys} if isinstance(named, Dict) else {}
@@ -156,27 +154,23 @@ class Surveyor:
         is_wrapped = any(
             isinstance(one, Instance) and one.native in WRAPPERS for _, one in options_of(args.first())
         )
-        if (
-            is_wrapped
-            and isinstance(wanted, str)
-            and wanted not in gym_names.WRAPPER_API
-            and wanted[:1] != "_"
-        ):
+        is_hidden = isinstance(wanted, str) and wanted not in gym_names.WRAPPER_API and wanted[:1] != "_"
+        if is_wrapped and is_hidden:
             self.gym.note(m, "doubt", site, f"looks for `{wanted}` on a wrapper, which no longer hands it on")
 
 
 def _is_about_numbers(cls: Class) -> bool:
     """Its text uses torch or numpy, and has nothing of an environment or a worker."""
-    texts = []
-    for one in (cls, *cls.ancestors):
-        if one.body and one.node:
-            source = one.body.source
-            if ("about numbers", one.node) not in source.memo:
-                text = mentions.text_of(source, one.node)
-                is_near = gym_names.MAY_USE_ENVIRONMENT.search(text) or RUNS_OTHERS.search(text)
-                source.memo["about numbers", one.node] = None if is_near else bool(NUMBERS.search(text))
-            texts.append(source.memo["about numbers", one.node])
-    return None not in texts and any(texts)
+    lineage = (cls, *cls.ancestors)
+    answers = [_uses_numbers(one.body.source, one.node) for one in lineage if one.body and one.node]
+    return None not in answers and any(answers)
+
+
+@per_source
+def _uses_numbers(source: Source, cls: ast.ClassDef) -> bool | None:
+    text = mentions.text_of(source, cls)
+    is_near = gym_names.MAY_USE_ENVIRONMENT.search(text) or RUNS_OTHERS.search(text)
+    return None if is_near else bool(NUMBERS.search(text))
 
 
 def _may_lead_on(value: Value) -> bool:

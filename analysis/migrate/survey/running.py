@@ -23,8 +23,8 @@ from ...project.project import Project
 from ...project.source import Definition, Source, walk
 from ...record import guards
 from ...record.record import Record
-from ...record.values import NONE, Class, Const, External, Function, Instance, Super, Value, options_of
-from .. import gym_names
+from ...record.values import NONE, Class, Const, External, Frame, Function, Instance, Super, Value, options_of
+from .. import gym_names, syntax
 from . import gym_model
 from .contacts import Contact, Layer, Survey
 from .outside import Surveyor
@@ -129,10 +129,7 @@ class _SurveyRun:
         for name, bound in source.bindings(source.tree).items():
             for node in (one for one in bound if isinstance(one, Definition | ast.ClassDef)):
                 if _is_of_interest(source, node):
-                    self._attempt(
-                        partial(self._start, partial(scopes.own_name, m, frame, name)),
-                        limits.SURVEY_FUNCTION_BUDGET,
-                    )
+                    self._attempt(partial(self._start, frame, name), limits.SURVEY_FUNCTION_BUDGET)
                     called = self._call_methods(called)
         inner = (access.value for access in m.record.stores)
         lambdas = (
@@ -146,8 +143,8 @@ class _SurveyRun:
         ]:
             self._attempt(partial(self._call, NONE, function), limits.SURVEY_FUNCTION_BUDGET)
 
-    def _start(self, look_up: Callable[[], Value | None]) -> None:
-        found = look_up()
+    def _start(self, frame: Frame, name: str) -> None:
+        found = scopes.own_name(self._m, frame, name)
         if isinstance(found, Function):
             self._call(NONE, found)
         elif isinstance(found, Class) and not any(
@@ -159,15 +156,8 @@ class _SurveyRun:
         m, instances = self._m, self._outside.instances
         while start < len(instances):
             instance, start = instances[start], start + 1
-            kind = (
-                instance.cls,
-                *(
-                    gym_model.layer_of(v)
-                    for o in instance.slots.values()
-                    for _, v in o
-                    if isinstance(v, Instance) and (v.cls or v.native)
-                ),
-            )
+            held = (v for options in instance.slots.values() for _, v in options if isinstance(v, Instance))
+            kind = instance.cls, *(gym_model.layer_of(one) for one in held if one.cls or one.native)
             if instance.cls and kind not in m.memo:
                 m.memo[kind] = True
                 bodies = [cls.body for cls in (instance.cls, *instance.cls.ancestors) if cls.body]
@@ -220,9 +210,8 @@ class _SurveyRun:
 
     def _contacts(self, source: Source) -> Iterator[Contact]:
         record = self._m.record
-        for node in gym_names.nodes_of(source) if gym_names.MAY_USE_ENVIRONMENT.search(source.text) else ():
-            if type(node) is not ast.Attribute:
-                continue
+        may_use = gym_names.MAY_USE_ENVIRONMENT.search(source.text)
+        for node in syntax.nodes_of(source, ast.Attribute) if may_use else ():
             owners = {
                 (option, seen.time > self._made_up_since): None
                 for seen in record.values.get(node.value, ())

@@ -139,7 +139,7 @@ def _get_attribute(m: Engine, args: Args, site: ast.AST) -> Value:
     def named(key: Value) -> Value:
         if not isinstance(name := constant(key), str):
             m.gap("shortened", site, owner)
-            return _any_attribute(m, owner, key)
+            return _any_attribute(m, owner)
         return (
             default if default and _has(m, owner, name) is False else api.get_attribute(m, owner, name, site)
         )
@@ -147,7 +147,7 @@ def _get_attribute(m: Engine, args: Args, site: ast.AST) -> Value:
     return m.fork(args.get(1) or NONE, named)
 
 
-def _any_attribute(m: Engine, owner: Value, key: Value) -> Value:
+def _any_attribute(m: Engine, owner: Value) -> Value:
     """An attribute whose name is not known: one of those that were set under such a name."""
     if isinstance(owner, Instance):
         nameless = [o for name, options in owner.slots.items() if str(name)[1:-1].isdigit() for o in options]

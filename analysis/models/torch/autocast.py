@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ...engine.api import Engine
+from ...record.dtypes import Dtype
 from ...record.graph import Handle, Tensor
 from ...record.values import NONE, TRUE, Args, Autocast, Const, Context, External, Value, constant, options_of
 from .ops import table
@@ -80,7 +81,7 @@ def _precision(tensor: Tensor) -> str | None:
     """The dtype as far as autocast cares: "float", "low", "int" for one that it leaves, or None."""
     if tensor.dtype in ("int", "bool"):
         return "int"
-    if tensor.dtype is None:
+    if tensor.dtype == "":
         return None if tensor.node and (tensor.node.unseen or tensor.node.op == "input") else "float"
     if tensor.dtype == "unseen" and not tensor.node:
         return "float"  # Data is not stored in autocast's type.
@@ -107,7 +108,7 @@ def copies(m: Engine, op: Op, param: str, tensor: Tensor) -> bool | None:
     return answers.pop() if len(answers) == 1 else None
 
 
-def result_dtype(m: Engine, op: Op, operands: Iterable[Handle], dtype: str | None) -> str | None:
+def result_dtype(m: Engine, op: Op, operands: Iterable[Handle], dtype: Dtype) -> Dtype:
     """Corrects the dtype that the op has outside autocast."""
     if not m.modes.autocast or dtype in ("int", "bool", "other"):
         return dtype

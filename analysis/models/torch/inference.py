@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 
 from ...engine.api import Engine
+from ...record import dtypes
+from ...record.dtypes import Dtype
 from ...record.graph import Handle, Tensor, tensors_in
 from ...record.values import (
     NONE,
@@ -32,24 +34,10 @@ NUMPY_METHODS = {
 
 
 SHAPE_IN_ARGUMENTS = {
-    "view",
-    "reshape",
-    "expand",
-    "zeros",
-    "ones",
-    "empty",
-    "rand",
-    "randn",
-    "new_zeros",
-    "new_ones",
-}
+    "view", "reshape", "expand", "zeros", "ones", "empty", "rand", "randn", "new_zeros", "new_ones",
+}  # fmt: skip
 FROM_DATA = {"tensor", "as_tensor", "asarray"}
 TO_ONE_NUMBER = {"argmax", "argmin", "sum", "max", "min", "count_nonzero"}
-DTYPES = {
-    **dict.fromkeys(("float", "float32", "FloatTensor"), "float"),
-    **dict.fromkeys(("long", "int", "int8", "int16", "int32", "int64", "uint8", "LongTensor"), "int"),
-    **dict.fromkeys(("bool", "BoolTensor"), "bool"),
-}
 
 
 def mark_torch(m: Engine, value: Value) -> None:
@@ -83,15 +71,13 @@ def derive(m: Engine, result: Tensor, operands: list[Tensor]) -> None:
             operands[0].kin += (result,)
 
 
-def named_dtype(value: Value | None) -> str | None:
-    if isinstance(value, External) and value.name == "builtins.float":
-        return "other"  # Python's float is float64.
+def named_dtype(value: Value | None) -> Dtype:
     if isinstance(value, External) and value.name.startswith(("torch.", "builtins.")):
-        return DTYPES.get(value.name.rpartition(".")[2], "other")
-    return None
+        return dtypes.coarse(dtypes.by_name(value.name)) or "other"
+    return ""
 
 
-def dtype_of(op: Op, bound: Bound, operands: Operands) -> str | None:
+def dtype_of(op: Op, bound: Bound, operands: Operands) -> Dtype:
     if "dtype" in bound and not is_none(bound["dtype"]):
         return named_dtype(bound["dtype"]) or "other"
     if op.dtype != "same":
@@ -108,11 +94,11 @@ def dtype_of(op: Op, bound: Bound, operands: Operands) -> str | None:
         return "unseen"
     if "low" in kinds:
         # A tensor without axes promotes nothing.
-        wider = [h for found in operands.values() for _, h in found if h.tensor.dtype in (None, "float")]
+        wider = [h for found in operands.values() for _, h in found if h.tensor.dtype in ("", "float")]
         return "low" if not wider else "float" if any(h.rank != 0 for h in wider) else "unseen"
     if len(kinds) == 1 and (kinds == {"float"} or op.name.startswith(("Bit", "Invert", "clone", "logical"))):
         return kinds.pop()
-    return "float" if "float" in kinds else None
+    return "float" if "float" in kinds else ""
 
 
 def _may_be_double(data: Value, inside: bool = False) -> bool:

@@ -67,7 +67,7 @@ def forward(m: Engine, module: Instance, row: Layer, args: Args, site: ast.AST) 
         if isinstance(value, Handle):
             value.tensor.array_like = True
             if row.weights and value.tensor.dtype == "unseen" and not m.modes.autocast:
-                value.tensor.dtype = None  # It must be that of the weights.
+                value.tensor.dtype = ""  # It must be that of the weights.
     for name in row.weights:
         bound[name] = m.merge(m.live(module.slots.get(name, [(0, NONE)])))
     for name in row.buffers:

@@ -47,17 +47,8 @@ LISTS = {"Sequential", "ModuleList", "ParameterList"}
 DICTS = {"ModuleDict", "ParameterDict"}
 WRAPPERS = {"DataParallel", "DistributedDataParallel"}
 RETURNS_ITSELF = {
-    "to",
-    "cuda",
-    "cpu",
-    "float",
-    "double",
-    "half",
-    "bfloat16",
-    "share_memory",
-    "type",
-    "to_empty",
-}
+    "to", "cuda", "cpu", "float", "double", "half", "bfloat16", "share_memory", "type", "to_empty",
+}  # fmt: skip
 METHODS = RETURNS_ITSELF | set(hooks.SLOTS) | {
     "__init__", "__setattr__", "__getattr__", "forward",
     "parameters", "named_parameters", "buffers", "named_buffers", "modules",

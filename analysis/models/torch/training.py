@@ -9,7 +9,7 @@ from bisect import bisect_left
 from ... import conventions
 from ...engine import api
 from ...engine.api import Engine
-from ...project.source import names_in
+from ...project.source import Source, names_in, per_source
 from ...record.gaps import Gap
 from ...record.graph import Backward, Edge, Handle, NetworkCall, Step, Tensor, tensors_in
 from ...record.history import is_compound, time_of
@@ -29,7 +29,7 @@ from ...record.values import (
     is_none,
     options_of,
 )
-from ...record.weights import optimized_leaves, related_weights
+from ...record.weights import optimized_leaves, optimizer_classes, related_weights
 from . import autograd, inference, parameters, writes
 
 OPTIMIZER = "Optimizer"
@@ -102,18 +102,12 @@ def new_optimizer(m: Engine, instance: Instance, args: Args) -> None:
     m.record.optimizers.append(instance)
     _add_parameters(m, instance, args.get(0, "params") or NONE)
     m.put(instance, FUSED, args.keywords.get("fused", NONE))
-    if _is_lbfgs(instance):
+    if "LBFGS" in optimizer_classes(instance):
         m.put(instance, REEVALUATES, _reevaluates(m, args))
 
 
-def _is_lbfgs(optimizer: Instance) -> bool:
-    """Of torch's optimizers, only this one calls its closure again after it has changed the weights."""
-    names = optimizer.cls.foreign if optimizer.cls else [optimizer.made_as]
-    return any(name.rpartition(".")[2] == "LBFGS" for name in names)
-
-
 def _reevaluates(m: Engine, args: Args) -> Value:
-    """It does, unless it makes one iteration with no line search."""
+    """LBFGS calls its closure again after a step, unless it makes one iteration with no line search."""
     iterations, search = args.get(2, "max_iter"), args.get(7, "line_search_fn")
     if isinstance(constant(search), str) or (iterations is None and not args.vague):
         return TRUE
@@ -291,13 +285,16 @@ def _named_leaves(m: Engine, text: str) -> list[Tensor]:
 
 def _has_own_optimizer(called: NetworkCall, label: str, optimizer: str) -> bool:
     """Beside `critic2_optim`, `critic_optim` does not step `critic2`."""
-    source, own = called.run.frame.source, conventions.stem(label)
-    if "optimizers" not in source.memo:
-        names = set(re.findall(r"(\w+)\.step\(", source.text))
-        source.memo["optimizers"] = [
-            conventions.stem(name) for name in names if conventions.is_optimizer(name)
-        ]
-    return own != conventions.stem(optimizer) and bool(own) and own in source.memo["optimizers"]
+    own = conventions.stem(label)
+    return (
+        bool(own) and own != conventions.stem(optimizer) and own in _optimizer_stems(called.run.frame.source)
+    )
+
+
+@per_source
+def _optimizer_stems(source: Source) -> list[list[str]]:
+    names = set(re.findall(r"(\w+)\.step\(", source.text))
+    return [conventions.stem(name) for name in names if conventions.is_optimizer(name)]
 
 
 def unknown_groups(m: Engine, optimizer: Handle, site: ast.AST) -> Value | None:

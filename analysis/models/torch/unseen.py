@@ -201,7 +201,7 @@ def call_function(
     result.tensor.from_network = network or any(
         h.tensor.array_like or h.tensor.from_network for _, h in inputs
     )
-    result.tensor.dtype = "other" if any(h.tensor.dtype == "other" for _, h in inputs) else None
+    result.tensor.dtype = "other" if any(h.tensor.dtype == "other" for _, h in inputs) else ""
     if kind != "op" and not in_forward(m.run):
         result.tensor.dtype = result.tensor.dtype or "unseen"
     if node:

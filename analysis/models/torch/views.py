@@ -10,6 +10,7 @@ import re
 
 from ...engine import api
 from ...engine.api import Engine
+from ...record.dtypes import Dtype
 from ...record.graph import Handle, Tensor
 from ...record.record import Guess
 from ...record.values import (
@@ -30,18 +31,8 @@ from .autograd import Bound
 from .ops.schema import Op, Saved
 
 REORDERS_AXES = {
-    "t",
-    "T",
-    "mT",
-    "H",
-    "mH",
-    "transpose",
-    "permute",
-    "swapaxes",
-    "swapdims",
-    "movedim",
-    "moveaxis",
-}
+    "t", "T", "mT", "H", "mH", "transpose", "permute", "swapaxes", "swapdims", "movedim", "moveaxis",
+}  # fmt: skip
 COPIES_IF_REORDERED = {"reshape", "reshape_as", "contiguous", "flatten", "ravel", "Flatten"}
 FROM_ARRAY = {*inference.FROM_DATA, "from_numpy", "from_dlpack", "frombuffer"}
 # Networks or strings take these too.
@@ -71,8 +62,8 @@ def of(m: Engine, op: Op, source: Handle, bound: Bound, site: ast.AST) -> Value:
     source.tensor.array_like |= op.name not in NOT_ONLY_OF_ARRAYS
     wanted = _converted_dtype(op, bound)
     if wanted == "float" and source.tensor.dtype == "unseen":
-        source.tensor.dtype = None  # Most likely it was, and is returned as it is.
-    converts = wanted is not None and wanted != (source.tensor.dtype or "float")
+        source.tensor.dtype = ""  # Most likely it was, and is returned as it is.
+    converts = wanted != "" and wanted != (source.tensor.dtype or "float")
     is_scattered = source.strided or source.view == "expanded"
     may_be_view = is_scattered and op.name == "reshape" and _may_stay_view(source, op, bound)
     reordered = is_scattered and op.name in COPIES_IF_REORDERED and not may_be_view
@@ -106,10 +97,10 @@ def of(m: Engine, op: Op, source: Handle, bound: Bound, site: ast.AST) -> Value:
     return pieces
 
 
-def perhaps_copied(m: Engine, op: Op, source: Handle, site: ast.AST, dtype: str | None = None) -> Handle:
+def perhaps_copied(m: Engine, op: Op, source: Handle, site: ast.AST, dtype: Dtype = "") -> Handle:
     """A write to either of the two spoils no save of the other, but its readers may see it."""
     m.read(source)
-    is_tracked = dtype in (None, "float", "other")
+    is_tracked = dtype in ("", "float", "other")
     node = autograd.record(m, op, {"input": [(0, source)]}, site) if is_tracked else None
     copy = autograd.result_of(m, node, alias_of=source)
     copy.tensor.dtype = dtype or source.tensor.dtype
@@ -125,12 +116,12 @@ def _may_stay_view(source: Handle, op: Op, bound: Bound) -> bool:
     )
 
 
-def _converted_dtype(op: Op, bound: Bound) -> str | None:
+def _converted_dtype(op: Op, bound: Bound) -> Dtype:
     given = bound.get("args")
     for value in (bound.get("dtype"), *(v for _, v in (given.entries if isinstance(given, Seq) else ()))):
         if dtype := inference.named_dtype(value):
             return dtype
-    return None if op.dtype == "same" else op.dtype
+    return "" if op.dtype == "same" else op.dtype
 
 
 def piece(m: Engine, pieces: Seq, position: int) -> Value:

@@ -138,7 +138,7 @@ def _is_text(value: Value) -> bool:
     return isinstance(value, Const) and isinstance(value.value, str | bytes)
 
 
-def _follow_bare_call(m: Engine, statement: ast.Expr) -> None:
+def _follow_bare_call(m: Engine) -> None:
     own = [
         write
         for write in during(m.record.writes, m.run)
@@ -177,7 +177,7 @@ def update(m: Engine, node: ast.AugAssign, old: Handle, operand: Value) -> Value
 
 def discarded(m: Engine, statement: ast.Expr, value: Value, wrote: bool) -> None:
     if wrote:
-        _follow_bare_call(m, statement)
+        _follow_bare_call(m)
     elif (operand := detached_operand(statement.value)) is not None:
         for _, result in m.tensors_in(value):
             detached = [handle for handle in result.lineage() if handle.site is operand]

@@ -7,10 +7,11 @@ import warnings
 import pytest
 from inplacefix.analysis.entrypoints import driver
 from inplacefix.analysis.entrypoints.entries import Entry
-from inplacefix.analysis.migrate.facts.observing import FactObserver
+from inplacefix.analysis.migrate.facts.observer import FactObserver
 from inplacefix.analysis.project.migration import Migration
 from inplacefix.analysis.project.project import Project
-from inplacefix.analysis.record.facts import FLOATS, joined, noted
+from inplacefix.analysis.record.dtypes import FLOATS
+from inplacefix.analysis.record.facts import joined, noted
 from inplacefix.tracing.probe.legacy_values import describe
 
 HEAD = """

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 
 from ....edits import AppendCall, Reword
 from ....project.source import Source
-from ....record.facts import Fact, Sight, joined, noted, verdict
+from ....record.facts import Fact, Operation, joined, noted, verdict
 from ....record.graph import Handle
 from ....record.study import Study
 from ....record.values import Choice, Plain
-from ....safety.obligations import Proposal
-from .. import values
-from ..parts import Answer, Fine, LegacyRule, Shown, Unknown, finding_at
+from ... import syntax
+from ..operations import operations_at
+from ..parts import Answer, Fine, LegacyRule, Unknown, finding_at, propose
 
 NAME = "array-as-scalar"
 FIELDS = re.compile(r"%[-+ #0]*\d*(?:\.\d+)?([a-zA-Z%])")
@@ -23,19 +23,19 @@ TAKE_SEQUENCES = ("fsum", "prod", "dist", "sumprod")
 
 
 def _sites(source: Source) -> Iterator[ast.expr]:
-    maths = values.imported_as(source, "math")
-    for call in values.nodes_of(source, ast.Call):
-        of_math = getattr(getattr(call.func, "value", None), "id", "") in maths
+    maths = syntax.imported_as(source, "math")
+    for call in syntax.nodes_of(source, ast.Call):
+        of_math = syntax.owner_name(call) in maths
         converts = getattr(call.func, "id", "") in ("float", "int")
-        if converts or (of_math and values.called_name(call) not in TAKE_SEQUENCES):
+        if converts or (of_math and syntax.called_name(call) not in TAKE_SEQUENCES):
             yield from (given for given in call.args if not isinstance(given, ast.Constant | ast.Starred))
-    for node in values.nodes_of(source, ast.BinOp):
+    for node in syntax.nodes_of(source, ast.BinOp):
         if isinstance(node.op, ast.Mod) and isinstance(text := getattr(node.left, "value", None), str):
             fields = [kind for kind in FIELDS.findall(text) if kind != "%"]
             given = node.right.elts if isinstance(node.right, ast.Tuple) else [node.right]
             if len(fields) == len(given):
                 yield from (one for kind, one in zip(fields, given, strict=True) if kind in "dieEfFgG")
-    for statement in values.nodes_of(source, ast.Assign):
+    for statement in syntax.nodes_of(source, ast.Assign):
         is_item = len(statement.targets) == 1 and isinstance(statement.targets[0], ast.Subscript)
         if is_item and not isinstance(statement.value, ast.Constant):
             yield statement.value
@@ -47,10 +47,10 @@ def _has_axes(fact: Fact) -> bool | None:
     return False if fact.kind else None
 
 
-def _fills_one_item(sight: Sight) -> bool | None:
+def _fills_one_item(op: Operation) -> bool | None:
     """For an assignment by index. None where the array or the index is not known."""
-    owner, parts = joined(sight.operand(0)), [joined(facts) for facts in sight.operands[3:]]
-    if not isinstance(sight.args.first(), Handle | Plain | Choice) or owner.kind not in ("", "array"):
+    owner, parts = joined(op.operand(0)), [joined(facts) for facts in op.operands[3:]]
+    if not isinstance(op.args.first(), Handle | Plain | Choice) or owner.kind not in ("", "array"):
         return False
     if owner.dtype == "other" or any(part.kind == "none" or part.has_axes for part in parts):
         return False
@@ -62,7 +62,7 @@ def _fills_one_item(sight: Sight) -> bool | None:
 def _look(study: Study, source: Source, site: ast.expr) -> Answer:
     user = source.parent(site)
     if isinstance(user, ast.Assign):
-        answers = set(map(_fills_one_item, values.sights_at(study, user.targets[0])))
+        answers = set(map(_fills_one_item, operations_at(study, user.targets[0])))
         if False in answers:
             return Fine("other callers set more than one number here")
         if answers != {True}:
@@ -74,12 +74,10 @@ def _look(study: Study, source: Source, site: ast.expr) -> Answer:
         return Fine() if has_item else Unknown("other callers may give a Python number, which has no `item`")
     span, proposals = source.span(site), []
     if has_item:
-        proposals.append(
-            Proposal("take its number with `.item()`.", (AppendCall(source.path, span, "item"),), (Shown(),))
-        )
-    for numpy in sorted(values.imported_as(source, "numpy"))[:1]:
+        proposals.append(propose("take its number with `.item()`.", AppendCall(source.path, span, "item")))
+    for numpy in sorted(syntax.imported_as(source, "numpy"))[:1]:
         edit = Reword(source.path, span, (f"{numpy}.asarray(", span, ").item()"))
-        proposals.append(Proposal("take its number, whether it is an array or not.", (edit,), (Shown(),)))
+        proposals.append(propose("take its number, whether it is an array or not.", edit))
     story = f"`{source.code(site)}` is an array with an axis, which numpy no longer takes for a number."
     return finding_at(
         NAME, source, site, story, proposals, advice="Call `.item()` on it where it is an array."

@@ -5,9 +5,8 @@ from __future__ import annotations
 import ast
 
 from ....findings import Place
-from ... import gym_names
+from ... import gym_names, syntax
 from ...survey.contacts import Contact
-from ..values import quoted
 from .plan import Plan
 from .receivers import Receivers
 
@@ -59,14 +58,16 @@ def convert_unseen(plan: Plan, node: ast.Attribute) -> None:
 
 
 def _ask_the_wrappers(plan: Plan, node: ast.Attribute) -> None:
-    plan.respell(TOPIC, node, rf"{node.attr}$", f"get_wrapper_attr({quoted(plan.source, node, node.attr)})")
+    plan.respell(
+        TOPIC, node, rf"{node.attr}$", f"get_wrapper_attr({syntax.quoted(plan.source, node, node.attr)})"
+    )
 
 
 def _is_innermost(receivers: Receivers, contact: Contact) -> bool:
     """Whether no wrapper can be the one that has the attribute, not even one that is out of sight."""
     *wrappers, _ = contact.layers
     for layer in wrappers:
-        own = receivers.classes.at(layer.place) if layer.kind == "class" else None
+        own = receivers.classes.of_layer(layer)
         is_concrete = own and any(base.startswith("gym.wrappers.") for base in own.gym_bases)
         if is_concrete or (layer.kind != "class" and not layer.place and layer.name != "TimeLimit"):
             return False

@@ -12,7 +12,8 @@ from ....findings import Place
 from ....project.definitions import Defined, Definitions
 from ....project.project import Project
 from ....project.source import SCOPES, Source, children
-from ... import gym_names
+from ... import gym_names, syntax
+from ...survey.contacts import Layer
 
 # An environment of several agents or copies has a `done` for each.
 PLURAL_NAME = re.compile(r"Vec(?:tor|Env|[A-Z]|$)|Parallel|Batch")
@@ -30,6 +31,11 @@ def own_nodes(function: ast.AST) -> Iterator[ast.AST]:
             yield from own_nodes(child)
 
 
+def results_of(function: ast.AST | None) -> list[ast.expr]:
+    inside = own_nodes(function) if function else ()
+    return [node.value for node in inside if isinstance(node, ast.Return) and node.value]
+
+
 @dataclass(eq=False)
 class OwnClass:
     source: Source
@@ -39,7 +45,7 @@ class OwnClass:
 
     @cached_property
     def gym_bases(self) -> list[str]:
-        bases = (gym_names.qualified_name(source, base) for source, cls in self.lineage for base in cls.bases)
+        bases = (syntax.qualified_name(source, base) for source, cls in self.lineage for base in cls.bases)
         return [base for base in bases if gym_names.is_environment_class(base)]
 
     @property
@@ -67,10 +73,9 @@ class OwnClass:
         is_named_so = step and self.method("reset") and PLURAL_NAME.search(self.node.name)
         if not self.gym_bases or is_named_so or self._defined("step_wait"):
             return False
-        results = (node.value for node in own_nodes(step) if isinstance(node, ast.Return)) if step else ()
         return all(
             len(result.elts) in (4, 5) and not _is_plural(step, result.elts[2])
-            for result in results
+            for result in results_of(step)
             if isinstance(result, ast.Tuple) and step
         )
 
@@ -78,22 +83,9 @@ class OwnClass:
     def is_home_made(self) -> bool:
         step = self.method("step")
         takes_action = step and (step.args.args[1:] or step.args.vararg)
-        return (
-            bool(takes_action and self.method("reset"))
-            and not self.has_gym_interface
-            and self._steps_to_results
-        )
-
-    @property
-    def _steps_to_results(self) -> bool:
-        """An agent may have `step` and `reset` too, but its `step` gives no four results."""
-        step = self.method("step")
-        results = (
-            [node.value for node in own_nodes(step) if isinstance(node, ast.Return) and node.value]
-            if step
-            else []
-        )
-        return any(len(r.elts) == 4 if isinstance(r, ast.Tuple) else True for r in results)
+        # An agent may have `step` and `reset` too, but its `step` gives no four results.
+        gives_four = any(not isinstance(one, ast.Tuple) or len(one.elts) == 4 for one in results_of(step))
+        return bool(takes_action and self.method("reset")) and not self.has_gym_interface and gives_four
 
 
 def _is_plural(step: ast.FunctionDef, done: ast.expr) -> bool:
@@ -106,10 +98,7 @@ def _is_plural(step: ast.FunctionDef, done: ast.expr) -> bool:
     return any(
         isinstance(value, ast.List | ast.ListComp | ast.Dict | ast.DictComp)
         or (isinstance(value, ast.BinOp) and isinstance(value.left, ast.List))
-        or (
-            isinstance(value, ast.Call)
-            and bool(MAKES_ARRAY.match(ast.unparse(value.func).rpartition(".")[2]))
-        )
+        or MAKES_ARRAY.match(syntax.called_name(value))
         for value in values
     )
 
@@ -121,8 +110,7 @@ class Classes:
         self.every = [
             self.of(source, node)
             for source in sources
-            for node in (gym_names.nodes_of(source) if MAY_DEFINE.search(source.text) else ())
-            if isinstance(node, ast.ClassDef)
+            for node in (syntax.nodes_of(source, ast.ClassDef) if MAY_DEFINE.search(source.text) else ())
         ]
 
     def of(self, source: Source, node: ast.ClassDef) -> OwnClass:
@@ -138,10 +126,13 @@ class Classes:
     def at(self, place: Place | None) -> OwnClass | None:
         if place and (place.path, place.line) not in self._known:
             source = self._project.parse(place.path)
-            for node in gym_names.nodes_of(source):
-                if isinstance(node, ast.ClassDef):
-                    self.of(source, node)
+            for node in syntax.nodes_of(source, ast.ClassDef):
+                self.of(source, node)
         return self._known.get((place.path, place.line)) if place else None
+
+    def of_layer(self, layer: Layer) -> OwnClass | None:
+        """If it is a class of the project with one of gym's among its bases."""
+        return self.at(layer.place) if layer.kind == "class" else None
 
     def around(self, source: Source, node: ast.AST) -> OwnClass | None:
         owner = next((outer for outer in source.ancestors(node) if isinstance(outer, ast.ClassDef)), None)

@@ -6,10 +6,10 @@ import ast
 
 from ....findings import Place
 from ....project.source import Source
-from ... import gym_names
+from ... import gym_names, syntax
 from ...survey.contacts import Contact
 from . import attributes, resets, steps
-from .classes import OwnClass, own_nodes
+from .classes import OwnClass, own_nodes, results_of
 from .plan import Plan
 from .receivers import Receivers, unpacked_count
 
@@ -22,17 +22,16 @@ class FilePlanner:
         self.plan = Plan(source)
         # The calls of `make`, in any file, whose environments this one asks for pictures.
         self.pictured: list[Place] = []
-        self._source, self._receivers, self._keeps_flag = source, receivers, keeps_flag
+        self._source, self._receivers = source, receivers
         self._steps: list[ast.Call] = []
         self._resets: list[ast.Call] = []
         # The results that a subclass's method returns as they are, and the steps whose `done` nobody needs.
         self._handed_on: set[ast.AST] = set()
         self._without_done: set[ast.Call] = set()
-        for node in gym_names.nodes_of(source):
-            if isinstance(node, ast.Attribute):
-                self._attribute(node)
-        for node in gym_names.nodes_of(source) if self.plan.has_inferred else ():
-            if isinstance(node, ast.Attribute) and receivers.is_inferred(source, node):
+        for node in syntax.nodes_of(source, ast.Attribute):
+            self._attribute(node)
+        for node in syntax.nodes_of(source, ast.Attribute) if self.plan.has_inferred else ():
+            if receivers.is_inferred(source, node):
                 attributes.convert_unseen(self.plan, node)
         for own in receivers.classes.every:
             if own.source is source and own.gym_bases:
@@ -123,11 +122,7 @@ class FilePlanner:
             is_taken = base.gym_bases or any(
                 one in (own.method("step"), own.method("reset")) for one in defined
             )
-            if (
-                base.has_gym_interface != own.has_gym_interface
-                and is_taken
-                and any(map(_gives_result, defined))
-            ):
+            if base.has_gym_interface != own.has_gym_interface and is_taken and any(map(results_of, defined)):
                 reason = (
                     f"takes `step` or `reset` from `{base.node.name}`, and only one of the two is like gym's"
                 )
@@ -148,7 +143,3 @@ class FilePlanner:
         gone = steps.convert_returns(self.plan, method, self._handed_on, done)
         if done and all(read in gone for read in source.reads(method, done)):
             self._without_done.update(others)
-
-
-def _gives_result(method: ast.stmt) -> bool:
-    return any(isinstance(node, ast.Return) and node.value for node in own_nodes(method))

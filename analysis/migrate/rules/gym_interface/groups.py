@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from ....edits import SetKeyword, Span
 from ....findings import Place
-from ....project.imports import imported_files
+from ....project.imports import import_closure
 from ....project.pins import lowest_release
 from ....project.project import Project
 from ....project.source import Source
-from ... import gym_names
+from ... import gym_names, syntax
 from ...survey.contacts import Incident, Survey
 from . import names, steps
 from .classes import Classes
@@ -47,7 +47,7 @@ class Grouping:
         self.mixed: list[Plan] = []
         self._strays: list[str] = []
         # For each file, those that a program which starts there may run.
-        self._reach = {path: _imported_by(project, path) for path in project.texts}
+        self._reach = {path: set(import_closure(project, path)) for path in project.texts}
         for path, survey in surveys.items():
             self._reach[path] |= survey.files
         self._incidents = {one for survey in surveys.values() for one in survey.incidents}
@@ -121,7 +121,7 @@ class Grouping:
         source = plan.source
         if plan.topics != {names.IMPORTS} or plan.incidents or plan.is_modern:
             return False
-        used = {gym_names.qualified_name(source, node) for node in gym_names.nodes_of(source)}
+        used = {syntax.qualified_name(source, node) for node in syntax.nodes(source)}
         if any(name.startswith("gym.") and NAMES_ENVIRONMENT.search(name) for name in used):
             return False
         return not any(TESTS_SPACE.search(self._text(path)) for path in self._around({source.path}))
@@ -149,12 +149,8 @@ class Grouping:
         pinned = lowest_release(self._project, "gym", os.path.dirname(source.path))
         if plan.is_modern or (pinned and pinned[0] >= NEW_GYM) or gym_names.imports_gymnasium(source.text):
             return True
-        return "render_mode" in source.text and any(
-            isinstance(call, ast.Call)
-            and gym_names.qualified_name(source, call.func) == "gym.make"
-            and any(keyword.arg == "render_mode" for keyword in call.keywords)
-            for call in gym_names.nodes_of(source)
-        )
+        makes = names.makes(source) if "render_mode" in source.text else ()
+        return any(syntax.keyword(call, "render_mode") for call in makes)
 
     def _objections(self, files: set[str], core: set[str]) -> list[Incident]:
         around = self._around(core)
@@ -221,15 +217,6 @@ class Grouping:
 
 def whole_file(path: str) -> Place:
     return Place(path, 1, 1, 1, 1)
-
-
-def _imported_by(project: Project, path: str) -> set[str]:
-    found, pending = {path}, [path]
-    while pending:
-        fresh = set(imported_files(project, pending.pop())) - found
-        found |= fresh
-        pending += fresh
-    return found
 
 
 def _joined(links: Iterable[set[str]]) -> list[set[str]]:

@@ -7,8 +7,8 @@ import os
 import re
 from typing import NamedTuple
 
-from ....project.source import Source
-from ... import gym_names
+from ....project.source import Source, last_name
+from ... import gym_names, syntax
 from ..gym_tables import ATARI_ID, KNOWN_ID, WRAPPERS, successor
 from .plan import Plan
 
@@ -54,7 +54,7 @@ class Known(NamedTuple):
 def gym_imports(source: Source) -> list[ast.Import | ast.ImportFrom]:
     return [
         node
-        for node in gym_names.nodes_of(source)
+        for node in syntax.nodes(source)
         if isinstance(node, ast.Import | ast.ImportFrom) and "gym" in _packages(node)
     ]
 
@@ -70,25 +70,18 @@ def convert_imports(plan: Plan) -> None:
     is_named = False
     for node in gym_imports(source):
         if isinstance(node, ast.ImportFrom):
-            is_moved = (node.module or "").startswith("gym.wrappers.") and {
-                a.name for a in node.names
-            } <= WRAPPERS
-            plan.respell(
-                IMPORTS,
-                node,
-                r"\bgym\.[\w.]+" if is_moved else r"\bgym\b",
-                "gymnasium" + ".wrappers" * is_moved,
-            )
+            if (node.module or "").startswith("gym.wrappers.") and {a.name for a in node.names} <= WRAPPERS:
+                plan.respell(IMPORTS, node, r"\bgym\.[\w.]+", "gymnasium.wrappers")
+            else:
+                plan.respell(IMPORTS, node, r"\bgym\b", "gymnasium")
             continue
         names = []
         for alias in node.names:
             if alias.name.partition(".")[0] != "gym" or alias.asname:
                 names.append(re.sub(r"^gym\b", "gymnasium", ast.unparse(alias)))
             else:
-                names += [
-                    "gymnasium as gym",
-                    *[f"gymnasium{alias.name[3:]}"] * (not LOADED.fullmatch(alias.name)),
-                ]
+                names.append("gymnasium as gym")
+                names += [] if LOADED.fullmatch(alias.name) else [f"gymnasium{alias.name[3:]}"]
         is_repeated = is_named and names == ["gymnasium as gym"] and node in source.tree.body
         is_named |= "gymnasium as gym" in names and node in source.tree.body
         if is_repeated:
@@ -97,39 +90,31 @@ def convert_imports(plan: Plan) -> None:
             plan.reword(IMPORTS, node, f"import {', '.join(dict.fromkeys(names))}")
 
 
+def makes(source: Source) -> list[ast.Call]:
+    calls = syntax.nodes_of(source, ast.Call)
+    return [call for call in calls if syntax.qualified_name(source, call.func) == "gym.make"]
+
+
 def check_packages(plan: Plan, known: Known) -> None:
     """An environment that another package provides exists in gymnasium only if that package has moved too."""
-    source = plan.source
-    for node in gym_names.nodes_of(source):
-        if isinstance(node, ast.Import):
-            for package in _packages(node):
-                if REGISTERS_WITH_GYM.fullmatch(package) and package not in known.packages:
-                    plan.object(
-                        "doubt", node, f"imports `{package}`, whose environments gymnasium may not have"
-                    )
-        elif (
-            isinstance(node, ast.Call)
-            and node.args
-            and gym_names.qualified_name(source, node.func) == "gym.make"
-        ):
-            name = getattr(node.args[0], "value", None)
-            if isinstance(name, str) and not (
-                KNOWN_ID.fullmatch(name) or ATARI_ID.fullmatch(name) or known.ids
-            ):
-                plan.object("doubt", node, f"makes `{name}`, which gymnasium does not provide")
+    for node in syntax.nodes_of(plan.source, ast.Import):
+        for package in _packages(node):
+            if REGISTERS_WITH_GYM.fullmatch(package) and package not in known.packages:
+                plan.object("doubt", node, f"imports `{package}`, whose environments gymnasium may not have")
+    for call in () if known.ids else makes(plan.source):
+        name = getattr(call.args[0], "value", None) if call.args else None
+        if isinstance(name, str) and not (KNOWN_ID.fullmatch(name) or ATARI_ID.fullmatch(name)):
+            plan.object("doubt", call, f"makes `{name}`, which gymnasium does not provide")
 
 
 def convert_ids(plan: Plan, known: Known) -> None:
     """Every literal that is such an id changes, so that tests and tables of ids still agree."""
-    for node in gym_names.nodes_of(plan.source) if "-v" in plan.source.text else ():
-        if isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value not in known.ids:
-            new = successor(node.value)
-            if (
-                new
-                and node.value in plan.source.code(node)
-                and not isinstance(plan.source.parent(node), ast.JoinedStr)
-            ):
-                plan.respell(IDS, node, re.escape(node.value), new)
+    source = plan.source
+    for node in syntax.nodes_of(source, ast.Constant) if "-v" in source.text else ():
+        old = node.value if isinstance(node.value, str) and node.value not in known.ids else ""
+        new = successor(old)
+        if new and old in source.code(node) and not isinstance(source.parent(node), ast.JoinedStr):
+            plan.respell(IDS, node, re.escape(old), new)
 
 
 def convert_others(plan: Plan, known: Known) -> None:
@@ -140,16 +125,13 @@ def convert_others(plan: Plan, known: Known) -> None:
                 plan.respell(OTHER, keyword, "^timestep_limit", "max_episode_steps")
         if str(getattr(point := given.get("entry_point"), "value", "")).startswith("gym.") and point:
             plan.respell(OTHER, point, r"gym\.", "gymnasium.")
-    for node in gym_names.nodes_of(source) if MAY_BE_RENAMED.search(source.text) else ():
-        if (
-            isinstance(node, ast.Attribute)
-            and node.attr == "timestep_limit"
-            and getattr(node.value, "attr", "") == "spec"
-        ):
+    for node in syntax.nodes(source) if MAY_BE_RENAMED.search(source.text) else ():
+        owner = getattr(node.value, "attr", "") if isinstance(node, ast.Attribute) else ""
+        if (owner, last_name(node)) == ("spec", "timestep_limit"):
             plan.respell(OTHER, node, "timestep_limit$", "max_episode_steps")
         if not isinstance(node, ast.Call):
             continue
-        name, statement = gym_names.qualified_name(source, node.func), source.parent(node)
+        name, statement = syntax.qualified_name(source, node.func), source.parent(node)
         if name == "gym.undo_logger_setup" and isinstance(statement, ast.Expr):
             plan.remove(OTHER, statement)
         elif name in ("gym.logger.set_level", "gym.logger.setLevel") and isinstance(statement, ast.Expr):
@@ -169,12 +151,7 @@ def _convert_draw(plan: Plan, call: ast.Call, method: ast.Attribute) -> None:
     """`np_random` was a `RandomState`, and is a `Generator`."""
     new = GENERATOR_METHODS[method.attr]
     plan.respell(OTHER, method, rf"{method.attr}$", new)
-    if method.attr in ("rand", "randn") and (
-        call.args[1:] or any(isinstance(a, ast.Starred) for a in call.args)
-    ):
-        plan.respell(
-            OTHER,
-            call,
-            rf"(?s)(\.{new}\s*)\((.*?),?\s*\)$",
-            r"\1((\2,))" if len(call.args) == 1 else r"\1((\2))",
-        )
+    has_several = call.args[1:] or any(isinstance(given, ast.Starred) for given in call.args)
+    if method.attr in ("rand", "randn") and has_several:
+        as_tuple = r"\1((\2,))" if len(call.args) == 1 else r"\1((\2))"
+        plan.respell(OTHER, call, rf"(?s)(\.{new}\s*)\((.*?),?\s*\)$", as_tuple)

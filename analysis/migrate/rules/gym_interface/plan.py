@@ -6,9 +6,10 @@ import ast
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ....edits import Edit, Hoist, Insert, Remove, Respell, Reword, Span
+from ....edits import Edit, Hoist, Insert, Remove, Respell
 from ....project.source import Source
 from ...survey.contacts import Incident
+from ..parts import reword
 
 
 @dataclass(eq=False)
@@ -27,8 +28,7 @@ class Plan:
     has_inferred: bool = False
 
     def reword(self, topic: str, node: ast.AST, *parts: str | ast.AST) -> None:
-        pieces: list[str | Span] = [p if isinstance(p, str) else self.source.span(p) for p in parts]
-        self._add(topic, Reword(self.source.path, self.source.span(node), tuple(pieces)))
+        self._add(topic, reword(self.source, node, *parts))
 
     def respell(self, topic: str, node: ast.AST, pattern: str, replacement: str) -> None:
         self._add(topic, Respell(self.source.path, self.source.span(node), pattern, replacement))

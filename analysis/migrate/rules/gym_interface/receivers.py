@@ -9,7 +9,7 @@ from functools import cached_property
 
 from ....findings import Place
 from ....project.source import Source
-from ... import gym_names
+from ... import gym_names, syntax
 from ...survey.contacts import OF_GYM, Contact, Layer, Survey
 from .classes import Classes
 from .plan import Plan
@@ -33,7 +33,7 @@ class Receivers:
         self.unreached: list[tuple[Source, ast.Attribute]] = []
 
     def is_gyms(self, layer: Layer) -> bool:
-        own = self.classes.at(layer.place) if layer.kind == "class" else None
+        own = self.classes.of_layer(layer)
         return own.has_gym_interface or not own.gym_bases if own else layer.kind in OF_GYM
 
     def has_line(self, source: Source, line: int) -> bool:
@@ -110,8 +110,8 @@ class Receivers:
         return {
             source.path
             for source in self._sources
-            for node in (gym_names.nodes_of(source) if ".step(" in source.text else ())
-            if isinstance(node, ast.Attribute) and node.attr == "step" and unpacked_count(source, node) == 4
+            for node in (syntax.nodes_of(source, ast.Attribute) if ".step(" in source.text else ())
+            if node.attr == "step" and unpacked_count(source, node) == 4
             if any(contact.layers[0].kind == "foreign" for contact in self.seen(source, node))
         }
 
@@ -128,8 +128,8 @@ class Receivers:
         """The uses of the interface on the same variable, or on the same attribute of `self`."""
         if source not in self._mentions:
             self._mentions[source] = {}
-            for one in gym_names.nodes_of(source):
-                if isinstance(one, ast.Attribute) and one.attr.lstrip("_") in gym_names.CALLED_BY_USERS:
+            for one in syntax.nodes_of(source, ast.Attribute):
+                if one.attr.lstrip("_") in gym_names.CALLED_BY_USERS:
                     self._mentions[source].setdefault(self._key(source, one), []).append(one)
         return self._mentions[source].get(self._key(source, node), [])
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from ....project.source import Source
+from ....project.source import Source, children
 from ...survey.contacts import Contact
 from .classes import Classes, OwnClass, own_nodes
 from .plan import Plan
@@ -35,17 +35,7 @@ def convert_definition(plan: Plan, own: OwnClass, reset: ast.FunctionDef, inner:
     names = [arg.arg for arg in (*signature.args, *signature.kwonlyargs)]
     if "options" in names and "seed" in names:
         plan.is_modern = True
-    last = max(
-        (
-            *signature.posonlyargs,
-            *signature.args,
-            *signature.kwonlyargs,
-            *signature.defaults,
-            *filter(None, (signature.vararg, *signature.kw_defaults)),
-        ),
-        key=lambda node: (node.end_lineno or 0, node.end_col_offset or 0),
-        default=None,
-    )
+    last = max(children(signature), key=lambda part: source.span(part)[2:], default=None)
     bare = [call for call in inner if not call.args and not call.keywords]
     if last and not signature.kwarg:
         if own.is_wrapper or bare or {"seed", "options"} & source.names(reset).keys():
@@ -85,14 +75,7 @@ def convert_seeding(plan: Plan, classes: Classes, call: ast.Call, contacts: list
     """A class with a `seed` of its own keeps it. A project's class without one was never seeded."""
     assert isinstance(call.func, ast.Attribute)
     method, user = call.func, plan.source.parent(call)
-    stacks = [
-        [
-            own
-            for layer in contact.layers
-            if (own := classes.at(layer.place) if layer.kind == "class" else None)
-        ]
-        for contact in contacts
-    ]
+    stacks = [list(filter(None, map(classes.of_layer, contact.layers))) for contact in contacts]
     is_super = isinstance(method.value, ast.Call) and getattr(method.value.func, "id", "") == "super"
     if is_super:
         around = classes.around(plan.source, call)
@@ -131,5 +114,5 @@ def convert_seeding(plan: Plan, classes: Classes, call: ast.Call, contacts: list
 
 
 def _ignores_seed(classes: Classes, contact: Contact) -> bool:
-    own = classes.at(contact.layers[-1].place) if contact.layers[-1].kind == "class" else None
+    own = classes.of_layer(contact.layers[-1])
     return bool(own and not own.method("seed") and all(base.endswith(".Env") for base in own.gym_bases))

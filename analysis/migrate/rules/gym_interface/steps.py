@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from ....project.source import Source, is_pure, walk
+from ....project.source import Source, is_pure, last_name, walk
 from .classes import own_nodes
 from .plan import Plan
 
@@ -93,11 +93,7 @@ def _check_single(plan: Plan, done: ast.expr) -> None:
     source = plan.source
     for read in source.reads(source.scope_of(done), done.id) if isinstance(done, ast.Name) else ():
         user = source.parent(read)
-        is_reduced = isinstance(user, ast.Call) and ast.unparse(user.func).rpartition(".")[2] in (
-            "any",
-            "all",
-        )
-        if is_reduced or getattr(user, "attr", "") in ("any", "all"):
+        if last_name(getattr(user, "func", user)) in ("any", "all"):
             plan.object("doubt", read, f"treats `{read.id}` as several flags, which `or` cannot combine")
 
 

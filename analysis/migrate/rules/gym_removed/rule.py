@@ -9,20 +9,16 @@ from collections.abc import Iterator
 from ....findings import Finding
 from ....project.project import Project
 from ....project.source import Source
-from ... import gym_names
+from ... import syntax
 from ..gym_tables import ATARI_ID, REMOVED
 from ..parts import LegacyRule, finding_at
 
 NAME = "gym-removed"
 # Code for gymnasium 0.29 may use these, and is no legacy code.
 UNTIL_LATELY = (
-    "wrappers.FrameStack",
-    "wrappers.frame_stack",
-    "wrappers.LazyFrames",
-    "wrappers.GrayScale",
-    "logger.",
+    "wrappers.FrameStack", "wrappers.frame_stack", "wrappers.LazyFrames", "wrappers.GrayScale", "logger.",
     "wrappers.monitoring",
-)
+)  # fmt: skip
 VERSIONED = re.compile(r"-v[04]")
 
 
@@ -31,15 +27,15 @@ def _names(source: Source, node: ast.AST) -> list[str]:
         return [f"{node.module}.{alias.name}" for alias in node.names]
     if isinstance(node, ast.Import):
         return [alias.name for alias in node.names]
-    return [gym_names.qualified_name(source, node)] if isinstance(node, ast.Attribute) else []
+    return [syntax.qualified_name(source, node)] if isinstance(node, ast.Attribute) else []
 
 
 def _read(project: Project, source: Source) -> Iterator[Finding]:
     assert project.migration
-    is_moving = project.migration.had_gym and not project.migration.had_gymnasium
+    is_moving = project.migration.leaves_gym
     told = set()
     last_words = (old.rpartition(".")[2] for old in (*REMOVED, "reward_range"))
-    for node in gym_names.nodes_of(source) if any(word in source.text for word in last_words) else ():
+    for node in syntax.nodes(source) if any(word in source.text for word in last_words) else ():
         for name in (name for name in _names(source, node) if name.startswith("gymnasium.")):
             gone = next((old for old in REMOVED if f"{name}.".startswith(f"gymnasium.{old}.")), None)
             if not gone or gone in told or (gone.startswith(UNTIL_LATELY) and not is_moving):
@@ -58,20 +54,14 @@ def _read(project: Project, source: Source) -> Iterator[Finding]:
 
 
 def _atari(project: Project) -> Iterator[Finding]:
+    assert project.migration
     texts = project.texts
-    if not (project.migration and project.migration.had_gym) or any(
-        "ale_py" in text for text in texts.values()
-    ):
+    if not project.migration.had_gym or any("ale_py" in text for text in texts.values()):
         return
-    for source in filter(
-        None, (project.source(path) for path in sorted(texts) if VERSIONED.search(texts[path]))
-    ):
-        for node in gym_names.nodes_of(source):
-            if (
-                isinstance(node, ast.Constant)
-                and isinstance(node.value, str)
-                and ATARI_ID.fullmatch(node.value)
-            ):
+    sources = (project.source(path) for path in sorted(texts) if VERSIONED.search(texts[path]))
+    for source in filter(None, sources):
+        for node in syntax.nodes_of(source, ast.Constant):
+            if isinstance(node.value, str) and ATARI_ID.fullmatch(node.value):
                 story = f"Gymnasium does not bring Atari games such as `{node.value}` along."
                 advice = "Install ale-py, add `import ale_py`, and check that your version of it has this id."
                 yield finding_at(NAME, source, node, story, advice=advice, severity="warning")

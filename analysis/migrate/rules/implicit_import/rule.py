@@ -11,8 +11,7 @@ from ....edits import Respell
 from ....findings import Finding
 from ....project.project import Project
 from ....project.source import Source
-from ....safety.obligations import Proposal
-from ..parts import LegacyRule, Shown, finding_at
+from ..parts import LegacyRule, finding_at, propose
 
 NAME = "implicit-import"
 
@@ -35,7 +34,7 @@ def _read(project: Project, source: Source) -> Iterator[Finding]:
     if imports:
         edits = tuple(Respell(source.path, source.span(node), "^import", "from . import") for node in imports)
         story = f"`{names[0]}` is a module of this package, where only Python 2 would look for it."
-        yield finding_at(NAME, source, imports[0], story, [Proposal("import from `.`.", edits, (Shown(),))])
+        yield finding_at(NAME, source, imports[0], story, [propose("import from `.`.", *edits)])
 
 
 RULE = LegacyRule(NAME, clues=("import ",), read=_read)

@@ -8,13 +8,14 @@ from ....edits import SetKeyword
 from ....findings import Finding
 from ....project.source import Source
 from ....project.torch_name import torch_name
-from ....record.facts import FLOATS, Fact, Sight
+from ....record.dtypes import FLOATS
+from ....record.facts import Fact, Operation
 from ....record.graph import Handle
 from ....record.study import Study
 from ....record.values import Instance
-from ....safety.obligations import Proposal
-from .. import values
-from ..parts import Answer, Fine, LegacyRule, Shown, finding_at
+from ... import syntax
+from ..operations import facts_at, judged, operations_at, uses_of
+from ..parts import Answer, Fine, LegacyRule, finding_at, propose
 
 NAME = "inferred-float64"
 # These refuse operands of two widths.
@@ -26,7 +27,7 @@ HARM = "other callers give integers or arrays here"
 
 
 def _sites(source: Source) -> list[ast.expr]:
-    calls = values.calls_of(source, "tensor", "as_tensor")
+    calls = syntax.calls_of(source, "tensor", "as_tensor")
     return [
         call
         for call in calls
@@ -40,17 +41,14 @@ def _was_float32(fact: Fact) -> bool | None:
     return False if fact.kind in ("array", "tensor") or fact.dtype in ("bool", "int") else None
 
 
-def _refuses_float64(sight: Sight) -> bool:
-    if sight.owner == "layer" and isinstance(sight.callee, Instance) and "Loss" not in sight.name:
-        weights = (value for _, value in sight.callee.slots.get("weight", ()))
+def _refuses_float64(op: Operation) -> bool:
+    if op.owner == "layer" and isinstance(op.callee, Instance) and "Loss" not in op.name:
+        weights = (value for _, value in op.callee.slots.get("weight", ()))
         return any(isinstance(weight, Handle) and weight.tensor.dtype != "other" for weight in weights)
     narrow = (
-        fact.dtype in ("float", "float32")
-        for facts in sight.operands
-        for fact in facts
-        if fact.kind == "tensor"
+        fact.dtype in ("float", "float32") for facts in op.operands for fact in facts if fact.kind == "tensor"
     )
-    return sight.name in OF_ONE_WIDTH and any(narrow)
+    return op.name in OF_ONE_WIDTH and any(narrow)
 
 
 def _works_in_float64(study: Study) -> bool:
@@ -61,22 +59,22 @@ def _works_in_float64(study: Study) -> bool:
 
 
 def _look(study: Study, source: Source, site: ast.expr) -> Answer:
-    facts = [fact for s in values.sights_at(study, site) if s.owner == "torch" for fact in s.operand(0)]
-    refuser = next((sight for sight, _ in values.uses_of(study, site) if _refuses_float64(sight)), None)
+    facts = facts_at(study, site, 0, owner="torch")
+    refuser = next((op for op, _ in uses_of(study, site) if _refuses_float64(op)), None)
     observed = study.record.project.observed
-    is_float64 = any(site in fact.origins for sight in values.sights_at(study, site) for fact in sight.result)
+    is_float64 = any(site in fact.origins for op in operations_at(study, site) for fact in op.result)
     is_refused = refuser is not None or bool(is_float64 and observed and observed.mixed_widths)
     if not is_refused or _works_in_float64(study) or not (named := torch_name(source, site)):
         return Fine(HARM if any(_was_float32(fact) is False for fact in facts) else "")
 
     def found(doubt: str) -> Finding:
         edit = SetKeyword(source.path, source.span(site), "dtype", f"{named[0]}.float32")
-        proposal = Proposal("ask for float32, which it was.", (edit, *named[1]), (Shown(doubt),))
+        proposal = propose("ask for float32, which it was.", edit, *named[1], doubt=doubt)
         where = study.code_at(refuser.run, refuser.site) if refuser else "an operation of the run"
         story = f"This tensor is made of numpy scalars, so it is now float64, which {where} refuses."
         return finding_at(NAME, source, site, story, [proposal])
 
-    return values.judged(facts, _was_float32, found, HARM, "what it is made of is not known on every path")
+    return judged(facts, _was_float32, found, HARM, "what it is made of is not known on every path")
 
 
 RULE = LegacyRule(

@@ -6,13 +6,12 @@ import ast
 import re
 from collections.abc import Iterator
 
-from ....edits import Reword, Span
+from ....edits import Span
 from ....findings import Finding
 from ....project.project import Project
 from ....project.source import Source
-from ....safety.obligations import Proposal
-from .. import values
-from ..parts import LegacyRule, Shown, finding_at
+from ... import syntax
+from ..parts import LegacyRule, finding_at, propose, reword
 
 NAME = "numpy-alias"
 # Each was Python's own type. The second is what numpy makes of that, for a file that has rebound the name.
@@ -51,8 +50,8 @@ def _replacement(
     parent = source.parent(node)
     is_called = isinstance(parent, ast.Call) and parent.func is node
     if node.attr == "asscalar":
-        if is_called and isinstance(parent, ast.Call) and (array := values.argument(parent, 0, "a")):
-            return parent, (*values.as_primary(source, array), ".item()")
+        if is_called and isinstance(parent, ast.Call) and (array := syntax.argument(parent, 0, "a")):
+            return parent, (*syntax.as_primary(source, array), ".item()")
         return None
     if node.attr == "NINF":
         binds_tighter = isinstance(parent, ast.Attribute) or isinstance(getattr(parent, "op", None), ast.Pow)
@@ -60,8 +59,8 @@ def _replacement(
     if node.attr in RENAMED:
         return node, (f"{numpy}.{RENAMED[node.attr]}",)
     builtin, own = BUILTINS[node.attr]
-    imports = (alias for statement in values.nodes_of(source, ast.ImportFrom) for alias in statement.names)
-    is_taken = builtin in values.rebound(source) or any(builtin == (a.asname or a.name) for a in imports)
+    imports = (alias for statement in syntax.nodes_of(source, ast.ImportFrom) for alias in statement.names)
+    is_taken = builtin in syntax.rebound(source) or any(builtin == (a.asname or a.name) for a in imports)
     return node, (f"{numpy}.{own}" if is_taken else builtin,)
 
 
@@ -80,27 +79,23 @@ def _new_import(statement: ast.ImportFrom) -> str | None:
 
 
 def _imports(source: Source) -> Iterator[Finding]:
-    for statement in values.nodes_of(source, ast.ImportFrom):
+    for statement in syntax.nodes_of(source, ast.ImportFrom):
         gone = [alias.name for alias in statement.names if alias.name in REMOVED]
-        if (
-            gone
-            and (statement.module, statement.level) == ("numpy", 0)
-            and not _is_guarded(source, statement)
-        ):
+        if gone and statement.module == "numpy" and not (statement.level or _is_guarded(source, statement)):
             proposals = []
             if new := _new_import(statement):
-                edit = Reword(source.path, source.span(statement), (new,))
-                proposals.append(Proposal(f"write `{new}`.", (edit,), (Shown(),)))
+                edit = reword(source, statement, new)
+                proposals.append(propose(f"write `{new}`.", edit))
             story = f"numpy no longer has {' or '.join(f'`{name}`' for name in gone)}."
             yield finding_at(NAME, source, statement, story, proposals, advice="Write what it stood for.")
 
 
 def _read(project: Project, source: Source) -> Iterator[Finding]:
     yield from _imports(source)
-    names = values.imported_as(source, "numpy")
+    names = syntax.imported_as(source, "numpy")
     uses = [
         node
-        for node in values.nodes_of(source, ast.Attribute)
+        for node in syntax.nodes_of(source, ast.Attribute)
         if node.attr in REMOVED and getattr(node.value, "id", "") in names
     ]
     restored = {node.attr for node in uses if not isinstance(node.ctx, ast.Load)}
@@ -109,10 +104,8 @@ def _read(project: Project, source: Source) -> Iterator[Finding]:
             proposals = []
             if found := _replacement(source, node, source.code(node.value)):
                 new = "".join(part for part in found[1] if isinstance(part, str)).strip("()")
-                edit = Reword(source.path, source.span(found[0]), found[1])
-                proposals.append(
-                    Proposal(f"use `{'.item()' if '.item' in new else new}`.", (edit,), (Shown(),))
-                )
+                edit = reword(source, found[0], *found[1])
+                proposals.append(propose(f"use `{'.item()' if '.item' in new else new}`.", edit))
             story = f"numpy no longer has `{source.code(node)}`."
             yield finding_at(NAME, source, node, story, proposals, advice="Call `.item()` on the array.")
 

@@ -5,26 +5,23 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from ....edits import Edit, Reword, SetKeyword
+from ....edits import Edit, SetKeyword
 from ....findings import Finding
 from ....project.migration import LAST_OLD_TORCH
 from ....project.project import Project
 from ....project.source import Source
 from ....record.study import Study
-from ....safety.obligations import Proposal
-from .. import values
-from ..parts import Answer, Fine, LegacyRule, Shown, finding_at
+from ... import syntax
+from ..operations import facts_at
+from ..parts import Answer, Fine, LegacyRule, finding_at, propose, reword
 
 NAME = "numpy-copy"
 
 
 def _sites(source: Source) -> Iterator[ast.expr]:
-    names = values.imported_as(source, "numpy")
-    for call in values.calls_of(source, "array"):
-        is_numpys = getattr(getattr(call.func, "value", None), "id", "") in names
-        if is_numpys and any(
-            k.arg == "copy" and getattr(k.value, "value", None) is False for k in call.keywords
-        ):
+    names = syntax.imported_as(source, "numpy")
+    for call in syntax.calls_of(source, "array"):
+        if syntax.owner_name(call) in names and getattr(syntax.keyword(call, "copy"), "value", None) is False:
             yield call
 
 
@@ -34,13 +31,13 @@ def _finding(source: Source, call: ast.expr, is_certain: bool) -> Finding:
     edits: tuple[Edit, ...] = (SetKeyword(source.path, span, "copy", "None"),)
     summary = "pass `copy=None`, which copies only if it must."
     if call.args and all(keyword.arg in ("copy", "dtype", "order") for keyword in call.keywords):
-        renamed = Reword(source.path, source.span(call.func), (source.span(call.func.value), ".asarray"))
+        renamed = reword(source, call.func, call.func.value, ".asarray")
         edits = renamed, SetKeyword(source.path, span, "copy", None)
         summary = "use `asarray`, which copies only if it must."
     story = (
         "`copy=False` once copied where it had to. It now raises, for anything but an array of that dtype."
     )
-    proposal = Proposal(summary, edits, (Shown(),))
+    proposal = propose(summary, *edits)
     return finding_at(NAME, source, call, story, [proposal], severity="error" if is_certain else "warning")
 
 
@@ -52,10 +49,10 @@ def _if_old(project: Project, source: Source, site: ast.expr) -> Finding | None:
 
 def _look(study: Study, source: Source, site: ast.expr) -> Answer:
     assert isinstance(site, ast.Call)
-    kinds = {fact.kind for fact in values.facts_at(study, site, 0, "object")}
+    kinds = {fact.kind for fact in facts_at(study, site, 0, "object")}
     if kinds & {"list", "number", "scalar"}:
         return _finding(source, site, is_certain=True)
-    if kinds == {"array"} and not values.argument(site, 1, "dtype"):
+    if kinds == {"array"} and not syntax.argument(site, 1, "dtype"):
         return Fine()
     return _if_old(study.record.project, source, site) or Fine()
 

@@ -11,7 +11,7 @@ from ....findings import Finding
 from ....project.migration import Migration
 from ....project.project import Project
 from ....project.source import Source, dotted
-from ... import gym_names
+from ... import gym_names, syntax
 from ..gym_tables import OLDEST
 from ..parts import LegacyRule, finding_at
 
@@ -31,19 +31,11 @@ class Notice(NamedTuple):
 
 
 def _has_moved(migration: Migration) -> bool:
-    return migration.had_gym and not migration.had_gymnasium
-
-
-def _called(node: ast.AST) -> str:
-    return getattr(node.func, "attr", getattr(node.func, "id", "")) if isinstance(node, ast.Call) else ""
-
-
-def _keyword(node: ast.AST, name: str) -> ast.expr | None:
-    return next((one.value for one in getattr(node, "keywords", ()) if one.arg == name), None)
+    return migration.leaves_gym
 
 
 def _has_large_eps(source: Source, node: ast.AST) -> bool:
-    eps = _keyword(node, "eps") if _called(node) == "Adam" else None
+    eps = syntax.keyword(node, "eps") if syntax.called_name(node) == "Adam" else None
     return bool(eps) and not (
         isinstance(eps, ast.Constant) and isinstance(eps.value, float) and eps.value < LARGE_EPS
     )
@@ -72,8 +64,8 @@ NOTICES = (
         _has_moved,
         re.compile(r"reset\(\s*seed="),
         lambda source, node: (
-            _called(node) == "reset"
-            and bool(_keyword(node, "seed"))
+            syntax.called_name(node) == "reset"
+            and bool(syntax.keyword(node, "seed"))
             and isinstance(source.parent(node), ast.Expr)
         ),
         "The same seed gives other start states in gymnasium than in gym, so a seeded run cannot repeat "
@@ -90,7 +82,7 @@ NOTICES = (
         _has_moved,
         re.compile(r"\.render\(\)"),
         lambda source, node: (
-            _called(node) == "render"
+            syntax.called_name(node) == "render"
             and "render_mode" not in source.text
             and isinstance(source.parent(node), ast.Expr)
         ),
@@ -101,7 +93,7 @@ NOTICES = (
         _has_moved,
         re.compile(r"set_default_(?:tensor_type|dtype)"),
         lambda source, node: (
-            _called(node).startswith("set_default_")
+            syntax.called_name(node).startswith("set_default_")
             and bool(re.search("(?i)double|float64", source.code(node)))
         ),
         "Classic-control observations are now float32. Convert one that goes to a double network as it is.",
@@ -136,7 +128,7 @@ def _notices(project: Project) -> Iterator[Finding]:
         places = (
             (source, node)
             for source in sources
-            for node in gym_names.nodes_of(source)
+            for node in syntax.nodes(source)
             if notice.is_at(source, node)
         )
         if first := next(places, None):

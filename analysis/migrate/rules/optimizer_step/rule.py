@@ -5,14 +5,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from ....edits import Reword
 from ....project.source import Definition, Source, walk
 from ....project.torch_name import torch_name
 from ....record.study import Study
-from ....record.values import Instance, options_of
-from ....safety.obligations import Proposal
-from ..parts import Answer, Fine, LegacyRule, Shown, finding_at
-from ..values import called_name, nodes_of
+from ....record.values import Instance
+from ....record.weights import optimizer_classes
+from ... import syntax
+from ..operations import values_at
+from ..parts import Answer, Fine, LegacyRule, finding_at, propose, reword
 
 NAME = "optimizer-step"
 COUNT_STEPS = {"Adam", "AdamW", "Adamax", "Adagrad", "Adadelta", "RMSprop", "Rprop", "ASGD", "NAdam", "RAdam"}
@@ -35,7 +35,7 @@ def _optimizer_in(source: Source, state: ast.expr) -> ast.expr | None:
 
 
 def _presets(source: Source) -> Iterator[tuple[ast.Constant, ast.expr]]:
-    for statement in nodes_of(source, ast.Assign):
+    for statement in syntax.nodes_of(source, ast.Assign):
         target, number = statement.targets[0], statement.value
         sets_step = isinstance(target, ast.Subscript) and getattr(target.slice, "value", None) == "step"
         if sets_step and len(statement.targets) == 1 and isinstance(number, ast.Constant):
@@ -46,26 +46,24 @@ def _presets(source: Source) -> Iterator[tuple[ast.Constant, ast.expr]]:
 
 def _uses_torchs_step(optimizer: Instance) -> bool:
     cls = optimizer.cls
-    bases = [name.rpartition(".")[2] for name in cls.foreign] if cls else [optimizer.made_as]
     for own in (cls, *cls.ancestors) if cls else ():
         for method in own.node.body if own.node else ():
             if isinstance(method, Definition) and method.name == "step":
-                calls = (node for node in walk(method) if isinstance(node, ast.Call))
-                if not any(called_name(call) == "step" for call in calls):
+                called = map(syntax.called_name, walk(method))
+                if "step" not in called:
                     return False
-    return not COUNT_STEPS.isdisjoint(bases)
+    return not COUNT_STEPS.isdisjoint(optimizer_classes(optimizer))
 
 
 def _look(study: Study, source: Source, site: ast.expr) -> Answer:
     number, holder = next(preset for preset in _presets(source) if preset[0] is site)
-    held = (option for seen in study.record.values.get(holder, ()) for _, option in options_of(seen.value))
-    answers = {_uses_torchs_step(one) for one in held if isinstance(one, Instance)}
+    answers = {_uses_torchs_step(one) for one in values_at(study, holder) if isinstance(one, Instance)}
     harm = "a hand-written `step` may need the integer"
     if True not in answers or not (named := torch_name(source, site)):
         return Fine(harm if answers else "")
     assert isinstance(number.value, int | float)
-    edit = Reword(source.path, source.span(site), (f"{named[0]}.tensor({float(number.value)})",))
-    proposal = Proposal("make it a tensor.", (edit, *named[1]), (Shown(harm if False in answers else ""),))
+    edit = reword(source, site, f"{named[0]}.tensor({float(number.value)})")
+    proposal = propose("make it a tensor.", edit, *named[1], doubt=harm if False in answers else "")
     story = "The count of steps is preset to a number, and torch's own `step()` now needs a tensor."
     return finding_at(NAME, source, site, story, [proposal])
 

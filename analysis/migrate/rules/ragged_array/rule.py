@@ -9,15 +9,15 @@ from ....findings import Finding
 from ....project.source import Source
 from ....record.facts import Fact
 from ....record.study import Study
-from ....safety.obligations import Proposal
-from .. import values
-from ..parts import Answer, LegacyRule, Shown, finding_at
+from ... import syntax
+from ..operations import facts_at, judged
+from ..parts import Answer, LegacyRule, finding_at, propose
 
 NAME = "ragged-array"
 
 
 def _sites(source: Source) -> list[ast.expr]:
-    calls = values.calls_of(source, "array", "asarray")
+    calls = syntax.calls_of(source, "array", "asarray")
     return [call for call in calls if len(call.args) == 1 and not call.keywords]
 
 
@@ -30,13 +30,13 @@ def _is_ragged(fact: Fact) -> bool | None:
 def _look(study: Study, source: Source, site: ast.expr) -> Answer:
     def found(doubt: str) -> Finding:
         edit = SetKeyword(source.path, source.span(site), "dtype", "object")
-        proposal = Proposal("ask for the array of objects that it gave.", (edit,), (Shown(doubt),))
+        proposal = propose("ask for the array of objects that it gave.", edit, doubt=doubt)
         story = "These items differ in their number of axes, for which numpy now raises."
         return finding_at(NAME, source, site, story, [proposal])
 
-    facts = [fact for s in values.sights_at(study, site) if s.owner == "numpy" for fact in s.operand(0)]
+    facts = facts_at(study, site, 0, owner="numpy")
     harm = "other callers give regular data, which would become objects too"
-    return values.judged(facts, _is_ragged, found, harm, "the items are not known on every path")
+    return judged(facts, _is_ragged, found, harm, "the items are not known on every path")
 
 
 RULE = LegacyRule(NAME, clues=("array(",), sites=_sites, seeks=lambda source, site: False, look=_look)

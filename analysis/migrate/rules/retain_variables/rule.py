@@ -4,28 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ....edits import Reword
 from ....findings import Finding
 from ....project.project import Project
 from ....project.source import Source
-from ....safety.obligations import Proposal
-from ..parts import LegacyRule, Shown, finding_at
-from ..values import calls_of
+from ... import syntax
+from ..parts import LegacyRule, finding_at, propose, reword
 
 NAME = "retain-variables"
 OLD = "retain_variables"
 
 
 def _read(project: Project, source: Source) -> Iterator[Finding]:
-    for call in calls_of(source, "backward"):
+    for call in syntax.calls_of(source, "backward"):
         for keyword in (keyword for keyword in call.keywords if keyword.arg == OLD):
             texts = project.texts.values()
             if any(
                 OLD in part.partition(")")[0] for text in texts for part in text.split("def backward(")[1:]
             ):
                 continue  # The project's own method takes it.
-            edit = Reword(source.path, source.span(keyword), ("retain_graph=", source.span(keyword.value)))
-            proposal = Proposal("call it `retain_graph`.", (edit,), (Shown(),))
+            edit = reword(source, keyword, "retain_graph=", keyword.value)
+            proposal = propose("call it `retain_graph`.", edit)
             yield finding_at(NAME, source, call, f"`backward` no longer takes `{OLD}`.", [proposal])
 
 

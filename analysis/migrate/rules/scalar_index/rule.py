@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import ast
 
-from ....edits import Reword
 from ....findings import Finding
 from ....project.source import Source
 from ....record.facts import Fact
 from ....record.graph import Tensor, tensors_in
 from ....record.study import Study
 from ....record.values import constant
-from ....safety.obligations import Proposal
-from ..parts import Answer, Fine, LegacyRule, Shown, Unknown, finding_at
-from ..values import as_primary, called_name, facts_at, judged, nodes_of, sights_at
+from ... import syntax
+from ..operations import facts_at, judged, operations_at
+from ..parts import Answer, Fine, LegacyRule, Unknown, finding_at, propose, reword
 
 NAME = "scalar-index"
 HARM = "other callers index a batch here"
@@ -26,7 +25,7 @@ def _tensor_in(node: ast.expr) -> ast.expr:
         if isinstance(node, ast.Attribute) and node.attr == "data":
             node = node.value
         elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and not node.args:
-            if called_name(node) not in ("cpu", "numpy"):
+            if syntax.called_name(node) not in ("cpu", "numpy"):
                 return node
             node = node.func.value
         else:
@@ -34,7 +33,7 @@ def _tensor_in(node: ast.expr) -> ast.expr:
 
 
 def _sites(source: Source) -> list[ast.expr]:
-    first_items = (n for n in nodes_of(source, ast.Subscript) if getattr(n.slice, "value", None) == 0)
+    first_items = (n for n in syntax.nodes_of(source, ast.Subscript) if getattr(n.slice, "value", None) == 0)
     return [
         node
         for node in first_items
@@ -55,7 +54,7 @@ def _has_no_axes(fact: Fact) -> bool | None:
 
 def _losses(study: Study) -> set[Tensor]:
     """`backward()` without a gradient takes a tensor of one element only."""
-    bare = (s for s in study.record.sights if s.name == "backward" and constant(s.args.get(1)) is None)
+    bare = (s for s in study.record.operations if s.name == "backward" and constant(s.args.get(1)) is None)
     given = (s.args.first() for s in bare if not s.args.positional[1:] and "gradient" not in s.args.keywords)
     return {handle.tensor for value in given for _, handle in tensors_in(value)}
 
@@ -67,16 +66,16 @@ def _is_a_loss(study: Study, tensor: ast.expr) -> bool:
 
 def _look(study: Study, source: Source, site: ast.expr) -> Answer:
     assert isinstance(site, ast.Subscript)
-    if not sights_at(study, site):
+    if not operations_at(study, site):
         return Fine()
     tensor = _tensor_in(site.value)
-    edit = Reword(source.path, source.span(site), (*as_primary(source, tensor), ".item()"))
+    edit = reword(source, site, *syntax.as_primary(source, tensor), ".item()")
 
     def found(doubt: str, is_certain: bool = True) -> Finding:
         story = f"`{source.code(tensor)}` has no axes, so indexing it raises."
         if not is_certain:
             story = f"`{source.code(tensor)}` is a loss, and indexing it raises unless it has an axis."
-        proposal = Proposal("take its number with `.item()`.", (edit,), (Shown(doubt),))
+        proposal = propose("take its number with `.item()`.", edit, doubt=doubt)
         return finding_at(
             NAME, source, site, story, [proposal], severity="error" if is_certain else "warning"
         )

@@ -10,7 +10,7 @@ from ....record.facts import Fact, noted
 from ....record.graph import Handle, identity
 from ....record.study import Study
 from ....record.values import Choice, Class, Const, Dict, Instance, Plain, Seq, Value
-from ..values import imported_as, nodes_of
+from ... import syntax
 
 # These hold further classes, or are not of `torch.nn`.
 NOT_PLAIN = re.compile("Attention|Transformer|Lazy|Distributed|Optimizer|Scheduler|GradScaler|DataLoader")
@@ -21,9 +21,9 @@ USUAL_DTYPES = ["Float64", "Float32", "Int64"]
 class Contents:
     def __init__(self, study: Study, source: Source, site: ast.expr, torch: str) -> None:
         self._study, self._source, self._site = study, source, site
-        self._nn = next(iter(sorted(imported_as(source, "torch.nn") - {"torch.nn"})), f"{torch}.nn")
+        self._nn = next(iter(sorted(syntax.imported_as(source, "torch.nn") - {"torch.nn"})), f"{torch}.nn")
         self._seen: set[Value] = set()
-        self._plain = {identity(s.value) for s in study.record.sights if s.name == "state_dict"}
+        self._plain = {identity(s.value) for s in study.record.operations if s.name == "state_dict"}
         self.names: dict[str, None] = {}
         # For the message.
         self.kinds: dict[str, None] = {}
@@ -73,7 +73,7 @@ class Contents:
     def _add_plain(self, value: Value, fact: Fact) -> None:
         if fact.kind in ("array", "scalar"):
             self.kinds["numpy values"] = None
-            numpy = next(iter(sorted(imported_as(self._source, "numpy"))), "")
+            numpy = next(iter(sorted(syntax.imported_as(self._source, "numpy"))), "")
             self.is_complete &= bool(numpy) and fact.dtype != "other"
             makers = ["_core.multiarray.scalar"] * (not fact.has_axes)
             makers += ["ndarray", "_core.multiarray._reconstruct"] * (fact.kind == "array")
@@ -83,7 +83,7 @@ class Contents:
             self.kinds["parsed arguments"] = None
             modules = {
                 alias.name
-                for one in nodes_of(self._source, ast.Import)
+                for one in syntax.nodes_of(self._source, ast.Import)
                 for alias in one.names
                 if not alias.asname
             }

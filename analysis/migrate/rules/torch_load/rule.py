@@ -7,13 +7,14 @@ import ast
 from ....edits import Insert, SetKeyword
 from ....project.source import Source
 from ....project.torch_name import torch_name
-from ....record.facts import Sight
+from ....record.facts import Operation
 from ....record.graph import Handle, identity
 from ....record.study import Study
 from ....record.values import Dict, Instance, Value, options_of
 from ....safety.obligations import Proposal, Unmet
-from .. import values
-from ..parts import Answer, Fine, LegacyRule, Shown, finding_at
+from ... import syntax
+from ..operations import operations_at
+from ..parts import Answer, Fine, LegacyRule, finding_at, propose
 
 NAME = "torch-load"
 METHODS_OF_NETWORKS = {"eval", "train", "parameters", "state_dict", "forward", "zero_grad"}
@@ -21,23 +22,22 @@ RUNS_CODE = "a file that is loaded in this way can run any code"
 
 
 def _sites(source: Source) -> list[ast.expr]:
-    names = {"torch", *values.imported_as(source, "torch")}
+    names = {"torch", *syntax.imported_as(source, "torch")}
     return [
         call
-        for call in values.calls_of(source, "load")
-        if getattr(getattr(call.func, "value", None), "id", "") in names
+        for call in syntax.calls_of(source, "load")
+        if syntax.owner_name(call) in names
         and all(keyword.arg not in ("weights_only", "pickle_module", None) for keyword in call.keywords)
     ]
 
 
 def _is_for_state_dict(source: Source, site: ast.expr) -> bool:
-    user = source.parent(site)
-    return isinstance(user, ast.Call) and values.called_name(user) == "load_state_dict"
+    return syntax.called_name(source.parent(site)) == "load_state_dict"
 
 
-def _uses(study: Study, loads: list[Sight]) -> set[str]:
+def _uses(study: Study, loads: list[Operation]) -> set[str]:
     """The attributes and keys that are taken from what is loaded, and `()` if it is called."""
-    loaded = {sight.value.tensor for sight in loads if isinstance(sight.value, Handle)}
+    loaded = {op.value.tensor for op in loads if isinstance(op.value, Handle)}
     uses = {str(name) for tensor in loaded if tensor.members for name in tensor.members.slots}
     called = (call.network for call in study.record.network_calls)
     return uses | {"()" for callee in called if isinstance(callee, Handle) and callee.tensor in loaded}
@@ -49,10 +49,12 @@ def _is_network(uses: set[str]) -> bool:
     return bool(uses & {*METHODS_OF_NETWORKS, "()"}) and not is_dict
 
 
-def _saved(study: Study, loads: list[Sight], uses: set[str]) -> list[Value]:
+def _saved(study: Study, loads: list[Operation], uses: set[str]) -> list[Value]:
     """What this run saves under the same path or, for want of that, in a form that suits the uses."""
-    saves = [s for s in study.record.sights if (s.owner, s.name) == ("torch", "save") and s.args.get(1, "f")]
-    paths = {identity(sight.args.first()) for sight in loads}
+    saves = [
+        s for s in study.record.operations if (s.owner, s.name) == ("torch", "save") and s.args.get(1, "f")
+    ]
+    paths = {identity(op.args.first()) for op in loads}
     same = [save for save in saves if identity(save.args.get(1, "f") or save.value) in paths]
     objects = [option for save in same or saves for _, option in options_of(save.args.first())]
     if same:
@@ -65,9 +67,9 @@ def _saved(study: Study, loads: list[Sight], uses: set[str]) -> list[Value]:
 def _look(study: Study, source: Source, site: ast.expr) -> Answer:
     from .contents import Contents
 
-    loads = values.sights_at(study, site)
-    allowed = (sight for sight in study.record.sights if sight.name.endswith("safe_globals"))
-    if not loads or _is_for_state_dict(source, site) or any(sight.time < loads[0].time for sight in allowed):
+    loads = operations_at(study, site)
+    allowed = (op for op in study.record.operations if op.name.endswith("safe_globals"))
+    if not loads or _is_for_state_dict(source, site) or any(op.time < loads[0].time for op in allowed):
         return Fine()
     uses, named = _uses(study, loads), torch_name(source, site)
     contents = Contents(study, source, site, named[0] if named else "torch")
@@ -77,10 +79,10 @@ def _look(study: Study, source: Source, site: ast.expr) -> Answer:
         return Fine()
     proposals = []
     if named and contents.names and contents.is_complete:
-        statement = values.statement_of(source, site)
+        statement = syntax.statement_of(source, site)
         code = f"{named[0]}.serialization.add_safe_globals([{', '.join(contents.names)}])"
         edit = Insert(source.path, source.span(statement), (code,))
-        proposals.append(Proposal("allow the types that are saved.", (edit, *named[1]), (Shown(),)))
+        proposals.append(propose("allow the types that are saved.", edit, *named[1]))
     everything = SetKeyword(source.path, source.span(site), "weights_only", "False")
     proposals.append(Proposal("pass `weights_only=False`.", (everything,), (Unmet(RUNS_CODE),)))
     story = (

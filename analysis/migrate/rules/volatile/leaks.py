@@ -10,14 +10,15 @@ from ....edits import AppendCall, Edit, Enclose, SetKeyword
 from ....findings import Finding
 from ....project.source import Source
 from ....project.torch_name import torch_name
-from ....record.facts import Sight, Volatile, noted
+from ....record.facts import Operation, Volatile, noted
 from ....record.graph import Handle, Node, Tensor
 from ....record.history import is_compound
 from ....record.study import Study
 from ....record.values import StatementRun
 from ....safety.obligations import Proposal
+from ... import syntax
+from ..operations import may_predate, operations_at
 from ..parts import Shown, finding_at, unshown
-from ..values import called_name, may_predate, sights_at
 
 IGNORED_SINCE = (0, 4)
 ADVICE = "Compute what follows from it under `torch.no_grad()`."
@@ -33,8 +34,8 @@ def _below(roots: Iterable[Node], enters: Callable[[Node], bool] = lambda node: 
     return found
 
 
-def _marks_of(sight: Sight) -> frozenset[Volatile]:
-    given = (fact for facts in (*sight.operands, *sight.keywords.values()) for fact in facts)
+def _marks_of(op: Operation) -> frozenset[Volatile]:
+    given = (fact for facts in (*op.operands, *op.keywords.values()) for fact in facts)
     return frozenset().union(*(fact.volatile for fact in given))
 
 
@@ -46,9 +47,9 @@ class Leaks:
         nodes = sorted(_below(roots), key=lambda node: node.time)
         times = [node.time for node in nodes]
         self._marks: dict[Node, frozenset[Volatile]] = {}
-        for sight in record.sights:
-            if sight.owner != "network" and (marks := _marks_of(sight)):
-                inside = nodes[bisect_left(times, sight.start) : bisect_left(times, sight.time)]
+        for op in record.operations:
+            if op.owner != "network" and (marks := _marks_of(op)):
+                inside = nodes[bisect_left(times, op.start) : bisect_left(times, op.time)]
                 self._marks |= {node: marks for node in inside if not node.leaf}
         # These are built on nothing but volatile data and weights.
         self._leaked: set[Node] = set()
@@ -84,11 +85,7 @@ class Leaks:
         if all(cuts):
             summary = "compute it without a graph."
             call = source.parent(source.parent(flag) or flag)
-            if (
-                isinstance(call, ast.Call)
-                and called_name(call) == "Variable"
-                and isinstance(flag, ast.Constant)
-            ):
+            if call and syntax.called_name(call) == "Variable" and isinstance(flag, ast.Constant):
                 edits += (SetKeyword(source.path, source.span(call), "volatile", None),)
             proposals.append(Proposal(summary, edits, (Shown(self._doubt(own)),), keeps_losses=False))
         first = next(iter(own))
@@ -135,13 +132,13 @@ class Leaks:
             if named and not is_compound(statement) and self._builds_nothing_wanted(every):
                 return Enclose(source.path, source.span(statement), f"{named[0]}.no_grad()"), *named[1]
             # The statement builds a graph that is wanted too, so the call itself is cut off.
-            for sight in reversed(
-                [s for s in record.sights if s.run is run and s.start <= node.time <= s.time]
+            for op in reversed(
+                [s for s in record.operations if s.run is run and s.start <= node.time <= s.time]
             ):
-                is_tensor = isinstance(sight.value, Handle) and all(
-                    fact.kind == "tensor" for fact in noted(record.facts, sight.value)
+                is_tensor = isinstance(op.value, Handle) and all(
+                    fact.kind == "tensor" for fact in noted(record.facts, op.value)
                 )
-                every = [(other.start, other.time) for other in sights_at(self._study, sight.site)]
-                if is_tensor and isinstance(sight.site, ast.expr) and self._builds_nothing_wanted(every):
-                    return (AppendCall(source.path, source.span(sight.site), "detach"),)
+                every = [(other.start, other.time) for other in operations_at(self._study, op.site)]
+                if is_tensor and isinstance(op.site, ast.expr) and self._builds_nothing_wanted(every):
+                    return (AppendCall(source.path, source.span(op.site), "detach"),)
         return ()

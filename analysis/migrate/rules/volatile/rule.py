@@ -7,16 +7,18 @@ from collections.abc import Iterator
 
 from ....project.source import Source
 from ....record.study import Study
+from ... import syntax
 from ..parts import Answer, Fine, LegacyRule
-from ..values import nodes_of
 
 NAME = "volatile"
 
 
 def _sites(source: Source) -> Iterator[ast.expr]:
-    flags = [keyword.value for keyword in nodes_of(source, ast.keyword) if keyword.arg == NAME]
+    flags = [keyword.value for keyword in syntax.nodes_of(source, ast.keyword) if keyword.arg == NAME]
     flags += [
-        one.value for one in nodes_of(source, ast.Assign) if getattr(one.targets[0], "attr", "") == NAME
+        one.value
+        for one in syntax.nodes_of(source, ast.Assign)
+        if getattr(one.targets[0], "attr", "") == NAME
     ]
     return (flag for flag in flags if getattr(flag, "value", None) is not False)
 

@@ -7,15 +7,15 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from heapq import heappop, heappush
-from itertools import permutations
+from itertools import chain, permutations
 from typing import NamedTuple
 
 from ....record import guards
 from ....record.graph import Backward, Node, Step, Tensor, identity
 from ....record.history import between
 from ....record.study import Study
-from ....record.values import Instance, constant, options_of
-from ....record.weights import held_weights
+from ....record.values import Instance, Value, constant, options_of
+from ....record.weights import held_weights, optimizer_classes
 from ...era import is_shown_before
 
 # A gradient of zero moves the weights or the running averages of these.
@@ -56,10 +56,8 @@ def reached_by(backward: Backward) -> dict[Tensor, int]:
 
 
 def _keeps_moving(study: Study, optimizer: Instance) -> bool:
-    names = (
-        {name.rpartition(".")[2] for name in optimizer.cls.foreign} if optimizer.cls else {optimizer.made_as}
-    )
-    made = (sight for sight in study.record.sights if sight.value is optimizer and sight.name in MOVE_WITH)
+    names = optimizer_classes(optimizer)
+    made = (op for op in study.record.operations if op.value is optimizer and op.name in MOVE_WITH)
     settings = (
         one for s in made for one in (s.args.get(2, MOVE_WITH[s.name]), s.args.get(None, "weight_decay"))
     )
@@ -93,10 +91,8 @@ def _updates(
 
 
 def _weights(update: Update) -> set[Tensor]:
-    own = {leaf for leaf in update.clear.leaves if not (leaf.owner or leaf.switches)} & set(
-        update.step.leaves
-    )
-    return own.intersection(leaf for reached in update.backwards.values() for leaf in reached)
+    own = {leaf for leaf in update.clear.leaves if not (leaf.owner or leaf.switches)}
+    return own.intersection(update.step.leaves, chain.from_iterable(update.backwards.values()))
 
 
 def _parts(update: Update) -> set[object]:
@@ -131,20 +127,17 @@ def _site_of(backward: Backward) -> ast.AST:
 
 def _by_an_index(study: Study, updates: list[Update]) -> list[Update]:
     """Each update picks one of several networks that this optimizer holds."""
-    picks: dict[ast.AST, set[tuple[object, Instance]]] = {}
+    picks: dict[ast.AST, set[tuple[object, Value]]] = {}
     for update in updates:
-        sights = (
-            s for s in between(study.record.sights, update.start, update.step.time) if s.name == "Index"
+        ops = (
+            s for s in between(study.record.operations, update.start, update.step.time) if s.name == "Index"
         )
-        indices = {(sight.site, identity(sight.args.positional[1])): sight for sight in sights}
+        indices = {(op.site, identity(op.args.positional[1])): op for op in ops}
         counts, own = Counter(site for site, _ in indices), _weights(update)
-        for (site, index), sight in indices.items():
-            for _, one in options_of(sight.value) if counts[site] == 1 else ():
-                if (
-                    isinstance(one, Instance)
-                    and one.is_module
-                    and any(h.tensor in own for h in held_weights(one))
-                ):
+        for (site, index), op in indices.items():
+            for _, one in options_of(op.value) if counts[site] == 1 else ():
+                weights = held_weights(one) if isinstance(one, Instance) and one.is_module else ()
+                if any(handle.tensor in own for handle in weights):
                     picks.setdefault(site, set()).add((index, one))
     differ = (all(len(set(side)) > 1 for side in zip(*picked, strict=True)) for picked in picks.values())
     return updates if any(differ) else []
@@ -174,11 +167,7 @@ def _by_a_known_test(study: Study, updates: list[Update]) -> list[Update]:
                 {run.node for run in study.record.runs if u.start < run.start < u.step.time}
                 for u in (one, other)
             )
-            skipped = (
-                gap
-                for gap in between(study.record.gaps, other.start, other.step.time)
-                if gap.kind == "branch"
-            )
+            skipped = between(study.gaps_of("branch"), other.start, other.step.time)
             frames = {run.frame for run in other.step.run.stack()}
             if any(one in ran - also for gap in skipped if gap.run.frame in frames for one in gap.block):
                 return updates
@@ -190,7 +179,7 @@ def idle_weights(study: Study, backwards: Mapping[Backward, Reached]) -> Iterato
     # Newer API gives only the earliest release, and current code counts on idle weights being skipped.
     is_recent = migration and migration.torch >= CHOICE_OF_NONE
     is_shown = any(is_shown_before(record.project, SETS_NONE, source.path) for source in record.sources)
-    if (is_recent and not is_shown) or any(sight.name == "grad=" for sight in record.sights):
+    if (is_recent and not is_shown) or any(op.name == "grad=" for op in record.operations):
         return
     steps: dict[Instance, list[Step]] = {}
     for step in record.steps:
@@ -201,10 +190,5 @@ def idle_weights(study: Study, backwards: Mapping[Backward, Reached]) -> Iterato
             idle = _by_another_loss(updates) or _by_an_index(study, updates)
             for update in idle or _by_a_test(study, updates) or _by_a_known_test(study, updates):
                 where = study.code_at(update.step.run, update.step.site)
-                yield (
-                    update.clear,
-                    (
-                        f"Some weights get a gradient in some updates only. {where} once kept moving "
-                        "them in the others, and now skips them."
-                    ),
-                )
+                change = f"{where} once kept moving them in the others, and now skips them."
+                yield update.clear, f"Some weights get a gradient in some updates only. {change}"

@@ -8,15 +8,14 @@ from ....edits import Edit, Respell, SetKeyword
 from ....project.source import Source
 from ....record.study import Study
 from ....record.values import Instance
-from ....safety.obligations import Proposal
-from ..parts import Answer, Fine, LegacyRule, Shown, era_doubt, finding_at
-from ..values import calls_of
+from ... import syntax
+from ..parts import Answer, Fine, LegacyRule, era_doubt, finding_at, propose
 
 NAME = "zeroed-grad"
 
 
 def _sites(source: Source) -> list[ast.expr]:
-    return [call for call in calls_of(source, "zero_grad") if not (call.args or call.keywords)]
+    return [call for call in syntax.calls_of(source, "zero_grad") if not (call.args or call.keywords)]
 
 
 def _look(study: Study, source: Source, site: ast.expr) -> Answer:
@@ -36,7 +35,7 @@ def _look(study: Study, source: Source, site: ast.expr) -> Answer:
     edit: Edit = SetKeyword(source.path, source.span(site), "set_to_none", "False")
     if source.code(site).endswith("zero_grad()") and site.lineno == site.end_lineno:
         edit = Respell(source.path, source.span(site), r"\)$", "set_to_none=False)")  # Spares loading libcst.
-    proposal = Proposal("fill the gradients with zeros, as before.", (edit,), (Shown(doubt),))
+    proposal = propose("fill the gradients with zeros, as before.", edit, doubt=doubt)
     story = f"`zero_grad()` now sets gradients to None. {reliance.reasons[site]}"
     guess = "" if site in reliance.faulty else era_doubt(study, source, SETS_NONE)
     return finding_at(NAME, source, site, story, [proposal], guess=guess)

@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterator
 from typing import Any, get_args
 
-from .schema import Condition, Dtype, Layer, Op, Result, Saved
+from .schema import Condition, Layer, Op, Result, ResultDtype, Saved
 
 _TRAITS: dict[str, tuple[str, object]] = {
     **{word: ("result", word) for word in get_args(Result)},
-    **{word: ("dtype", word) for word in get_args(Dtype) if word != "same"},
+    **{word: ("dtype", word) for word in get_args(ResultDtype) if word != "same"},
     "draws": ("draws", True),
     "several": ("several", True),
     "same-rank": ("rank", "same"),

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 Result = Literal["fresh", "view", "maybe-view", "pieces", "python"]
 
 # same: follows the operands.  float: the default float type.  other: float64, float16, complex and such.
-Dtype = Literal["same", "bool", "int", "float", "other"]
+ResultDtype = Literal["same", "bool", "int", "float", "other"]
 
 # same: the first operand's.  broadcast: the highest among the operands.  unknown: depends on arguments.
 Rank = Literal["same", "broadcast", "unknown"]
@@ -44,7 +44,7 @@ class Op(NamedTuple):
     twin: str | None = None
     # Uses the random generator.
     draws: bool = False
-    dtype: Dtype = "same"
+    dtype: ResultDtype = "same"
     rank: Rank = "unknown"
     # The parameter whose storage a view shares, where that is not the first: `scale` for Normal's stddev.
     shares: str | None = None

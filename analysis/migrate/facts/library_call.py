@@ -6,32 +6,20 @@ import ast
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ...record.facts import UNKNOWN, Dtype, Fact
+from ...record import dtypes
+from ...record.dtypes import Dtype
+from ...record.facts import UNKNOWN, Fact
 from ...record.values import Args, Const, External, Seq, Value, constant, options_of
-
-DTYPES: dict[str, Dtype] = {
-    **dict.fromkeys(("float32", "single", "FloatTensor", "Tensor"), "float32"),
-    **dict.fromkeys(("float64", "double", "float_", "DoubleTensor"), "float64"),
-    **dict.fromkeys(("int", "int8", "int16", "int32", "int64", "int_", "long", "short", "char"), "int"),
-    **dict.fromkeys(("LongTensor", "IntTensor", "ShortTensor", "CharTensor"), "int"),
-    **dict.fromkeys(("uint8", "ByteTensor"), "uint8"),
-    **dict.fromkeys(("bool", "bool_", "bool8", "BoolTensor"), "bool"),
-    **dict.fromkeys(("half", "float16", "bfloat16", "HalfTensor", "object"), "other"),
-}
 
 
 def dtype_named(value: Value | None) -> Dtype:
-    """`torch.long`, `np.float32`, `float`, `torch.cuda.ByteTensor`, or any of these as a string."""
-    found: set[Dtype] = set()
-    for _, option in options_of(value) if value else ():
-        name = option.name if isinstance(option, External) else str(constant(option))
-        last = name.rpartition(".")[2]
-        as_float: Dtype = "float32" if name.startswith("torch.") else "float64"
-        found.add(as_float if last == "float" else DTYPES.get(last, ""))
+    """It may be given as a string."""
+    options = (option for _, option in (options_of(value) if value else ()))
+    found = {dtypes.by_name(one.name if isinstance(one, External) else str(constant(one))) for one in options}
     return found.pop() if len(found) == 1 else ""
 
 
-class Operation(NamedTuple):
+class LibraryCall(NamedTuple):
     name: str
     # A method's receiver comes first.
     args: Args

@@ -1,4 +1,4 @@
-"""Follows a run, keeps the facts of each value, and records each operation as a sight."""
+"""Follows a run, keeps the facts of each value, and records each operation."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ...engine.machine import COST_OF_AN_ITEM, Machine
 from ...models.torch.ops import table
 from ...project.observed import key_of
 from ...project.source import walk
-from ...record.facts import UNKNOWN, Fact, Facts, Sight, Volatile, bearer, joined, refined
+from ...record.facts import UNKNOWN, Fact, Facts, Operation, Volatile, bearer, joined, refined
 from ...record.graph import Handle, Tensor
 from ...record.record import Record
 from ...record.values import (
@@ -29,9 +29,10 @@ from ...record.values import (
     constant,
     options_of,
 )
+from .. import syntax
 from . import arithmetic, of_numpy, of_torch
 from .arithmetic import FLOAT, INTEGER
-from .operation import Operation
+from .library_call import LibraryCall
 
 CHANGE_RANK = {"squeeze_", "unsqueeze_", "resize_", "resize_as_", "set_", "t_", "transpose_"}
 GRADIENT = ("grad", "_grad")
@@ -115,11 +116,11 @@ class FactObserver:
             m.spend(len(items) * COST_OF_AN_ITEM)
             inner = [self.facts(m, item, (*closed, value)) for item in items]
             result = arithmetic.listed([fact for facts in inner for fact in facts])
-            # What differs from path to path, or in a sample, need not differ within one list.
+            # What differs between branches, or in a sample, need not differ within one list.
             certain = [joined(facts) for facts in inner] if result.is_ragged else []
-            is_one_path = not value.vague and len({guard for guard, _ in value.entries}) < 2
+            is_one_branch = not value.vague and len({guard for guard, _ in value.entries}) < 2
             is_ragged = any(f.is_ragged for f in certain) or (
-                is_one_path and arithmetic.listed(certain).is_ragged
+                is_one_branch and arithmetic.listed(certain).is_ragged
             )
             return (result._replace(is_ragged=is_ragged),)
         if isinstance(value, Slice):
@@ -211,11 +212,11 @@ class FactObserver:
             self._note(value, result)
         owner, name, callee = called
         if not m.frame.source.is_framework:
-            sight = Sight(
+            op = Operation(
                 owner, name, site, m.run, m.condition, start, m.tick(), args, operands, keywords, callee,
                 value, self.facts(m, value, tuple(one for _, one in options_of(value))),
             )  # fmt: skip
-            m.record.sights.append(sight)
+            m.record.operations.append(op)
         return value
 
     def operated(
@@ -334,7 +335,7 @@ class FactObserver:
 
         def work_out(facts: list[Facts]) -> Iterable[Fact]:
             for first in facts[0]:
-                op = Operation(name, args, first, site, lambda other: joined(self.facts(m, other)))
+                op = LibraryCall(name, args, first, site, lambda other: joined(self.facts(m, other)))
                 yield self._result(m, op, owner, receiver)
             if name in CHANGE_RANK and isinstance(receiver, Handle):
                 self._reshaped[receiver.tensor] = m.time
@@ -354,7 +355,7 @@ class FactObserver:
         key = callee.tensor if isinstance(callee, Handle) else callee
         return self._members.get(key, (None, "")) if isinstance(key, Plain | Tensor) else (None, "")
 
-    def _result(self, m: Machine, op: Operation, owner: str, receiver: Value | None) -> Fact:
+    def _result(self, m: Machine, op: LibraryCall, owner: str, receiver: Value | None) -> Fact:
         if owner == "layer" and isinstance(receiver, Instance):
             return of_torch.layer(op, receiver)
         if owner == "method":
@@ -363,8 +364,8 @@ class FactObserver:
             result = of_torch.call(op, f"{owner}.{op.name}")
             flag = op.given(None, "volatile") if op.name == "Variable" else None
             if flag and constant(flag, True):
-                written = (k.value for k in getattr(op.site, "keywords", ()) if k.arg == "volatile")
-                return result._replace(volatile=frozenset([_mark(m, flag, next(written, None))]))
+                mark = _mark(m, flag, syntax.keyword(op.site, "volatile"))
+                return result._replace(volatile=frozenset([mark]))
             return result
         if owner.partition(".")[0] == "numpy":
             return of_numpy.draw(op) if owner == "numpy.random" else of_numpy.call(op, is_method=False)
@@ -374,7 +375,7 @@ class FactObserver:
             return op.first
         return of_numpy.of_python(op, owner) if owner in ("builtins", "math", "random") else UNKNOWN
 
-    def _of_method(self, m: Machine, op: Operation, receiver: Value | None) -> Fact:
+    def _of_method(self, m: Machine, op: LibraryCall, receiver: Value | None) -> Fact:
         kind = op.first.kind
         if isinstance(receiver, Instance):
             return of_torch.of_distribution(op.name, receiver) if receiver.is_distribution else UNKNOWN
