@@ -1,6 +1,8 @@
+import gc
 import os
 import sys
 import uuid
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,3 +70,19 @@ def cli(folder):
         return Ran(result.exit_code, result.stdout_bytes, result.stderr)
 
     return run
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks the cases of a `sampled` test as slow, but for one in so many. It must run before `-m` does."""
+    seen = Counter()
+    for item in items:
+        if marker := item.get_closest_marker("sampled"):
+            if seen[item.function] % marker.kwargs["one_in"]:
+                item.add_marker(pytest.mark.slow)
+            seen[item.function] += 1
+
+
+def pytest_collection_finish():
+    """torch is imported by now. Later garbage collections, here and in forks, need not visit its objects."""
+    gc.freeze()

@@ -35,6 +35,7 @@ def verdict(name, disturbance, repair, **more):
     return VariantOracle(subject, variant).judge(changed(variant.shown, repair)).name
 
 
+@pytest.mark.slow
 def test_the_repair_of_every_fixture_is_accepted():
     for name, case in cases().items():
         if case.after and case.raises:

@@ -29,8 +29,9 @@ def replaced(source, *pairs):
     return source
 
 
-def test_no_repair_of_a_generated_forward_pass_is_wrong():
-    check_never_wrong(generate, TensorOracle, examples=250)
+@pytest.mark.parametrize("count", [50, pytest.param(250, marks=pytest.mark.slow)])
+def test_no_repair_of_a_generated_forward_pass_is_wrong(count):
+    check_never_wrong(generate, TensorOracle, examples=count)
 
 
 @pytest.mark.parametrize(

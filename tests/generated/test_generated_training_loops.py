@@ -37,8 +37,9 @@ def verdict(failing, intended, rewritten):
     return oracle.judge(rewritten.source)
 
 
-def test_no_repair_of_a_generated_training_loop_is_wrong():
-    check_never_wrong(generate, LoopOracle, examples=100)
+@pytest.mark.parametrize("count", [20, pytest.param(100, marks=pytest.mark.slow)])
+def test_no_repair_of_a_generated_training_loop_is_wrong(count):
+    check_never_wrong(generate, LoopOracle, examples=count)
 
 
 @pytest.mark.parametrize(

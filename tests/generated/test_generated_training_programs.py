@@ -35,15 +35,16 @@ def outcome(faulty, above, body, rounds=3):
     return [int(number) for number in re.findall(r"test (\d):", verdict.reason)] or verdict.name
 
 
-def test_no_repair_of_a_generated_training_program_is_wrong():
+@pytest.mark.parametrize("count", [30, pytest.param(150, marks=pytest.mark.slow)])
+def test_no_repair_of_a_generated_training_program_is_wrong(count):
     tally, wrong = Counter(), []
-    for number, one in enumerate(sample(150), 1):
+    for number, one in enumerate(sample(count), 1):
         verdict = TrainingOracle(one).judge(*applied(one))
         tally[verdict.name] += 1
         wrong += [f"program {number}: {verdict.reason}"] if verdict.name == "wrong" else []
     assert not wrong, "See `python benchmarks/generated.py training -n 150 --dump DIR`.\n" + "\n".join(wrong)
     # Changing nothing is never wrong either.
-    assert tally["repaired"] > tally["missed"] and tally["repaired"] >= 20, tally
+    assert tally["repaired"] > tally["missed"] and tally["repaired"] >= count * 20 // 150, tally
 
 
 def test_programs_often_fail_and_the_oracle_accepts_what_their_authors_meant():

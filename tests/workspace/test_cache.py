@@ -216,6 +216,7 @@ def test_a_user_without_a_home_has_no_cache(monkeypatch):
     assert found is None
 
 
+@pytest.mark.slow
 def test_every_fixtures_analysis_comes_back_from_json_as_it_was(runs):
     for case in read_cases():
         texts = {f"/project/{name}": text for name, text in case.before.items()}

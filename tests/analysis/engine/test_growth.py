@@ -87,6 +87,7 @@ REPORTED = {
 
 
 @pytest.mark.parametrize("name", REPAIRED)
+@pytest.mark.sampled(one_in=4)
 def test_hundreds_of_writes_are_repaired(name):
     with at_most(8_000_000):
         outcome = repair(project_of(HEAD + REPAIRED[name] + BACKWARD))
@@ -94,6 +95,7 @@ def test_hundreds_of_writes_are_repaired(name):
 
 
 @pytest.mark.parametrize("name", REPORTED)
+@pytest.mark.sampled(one_in=3)
 def test_hundreds_of_faults_are_answered(name):
     with at_most(10_000_000):
         analysis = analyse(project_of(HEAD + REPORTED[name] + BACKWARD))

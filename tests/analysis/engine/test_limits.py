@@ -111,6 +111,7 @@ def complaint(case, usual):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.sampled(one_in=8)
 def test_each_limit_at_its_least(name):
     reached, usual = limits_reached(lambda: analyse(project_of(CASES[name].before)).findings)
     complaints = {}
@@ -121,6 +122,7 @@ def test_each_limit_at_its_least(name):
 
 
 @pytest.mark.parametrize("case", [c for c in read_legacy_cases() if not c.unsafe], ids=lambda case: case.name)
+@pytest.mark.sampled(one_in=4)
 def test_each_limit_of_migrate_at_its_least(case, cli, folder):
     def migrated():
         lay_out(case.before)

@@ -192,6 +192,7 @@ def test_a_base_class_that_calls_manual_backward_gets_no_automatic_one():
     assert findings_of({"main.py": text}) == []
 
 
+@pytest.mark.slow
 def test_a_trace_names_the_cause_although_lightning_runs_the_backward(cli, folder):
     (folder / "main.py").write_text(CASES["carried-state/lightning-state"].before["main.py"])
     assert "error[carried-state]" in cli("trace", "main.py").text

@@ -22,6 +22,7 @@ def workspace_with(log, **settings):
 
 @pytest.mark.parametrize("form", ["plain", "anomaly", "one line"])
 @pytest.mark.parametrize("case", BROKEN, ids=lambda case: case.name)
+@pytest.mark.sampled(one_in=7)
 def test_the_traceback_matches_a_finding(case, form, folder):
     lay_out(case.before)
     log = log_of(case.before, anomaly=form == "anomaly")
@@ -33,6 +34,7 @@ def test_the_traceback_matches_a_finding(case, form, folder):
 
 
 @pytest.mark.parametrize("case", BROKEN, ids=lambda case: case.name)
+@pytest.mark.sampled(one_in=8)
 def test_a_traceback_makes_no_other_edit_safe(case, folder):
     lay_out(case.before)
     report = runs.fix(workspace_with(log_of(case.before, anomaly=True)))

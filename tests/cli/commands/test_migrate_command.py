@@ -27,6 +27,7 @@ def texts(folder, names):
     return {name: (folder / name).read_text(encoding="utf-8") for name in names}
 
 
+@pytest.mark.slow
 def test_the_example_learns_once_it_is_migrated(cli, folder):
     example = read_program(CHECKOUT / "examples", "legacy")
     lay_out(example)

@@ -107,6 +107,7 @@ def test_a_repair_that_is_proved_up_to_a_crash_is_written(tmp_path):
     assert "Proved for train.py:5" in result.stderr and "y = y + 1" in (tmp_path / "train.py").read_text()
 
 
+@pytest.mark.slow
 def test_diff_prints_a_patch_and_fix_writes_it(tmp_path):
     write(tmp_path, {"train.py": FAULT})
     before = (tmp_path / "train.py").read_text()

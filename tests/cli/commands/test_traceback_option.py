@@ -193,6 +193,7 @@ def test_the_gate_still_holds_back_an_edit_that_could_do_harm(cli, folder):
 
 
 @pytest.mark.parametrize("command", ["check", "apply"])
+@pytest.mark.sampled(one_in=2)
 def test_where_nothing_fits_the_way_on_is_shown(cli, folder, command):
     option = given({"main.py": HIDDEN_WRITE}, {"tricks.py": TRICKS})
     ran = cli(command, *option)

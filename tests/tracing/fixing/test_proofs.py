@@ -271,6 +271,7 @@ RIGHT = {
 
 
 @pytest.mark.parametrize("name", WRONG)
+@pytest.mark.sampled(one_in=4)
 def test_a_wrong_repair_is_rejected(prove, name):
     *case, words = WRONG[name]
     kept, said = prove(*case)
@@ -287,6 +288,7 @@ def test_a_measured_breach_outranks_what_reading_called_safe(prove, name):
 
 
 @pytest.mark.parametrize("name", RIGHT)
+@pytest.mark.sampled(one_in=3)
 def test_a_right_repair_is_proved(prove, name):
     *case, words = RIGHT[name]
     kept, said = prove(*case)

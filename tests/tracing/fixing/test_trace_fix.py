@@ -132,6 +132,7 @@ def reasons(result):
         ),
     ],
 )
+@pytest.mark.sampled(one_in=3)
 def test_repairs_are_built_from_the_run_where_the_analysis_sees_nothing(fix, static, before, after):
     result, text = fix(forward(*before, "return y"))
     assert text == forward(*after, "return y")

@@ -102,6 +102,7 @@ def test_a_worker_that_dies_is_not_passed_over(tmp_path, monkeypatch, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_a_parent_that_waits_for_dead_workers_is_stopped(tmp_path, monkeypatch, kind):
     started = STARTED.format(kind=kind, target="work", rounds=3) + "mp.Queue().get()\n"
     write(tmp_path, {"train.py": WORK.replace("optimizer.step()", "1 / 0") + started})
@@ -140,6 +141,7 @@ def test_loader_workers_stay_without_the_recorder(tmp_path, monkeypatch):
     assert traced(tmp_path, monkeypatch, text).ending == "finished"
 
 
+@pytest.mark.slow
 def test_a_repair_is_proved_in_spawned_workers_and_their_writes_are_contained(tmp_path):
     start = "torch.multiprocessing.spawn(work, nprocs=2)"
     write(tmp_path, {"train.py": DISTRIBUTED.format(start=start), "best.pt": "the best"})
@@ -150,6 +152,7 @@ def test_a_repair_is_proved_in_spawned_workers_and_their_writes_are_contained(tm
     assert (tmp_path / "best.pt").read_text() == "the best"
 
 
+@pytest.mark.slow
 def test_the_workers_of_a_fork_server_are_traced(tmp_path):
     started = STARTED.format(kind="mp.get_context('forkserver').Process", target="work", rounds=10**9)
     write(
@@ -160,6 +163,7 @@ def test_the_workers_of_a_fork_server_are_traced(tmp_path):
     assert os.listdir(tmp_path) == ["train.py"]
 
 
+@pytest.mark.slow
 def test_a_launchers_workers_run_the_repaired_script(tmp_path):
     """As torchrun starts them: each by its script's path, with its own environment and session."""
     launcher = """
@@ -184,6 +188,7 @@ def test_a_launchers_workers_run_the_repaired_script(tmp_path):
     ],
     ids=["torchrun", "accelerate"],
 )
+@pytest.mark.sampled(one_in=2)
 def test_real_launchers_are_followed(tmp_path, launcher):
     write(tmp_path, {"train.py": DISTRIBUTED.format(start="work(int(os.environ['RANK']))")})
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -209,6 +214,7 @@ def test_a_childs_traceback_is_not_repeated_in_one_line(tmp_path):
     assert "no backward pass" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_notebook_is_run_cited_by_cell_and_repaired(tmp_path):
     sources = [
         "!rm data.txt\nimport torch\nassert open('data.txt').read()",

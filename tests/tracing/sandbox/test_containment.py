@@ -216,6 +216,7 @@ def test_a_program_sees_its_own_writes_and_the_user_sees_none(top, level):
 
 
 @pytest.mark.parametrize("level", ["mount", "none"])
+@pytest.mark.slow
 def test_every_run_of_a_proof_starts_from_the_same_files_and_input(top, level):
     write(top, {"project/train.py": TRAINING})
     before = state(top)
@@ -343,6 +344,7 @@ def test_a_user_other_than_root_writes_in_the_folders_of_a_group(top):
 
 
 @pytest.mark.parametrize("level", [*LEVELS, pytest.param("another user", marks=needs_namespaces)])
+@pytest.mark.sampled(one_in=4)
 def test_loaders_shared_memory_sockets_and_devices_work(top, level, monkeypatch):
     write(top, {"project/train.py": ORDINARY})
     monkeypatch.chdir(top / "project")

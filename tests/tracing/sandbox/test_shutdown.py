@@ -85,6 +85,7 @@ def is_running(pid):
 @on_linux
 @pytest.mark.parametrize("level", ["mount", "none", "--no-contain"])
 @pytest.mark.parametrize("end", ["finish", "kill the group", "SIGINT", "SIGTERM", "SIGKILL"])
+@pytest.mark.sampled(one_in=4)
 def test_no_descendant_outlives_the_command(tmp_path, level, end):
     options = {"level": level} if level != "--no-contain" else {}
     with start(tmp_path, LINGERING, *[level] * (not options), **options) as command:

@@ -109,6 +109,7 @@ def calls_to_repair(files):
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.sampled(one_in=6)
 def test_the_work_grows_with_the_number_of_faults(program):
     repaired(PROGRAMS[program](1))  # Imports are no part of it.
     few = 20 if program == "writes to one tensor" else 4
