@@ -101,6 +101,7 @@ def test_ctrl_c_gives_130(folder):
     assert run(sys.executable, "-c", program, "check").returncode == 130
 
 
+@pytest.mark.slow
 def test_trace_reports_as_check_does(folder):
     lay_out({"net.py": BROKEN, "fails.py": "import torch\n1 / 0"})
     done = run("inplacefix", "trace", "--python", sys.executable, "--format", "json", "net.py")

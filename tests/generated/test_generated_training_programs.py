@@ -47,6 +47,7 @@ def test_no_repair_of_a_generated_training_program_is_wrong(count):
     assert tally["repaired"] > tally["missed"] and tally["repaired"] >= count * 20 // 150, tally
 
 
+@pytest.mark.slow
 def test_programs_often_fail_and_the_oracle_accepts_what_their_authors_meant():
     oracles = [TrainingOracle(one) for one in sample(150)]
     failing = [oracle for oracle in oracles if oracle.kind != "working"]

@@ -188,7 +188,7 @@ def test_a_launchers_workers_run_the_repaired_script(tmp_path):
     ],
     ids=["torchrun", "accelerate"],
 )
-@pytest.mark.sampled(one_in=2)
+@pytest.mark.slow
 def test_real_launchers_are_followed(tmp_path, launcher):
     write(tmp_path, {"train.py": DISTRIBUTED.format(start="work(int(os.environ['RANK']))")})
     with socket.create_server(("127.0.0.1", 0)) as free:

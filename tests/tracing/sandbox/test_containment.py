@@ -491,6 +491,7 @@ def test_nothing_is_left_however_the_run_ends(top, level, end):
     assert state(top) == before
 
 
+@pytest.mark.slow
 def test_a_stopped_program_saves_over_nothing_unless_that_is_asked_for(top):
     program = """
         import torch

@@ -263,6 +263,7 @@ def test_text_round_a_wrapped_log_may_be_wider():
 
 
 @pytest.mark.parametrize("length", [146, 152])
+@pytest.mark.slow
 def test_a_path_that_rich_folded_is_read_at_any_width(tmp_path, length):
     # The folder is padded, so that the breaks fall alike wherever the test runs.
     script = tmp_path / "x".ljust(length - len(str(tmp_path)), "x") / "train.py"
