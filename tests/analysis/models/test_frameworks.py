@@ -204,8 +204,8 @@ def test_a_plain_program_loads_no_model_of_lightning_or_accelerate(folder):
     code += "from inplacefix.cli.main import main; main()"
     ran = subprocess.run([sys.executable, "-c", code, "check", "main.py"], capture_output=True, text=True)
     loaded = {name.removeprefix("inplacefix.analysis.models.") for name in ran.stdout.split()}
-    assert "arrays" in loaded
-    assert loaded.isdisjoint({"lightning", "fabric", "accelerate"})
+    assert "pytorch" in loaded
+    assert loaded.isdisjoint({"lightning", "fabric", "accelerate", "arrays"})
 
 
 def test_the_tape_of_another_library_runs_no_backward_of_torchs():
