@@ -87,11 +87,11 @@ CHOSEN_ROWS = Threshold(8)
 
 # A run is spared nothing until it has taken this many statements.
 FREE_STATEMENTS = Threshold(300)
-# In statements: a loop that may be shortened, and a bystander that may be given up.
+# In statements: a loop that may be shortened, and a call that is irrelevant to training and may be abandoned.
 LONG_LOOP = Threshold(40)
-BYSTANDER_STATEMENTS = Threshold(60)
-# A call that can reach more values is no bystander.
-BYSTANDER_VALUES = Threshold(2_000)
+IRRELEVANT_STATEMENTS = Threshold(60)
+# A call that can reach more values is taken to be relevant.
+FOOTPRINT_VALUES = Threshold(2_000)
 # A call with fewer events is followed as quickly as its summary is checked.
 WORTH_A_SUMMARY = Threshold(100)
 # Past these, a call is followed and not summarised.

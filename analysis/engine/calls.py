@@ -34,8 +34,8 @@ from ..record.values import (
     is_number,
 )
 from . import (
-    allowance,
     attributes,
+    budget,
     classes,
     containers,
     decorators,
@@ -44,7 +44,6 @@ from . import (
     guesses,
     loops,
     statements,
-    work,
 )
 from .machine import Machine
 from .summaries import store
@@ -83,8 +82,12 @@ def _spread_keywords(m: Machine, mapping: Value, args: Args) -> Value:
 def call(m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
     if type(callee) is External:
         return (m.observer or m.outside).call(m, callee, args, site)
-    if m.quick and isinstance(callee, Function | Class) and m.outside.may_cut_short(m, callee, args):
-        result = allowance.attempt(m, callee, lambda: call(m, callee, args, site))
+    if (
+        m.budget.is_quick
+        and isinstance(callee, Function | Class)
+        and m.outside.may_cut_short(m, callee, args)
+    ):
+        result = budget.attempt(m, callee, lambda: call(m, callee, args, site))
         if result is None:
             result = m.outside.call_unfollowed(m, callee, args, site)
             m.cut(limits.QUICK_STATEMENTS, site).result = result
@@ -125,17 +128,19 @@ def invoke(m: Machine, function: Function, args: Args, site: ast.AST) -> Value:
     if function.wrapper and function.inner:
         function.inner.owner = function.owner
         return call(m, function.wrapper, args, site)
-    if m.spares and m.spares(function, args):
+    if m.config.skips and m.config.skips(function, args):
         return m.unknown()
     if limit := _exceeded_limit(m, function, args):
-        return work.cut_call(m, limit, function, args, site)
-    if m.frame.importing:
+        return budget.cut_call(m, limit, function, args, site)
+    if m.config.explorer:
         return _follow(m, function, args, site)
-    follow = partial(work.call, m, function, args, site, partial(_follow, m, function, args, site))
-    if m.observer and m.record.trains:
+    follow = partial(budget.call, m, function, args, site, partial(_follow, m, function, args, site))
+    if m.frame.importing or not m.record.trains:
+        return follow()
+    if m.observer:
         spare = partial(store.call, m, function, args, site, follow)
         return m.observer.invoked(m, function, args, follow, spare)
-    return store.call(m, function, args, site, follow) if m.record.trains else follow()
+    return store.call(m, function, args, site, follow)
 
 
 def _exceeded_limit(m: Machine, function: Function, args: Args) -> Limit | None:

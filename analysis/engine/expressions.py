@@ -120,14 +120,14 @@ def _comprehension(m: Machine, node: ast.ListComp | ast.SetComp | ast.GeneratorE
     result = Dict(m.tick()) if isinstance(node, ast.DictComp) else m.sequence([])
 
     def emit() -> bool:
-        m.budget -= 1
+        m.budget.left -= 1
         if isinstance(node, ast.DictComp):
             assert isinstance(result, Dict)
             dicts.set_key(m, result, evaluate(m, node.key), evaluate(m, node.value))
         else:
             assert isinstance(result, Seq)
             containers.append(m, result, [(0, evaluate(m, node.elt))], None)
-        return m.budget > 0
+        return m.budget.left > 0
 
     def clause(depth: int) -> bool:
         if depth == len(node.generators):
@@ -310,7 +310,7 @@ def _boolean(m: Machine, node: ast.BoolOp) -> Value:
 
 def test(m: Machine, node: ast.expr) -> scalars.Truth:
     answer = scalars.truth(m, evaluate(m, node))
-    return m.explorer(node, answer) if m.explorer and isinstance(answer, bool) else answer
+    return m.config.explorer(node, answer) if m.config.explorer and isinstance(answer, bool) else answer
 
 
 def _conditional(m: Machine, node: ast.IfExp) -> Value:

@@ -206,7 +206,7 @@ def each(
         if isinstance(iterable, Seq):
             m.load_items(iterable)
         loop.round(partial(body, item), guard)
-        if sampled and not isinstance(iterable, Seq) and m.explorer:
+        if sampled and not isinstance(iterable, Seq) and m.config.explorer:
             return loop.finish(otherwise)
         if (
             rounds
@@ -335,7 +335,7 @@ def while_statement(m: Machine, node: ast.While) -> bool:
     rounds = thrift.Rounds(m, node)
     starts: list[int] = []
     for position in range(3):
-        if position == 1 and (rounds.first_is_enough() or m.explorer):
+        if position == 1 and (rounds.first_is_enough() or m.config.explorer):
             break
         if position == 2 and not needs_third_round(m, *starts):
             break

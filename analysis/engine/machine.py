@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from .. import limits
 from ..findings import Line, LineRange
 from ..limits import Limit
+from ..project.call_graph import CallGraph
 from ..project.source import Source
 from ..record import gaps, guards
 from ..record.gaps import Gap, GapKind
@@ -50,8 +51,7 @@ from ..record.values import (
     Value,
     options_of,
 )
-from .observer import Observer
-from .outside import Outside
+from .outside import Observer, Outside
 
 # In statements: the work of looking at one item of a container, and that of comparing two events.
 COST_OF_AN_ITEM = 1 / 200
@@ -65,33 +65,55 @@ State = tuple[Frame, StatementRun, int, Modes, list[int], list[int], int]
 
 
 class Exhausted(Exception):
-    """The budget of steps is spent."""
+    """The budget is spent."""
+
+
+@dataclass(frozen=True)
+class Config:
+    """How an entry is run."""
+
+    outside: Outside
+    # Calls that are given no tensor are followed for a few statements only.
+    is_quick: bool = False
+    # Every execution of these lines must be in the record.
+    watched: Collection[Line] = ()
+    # For `migrate`, which works out the facts of values beside the run.
+    observer: Callable[[Record], Observer] | None = None
+    # For a survey of environments, which wants every branch once. It may open a test whose answer is known.
+    explorer: Callable[[ast.expr, bool], bool | int] | None = None
+    # Likewise: whether a call of the project's own code can be left out.
+    skips: Callable[[Function, Args], bool] | None = None
+
+
+@dataclass(slots=True)
+class Budget:
+    """The work that is left, in statements. `budget.py` shares it out."""
+
+    left: float
+    reserve: float = 0
+    is_quick: bool = False
+    # `budget.check` is asked once less than this is left.
+    checkpoint: float = 0
+    # The calls under way, each with the time at which it began.
+    calls: list[tuple[Function, Args, int]] = field(default_factory=list)
+    # The statements of each function's last call, or 0 if it has ever trained.
+    costs: dict[ast.AST, int] = field(default_factory=dict)
+    # The functions that were irrelevant once, and the callees that outlasted a quick run's allowance.
+    abandoned: set[ast.AST] = field(default_factory=set)
+    cut_short: set[Value] = field(default_factory=set)
 
 
 class Machine:
-    def __init__(self, record: Record, source: Source, budget: int, outside: Outside) -> None:
+    def __init__(self, record: Record, source: Source, work: float, config: Config) -> None:
         self.record = record
         self.project = record.project
-        self.outside = outside
-        self.budget: float = budget
-        self.keeps_values = self.project.migration is not None
-        self.observer: Observer | None = None
-        # Set for a survey, which wants every branch once. It may open a test whose answer is known.
-        self.explorer: Callable[[ast.expr, bool], bool | int] | None = None
-        # Likewise: whether a call of the project's own code can be left out.
-        self.spares: Callable[[Function, Args], bool] | None = None
-        # See allowance.py.
-        self.quick = False
-        self.cut_short: set[Value] = set()
+        self.call_graph = CallGraph(record.project)
+        self.config = config
+        self.outside = config.outside
+        self.observer = config.observer(record) if config.observer else None
+        self.keeps_values = self.project.migration is not None or config.explorer is not None
+        self.budget = Budget(work, work / 3 if record.trains else 0, config.is_quick)
 
-        # See work.py. `costs` has the statements of each function's last call, or 0 if it has ever trained.
-        self.reserve = budget / 3 if record.trains else 0
-        self.mark: float = 0
-        self.calls: list[tuple[Function, Args, int]] = []
-        self.costs: dict[ast.AST, int] = {}
-        self.given_up: set[ast.AST] = set()
-        # Lines, with their files, of which every execution must be in the record.
-        self.watched: Collection[Line] = ()
         # See thrift.py.
         self.statements_run = 0
         self.last_run_at: dict[ast.AST, int] = {}
@@ -137,7 +159,7 @@ class Machine:
         return replace(self.record, end=self.time + 1)
 
     def watches(self, code: Collection[LineRange]) -> bool:
-        return any(stretch.holds(*line) for line in self.watched for stretch in code)
+        return any(lines.holds(*line) for line in self.config.watched for lines in code)
 
     def state(self) -> State:
         """What an exception that leaves a call half done must put back."""
@@ -166,8 +188,8 @@ class Machine:
 
     def spend(self, statements: float) -> None:
         """For work within a statement. The budget is otherwise checked only between statements."""
-        self.budget -= statements
-        if limits.OVERDRAFT.is_exceeded(-self.budget):
+        self.budget.left -= statements
+        if limits.OVERDRAFT.is_exceeded(-self.budget.left):
             raise Exhausted
 
     def spend_on_pairs(self, group: Hashable) -> None:
@@ -179,7 +201,7 @@ class Machine:
         """The "true" outcome of a new decision."""
         self.decisions += 1
         self.record.tests.append(self.gap("test", None))
-        self.budget -= self.decisions / 500  # Each makes every later condition a longer number.
+        self.budget.left -= self.decisions / 500  # Each makes every later condition a longer number.
         return 1 << (3 * self.decisions - 3)
 
     def live(self, options: Options) -> Options:

@@ -25,6 +25,7 @@ from ..record.values import (
 from . import (
     attributes,
     augmented,
+    budget,
     calls,
     classes,
     decorators,
@@ -34,18 +35,17 @@ from . import (
     scopes,
     subscripts,
     unfollowed,
-    work,
 )
 from .machine import Machine
 
 
 def execute(m: Machine, block: Sequence[ast.stmt]) -> bool:
     """False where no path reaches the end of the block."""
-    outer = m.run
+    outer, work = m.run, m.budget
     for node in block:
-        m.budget -= 1
-        if m.budget < m.mark:
-            work.check(m)
+        work.left -= 1
+        if work.left < work.checkpoint:
+            budget.check(m)
         m.statements_run += 1
         m.last_run_at[node] = m.time
         m.time += 1
@@ -200,7 +200,9 @@ def _with(m: Machine, node: ast.With | ast.AsyncWith, position: int = 0) -> bool
 
     if not results:
         entered = send("__enter__", Args())
-        is_itself = m.explorer and isinstance(manager, Instance) and manager.native  # As an environment is.
+        is_itself = (
+            m.config.explorer and isinstance(manager, Instance) and manager.native
+        )  # As an environment is.
         inside(entered if entered is not NONE else manager if is_itself else m.unknown())
     send("__exit__", Args([NONE, NONE, NONE]))
     m.modes = modes
@@ -217,7 +219,7 @@ def _try(m: Machine, node: ast.Try) -> bool:
         )
         return execute(m, node.finalbody) and alive
     outer = m.condition
-    for handler in node.handlers if m.explorer else ():
+    for handler in node.handlers if m.config.explorer else ():
         m.condition = outer | m.decide()
         execute(m, handler.body)
         m.condition = outer
@@ -262,7 +264,7 @@ def _delete(m: Machine, node: ast.Delete) -> None:
 
 
 def _assert(m: Machine, node: ast.Assert) -> bool:
-    if m.record.writes or m.explorer:
+    if m.record.writes or m.config.explorer:
         m.read(expressions.evaluate(m, node.test))
     return not (isinstance(node.test, ast.Constant) and not node.test.value)
 

@@ -5,16 +5,13 @@ from __future__ import annotations
 import ast
 import re
 import sys
-from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Literal
 
 from .. import conventions, limits
 from ..conventions import ACTS, RESETS
 from ..engine import attributes, calls, classes, loops, scopes, statements
-from ..engine.machine import Exhausted, Machine
-from ..engine.observer import Observer
-from ..engine.outside import Outside
-from ..findings import Line
+from ..engine.machine import Config, Exhausted, Machine
 from ..models import dispatch
 from ..models.torch import functions
 from ..project.project import Project
@@ -34,10 +31,11 @@ from ..record.values import (
     StatementRun,
     Value,
 )
-from .entries import Entry, body_text
+from .entries import Entry, body_text, routines
 from .returned_state import handed_back
 
 RECURSION_LIMIT = 6_000
+PLAIN = Config(dispatch)
 
 NUMBER_TYPES = re.compile(r"(Optional\[)?(int|float|bool)\b")
 LISTS_OF_TENSORS = re.compile(r"([lL]ist|Sequence)\[(\w+\.)?Tensor\]")
@@ -47,25 +45,18 @@ TENSOR_TYPE = re.compile(r"[\w.]*Tensor")
 OTHER_TYPES = re.compile(r"(Optional\[)?(str|np\.|numpy\.|Path)")
 
 
-def run_entry(
-    project: Project,
-    source: Source,
-    entry: Entry,
-    quick: bool = False,
-    watched: Collection[Line] = (),
-    outside: Outside = dispatch,
-    observer: Callable[[Record], Observer] | None = None,
-) -> tuple[Record, bool]:
-    """Also tells whether a quick run has passed over any call. No `watched` line is passed over."""
+def run_entry(project: Project, entry: Entry, config: Config = PLAIN, effort: int = 1) -> tuple[Record, bool]:
+    """Also tells whether a quick run has cut any call short. `effort` multiplies the budget."""
+    source = project.parse(entry.path)
     of_routine = limits.TRAINING_BUDGET if entry.trains else limits.FORWARD_BUDGET
     work = of_routine if entry.names else limits.SCRIPT_BUDGET
     own = source.bindings(source.tree).get(entry.names[0], []) if entry.names else source.tree.body
     lines = sum((node.end_lineno or 0) - node.lineno + 1 for node in own)
-    budget = work.value + limits.BUDGET_PER_LINE.value * lines
-    m = Machine(Record(project, entry.trains, is_open=bool(entry.names)), source, budget, outside)
-    m.quick, m.watched = quick, watched
-    if observer:
-        m.observer = observer(m.record)
+    budget = effort * (work.value + limits.BUDGET_PER_LINE.value * lines)
+    # The entry itself is followed, however irrelevant it seems.
+    starts = [(entry.path, one.node.lineno) for one in routines(source) if one.names == entry.names]
+    config = replace(config, watched=[*config.watched, *starts])
+    m = Machine(Record(project, entry.trains, is_open=bool(entry.names)), source, budget, config)
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, RECURSION_LIMIT))
     try:
@@ -80,7 +71,7 @@ def run_entry(
         m.cut(work, None, *dict.fromkeys(run.frame for run in m.run.stack())).kind = "work"
     finally:
         sys.setrecursionlimit(limit)
-    return m.finish(), bool(m.cut_short)
+    return m.finish(), bool(m.budget.cut_short)
 
 
 def _run_script(m: Machine, source: Source) -> None:
@@ -146,7 +137,7 @@ def _drive(m: Machine, receiver: Value, method: str) -> bool:
 
 def construct(m: Machine, cls: Class, is_entry: bool) -> Value:
     """If the work runs out here, the method is still run, on as much of the object as there is."""
-    budget, state = m.budget, m.state()
+    left, state = m.budget.left, m.state()
     try:
         return _call(m, cls, classes.member(m, cls, "__init__"), bound=True)
     except Exhausted:
@@ -159,7 +150,7 @@ def construct(m: Machine, cls: Class, is_entry: bool) -> Value:
         m.restore(state)
         return receiver
     finally:
-        m.budget = max(m.budget, budget / 2)
+        m.budget.left = max(m.budget.left, left / 2)
 
 
 def _hand_over(m: Machine, value: Value) -> None:

@@ -6,12 +6,12 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..conventions import SETS_UP
-from ..project.frameworks import TRAINING_METHODS, TRAINING_TEXTS
+from ..project.call_graph import has_backward
+from ..project.frameworks import TRAINING_METHODS
 from ..project.source import Definition, Source, inner_statements, is_main_guard
 from .no_grad import only_called_under_no_grad
 from .write_scan import write_scan
@@ -63,13 +63,6 @@ def body_text(source: Source, node: Definition) -> str:
     documented = isinstance(first, ast.Expr) and isinstance(first.value, ast.Constant)
     start = first.end_lineno if documented else node.lineno - 1
     return "\n".join(source.lines[start : node.end_lineno])
-
-
-def has_backward(text: str) -> bool:
-    """Also where a framework runs it, for a method that the text defines."""
-    return any(clue in text for clue in TRAINING_TEXTS) or (
-        "grad(" in text and "autograd" in text and bool(re.search(r"\bgrad\(", text))
-    )
 
 
 def trains(source: Source, node: Definition) -> bool:

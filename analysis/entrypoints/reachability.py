@@ -9,11 +9,12 @@ import ast
 import os
 import re
 
+from ..project.call_graph import has_backward
 from ..project.definitions import Defined, Definitions
 from ..project.frameworks import TRAINING_METHODS
 from ..project.project import Project
 from ..project.source import Definition, Source
-from .entries import body_text, has_backward
+from .entries import body_text
 from .write_scan import write_scan
 
 NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")

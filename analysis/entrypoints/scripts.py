@@ -8,10 +8,11 @@ import re
 from typing import NamedTuple
 
 from ..conventions import STARTS_TRAINING
+from ..project.call_graph import has_backward
 from ..project.imports import imports_text
 from ..project.project import Project
 from ..project.source import Source, inner_statements, is_main_guard
-from .entries import has_backward, writing_routines
+from .entries import writing_routines
 from .write_scan import write_scan
 
 # A line at the top level that is no definition, import or comment.

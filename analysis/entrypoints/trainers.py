@@ -8,11 +8,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..project.call_graph import has_backward
 from ..project.definitions import Defined, Definitions
 from ..project.project import Project
 from ..project.source import Definition, Source, dotted
 from ..project.text_search import TextSearch, spelled
-from .entries import Routine, Start, has_backward, routines, trains
+from .entries import Routine, Start, routines, trains
 
 # Too common for a call on an unknown object to mean the project's method.
 COMMON_NAMES = {

@@ -49,7 +49,6 @@ NUMERIC_CONSTANTS = {"math.pi", "math.e", "math.inf", "numpy.pi", "numpy.inf", "
 NEVER_LOCAL = sys.stdlib_module_names - {"code", "parser", "test", "this"} | {"torch", "numpy"}
 
 may_cut_short = relevance.may_cut_short
-may_train = relevance.may_train
 is_of_training = relevance.is_of_training
 member = unseen.member
 set_attribute = tensor_members.set_attribute

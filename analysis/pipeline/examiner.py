@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Collection
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ..entrypoints import entries
@@ -239,7 +240,7 @@ class Examiner:
         return tuple(sightings(study))
 
     def _record(self, entry: Entry, quick: bool, watched: Collection[Line] = ()) -> tuple[Record, bool]:
-        from ..entrypoints.driver import run_entry
+        from ..entrypoints.driver import PLAIN, run_entry
 
         if garbage.unswept() > KEPT_EVENTS // self._shares:
             self._free_records()
@@ -248,12 +249,12 @@ class Examiner:
 
             record, cut_short = run_steered(self.project, entry, watched), False
         else:
-            source, observer = self.project.parse(entry.path), None
+            config = replace(PLAIN, is_quick=quick, watched=watched)
             if self.project.migration:
                 from ..migrate.facts.observer import FactObserver
 
-                observer = FactObserver
-            record, cut_short = run_entry(self.project, source, entry, quick, watched, observer=observer)
+                config = replace(config, observer=FactObserver)
+            record, cut_short = run_entry(self.project, entry, config)
         garbage.count(record.end)
         return record, cut_short
 

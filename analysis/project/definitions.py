@@ -71,7 +71,7 @@ class Definitions:
         """The files that `path` imports itself, and those that they hand on names from."""
         source = self._project.source(path)
         files: set[str] = set()
-        for name, bound in _names_of(source).items() if source else ():
+        for name, bound in global_names(source).items() if source else ():
             for one in (one for one in bound if isinstance(one, _Import)):
                 files.update(module.path for module in self._imported(path, one._replace(member=None)))
                 files.update(meant.path for meant in self._global(path, name))
@@ -85,7 +85,7 @@ class Definitions:
         return self._meanings[path, name]
 
     def _meanings_in(self, source: Source, name: str) -> Iterator[Defined]:
-        names = _names_of(source)
+        names = global_names(source)
         for bound in names.get(name) or names.get(STAR) or []:
             if not isinstance(bound, _Import):
                 yield Defined(source.path, bound)
@@ -107,7 +107,7 @@ def _module(path: str | None) -> list[Defined]:
     return [Defined(path)] if path else []
 
 
-def _names_of(source: Source) -> dict[str, list[ast.stmt | _Import]]:
+def global_names(source: Source) -> dict[str, list[ast.stmt | _Import]]:
     """What binds each name at the top level. An import counts wherever it stands."""
     if "global names" not in source.memo:
         names: dict[str, list[ast.stmt | _Import]] = {}
@@ -116,6 +116,18 @@ def _names_of(source: Source) -> dict[str, list[ast.stmt | _Import]]:
         source.memo["global names"] = names
     found: dict[str, list[ast.stmt | _Import]] = source.memo["global names"]
     return found
+
+
+def external_names(source: Source, name: str) -> Iterator[str]:
+    """A dotted name as the file's imports spell it in full, as `Linear` may be `torch.nn.Linear`."""
+    first, dot, rest = name.partition(".")
+    names = global_names(source)
+    if first not in names:
+        yield name  # Pasted code may lack its imports.
+    for bound in names.get(first) or (names.get(STAR, []) if first[0].isupper() else []):
+        if isinstance(bound, _Import):
+            member = first if bound.member == STAR else bound.member
+            yield ".".join(filter(None, (bound.module, member))) + dot + rest
 
 
 def _bindings(source: Source) -> Iterator[tuple[str, ast.stmt | _Import]]:

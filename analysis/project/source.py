@@ -83,6 +83,11 @@ class Source:
             )
         return self._texts[node]
 
+    def whole_lines(self, node: ast.stmt | ast.expr) -> str:
+        """Those that the node stands on, with its decorators."""
+        first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+        return "\n".join(self.lines[first - 1 : node.end_lineno])
+
     def fingerprint(self, node: ast.AST) -> str:
         """Names the code without its position or the parts that repairs add and remove."""
         if node not in self._fingerprints:

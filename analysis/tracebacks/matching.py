@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from enum import IntEnum
 
-from ..entrypoints.entries import has_backward
 from ..findings import Candidate, Finding, Fit, Place
+from ..project.call_graph import has_backward
 from ..project.imports import imports_text
 from ..project.symptom import Symptom
 from ..record import wording

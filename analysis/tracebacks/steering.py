@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, cast
 
 from .. import conventions, limits
 from ..engine import attributes, calls, classes, scopes
-from ..engine.machine import Machine
+from ..engine.machine import Config, Machine
 from ..engine.outside import Outside
 from ..entrypoints import driver
 from ..entrypoints.entries import Entry
@@ -53,7 +53,7 @@ def run_steered(project: Project, entry: Entry, watched: Collection[Line]) -> Re
         known = len(steering.makers)
         steering.stand_ins.clear()
         outside = cast(Outside, steering)
-        record, _ = driver.run_entry(project, project.parse(entry.path), entry, False, lines, outside)
+        record, _ = driver.run_entry(project, entry, Config(outside, watched=lines))
         if len(steering.makers) == known:
             break
     if amend(record, tb) or any(gap.kind == "steered" for gap in record.gaps):

@@ -44,7 +44,7 @@ def call(m: Machine, function: Function, args: Args, site: ast.AST, follow: Call
         if _fits(m, summary, signature):
             callee.unused = 0
             m.record.call_sites.add(site)
-            m.budget -= 1 + len(summary.parts)
+            m.budget.left -= 1 + len(summary.parts)
             return Replay(m, summary, signature).result(site)
     if is_hopeless or limits.UNUSED_SUMMARIES.is_exceeded(callee.unused + 1):
         return follow()

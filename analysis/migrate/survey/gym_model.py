@@ -7,7 +7,7 @@ import re
 from typing import Literal
 
 from ... import limits
-from ...engine import attributes, calls, classes, mentions, scopes
+from ...engine import attributes, calls, classes, scopes
 from ...engine.machine import Machine
 from ...entrypoints import driver
 from ...findings import Place
@@ -66,7 +66,7 @@ class Gym:
         m.cut(limit, None)
         for outer in run.stack()[::-1]:
             frame, source = outer.frame, outer.frame.source
-            text = mentions.text_of(source, frame.function.node) if frame.function else source.text
+            text = source.whole_lines(frame.function.node) if frame.function else source.text
             if not source.is_framework and gym_names.MAY_USE_ENVIRONMENT.search(text):
                 node = outer.node if hasattr(outer.node, "lineno") else source.tree.body[0]
                 reason = f"is not all examined, since {limit.reason.format(wording.quote(outer, node))}"

@@ -7,7 +7,7 @@ import re
 import sys
 from typing import Any
 
-from ...engine import calls, loops, mentions
+from ...engine import calls, loops
 from ...engine.machine import Machine
 from ...entrypoints import driver
 from ...models import dispatch
@@ -52,7 +52,7 @@ class Surveyor:
     def __getattr__(self, name: str) -> Any:
         return getattr(dispatch, name)
 
-    def spares(self, function: Function, args: Args) -> bool:
+    def skips(self, function: Function, args: Args) -> bool:
         """A method that mentions no environment, of an object that neither holds nor is handed one."""
         if not (function.owner and isinstance(receiver := args.first(), Instance) and receiver.cls):
             return False
@@ -168,7 +168,7 @@ def _is_about_numbers(cls: Class) -> bool:
 
 @per_source
 def _uses_numbers(source: Source, cls: ast.ClassDef) -> bool | None:
-    text = mentions.text_of(source, cls)
+    text = source.whole_lines(cls)
     is_near = gym_names.MAY_USE_ENVIRONMENT.search(text) or RUNS_OTHERS.search(text)
     return None if is_near else bool(NUMBERS.search(text))
 

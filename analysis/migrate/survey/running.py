@@ -10,8 +10,8 @@ from functools import partial
 from typing import cast
 
 from ... import limits
-from ...engine import classes, mentions, scopes, statements
-from ...engine.machine import Exhausted, Machine
+from ...engine import classes, scopes, statements
+from ...engine.machine import Budget, Config, Exhausted, Machine
 from ...engine.outside import Outside
 from ...entrypoints import driver
 from ...entrypoints.entries import routines
@@ -62,12 +62,12 @@ def surveys(project: Project) -> dict[str, Survey]:
 
 
 def _is_of_interest(source: Source, node: ast.stmt | ast.expr) -> bool:
-    return bool(gym_names.MAY_USE_ENVIRONMENT.search(mentions.text_of(source, node)))
+    return bool(gym_names.MAY_USE_ENVIRONMENT.search(source.whole_lines(node)))
 
 
 def _uses_interface(source: Source, node: ast.stmt) -> bool:
     """Whether a function that no script has reached is worth a run of its own."""
-    text = mentions.text_of(source, node)
+    text = source.whole_lines(node)
     is_for_gym = gym_names.is_for_gym(source.text)
     if gym_names.imports_gymnasium(source.text):
         return False
@@ -82,9 +82,8 @@ class _SurveyRun:
         )
         self._outside, self._source = Surveyor(self._gym), source
         record = Record(project, trains=False, is_open=False)
-        self._m = Machine(record, source, limits.SURVEY_SCRIPT_BUDGET.value, cast(Outside, self._outside))
-        self._m.keeps_values, self._m.explorer = True, self._explore
-        self._m.spares = self._outside.spares
+        config = Config(cast(Outside, self._outside), explorer=self._explore, skips=self._outside.skips)
+        self._m = Machine(record, source, math.inf, config)
         self._settings: dict[tuple[str, object], int] = {}
         self._made_up_since = 0
 
@@ -111,15 +110,14 @@ class _SurveyRun:
 
     def _attempt(self, action: Callable[[], object], budget: Limit) -> None:
         m = self._m
-        m.budget, m.condition, m.mark = budget.value, 0, 0
+        m.budget, m.condition = Budget(budget.value), 0
         state = m.state()
         try:
             action()
         except (Exhausted, RecursionError):
-            m.calls.clear()
             self._gym.cut(m, budget, m.run)
         m.restore(state)
-        m.budget = math.inf  # What is looked up between attempts must not end the survey.
+        m.budget = Budget(math.inf)  # What is looked up between attempts must not end the survey.
 
     def _call_the_rest(self) -> None:
         """The methods of the objects that exist, with their real attributes; then this file's other code."""

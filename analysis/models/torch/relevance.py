@@ -11,16 +11,6 @@ from ...record.values import Args, Class, Function, Instance, Value
 
 MAY_TRAIN = re.compile(r"nn\.|optim\b|\.backward\(|\.step\(\)")
 
-# The last few can run any code at all.
-MAKES_GRAPHS = re.compile(
-    r"\bnn\.(?!functional)|\boptim|backward\(|requires_grad|autograd|\.step\(\)|torch\.(load|hub|jit)"
-    r"|import_module|__import__|\b(globals|eval|exec)\("
-)
-
-
-def may_train(text: str) -> bool:
-    return bool(MAKES_GRAPHS.search(text))
-
 
 def is_of_training(value: Value, since: int = 0, called: bool = False) -> bool:
     if isinstance(value, Instance):
@@ -32,7 +22,8 @@ def is_of_training(value: Value, since: int = 0, called: bool = False) -> bool:
         return True
     if called:
         return not conventions.NETWORK_WORDS.isdisjoint(conventions.words(tensor.label))
-    in_graph = tensor.storage.is_saved or (tensor.node and (tensor.node.edges or tensor.array_like))
+    node = tensor.node
+    in_graph = tensor.storage.is_saved or (node and (node.edges or node.may_need_grad or tensor.array_like))
     return bool(tensor.grad or (tensor.storage.born < since and in_graph))
 
 
