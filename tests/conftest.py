@@ -51,9 +51,9 @@ def runs(monkeypatch):
 
     made, run_entry = [], driver.run_entry
 
-    def counted(project, source, entry, *arguments, **options):
+    def counted(project, entry, *arguments, **options):
         made.append(":".join([os.path.basename(entry.path), ".".join(entry.names)]).rstrip(":"))
-        return run_entry(project, source, entry, *arguments, **options)
+        return run_entry(project, entry, *arguments, **options)
 
     monkeypatch.setattr(driver, "run_entry", counted)
     return made

@@ -69,7 +69,7 @@ def analysed(program):
 
 def record_of(program):
     project = project_of(program)
-    return driver.run_entry(project, project.parse("/p/main.py"), Entry("/p/main.py"))[0]
+    return driver.run_entry(project, Entry("/p/main.py"))[0]
 
 
 def verdicts(program):

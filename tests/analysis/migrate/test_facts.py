@@ -4,6 +4,8 @@ import ast
 import itertools
 import warnings
 
+from dataclasses import replace
+
 import pytest
 from inplacefix.analysis.entrypoints import driver
 from inplacefix.analysis.entrypoints.entries import Entry
@@ -111,7 +113,7 @@ def established(expression):
     project = Project("/project", {"/project/main.py": HEAD + expression})
     project.migration = Migration()
     source = project.parse("/project/main.py")
-    record, _ = driver.run_entry(project, source, Entry(source.path), observer=FactObserver)
+    record, _ = driver.run_entry(project, Entry(source.path), replace(driver.PLAIN, observer=FactObserver))
     statement = source.tree.body[-1]
     assert isinstance(statement, ast.Expr)
     return joined(noted(record.facts, record.values[statement.value][-1].value))

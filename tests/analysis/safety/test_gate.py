@@ -133,7 +133,7 @@ def test_a_repair_that_drops_terms_needs_a_convention():
 
 def test_a_claim_about_code_that_the_run_did_not_reach_is_unmet():
     project = Project("/p", {"/p/f.py": "import torch\n"})
-    evidence = RecordEvidence(Study(run_entry(project, project.parse("/p/f.py"), Entry("/p/f.py"))[0]))
+    evidence = RecordEvidence(Study(run_entry(project, Entry("/p/f.py"))[0]))
     assert all(evidence.objection(claim) and not evidence.reply(claim) for claim in CLAIMS)
 
 
