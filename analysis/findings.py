@@ -197,8 +197,8 @@ class Unexamined:
     """A place where the analysis could not look, so that its silence says nothing."""
 
     place: Place
-    # A limit cut the analysis short there, or training code goes into a call out of sight.
-    kind: Literal["work", "call"]
+    # The work ran out there, another limit was reached, or training code goes into a call out of sight.
+    kind: Literal["work", "limit", "call"]
     # A whole sentence.
     reason: str
 

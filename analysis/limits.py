@@ -24,22 +24,24 @@ class Threshold:
 class Limit(Threshold):
     # What was not examined, as a clause; `{}` is the code.
     reason: str
+    # More work would have got past it.
+    is_work: bool = False
 
 
 OUT_OF_WORK = "the analysis ran out of work at {}"
 
 # In statements, on top of a few for each line of the entry.
-SCRIPT_BUDGET = Limit(30_000, reason=OUT_OF_WORK)
-TRAINING_BUDGET = Limit(5_000, reason=OUT_OF_WORK)
-FORWARD_BUDGET = Limit(600, reason=OUT_OF_WORK)
+SCRIPT_BUDGET = Limit(30_000, reason=OUT_OF_WORK, is_work=True)
+TRAINING_BUDGET = Limit(5_000, reason=OUT_OF_WORK, is_work=True)
+FORWARD_BUDGET = Limit(600, reason=OUT_OF_WORK, is_work=True)
 BUDGET_PER_LINE = Threshold(4)
 # How far a single statement may take a run past its budget.
 OVERDRAFT = Threshold(1_000)
 # The same for a survey of environments.
-SURVEY_SCRIPT_BUDGET = Limit(20_000, reason=OUT_OF_WORK)
-SURVEY_FUNCTION_BUDGET = Limit(2_000, reason=OUT_OF_WORK)
+SURVEY_SCRIPT_BUDGET = Limit(20_000, reason=OUT_OF_WORK, is_work=True)
+SURVEY_FUNCTION_BUDGET = Limit(2_000, reason=OUT_OF_WORK, is_work=True)
 # Once only the reserve for training is left, a call of more statements is not followed again.
-COSTLY_CALL = Limit(40, reason="the analysis had no work left to follow {}")
+COSTLY_CALL = Limit(40, reason="the analysis had no work left to follow {}", is_work=True)
 # In a function's first run, a call that is given no tensor gets this many statements.
 QUICK_STATEMENTS = Limit(25, reason="what {} builds was not followed")
 
@@ -60,7 +62,7 @@ NESTED_ITEMS = Limit(5_000, reason="the lists at {} are nested too deeply to fol
 # The conditions under which a backward gets to one node.
 CONDITIONS = Limit(8, 1, reason="too many branches lead to {}")
 # The nodes that all backwards run together, and the calls of `backward` that fail on one node.
-WALKED_NODES = Limit(300_000, reason="the analysis had no work left for the graph of {}")
+WALKED_NODES = Limit(300_000, reason="the analysis had no work left for the graph of {}", is_work=True)
 FAILING_BACKWARDS = Limit(6, reason="{} comes after too many backwards that fail")
 # The environments that one `gym.make` may give, and the stacks of wrappers that one environment may be.
 REGISTERED_ENVIRONMENTS = Limit(8, 1, reason="{} may make too many environments to follow")

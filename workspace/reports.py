@@ -56,7 +56,7 @@ class Unexamined(NamedTuple):
     """A place where the work ran out, training code goes into a call out of sight, or a cell is not read."""
 
     location: Location
-    kind: Literal["work", "call", "cell"]
+    kind: Literal["work", "limit", "call", "cell"]
     reason: str
 
 

@@ -138,7 +138,9 @@ def _skip(m: Machine, function: Function, site: ast.AST, footprint: Footprint) -
 
 
 def cut_call(m: Machine, limit: Limit, function: Function, args: Args, site: ast.AST) -> Value:
-    """A call that a limit keeps the run from following, although it may take part in training."""
+    """A call that a limit keeps the run from following. Only an irrelevant one is left in silence."""
+    if footprint := relevance.footprint_if_irrelevant(m, function, args, m.time):
+        return _skip(m, function, site, footprint)
     if isinstance(receiver := args.first(), Instance):
         if not receiver.is_module:
             relevance.forget(m, [receiver], relevance.assigned_by_methods(function, receiver), site)

@@ -32,6 +32,7 @@ from ..record.values import (
     Value,
     constant,
     is_number,
+    options_of,
 )
 from . import (
     attributes,
@@ -151,7 +152,9 @@ def _exceeded_limit(m: Machine, function: Function, args: Args) -> Limit | None:
     is_network = isinstance(receiver, Instance) and receiver.is_module
     if is_network and function.name == "__init__":
         return limits.NESTED_NETWORKS if limits.NESTED_NETWORKS.is_exceeded(depth) else None
-    if not limits.RECURSION.is_exceeded(depth):
+    # One level of a recursion over unknown data is like the next.
+    has_structure = any(isinstance(v, Seq | Dict | Const) for arg in args.all() for _, v in options_of(arg))
+    if not limits.RECURSION.is_exceeded(depth + (depth > 2 and not has_structure)):
         return None
     is_new = is_network and all(outer.frame.receiver is not receiver for outer in m.run.stack())
     return None if is_new else limits.RECURSION

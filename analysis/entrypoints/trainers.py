@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..project.call_graph import has_backward
+from ..project.call_graph import Call, has_backward, uses
 from ..project.definitions import Defined, Definitions
 from ..project.project import Project
-from ..project.source import Definition, Source, dotted
+from ..project.source import Definition, Source
 from ..project.text_search import TextSearch, spelled
 from .entries import Routine, Start, routines, trains
 
@@ -42,12 +42,6 @@ class Reason(NamedTuple):
     distance: int
     # It trains only if a caller hands it an object of one of these classes.
     needs: frozenset[str] = frozenset()
-
-
-class Call(NamedTuple):
-    # Empty for a plain name, and None where it is no chain of attributes.
-    receiver: str | None
-    name: str
 
 
 class _Namesakes:
@@ -125,7 +119,7 @@ class _Search:
         called = {
             call.name
             for routine, _ in found
-            for call in _calls(source, routine.node)
+            for call in uses(source, routine.node).calls
             if call.name != routine.node.name
             and (call.name not in COMMON_NAMES or call.receiver in ("", "self"))
         }
@@ -216,27 +210,4 @@ class _Search:
 def _calls_of(source: Source, node: Definition, names: set[str]) -> list[Call]:
     text = "".join(source.lines[node.lineno - 1 : node.end_lineno])
     is_spelled = spelled(text, names, "(")
-    return [call for call in _calls(source, node) if call.name in names] if is_spelled else []
-
-
-def _calls(source: Source, node: Definition) -> list[Call]:
-    key = "calls", node
-    if key not in source.memo:
-        calls = (inner for inner in ast.walk(node) if isinstance(inner, ast.Call))
-        source.memo[key] = list(dict.fromkeys(filter(None, map(_call_of, calls))))
-    found: list[Call] = source.memo[key]
-    return found
-
-
-def _call_of(node: ast.Call) -> Call | None:
-    callee = node.func
-    if isinstance(callee, ast.Name):
-        return Call("", callee.id)
-    if not isinstance(callee, ast.Attribute):
-        return None
-    if isinstance(callee.value, ast.Call) and getattr(callee.value.func, "id", "") == "super":
-        return Call("super", callee.attr)
-    try:
-        return Call(dotted(callee.value), callee.attr)
-    except RecursionError:
-        return None
+    return [call for call in uses(source, node).calls if call.name in names] if is_spelled else []

@@ -104,6 +104,7 @@ class _Stages:
         self._total = len(scripts) + len(trainers) + len(paths)
         self._perform([Task("script", path) for path in scripts])
         self._perform([Task("training", path, self._lines(path), own) for path, own in trainers])
+        self._perform_more(self._scripts_with_new_writes())
         self._perform([Task("rest", path, self._lines(path), (), path in scripts) for path in paths])
         self._ask_callers()
         if project.symptom:
@@ -116,6 +117,13 @@ class _Stages:
             legacy.run()
             self.legacy = legacy.findings()
             self.crashes |= legacy.crashes
+
+    def _scripts_with_new_writes(self) -> list[Task]:
+        """A script that cannot train is run only to give real arguments to a write that is left."""
+        outcomes = (outcome for _, result in self.done for outcome in result.outcomes.values())
+        reached = {line for outcome in outcomes for line in outcome.reached}
+        idle = ((task.path, result.script.writers) for task, result in self.done)
+        return [Task("writing script", path) for path, writers in idle if not reached.issuperset(writers)]
 
     def _ask_callers(self) -> None:
         outcomes = (pair for _, result in self.done for pair in result.outcomes.items())
@@ -150,7 +158,7 @@ class _Stages:
             entry
             for _, result in self.done
             for entry, outcome in result.outcomes.items()
-            if not entry.trains and any(place.kind == "work" for place in outcome.unexamined)
+            if not entry.trains and any(place.kind != "call" for place in outcome.unexamined)
         ]
         followed: set[Line] = set()
         for entry, (path, line) in steered_starts(self._project, symptom).items():
@@ -223,7 +231,8 @@ def _merge(project: Project, stages: _Stages, notes: bool, fails: bool) -> Analy
                 merged[start] = _graver(merged.get(start), finding)
     ours = [finding for _, finding in sorted(merged.items()) if _concerns(project, finding)]
     if any(finding.repairs for finding in ours):
-        idle = {Entry(task.path): result.may_run for task, result in stages.done if result.may_run}
+        scripts = ((Entry(task.path), result.script.may_run) for task, result in stages.done)
+        idle = {entry: may_run for entry, may_run in scripts if may_run and entry not in outcomes}
         ours = confirmed_everywhere(project, ours, outcomes, idle, stages.ask)
     analysis.crashes |= stages.crashes
     analysis.needless = [finding for finding in ours if finding.rule == "needless-retain-graph"]

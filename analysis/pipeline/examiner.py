@@ -27,6 +27,8 @@ KEPT_EVENTS = 600_000
 # A smaller share would not hold the modules that most files of a library import.
 MOST_SHARES = 8
 
+NO_SCRIPT = Script(False)
+
 # The reason of an objection, and whether its harm was seen.
 Reply = tuple[str, bool]
 
@@ -41,7 +43,9 @@ class Query(NamedTuple):
 class Task(NamedTuple):
     """The entries of one kind in one file."""
 
-    stage: Literal["script", "training", "rest", "caller", "steered", "legacy script", "legacy rest"]
+    stage: Literal[
+        "script", "writing script", "training", "rest", "caller", "steered", "legacy script", "legacy rest"
+    ]
     path: str
     # The lines of this file's functions that earlier stages have dealt with.
     covered: frozenset[int] = frozenset()
@@ -78,8 +82,7 @@ class Result(NamedTuple):
     outcomes: dict[Entry, Outcome]
     unparsable: Exception | None = None
     crash: str = ""
-    # Of a script that is no entry.
-    may_run: tuple[str, ...] = ()
+    script: Script = NO_SCRIPT
 
 
 class _Kept(NamedTuple):
@@ -118,14 +121,14 @@ class Examiner:
         except Exception:
             return Result(outcomes, crash=traceback.format_exc())
         try:
-            may_run = self._examine_file(task, writers, outcomes)
+            script = self._examine_file(task, writers, outcomes)
         except Exception:
             return Result(outcomes, crash=traceback.format_exc())
         finally:
             if not outcomes and (task.stage == "rest" or not writers):
                 project.forget_unless_needed(task.path)
             project.forget_trees(KEPT_CHARACTERS // self._shares)
-        return Result(outcomes, may_run=may_run)
+        return Result(outcomes, script=script)
 
     def _writers(self, task: Task) -> tuple[Start, ...]:
         if self._is_short_of_memory and task.stage == "rest" and garbage.unswept():
@@ -137,9 +140,7 @@ class Examiner:
         garbage.hide_from_sweeps()
         return tuple(routine.start for routine in entries.writing_routines(source))
 
-    def _examine_file(
-        self, task: Task, writers: tuple[Start, ...], outcomes: dict[Entry, Outcome]
-    ) -> tuple[str, ...]:
+    def _examine_file(self, task: Task, writers: tuple[Start, ...], outcomes: dict[Entry, Outcome]) -> Script:
         project, path = self.project, task.path
         covered = {(path, line) for line in task.covered}
 
@@ -150,28 +151,28 @@ class Examiner:
         if task.stage == "caller":
             ((names, _),) = task.trainers
             examine(Entry(path, names, trains=not names))
-            return ()
+            return NO_SCRIPT
         if task.stage == "steered":
             ((names, line),) = task.trainers
             examine(steered := Entry(path, names, is_steered=True))
             if line in task.covered and not outcomes[steered].was_steered:
                 del outcomes[steered]  # Another entry has seen the same, with the real arguments.
-            return ()
+            return NO_SCRIPT
         if task.stage in ("legacy script", "legacy rest"):
             for names, line in task.trainers:
                 if (path, line) not in covered:
                     examine(entry := Entry(path, names, is_legacy=True))
                     covered.update(outcomes[entry].reached - outcomes[entry].unfinished)
-            return ()
-        script = Script(False)
-        if task.stage != "training" and not task.was_tried_as_script:
+            return NO_SCRIPT
+        script = Script(task.stage == "writing script")
+        if task.stage in ("script", "rest") and not task.was_tried_as_script:
             script = project.remembered(("script", path), Script, lambda: as_script(project, path))
         if script.is_entry:
             examine(Entry(path))
-        for names, line in {"script": (), "training": task.trainers, "rest": writers}[task.stage]:
+        for names, line in writers if task.stage == "rest" else task.trainers:
             if (path, line) not in covered:
                 examine(Entry(path, names, trains=task.stage == "training"))
-        return script.may_run
+        return script
 
     def _run(self, entry: Entry) -> Outcome:
         if entry.is_legacy:

@@ -31,7 +31,8 @@ def _places(study: Study) -> Iterator[Unexamined]:
         if gap.limit and _may_hide_a_fault(study, gap):
             site = gap.site or getattr(gap.run.node, "test", None)
             reason = gap.limit.reason.format(wording.quote(gap.run, site))
-            yield Unexamined(wording.place(gap.run, gap.site), "work", f"{reason[0].upper()}{reason[1:]}.")
+            place, sentence = wording.place(gap.run, gap.site), f"{reason[0].upper()}{reason[1:]}."
+            yield Unexamined(place, "work" if gap.limit.is_work else "limit", sentence)
         elif (
             gap.kind == "call"
             and study.record.trains

@@ -16,12 +16,12 @@ from typing import NamedTuple
 from .definitions import Defined, Definitions, external_names, global_names
 from .frameworks import TRAINING_METHODS, TRAINING_TEXTS
 from .project import Project
-from .source import Definition, Source, children
+from .source import Definition, Source, children, per_source
 
 Code = ast.stmt | ast.Lambda
 
 BUILDS = re.compile(r"(^|\.)(nn\.(?!functional|init|utils)|optim\.|autograd\b)")
-LOOKUPS = {"import_module", "__import__", "__subclasses__", "globals", "eval", "getattr"}
+LOOKUPS = {"import_module", "__import__", "__subclasses__", "globals", "eval"}
 TYPE_TESTS = {"isinstance", "issubclass"}
 
 
@@ -64,11 +64,9 @@ def has_backward(text: str) -> bool:
     )
 
 
+@per_source
 def uses(source: Source, node: Code) -> Uses:
-    known: dict[Code, Uses] = source.memo.setdefault("uses", {})
-    if node not in known:
-        known[node] = _Scan(source, node).result()
-    return known[node]
+    return _Scan(source, node).result()
 
 
 class _Scan:
@@ -154,9 +152,9 @@ class _Scan:
             effects |= Effect.BUILD
         if any("registry" in name.lower() for name in (*names, *self._attributes)):
             effects |= Effect.LOOKUP
-        called = " ".join(f"{call.receiver}.{call.name}(" for call in self._calls)
-        is_hook = getattr(node, "name", "") in TRAINING_METHODS or has_backward(" ".join(self._bound))
-        if is_hook or has_backward(called) or "torch.autograd.grad" in external:
+        calls = (f"{call.receiver}.{call.name}(" for call in self._calls)
+        spelled = " ".join([f"def {getattr(node, 'name', '')}(", *calls, *self._bound])
+        if has_backward(spelled) or "torch.autograd.grad" in external:
             effects |= Effect.BACKWARD
         attributes, assigned = frozenset(self._attributes), frozenset(self._assigned)
         return Uses(effects, names, attributes, assigned, tuple(self._calls), self._own_attributes())

@@ -3,7 +3,6 @@
 import ast
 import itertools
 import warnings
-
 from dataclasses import replace
 
 import pytest
