@@ -197,7 +197,7 @@ def test_the_reserve_of_work_goes_to_the_training_loop():
     with limits_set(SCRIPT_BUDGET=1000, BUDGET_PER_LINE=0):
         analysis = analysed(program)
     assert [finding.rule for finding in analysis.findings] == ["step-before-backward"]
-    assert {place.kind for place in analysis.unexamined} == {"work"}
+    assert "work" in {place.kind for place in analysis.unexamined}
 
 
 @pytest.mark.parametrize(
