@@ -52,30 +52,9 @@ class Tensor:
     """A tensor with its views, or a value so unknown that it may be one."""
 
     __slots__ = (
-        "array_like",
-        "derived",
-        "dtype",
-        "exposed",
-        "from_gradient",
-        "from_network",
-        "grad",
-        "is_clone",
-        "is_leaf",
-        "is_parameter",
-        "kin",
-        "label",
-        "length",
-        "maybe_frozen",
-        "members",
-        "node",
-        "not_torch_on",
-        "outcome",
-        "owner",
-        "part_of",
-        "reordered",
-        "storage",
-        "switches",
-        "torch_on",
+        "array_like", "derived", "dtype", "exposed", "from_gradient", "from_network", "grad", "is_clone",
+        "is_leaf", "is_parameter", "kin", "label", "length", "maybe_frozen", "members", "node",
+        "not_torch_on", "outcome", "owner", "part_of", "reordered", "storage", "switches", "torch_on",
         "weights",
     )  # fmt: skip
 
@@ -153,18 +132,8 @@ class Handle(Value):
     """A tensor as one expression yields it. Handles form a tree, along which a clone or a detach can cut."""
 
     __slots__ = (
-        "condition",
-        "may_be_copy",
-        "parent",
-        "piece",
-        "rank",
-        "refusal",
-        "run",
-        "site",
-        "strided",
-        "tensor",
-        "time",
-        "view",
+        "condition", "may_be_copy", "parent", "piece", "rank", "refusal", "run", "site", "strided", "tensor",
+        "time", "view",
     )  # fmt: skip
 
     def __init__(
@@ -246,20 +215,8 @@ class Save(NamedTuple):
 
 class Node:
     __slots__ = (
-        "condition",
-        "edges",
-        "leaf",
-        "may_need_grad",
-        "needs_grad",
-        "op",
-        "run",
-        "saves",
-        "saves_copies",
-        "site",
-        "takes_data",
-        "time",
-        "unseen",
-        "weighted",
+        "condition", "edges", "leaf", "may_need_grad", "needs_grad", "op", "run", "saves", "saves_copies",
+        "site", "takes_data", "time", "unseen", "weighted",
     )  # fmt: skip
 
     def __init__(self, op: str, site: ast.AST | None, run: StatementRun, time: int, condition: int) -> None:

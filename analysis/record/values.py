@@ -116,19 +116,9 @@ class Holder(Value):
 
 class Seq(Holder):
     __slots__ = (
-        "bounded",
-        "drawn_from",
-        "entries",
-        "fields",
-        "is_long",
-        "is_uniform",
-        "kind",
-        "length",
-        "record",
-        "vague",
-        "walked",
-        "windowed",
-    )
+        "bounded", "drawn_from", "entries", "fields", "is_long", "is_uniform", "kind", "length", "record",
+        "vague", "walked", "windowed",
+    )  # fmt: skip
 
     def __init__(self, born: int, kind: str, entries: Options, vague: bool = False) -> None:
         super().__init__(born)

@@ -10,7 +10,6 @@ from functools import cache
 
 from ..findings import Finding, Place
 from ..record import wording
-from ..record.certainty import Certainty, certainty_of, dismissed_by_name, writes_without_graph
 from ..record.faults import Fault, is_forbidden
 from ..record.graph import Write
 from ..record.history import is_constructing
@@ -18,6 +17,7 @@ from ..record.record import Record
 from ..record.study import Study
 from ..record.values import in_forward
 from . import RULES, has_detector
+from .certainty import Certainty, certainty_of, dismissed_by_name, writes_without_graph
 
 
 class Diagnosis:

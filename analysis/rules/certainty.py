@@ -9,12 +9,12 @@ from enum import Enum, auto
 
 from .. import conventions
 from ..findings import Unexamined
-from . import wording
-from .faults import Fault
-from .graph import Backward, Edge, Handle, Node, Tensor, Write, tensors_in
-from .passes import leading_to, reach
-from .study import Study
-from .values import in_forward
+from ..record import wording
+from ..record.faults import Fault
+from ..record.graph import Backward, Edge, Handle, Node, Tensor, Write, tensors_in
+from ..record.passes import leading_to, reach
+from ..record.study import Study
+from ..record.values import in_forward
 
 LOSS_OP = re.compile(r"[lL]oss|cross_entropy|kl_div")
 # Code that only samples computes these too.
