@@ -14,9 +14,10 @@ from typing import NamedTuple
 from .. import conventions
 from ..project.source import Source, dotted, walk
 from . import wording
+from .certainty import LOSS_OP
 from .graph import Backward, Edge, Node, Tensor, tensors_in
 from .history import between, during
-from .op_kinds import REGRESSIONS, SUMS
+from .op_kinds import SCALES, SUMS, terms_of
 from .passes import executed
 from .study import Study
 
@@ -83,12 +84,14 @@ def _is_passed_network(node: Node) -> bool:
 
 
 def _taken_for_data(study: Study, backward: Backward) -> set[Node]:
-    """The arguments that a network is given, or that a prediction is compared with."""
+    """The arguments that a network or a loss is given, and those that scale a term of the loss."""
+    scaled = {node for node in terms_of(backward) if node.op in SCALES}
     return {
         edge.node
         for node in study.passes.nodes(backward)
+        if node.unseen or node in scaled or LOSS_OP.search(node.op)
         for edge in node.edges
-        if edge.node.op == "input" and (node.unseen or node.op in REGRESSIONS or edge.param == "target")
+        if edge.node.op == "input"
     }
 
 

@@ -220,6 +220,7 @@ class StaleCase:
         # What gives a term of the loss is a criterion.
         calls = (node for node in self.nodes.keys() - terms_of(self.backward) if node.unseen)
         others = {edge.node.leaf for node in calls for edge in node.edges if is_passed_in(edge.node.leaf)}
+        others = {leaf for leaf in others if leaf and not conventions.CRITERION.search(leaf.label)}
         others |= {leaf for step in steps if step for leaf in step.leaves if leaf.node in self.nodes}
         return all(leaf.owner for leaf in stale) and bool(others - stale)
 

@@ -79,8 +79,8 @@ class KeepsWorkingRuns(Obligation):
             return f"the loop at {case.line(wording.place(gap.run))} may end after two rounds, which work"
         if all(map(self._is_at_a_first_layer, raising)):
             return "a first layer saves no weights, so the program may work as it is"
-        if all(map(_is_at_unseen_step, raising)) and (name := case.study.once(_silent_optimizer)):
-            return f"the optimizer may be `{name}`, which raises nothing, so the program may work as it is"
+        if all(map(_is_at_passed_step, raising)) and (doubt := self._why_the_step_may_pass()):
+            return f"{doubt}, so the program may work as it is"
         if self.reruns and case.may_not_be_stepped:
             return "the optimizer may not hold that network, so the program may work as it is"
         start = self.differs_at
@@ -99,6 +99,14 @@ class KeepsWorkingRuns(Obligation):
             return FROZEN
         gap = avoidance.single_round(study.record, fault, ["count"])
         return study.tell(gap) if gap else deciding_setting(study, fault, fault.backward.run)
+
+    def _why_the_step_may_pass(self) -> str:
+        """Where the program fails only if torch notices the step of an optimizer that the caller passes."""
+        case = self.case
+        if name := case.study.once(_silent_optimizer):
+            return f"the optimizer may be `{name}`, which raises nothing"
+        is_one_of_several = case.earlier_rounds and case.may_not_be_stepped
+        return "the optimizer may not hold that network" if is_one_of_several else ""
 
     def _is_at_a_first_layer(self, fault: Fault | Freed) -> bool:
         """An item of a network out of sight, as in `model[0](x)`, that is given only data."""
@@ -143,15 +151,13 @@ class KeepsWorkingRuns(Obligation):
         return case.study.tell(gap) if gap else deciding_setting(case.study, fault, start)
 
 
-def _is_at_unseen_step(fault: Fault | Freed) -> bool:
-    return isinstance(fault, Fault) and fault.write.step is not None and fault.write.step.named is not None
+def _is_at_passed_step(fault: Fault | Freed) -> bool:
+    owner = fault.write.step.owner if isinstance(fault, Fault) and fault.write.step else None
+    return isinstance(owner, Handle) and is_passed_in(owner.tensor)
 
 
 def _silent_optimizer(study: Study) -> str:
-    """An optimizer of the project that writes through `.data`, if the entry is passed its own."""
-    owners = (step.owner for step in study.record.steps)
-    if not any(isinstance(owner, Handle) and is_passed_in(owner.tensor) for owner in owners):
-        return ""
+    """An optimizer of the project that writes through `.data`."""
     texts = (text for text in study.record.project.texts.values() if "Optimizer" in text)
     classes = (found for text in texts for found in OPTIMIZER_CLASS.finditer(text))
     return next((found[1] for found in classes if WRITES_DATA.search(found[2])), "")
