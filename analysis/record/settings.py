@@ -12,8 +12,10 @@ from collections.abc import Iterable, Iterator
 from ..project.source import Definition, names_in, walk
 from .faults import Fault, Freed, update_of
 from .gaps import Gap
-from .graph import Access
+from .graph import Access, Backward, Node
 from .history import between, during
+from .op_kinds import terms_of
+from .passes import Reach, executed
 from .study import Study
 from .values import Class, Const, Dict, Frame, Holder, Instance, StatementRun, Value, options_of
 
@@ -77,10 +79,32 @@ def _decisions(study: Study, fault: Fault | Freed, start: StatementRun) -> Itera
     for run in (*node.run.stack(), *update.run.stack(), *backward.run.stack()):
         if isinstance(run.node, ast.If) and run.node not in passed:
             yield run
+    for run, rest in study.once(_graphs_without_tests, backward).items():
+        if node not in rest and run.node not in passed:
+            yield run
     used = {load.key for load in between(study.record.loads, update.time, backward.time)}
     for gap in between(study.gaps_of("branch"), node.time, backward.time):
         if any(_may_avoid(part, used) for statement in gap.block for part in walk(statement)):
             yield gap.run
+
+
+def _graphs_without_tests(study: Study, backward: Backward) -> dict[StatementRun, Reach]:
+    """For each `if` on a setting that adds to a loss, the nodes that the backward runs without it."""
+    inside: dict[ast.AST, list[Node]] = {}
+    tests: dict[ast.AST, StatementRun] = {}
+    for node in terms_of(backward):
+        for run in (run for run in node.run.stack() if isinstance(run.node, ast.If)):
+            tests.setdefault(run.node, run)
+            inside.setdefault(run.node, []).append(node)
+    found = {}
+    for test, run in tests.items():
+        if not run.covers(backward.time) and _first_setting(study, [run], (object,)):
+            # What the block adds to, as in `loss = loss + penalty`, is there without it too.
+            own = names_in([test], ast.Store)
+            sites = {e: e.handle.site for node in inside[test] for e in node.edges if e.handle}
+            added = {edge for edge, site in sites.items() if site and getattr(site, "id", None) not in own}
+            found[run] = executed(backward, added.__contains__)
+    return found
 
 
 def _may_avoid(node: ast.AST, used: set[object]) -> bool:
