@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from .graph import Backward, Node
 
 LOG_PROBABILITIES = {"log_prob", "log_softmax", "LogSoftmax", "log", "exp", "cross_entropy", "nll_loss"}
@@ -9,6 +11,7 @@ PROBABILITIES = LOG_PROBABILITIES | {"softmax", "Softmax", "probs"}
 REGRESSIONS = {
     "mse_loss", "smooth_l1_loss", "huber_loss", "l1_loss", "MSELoss", "SmoothL1Loss", "HuberLoss", "L1Loss",
 }  # fmt: skip
+LOSS_OP = re.compile(r"[lL]oss|cross_entropy|kl_div")
 DIVERGENCES = {"kl_div", "KLDivLoss", "kl_divergence"}
 DISTANCES = {"Pow", "pow", "square", "abs", "norm"}
 CLIPS = {"clamp", "clip"}

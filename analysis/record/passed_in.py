@@ -14,10 +14,9 @@ from typing import NamedTuple
 from .. import conventions
 from ..project.source import Source, dotted, walk
 from . import wording
-from .certainty import LOSS_OP
 from .graph import Backward, Edge, Node, Tensor, tensors_in
 from .history import between, during
-from .op_kinds import SCALES, SUMS, terms_of
+from .op_kinds import LOSS_OP, SCALES, SUMS, terms_of
 from .passes import executed
 from .study import Study
 

@@ -12,11 +12,11 @@ from ..findings import Unexamined
 from ..record import wording
 from ..record.faults import Fault
 from ..record.graph import Backward, Edge, Handle, Node, Tensor, Write, tensors_in
+from ..record.op_kinds import LOSS_OP
 from ..record.passes import leading_to, reach
 from ..record.study import Study
 from ..record.values import in_forward
 
-LOSS_OP = re.compile(r"[lL]oss|cross_entropy|kl_div")
 # Code that only samples computes these too.
 LIKELIHOOD_OP = re.compile(r"log_prob")
 # The result of these has as many elements as the largest operand.
