@@ -123,7 +123,8 @@ def _always_fails(study: Study) -> bool:
         faults = study.once(stale_graphs)[backward]
         # A loop may end between the first round that meets an old graph and the one that raises.
         is_reached = first[signature(backward.run)] is backward or may_end.isdisjoint(backward.run.stack())
-        if is_reached and any(map(always_raises, faults)) and StaleCase(study, faults).certain:
+        case = StaleCase(study, faults)
+        if is_reached and any(map(always_raises, faults)) and case.certain and not case.may_end_in_time:
             conditions.append(backward.condition)
     trains = guards.common(backward.condition for backward in study.passes.real)
     return any(not avoidance.undecided_test(study, needed, trains, True) for needed in conditions)
