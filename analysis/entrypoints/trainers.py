@@ -11,8 +11,8 @@ from typing import NamedTuple
 from ..project.call_graph import Call, has_backward, uses
 from ..project.definitions import Defined, Definitions
 from ..project.project import Project
-from ..project.source import Definition, Source
-from ..project.text_search import TextSearch, spelled
+from ..project.source import Definition, Source, per_source
+from ..project.text_search import TextSearch, words_in
 from .entries import Routine, Start, routines, trains
 
 # Too common for a call on an unknown object to mean the project's method.
@@ -48,6 +48,7 @@ class _Namesakes:
     """The trainers of one name."""
 
     def __init__(self, trainers: dict[Trainer, Reason], search: TextSearch) -> None:
+        self._search = search
         self._paths = {trainer.owner.path for trainer in trainers}
         self._clues: set[str] = set()
         # For the name of each class that may have the method, what the method needs.
@@ -64,9 +65,9 @@ class _Namesakes:
         options = {needs or frozenset([name]) for name, own in self.by_class.items() for needs in own}
         self.needs = frozenset[str]().union(*options)
 
-    def concern(self, path: str, text: str) -> bool:
+    def concern(self, path: str) -> bool:
         """A file that calls one of them names its class or its module."""
-        return path in self._paths or bool(spelled(text, self._clues))
+        return path in self._paths or bool(self._search.spelled_in(path, self._clues))
 
 
 def training_routines(project: Project) -> list[tuple[str, tuple[Start, ...]]]:
@@ -86,7 +87,8 @@ class _Search:
         # Held, since definitions are told apart by their nodes.
         self.sources: dict[str, Source] = {}
         self._known: dict[Trainer, Reason] = {}
-        self._imports: dict[str, set[str]] = {}
+        self._imports: dict[str, list[str]] = {}
+        self._makes: dict[tuple[str, frozenset[str]], bool] = {}
 
     def run(self) -> None:
         fresh = {
@@ -154,10 +156,7 @@ class _Search:
             by_package.setdefault(self._search.package_of(callee.owner.path), set()).add(callee.name)
         namesakes = {name: _Namesakes(alike, self._search) for name, alike in by_name.items()}
         for path, names in self._search.files_that_call(by_package):
-            text = self._search.texts[path]
-            names = {
-                name for name in names if name not in COMMON_NAMES or namesakes[name].concern(path, text)
-            }
+            names = {name for name in names if name not in COMMON_NAMES or namesakes[name].concern(path)}
             for source, routine, caller in self._routines(path) if names else ():
                 for call in _calls_of(source, routine.node, names):
                     for needs in self._needs_of(caller, call, namesakes[call.name]):
@@ -192,22 +191,30 @@ class _Search:
 
     def _made_as(self, variable: str | None, caller: Trainer) -> set[str]:
         """The classes whose new objects its file, or that of a base class, assigns to the variable."""
-        files = {caller.owner.path, *(base.path for base in self._definitions.lineage(caller.owner))}
         assigned = re.compile(rf"{re.escape(variable or '')} *= *(?:\w+\.)*(\w+)\(")
-        return {
-            name for path in files if variable for name in assigned.findall(self._project.text(path) or "")
-        }
+        texts = (self._project.text(path) or "" for path in self._files_of(caller) if variable)
+        return {name for text in texts for name in assigned.findall(text)}
+
+    def _files_of(self, caller: Trainer) -> set[str]:
+        return {caller.owner.path, *(base.path for base in self._definitions.lineage(caller.owner))}
 
     def _knows(self, caller: Trainer, classes: frozenset[str]) -> bool:
         """Whether its file or a base class could make such an object, or imports a factory that could."""
-        files = {caller.owner.path, *(base.path for base in self._definitions.lineage(caller.owner))}
-        for path in files - self._imports.keys():
-            self._imports[path] = {path, *self._definitions.imported_files(path)}
-        near = sorted({file for path in files for file in self._imports[path]})
-        return any(spelled(self._project.text(file) or "", classes) for file in near)
+        return any(self._may_make(path, classes) for path in sorted(self._files_of(caller)))
+
+    def _may_make(self, path: str, classes: frozenset[str]) -> bool:
+        if path not in self._imports:
+            self._imports[path] = [path, *sorted(self._definitions.imported_files(path))]
+        if (path, classes) not in self._makes:
+            self._makes[path, classes] = any(self._search.spelled_in(f, classes) for f in self._imports[path])
+        return self._makes[path, classes]
 
 
 def _calls_of(source: Source, node: Definition, names: set[str]) -> list[Call]:
-    text = "".join(source.lines[node.lineno - 1 : node.end_lineno])
-    is_spelled = spelled(text, names, "(")
+    is_spelled = not names.isdisjoint(_spelled_calls(source, node))
     return [call for call in uses(source, node).calls if call.name in names] if is_spelled else []
+
+
+@per_source
+def _spelled_calls(source: Source, node: Definition) -> set[str]:
+    return words_in("\n".join(source.lines[node.lineno - 1 : node.end_lineno]), "(")

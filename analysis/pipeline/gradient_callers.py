@@ -45,7 +45,7 @@ class Callers:
         owners = search.family(classes[-1]) | {module} if classes else {name}
         found: list[tuple[str, Start]] = []
         for path, _ in search.files_that_call({search.package_of(entry.path): {name}}):
-            is_near = path == entry.path or spelled(search.texts[path], owners)
+            is_near = path == entry.path or search.spelled_in(path, owners)
             if is_near and (source := project.source(path)):
                 rest = list(source.lines)
                 for routine in routines(source):

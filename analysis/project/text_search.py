@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Set
 from functools import lru_cache
 
 from .project import Project
 
 CLASS_HEADER = re.compile(r"class (\w+)\(([^)]*)")
-# Beyond this many words, one pass over a text is quicker than a search for each.
+# A file that is searched for more words than this, all told, is indexed.
 FEW_WORDS = 40
 
 
 def spelled(text: str, words: Set[str], after: str = "") -> set[str]:
     """Those of the words that the text holds with `after` behind them, other than where they are defined."""
-    if len(words) > FEW_WORDS:
-        return {
-            word
-            for word in re.findall(rf"\b(?<!def )(?<!class )(\w+){re.escape(after)}", text)
-            if word in words
-        }
     return {word for word in words if word + after in text and _pattern(word, after).search(text)}
+
+
+def words_in(text: str, after: str = "") -> set[str]:
+    """All that `spelled` would find."""
+    # Read backwards, the pattern starts with `after`, which the regex engine finds quickly.
+    found = re.findall(rf"{re.escape(after[::-1])}(\w+)\b(?! fed| ssalc)", text[::-1])
+    return {word[::-1] for word in set(found)}
 
 
 @lru_cache(1000)
@@ -34,12 +36,23 @@ def _pattern(word: str, after: str) -> re.Pattern[str]:
 
 class TextSearch:
     def __init__(self, project: Project) -> None:
-        self._root = project.root
+        self._project, self._root = project, project.root
         self.texts = dict(project.texts.items())
         self._subclasses: dict[str, set[str]] | None = None
         self._packages: dict[str, str] = {}
         self._package_names = set(map(self.package_of, self.texts)) - {""}
         self._packages_named: dict[str, frozenset[str]] = {}
+        self._searches: Counter[tuple[str, str]] = Counter()
+        self._words: dict[tuple[str, str], set[str]] = {}
+
+    def spelled_in(self, path: str, words: Set[str], after: str = "") -> set[str]:
+        if (path, after) not in self._words:
+            text = self._project.text(path) or ""
+            self._searches[path, after] += len(words)
+            if self._searches[path, after] <= FEW_WORDS:
+                return spelled(text, words, after)
+            self._words[path, after] = words_in(text, after)
+        return self._words[path, after] & words
 
     def family(self, name: str) -> set[str]:
         """The name of a class, and of those that may derive from it."""
@@ -59,15 +72,17 @@ class TextSearch:
         """Each with the names that it spells. `names` are those of functions, by their package."""
         every = set[str]().union(*names.values())
         wanted: dict[frozenset[str], set[str]] = {}
-        for path, text in self.texts.items():
+        for path in self.texts:
             # A file of one package must at least name another in order to use it.
             if own := self.package_of(path):
                 if path not in self._packages_named:
-                    self._packages_named[path] = frozenset({own, "", *spelled(text, self._package_names)})
+                    self._packages_named[path] = frozenset(
+                        {own, "", *self.spelled_in(path, self._package_names)}
+                    )
                 packages = self._packages_named[path]
                 if packages not in wanted:
                     wanted[packages] = {name for package in packages for name in names.get(package, ())}
-            if found := spelled(text, wanted[packages] if own else every, "("):
+            if found := self.spelled_in(path, wanted[packages] if own else every, "("):
                 yield path, found
 
     def package_of(self, path: str) -> str:
