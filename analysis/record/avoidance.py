@@ -10,7 +10,7 @@ from . import guards
 from .faults import Fault, Freed, update_of
 from .gaps import Gap, GapKind
 from .graph import Edge, Tensor, identity
-from .history import during
+from .history import grouped
 from .passes import reach
 from .record import Record
 from .study import Study
@@ -42,7 +42,8 @@ def setting_that_avoids(study: Study, conditions: Iterable[int], givens: Iterabl
     # Many conditions differ only in tests that are no settings.
     needed = {_settings_in(study, condition) for condition in conditions}
     distinct = {_settings_in(study, given): given for given in sorted(givens, reverse=True)}
-    found = (_avoiding(study.record, needed, given) for given in sorted(distinct.values()) if needed)
+    others = sorted(given for settings, given in distinct.items() if settings not in needed)
+    found = (_avoiding(study.record, needed, given) for given in others if needed)
     return next(filter(None, found), None)
 
 
@@ -60,7 +61,13 @@ def _avoiding(record: Record, settings: Iterable[int], given: int) -> Gap | None
 
 
 def _settings_in(study: Study, condition: int) -> int:
-    return sum(one for one in guards.outcomes(condition) if not _varies(study, study.record.test_of(one)))
+    return condition & study.once(_outcomes_of_settings)
+
+
+def _outcomes_of_settings(study: Study) -> int:
+    return sum(
+        0b11 << 3 * number for number, test in enumerate(study.record.tests) if not _varies(study, test)
+    )
 
 
 def _varies(study: Study, test: Gap) -> bool:
@@ -69,18 +76,21 @@ def _varies(study: Study, test: Gap) -> bool:
 
 
 def _is_decided_anew(study: Study, node: ast.AST) -> bool:
-    record = study.record
-    runs = {other.run for other in record.tests if other.run.node is node}
+    runs = set(study.once(_runs_of_tests)[node])
     if _ends_loop(node) or len(runs) < 2:
         return _ends_loop(node)
     calls = (part for part in walk(getattr(node, "test", node)) if isinstance(part, ast.Call))
     if any(getattr(call.func, "attr", "") != "get" for call in calls):
         return True
-    return len({frozenset(_read_by(record, run)) for run in runs}) > 1
+    return len({frozenset(_read_by(study, run)) for run in runs}) > 1
 
 
-def _read_by(record: Record, run: StatementRun) -> Iterator[Hashable]:
-    loads = (load for load in during(record.loads, run) if load.run is run)
+def _runs_of_tests(study: Study) -> dict[ast.AST, list[StatementRun]]:
+    return grouped((test.run.node, test.run) for test in study.record.tests)
+
+
+def _read_by(study: Study, run: StatementRun) -> Iterator[Hashable]:
+    loads = study.history.loads_by.get(run, ())
     return (identity(option) for load in loads for _, option in options_of(load.value))
 
 
@@ -88,7 +98,7 @@ def _ends_loop(node: ast.AST) -> bool:
     return isinstance(node, ast.While) or (isinstance(node, ast.If) and isinstance(node.body[-1], ast.Break))
 
 
-def single_round(record: Record, fault: Fault | Freed, kinds: Collection[GapKind]) -> Gap | None:
+def single_round(study: Study, fault: Fault | Freed, kinds: Collection[GapKind]) -> Gap | None:
     """The fault needs a second round of a loop that began after the forward, and each may have only one."""
     update = update_of(fault)
     loops = [
@@ -98,5 +108,5 @@ def single_round(record: Record, fault: Fault | Freed, kinds: Collection[GapKind
         and run.start > fault.node.time
         and run.covers(update.time)
     ]
-    unknown = {gap.run: gap for gap in record.gaps if gap.kind in kinds}
+    unknown = study.gaps_by_run(*kinds)
     return unknown[loops[0]] if loops and all(run in unknown for run in loops) else None

@@ -47,7 +47,8 @@ def add_alternative(alternatives: list[int], condition: int) -> None:
     while pending:
         condition, kept, weaker = pending.pop(), [], []
         for other in alternatives:
-            theirs, own = other & ~condition, condition & ~other
+            both = other & condition
+            theirs, own = other ^ both, condition ^ both
             if not theirs:
                 break
             if not theirs & (theirs - 1) and (needless := own & (theirs << 1 | theirs >> 1)):

@@ -114,6 +114,11 @@ class History:
         return _by_slot(self.record.loads)
 
     @cached_property
+    def loads_by(self) -> dict[StatementRun, list[Access]]:
+        """What each statement reads itself, without those that it holds or calls."""
+        return grouped((load.run, load) for load in self.record.loads)
+
+    @cached_property
     def runs_of(self) -> dict[ast.AST, list[StatementRun]]:
         return grouped((run.node, run) for run in self.record.runs)
 
@@ -344,7 +349,7 @@ def loads_behind(history: History, ends: Sequence[StatementRun], since: int) -> 
     pending, seen = list(ends), set(ends)
     while pending:
         run = pending.pop()
-        loads = [load for load in during(history.record.loads, run) if load.run is run]
+        loads = history.loads_by.get(run, [])
         found += loads
         sources = [
             store.run

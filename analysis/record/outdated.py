@@ -37,7 +37,7 @@ def stale_graphs(study: Study) -> Faults:
         return not others or avoidance.setting_that_avoids(study, others, [backward.condition]) is not None
 
     backwards = [backward for backward in study.passes.real if backward in found or gets_by(backward)]
-    for fault in until_crowded(study.passes, backwards, lambda _, b: outdated_nodes(study, b)):
+    for fault in until_crowded(study.passes, backwards, lambda _, b: study.once(outdated_nodes, b)):
         found.setdefault(fault.backward, []).append(fault)
     return found
 
@@ -66,7 +66,11 @@ def _is_cleared_first(study: Study, leaf: Tensor, backward: Backward) -> bool:
     )
 
 
-def outdated_nodes(study: Study, backward: Backward) -> Iterator[Outdated]:
+def outdated_nodes(study: Study, backward: Backward) -> list[Outdated]:
+    return list(_outdated_nodes(study, backward))
+
+
+def _outdated_nodes(study: Study, backward: Backward) -> Iterator[Outdated]:
     passes, trust = study.passes, study.trust
     if not backward.accumulates:
         return
@@ -78,6 +82,8 @@ def outdated_nodes(study: Study, backward: Backward) -> Iterator[Outdated]:
             if not (leaf and edge.handle) or node.unseen or node.saves_copies:
                 continue
             writes = between(leaf.storage.memory.writes, node.time, backward.time)
+            if not writes:
+                continue
             if any(save.handle.tensor is leaf for save in node.saves):
                 # torch's own check sees all but those through `.data`.
                 writes = [write for write in writes if write.handle.tensor.storage is not leaf.storage]

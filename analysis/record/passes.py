@@ -6,7 +6,7 @@ import ast
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from heapq import heappop, heappush
 from itertools import count
 
@@ -19,8 +19,9 @@ from .history import signature, time_of
 from .record import Record
 from .weights import related_weights
 
+Conditions = tuple[int, ...]
 # For each node that is reached, the conditions under which it is.
-Reach = dict[Node, list[int]]
+Reach = dict[Node, Conditions]
 Severed = Callable[[Edge], bool]
 
 
@@ -64,7 +65,7 @@ def reach(
             continue
         if known:
             return _reach_with_branches(roots, given, severed, within, on_cut)
-        found[node] = [condition]
+        found[node] = (condition,)
         for inner in node.edges:
             pending.append((inner, condition))
     return found
@@ -83,22 +84,16 @@ def _reach_with_branches(
     waiting: set[Node] = set()
     order = count()
 
-    def follow(edges: Iterable[Edge], conditions: list[int]) -> None:
+    def follow(edges: Iterable[Edge], conditions: Conditions) -> None:
         for edge in edges:
             node = edge.node
             if (within is not None and node not in within) or (severed and severed(edge)):
                 continue
-            own, known = edge.guard | node.condition, found.get(node, [])
-            arriving = [both for outer in conditions if not (both := outer | own) & (both >> 1)]
-            if not arriving:
+            known = _merged(found.get(node, ()), conditions, edge.guard | node.condition)
+            if not known:
                 continue
-            if not known and arriving == conditions:
-                known = arriving
-            else:
-                for condition in arriving:
-                    guards.add_alternative(known, condition)
             if limits.CONDITIONS.is_exceeded(len(known)):
-                known = known[: limits.CONDITIONS.value] if on_cut else [guards.common(known)]
+                known = known[: limits.CONDITIONS.value] if on_cut else (guards.common(known),)
                 if on_cut:
                     on_cut(node)
             found[node] = known
@@ -106,15 +101,27 @@ def _reach_with_branches(
                 waiting.add(node)
                 heappush(pending, (-node.time, next(order), node))
 
-    follow(roots, [given])
+    follow(roots, (given,))
     followed: Reach = {}
     while pending:
         node = heappop(pending)[2]
         waiting.remove(node)
         if followed.get(node) != found[node]:
-            followed[node] = list(found[node])
-            follow(node.edges, followed[node])
+            followed[node] = found[node]
+            follow(node.edges, found[node])
     return found
+
+
+@lru_cache(4096)
+def _merged(known: Conditions, outer: Conditions, own: int) -> Conditions:
+    """A node's conditions once an edge arrives, or none if it cannot. Many nodes have the same ones."""
+    arriving = tuple(both for one in outer if not (both := one | own) & (both >> 1))
+    if not arriving or (not known and arriving == outer):
+        return arriving
+    merged = list(known)
+    for condition in arriving:
+        guards.add_alternative(merged, condition)
+    return tuple(merged)
 
 
 def leading_to(nodes: Iterable[Node], targets: set[Node], severed: Severed | None = None) -> set[Node]:
@@ -168,12 +175,13 @@ class Passes:
         self.record = record
         self.real = [backward for backward in record.backwards if backward.real]
         self._executed: dict[Backward, Reach] = {}
+        self._behind: dict[tuple[Edge, ...], Reach] = {}
         self._walked = 0
         self._sure: dict[Backward, Reach] = {}
         self.doubts = Doubts(record)
         self._consumers: dict[Backward, dict[Step, list[Tensor]]] = {}
         self._learners: dict[Backward, set[Tensor]] = {}
-        self._known_cuts: dict[Severed, dict[Backward, frozenset[Edge]]] = {}
+        self._cuts: dict[tuple[Backward, Severed], frozenset[Edge]] = {}
         self._cut_off: dict[tuple[Backward, frozenset[Edge]], set[Node]] = {}
 
     def nodes(self, backward: Backward) -> Reach:
@@ -181,6 +189,12 @@ class Passes:
             self._executed[backward] = found = self._walk(backward)
             self._walked += len(found)
         return self._executed[backward]
+
+    def behind(self, *edges: Edge) -> Reach:
+        """For the edges that a rule asks about again and again."""
+        if edges not in self._behind:
+            self._behind[edges] = reach(edges)
+        return self._behind[edges]
 
     def _walk(self, backward: Backward) -> Reach:
         if limits.WALKED_NODES.is_exceeded(self._walked):
@@ -322,25 +336,21 @@ class Passes:
                     found.setdefault(key, {}).setdefault(backward, []).append(edge)
         return found
 
-    def _cuts(self, severed: Severed) -> dict[Backward, frozenset[Edge]]:
-        if severed not in self._known_cuts:
-            near: dict[Backward, list[Edge]] = {}
-            if isinstance(severed, Through):
-                for key in severed.carried:
-                    for backward, edges in self._by_tensor.get(key, {}).items():
-                        near.setdefault(backward, []).extend(edges)
-            else:
-                near = {backward: self._edges(backward) for backward in self.record.backwards}
-            cuts = ((b, frozenset(filter(severed, near[b]))) for b in sorted(near, key=time_of))
-            self._known_cuts[severed] = {backward: edges for backward, edges in cuts if edges}
-        return self._known_cuts[severed]
-
-    def through(self, severed: Severed) -> Iterable[Backward]:
+    def through(self, severed: Severed) -> Iterator[Backward]:
         """The backwards that pass one of these edges, earliest first."""
-        return self._cuts(severed).keys()
+        near: Iterable[Backward] = self.record.backwards
+        if isinstance(severed, Through):
+            near = sorted({b for key in severed.carried for b in self._by_tensor.get(key, ())}, key=time_of)
+        return (backward for backward in near if self.cut_edges(backward, severed))
 
     def cut_edges(self, backward: Backward, severed: Severed) -> frozenset[Edge]:
-        return self._cuts(severed).get(backward, frozenset())
+        if (backward, severed) not in self._cuts:
+            if isinstance(severed, Through):
+                near = [e for key in severed.carried for e in self._by_tensor.get(key, {}).get(backward, ())]
+            else:
+                near = self._edges(backward)
+            self._cuts[backward, severed] = frozenset(filter(severed, near))
+        return self._cuts[backward, severed]
 
     def would_lose_gradient(self, severed: Severed) -> bool:
         return any(self.loses_gradient(backward, severed) for backward in self.through(severed))

@@ -7,9 +7,9 @@ nothing out of sight can get at it.
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
-from ..project.source import Definition, names_in, walk
+from ..project.source import Definition, last_name, names_in, walk
 from .faults import Fault, Freed, update_of
 from .gaps import Gap
 from .graph import Access, Backward, Node
@@ -21,6 +21,7 @@ from .values import Class, Const, Dict, Frame, Holder, Instance, StatementRun, V
 
 # What may keep a graph from getting to a later backward.
 _CUTS = {"detach", "detach_", "no_grad", "set_grad_enabled", "requires_grad", "requires_grad_", "data"}
+_CUT, _JUMP = object(), object()
 _SETS_GLOBALS = {"globals", "exec"}
 
 
@@ -57,11 +58,28 @@ def single_round_loops(study: Study) -> Iterator[StatementRun]:
 
 def _first_setting(study: Study, runs: Iterable[StatementRun], types: tuple[type, ...]) -> str:
     """`types` are those of the values that matter where the statement itself reads them."""
-    for run in runs:
-        read = (load for load in _constants_in(study, run) if _is_constant(load.value, types))
-        for load in _constants_behind(study, list(read)):
-            if _may_be_changed(study, load):
-                return f"`{load.key}` is a setting, which decides {study.code_at(run, _header(run))}"
+    return next(filter(None, (study.once(_setting_of, run, types) for run in runs)), "")
+
+
+def _setting_of(study: Study, run: StatementRun, types: tuple[type, ...]) -> str:
+    """Searches the constants that it reads, and those from which they come."""
+    # What an earlier search has gone through in vain leads to no setting.
+    cleared: set[Access | Gap] = study.memo.setdefault(_setting_of, set())
+    pending = [load for load in _constants_in(study, run) if _is_constant(load.value, types)]
+    seen: set[Access | Gap] = set(pending)
+    for load in pending:
+        if load in cleared:
+            continue
+        if _may_be_changed(study, load):
+            return f"`{load.key}` is a setting, which decides {study.code_at(run, _header(run))}"
+        skipped = between(study.once(_skipped_stores, load.key), load.holder.born, load.time)
+        gaps = [gap for gap in skipped if gap not in seen and gap not in cleared]
+        sources = [found for gap in gaps for found in _constants_in(study, gap.run)]
+        for store in study.history.definitions((load.holder, load.key), load.time, load.condition):
+            sources += _sources(study, store)
+        pending += [source for source in dict.fromkeys(sources) if source not in seen]
+        seen.update(sources, gaps)
+    cleared |= seen
     return ""
 
 
@@ -82,10 +100,8 @@ def _decisions(study: Study, fault: Fault | Freed, start: StatementRun) -> Itera
     for run, rest in study.once(_graphs_without_tests, backward).items():
         if node not in rest and run.node not in passed:
             yield run
-    used = {load.key for load in between(study.record.loads, update.time, backward.time)}
-    for gap in between(study.gaps_of("branch"), node.time, backward.time):
-        if any(_may_avoid(part, used) for statement in gap.block for part in walk(statement)):
-            yield gap.run
+    for gap in between(study.once(_ways_out, update.time, backward.time), node.time, backward.time):
+        yield gap.run
 
 
 def _graphs_without_tests(study: Study, backward: Backward) -> dict[StatementRun, Reach]:
@@ -107,26 +123,36 @@ def _graphs_without_tests(study: Study, backward: Backward) -> dict[StatementRun
     return found
 
 
-def _may_avoid(node: ast.AST, used: set[object]) -> bool:
-    name = getattr(node, "attr", None) or getattr(node, "id", None)
-    is_set = isinstance(getattr(node, "ctx", None), ast.Store) and name in used
-    return is_set or name in _CUTS or isinstance(node, ast.Break | ast.Continue)
+def _ways_out(study: Study, start: int, end: int) -> list[Gap]:
+    """The branches not taken that may leave a loop, cut a graph or set what is read between these times."""
+    used = {_JUMP, _CUT, *(load.key for load in between(study.record.loads, start, end))}
+    return [gap for gap, effects in study.once(_skipped_effects).items() if not used.isdisjoint(effects)]
 
 
-def _constants_behind(study: Study, pending: list[Access]) -> Iterator[Access]:
-    seen = set(pending)
-    for load in pending:
-        yield load
-        sources = [found for gap in _skipped_stores(study, load) for found in _constants_in(study, gap.run)]
-        for store in study.history.definitions((load.holder, load.key), load.time, load.condition):
-            sources += _sources(study, store)
-        pending += [source for source in dict.fromkeys(sources) if source not in seen]
-        seen.update(sources)
+def _skipped_stores(study: Study, key: Hashable) -> list[Gap]:
+    return [gap for gap, effects in study.once(_skipped_effects).items() if key in effects or _CUT in effects]
+
+
+def _skipped_effects(study: Study) -> dict[Gap, set[Hashable]]:
+    return {gap: study.once(_effects_of, *gap.block) for gap in study.gaps_of("branch")}
+
+
+def _effects_of(study: Study, *block: ast.stmt) -> set[Hashable]:
+    """The names that it sets, and whether it may cut a graph or leave a loop."""
+    found: set[Hashable] = set()
+    for node in (node for statement in block for node in walk(statement)):
+        if isinstance(node, ast.Break | ast.Continue):
+            found.add(_JUMP)
+        elif last_name(node) in _CUTS:
+            found.add(_CUT)
+        elif isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Store):
+            found.add(last_name(node))
+    return found
 
 
 def _constants_in(study: Study, run: StatementRun) -> list[Access]:
     """Those that the statement reads itself, and that the functions which it calls return."""
-    loads = [load for load in during(study.record.loads, run) if load.run is run and _is_constant(load.value)]
+    loads = [load for load in study.history.loads_by.get(run, ()) if _is_constant(load.value)]
     return loads + [load for end in study.history.returns.get(run, ()) for load in _constants_in(study, end)]
 
 
@@ -134,14 +160,6 @@ def _is_constant(value: Value, types: tuple[type, ...] = (object,)) -> bool:
     return any(
         isinstance(option, Const) and isinstance(option.value, types) for _, option in options_of(value)
     )
-
-
-def _skipped_stores(study: Study, load: Access) -> Iterator[Gap]:
-    for gap in between(study.gaps_of("branch"), load.holder.born, load.time):
-        if any(
-            _may_avoid(part, {load.key}) for one in gap.block for part in walk(one) if hasattr(part, "ctx")
-        ):
-            yield gap
 
 
 def _sources(study: Study, store: Access) -> list[Access]:
@@ -199,7 +217,7 @@ def _is_open_default(study: Study, load: Access, frame: Frame) -> bool:
         for part in parts
         if isinstance(part, ast.Starred | ast.keyword) and not getattr(part, "arg", None)
     ]
-    given = {other.key: other.value for other in during(study.record.loads, caller) if other.run is caller}
+    given = {other.key: other.value for other in study.history.loads_by.get(caller, ())}
     values = (given.get(getattr(part, "id", None)) for part in spread)
     return any(not isinstance(value, Holder) or study.once(_is_open_holder, value) for value in values)
 

@@ -66,11 +66,12 @@ class StaleCase:
     def _is_unavoidable(self, fault: Fault | Freed) -> bool:
         if not fault.node.needs_grad and isinstance(fault, Freed):
             return False
-        if all(leaf.maybe_frozen for leaf in avoidance.weights_at_stake(fault)):
+        weights = avoidance.weights_at_stake(fault)
+        if all(leaf.maybe_frozen for leaf in weights):
             return False
-        if all(leaf.exposed for leaf in avoidance.weights_at_stake(fault)) and self._others_learn:
+        if all(leaf.exposed for leaf in weights) and self._others_learn:
             return False  # Code out of sight may have frozen them.
-        if self.earlier_rounds and avoidance.single_round(self.record, fault, ["count"]):
+        if self.earlier_rounds and avoidance.single_round(self.study, fault, ["count"]):
             return False
         if avoidance.undecided_test(self.study, update_of(fault).condition, self.backward.condition, True):
             return False
@@ -168,7 +169,7 @@ class StaleCase:
                 for backward in self.passes.rounds(self.backward)
                 for run in backward.run.stack()
                 if run.node is loop
-                for fault in stale.get(backward) or outdated_nodes(self.study, backward)
+                for fault in stale.get(backward) or self.study.once(outdated_nodes, backward)
                 if update_of(fault).time < run.start and self._is_in_first_round(fault.node.run, loop)
             ]
             if outlasting and not any(map(always_raises, outlasting)):
@@ -192,7 +193,7 @@ class StaleCase:
         working = list(takewhile(lambda one: not self.raises_on_every_device(one), rounds))
         if not any(self._share_graph(one, two) for one, two in combinations(working, 2)):
             return None
-        unknown = {gap.run: gap for gap in self.study.gaps_of("count", "length")}
+        unknown = self.study.gaps_by_run("count", "length")
         loops = [run for run in self.backward.run.stack() if isinstance(run.node, ast.For | ast.While)]
         if not any(map(self._outlives_its_loop, rounds)):
             loops = loops[-1:]

@@ -95,6 +95,12 @@ class Study:
     def _find_gaps(self, kinds: tuple[GapKind, ...]) -> list[Gap]:
         return [gap for gap in self.record.gaps if gap.kind in kinds]
 
+    def gaps_by_run(self, *kinds: GapKind) -> dict[StatementRun, Gap]:
+        return self.once(Study._index_gaps, kinds)
+
+    def _index_gaps(self, kinds: tuple[GapKind, ...]) -> dict[StatementRun, Gap]:
+        return {gap.run: gap for gap in self.gaps_of(*kinds)}
+
     def conventions_behind(self, faults: Sequence[Fault | Freed]) -> Iterator[Convention]:
         files = {fault.node.run.frame.source for fault in faults}
         unbound = (gap for gap in self.gaps_of("name") if gap.run.frame.source in files)

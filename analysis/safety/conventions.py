@@ -102,8 +102,9 @@ class FixedValues:
 
     def is_older_twin(self, user: Node, edge: Edge) -> bool:
         """Both sides come from the same weights on the same input, so a new forward would compare equals."""
-        fresh = reach(self.fresh_side(user)).keys() & self._fresh
-        return not first_layers(reach([edge])).isdisjoint(first_layers(fresh))
+        behind = self._case.passes.behind
+        fresh = behind(*self.fresh_side(user)).keys() & self._fresh
+        return not first_layers(behind(edge)).isdisjoint(first_layers(fresh))
 
     def adds_data(self, node: Node) -> bool:
         """Whether it is a sum like `reward + value`, whose first part is no constant and has no graph."""
@@ -143,8 +144,9 @@ class FixedValues:
 
     def _share_weights(self, old: Edge, new: list[Edge]) -> bool:
         """Weights that learn only through the old side belong to another network."""
-        learners = self._case.passes.learners(self._case.backward)
-        own, others = ({node.leaf for node in reach(edges)} & learners for edges in ([old], new))
+        passes = self._case.passes
+        learners = passes.learners(self._case.backward)
+        own, others = ({node.leaf for node in passes.behind(*edges)} & learners for edges in ([old], new))
         return not own or not own.isdisjoint(others)
 
     def _is_weighed(self, ratio: Node) -> bool:

@@ -97,7 +97,7 @@ class KeepsWorkingRuns(Obligation):
         study = self.case.study
         if all(leaf.maybe_frozen for leaf in avoidance.weights_at_stake(fault)):
             return FROZEN
-        gap = avoidance.single_round(study.record, fault, ["count"])
+        gap = avoidance.single_round(study, fault, ["count"])
         return study.tell(gap) if gap else deciding_setting(study, fault, fault.backward.run)
 
     def _why_the_step_may_pass(self) -> str:
@@ -147,7 +147,7 @@ class KeepsWorkingRuns(Obligation):
         gap = avoidance.undecided_test(case.study, needed, start.condition, settings_only=not self.redraws)
         if case.earlier_rounds and not gap:
             kinds: list[GapKind] = ["length"] if self.spares_single_round else ["count", "length"]
-            gap = avoidance.single_round(case.record, fault, kinds)
+            gap = avoidance.single_round(case.study, fault, kinds)
         return case.study.tell(gap) if gap else deciding_setting(case.study, fault, start)
 
 

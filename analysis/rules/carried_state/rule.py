@@ -96,7 +96,7 @@ def _is_recurrent(case: StaleCase, crossing: Crossing) -> bool:
         nodes = [h.tensor.node for _, h in tensors_in(later.value) if h.tensor.node]
         fresh = [Edge(0, None, node) for node in nodes if node.time > moment]
         renews = later.site is store.site or bool(case.earlier_rounds)
-        if renews and old in reach(fresh):
+        if renews and old in case.passes.behind(*fresh):
             return True
     return False
 
