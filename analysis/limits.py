@@ -89,8 +89,7 @@ CHOSEN_ROWS = Threshold(8)
 
 # A run is spared nothing until it has taken this many statements.
 FREE_STATEMENTS = Threshold(300)
-# In statements: a loop that may be shortened, and a call that is irrelevant to training and may be abandoned.
-LONG_LOOP = Threshold(40)
+# A call that is irrelevant to training is abandoned after this many statements.
 IRRELEVANT_STATEMENTS = Threshold(60)
 # A call that can reach more values is taken to be relevant.
 FOOTPRINT_VALUES = Threshold(2_000)

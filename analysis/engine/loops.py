@@ -28,8 +28,9 @@ from ..record.values import (
     Value,
     constant,
 )
-from . import attributes, calls, containers, expressions, scalars, statements, thrift, unfollowed
+from . import attributes, calls, containers, expressions, scalars, statements, unfollowed
 from .machine import Machine
+from .rounds import Rounds
 
 
 class Stopped(Exception):
@@ -195,13 +196,10 @@ def each(
         m.gap("count" if isinstance(iterable, Range) else "length", getattr(m.run.node, "iter", None))
     # The items of a list are different things. Those that stand for numbers or for a loader's are alike.
     are_alike = sampled and len(found) == 2 and is_uniform(iterable)
-    rounds = thrift.Rounds(m, site) if are_alike and site else None
+    rounds = Rounds(m, site) if are_alike and site else None
     loop = _Loop(m, sampled)
-    tail = thrift.Tail(m, site, iterable, found) if site and found[3:] else None
     starts = []
     for position, (guard, item) in enumerate(found):
-        if tail and tail.skips(position):
-            continue
         starts.append(m.time)
         if isinstance(iterable, Seq):
             m.load_items(iterable)
@@ -332,7 +330,7 @@ def while_statement(m: Machine, node: ast.While) -> bool:
     if not isinstance(node.test, ast.Constant):
         m.gap("length", node.test)
     loop = _Loop(m, sampled=True)
-    rounds = thrift.Rounds(m, node)
+    rounds = Rounds(m, node)
     starts: list[int] = []
     for position in range(3):
         if position == 1 and (rounds.first_is_enough() or m.config.explorer):

@@ -114,7 +114,7 @@ class Machine:
         self.keeps_values = self.project.migration is not None or config.explorer is not None
         self.budget = Budget(work, work / 3 if record.trains else 0, config.is_quick)
 
-        # See thrift.py.
+        # See rounds.py.
         self.statements_run = 0
         self.last_run_at: dict[ast.AST, int] = {}
         self.loops_seen: dict[Hashable, set[ast.AST] | None] = {}
@@ -152,6 +152,11 @@ class Machine:
         self.imported: set[ast.stmt] = set()
         # What the program kept under a name that suggests a result, for a caller out of sight.
         self.results: list[Handle] = []
+
+    @property
+    def is_long(self) -> bool:
+        """A short run is spared nothing."""
+        return limits.FREE_STATEMENTS.is_exceeded(self.statements_run + 1)
 
     def finish(self) -> Record:
         self.record.files.update(self.modules)

@@ -13,7 +13,7 @@ def spare_all_work(program, rng):
 
 def from_the_first_statement():
     """A context in which calls are summarised and loops shortened, however little that saves."""
-    return limits_set(FREE_STATEMENTS=0, WORTH_A_SUMMARY=0, LONG_LOOP=0)
+    return limits_set(FREE_STATEMENTS=0, WORTH_A_SUMMARY=0)
 
 
 def thrifty(variant):

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 
 from ... import limits
 from ...record.values import Args, Function, Instance, Value
-from .. import thrift
 from ..machine import Machine
 from .learning import Start, learn
 from .replay import Replay
@@ -40,7 +39,7 @@ def call(m: Machine, function: Function, args: Args, site: ast.AST, follow: Call
         return follow()
     signature = Signature(m, args)
     alike = callee.summaries.get(signature.key, [])
-    for summary in alike if thrift.is_on(m) else ():
+    for summary in alike if m.is_long else ():
         if _fits(m, summary, signature):
             callee.unused = 0
             m.record.call_sites.add(site)
