@@ -35,6 +35,9 @@ SCRIPT_BUDGET = Limit(30_000, reason=OUT_OF_WORK, is_work=True)
 TRAINING_BUDGET = Limit(5_000, reason=OUT_OF_WORK, is_work=True)
 FORWARD_BUDGET = Limit(600, reason=OUT_OF_WORK, is_work=True)
 BUDGET_PER_LINE = Threshold(4)
+# A run that gets short of work on a training path is given this many times its budget again.
+SCRIPT_EXTENSION = Threshold(15)
+TRAINING_EXTENSION = Threshold(4)
 # How far a single statement may take a run past its budget.
 OVERDRAFT = Threshold(1_000)
 # The same for a survey of environments.
@@ -89,6 +92,10 @@ CHOSEN_ROWS = Threshold(8)
 
 # A run is spared nothing until it has taken this many statements.
 FREE_STATEMENTS = Threshold(300)
+# Past this many, the later rounds of a loop are left out more readily.
+LONG_RUN = Threshold(3_000)
+# In statements: the rounds of a constructor's loop after which only the last is run.
+LARGE_BLOCK = Threshold(40)
 # A call that is irrelevant to training is abandoned after this many statements.
 IRRELEVANT_STATEMENTS = Threshold(60)
 # A call that can reach more values is taken to be relevant.

@@ -18,7 +18,7 @@ from .reports import Change, Location, Repaired, Report, Unexamined
 if TYPE_CHECKING:
     from .fixing.repair_loop import Outcome, Preview
 
-Progress = Callable[[int, int], None]
+Progress = Callable[[float, int], None]
 
 
 def check(workspace: Workspace, progress: Progress | None = None) -> Report:

@@ -1,8 +1,9 @@
 """Shares out the work of a run, counted in statements, so that training comes first.
 
 A call that is irrelevant to training is followed for a while, since a short one is cheaper than a guess at
-its result, and is then abandoned. The last part of the budget is a reserve: a costly call that is not seen
-to train then becomes a gap, and its caller goes on.
+its result, and is then abandoned. A run that gets short of work on its way to a backward is given more,
+once. The last part of the budget is a reserve: a costly call that is not seen to train then becomes a gap,
+and its caller goes on.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from collections.abc import Callable
 from .. import limits
 from ..limits import Limit
 from ..project.call_graph import Effect, uses
+from ..project.source import Definition
 from ..record.graph import Handle
 from ..record.values import Args, Class, Function, Instance, Value
 from . import relevance
@@ -30,15 +32,18 @@ class Abandoned(Exhausted):
 def check(m: Machine) -> None:
     """Called when the work that is left falls below the checkpoint."""
     budget = m.budget
+    is_short = _is_short(m)
     if budget.left < 0:
         raise Exhausted
+    if budget.is_extended and m.config.progress:
+        m.config.progress(1 - budget.left / (budget.extension + budget.reserve))
     if m.frame.importing and not m.frame.function:
         return
     if budget.calls:
         function, args, since = budget.calls[-1]
         if footprint := relevance.footprint_if_irrelevant(m, function, args, since):
             raise Abandoned(footprint)
-        if budget.left < budget.reserve and _delays_training(m, function, args):
+        if is_short and _delays_training(m, function, args):
             raise Abandoned(None)
     budget.checkpoint = budget.reserve if budget.left > budget.reserve else 0
 
@@ -47,7 +52,7 @@ def call(m: Machine, function: Function, args: Args, site: ast.AST, follow: Call
     node, budget = function.node, m.budget
     if node in budget.abandoned and (known := relevance.footprint_if_irrelevant(m, function, args, m.time)):
         return _skip(m, function, site, known)
-    if budget.left < budget.reserve and _is_costly(m, function, args):
+    if _is_short(m) and _is_costly(m, function, args):
         return cut_call(m, limits.COSTLY_CALL, function, args, site)
     state, checkpoint, before, updates = m.state(), budget.checkpoint, m.statements_run, _updates(m)
     free = limits.FREE_STATEMENTS.value - before if m.record.trains else 0
@@ -92,6 +97,28 @@ def attempt(m: Machine, callee: Function | Class, follow: Callable[[], Value]) -
     finally:
         m.budget = outer
         outer.left -= allowance - inner.left
+
+
+def _is_short(m: Machine) -> bool:
+    """Whether only the reserve is left, after any extension that the run deserves."""
+    budget = m.budget
+    if budget.left < budget.reserve and not budget.is_extended and _is_on_training_path(m):
+        budget.left, budget.is_extended = budget.left + budget.extension, True
+    return budget.left < budget.reserve
+
+
+def _is_on_training_path(m: Machine) -> bool:
+    """A script is, if it may get to a backward; a function, once its training has begun."""
+    record = m.record
+    if record.backwards:
+        return True
+    if record.is_open:
+        return bool(record.network_calls) and any(_runs_backward(f) for f, _, _ in m.budget.calls)
+    if "trains" not in m.memo:
+        script = next(iter(m.modules.values())).source
+        work = [node for node in script.tree.body if not isinstance(node, Definition | ast.ClassDef)]
+        m.memo["trains"] = m.call_graph.may(Effect.BACKWARD, script.path, *work)
+    return bool(m.memo["trains"])
 
 
 def _is_costly(m: Machine, function: Function, args: Args) -> bool:

@@ -30,7 +30,7 @@ from ..record.values import (
 )
 from . import attributes, calls, containers, expressions, scalars, statements, unfollowed
 from .machine import Machine
-from .rounds import Rounds
+from .rounds import Builder, Rounds
 
 
 class Stopped(Exception):
@@ -199,19 +199,18 @@ def each(
     rounds = Rounds(m, site) if are_alike and site else None
     loop = _Loop(m, sampled)
     starts = []
+    builder = Builder(m) if in_constructor and isinstance(iterable, Range) and found[3:] else None
     for position, (guard, item) in enumerate(found):
+        if builder and position < len(found) - 1 and builder.has_made_enough():
+            continue
         starts.append(m.time)
         if isinstance(iterable, Seq):
             m.load_items(iterable)
         loop.round(partial(body, item), guard)
         if sampled and not isinstance(iterable, Seq) and m.config.explorer:
             return loop.finish(otherwise)
-        if (
-            rounds
-            and position == 0
-            and not any(c.was_index for c in _counters(item))
-            and rounds.first_is_enough()
-        ):
+        may_be_enough = position == 0 and not any(counter.was_index for counter in _counters(item))
+        if rounds and may_be_enough and rounds.first_is_enough():
             return loop.finish(otherwise)
     if sampled and len(found) == 2 and not _has_ended(found[1][1]) and needs_third_round(m, *starts):
         guard, item = found[1]
@@ -246,7 +245,7 @@ def is_uniform(iterable: Value) -> bool:
     if isinstance(iterable, Handle):
         return iterable.tensor.owner is None  # The items of an attribute keep a state each.
     if isinstance(iterable, Instance):
-        return iterable.content is None
+        return iterable.content is None or bool(iterable.native and not iterable.is_module)
     return iterable.is_uniform if isinstance(iterable, Seq) else not isinstance(iterable, Dict | Choice)
 
 

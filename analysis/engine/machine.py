@@ -77,6 +77,8 @@ class Config:
     is_quick: bool = False
     # Every execution of these lines must be in the record.
     watched: Collection[Line] = ()
+    # Told how much of its extension a long run has used, from 0 to 1.
+    progress: Callable[[float], None] | None = None
     # For `migrate`, which works out the facts of values beside the run.
     observer: Callable[[Record], Observer] | None = None
     # For a survey of environments, which wants every branch once. It may open a test whose answer is known.
@@ -92,6 +94,9 @@ class Budget:
     left: float
     reserve: float = 0
     is_quick: bool = False
+    # What may be added once, if training is at stake.
+    extension: float = 0
+    is_extended: bool = False
     # `budget.check` is asked once less than this is left.
     checkpoint: float = 0
     # The calls under way, each with the time at which it began.
@@ -112,7 +117,9 @@ class Machine:
         self.outside = config.outside
         self.observer = config.observer(record) if config.observer else None
         self.keeps_values = self.project.migration is not None or config.explorer is not None
-        self.budget = Budget(work, work / 3 if record.trains else 0, config.is_quick)
+        reserve = work / 3 if record.trains else 0
+        extension = limits.TRAINING_EXTENSION if record.is_open else limits.SCRIPT_EXTENSION
+        self.budget = Budget(work, reserve, config.is_quick, work * extension.value)
 
         # See rounds.py.
         self.statements_run = 0

@@ -206,6 +206,13 @@ def compare(m: Machine, op: type[ast.cmpop], left: Value, right: Value) -> Value
     if op in NEGATED:
         return as_value(truth(m, compare(m, NEGATED[op], left, right)), negate=True)
     if isinstance(left, Choice) or isinstance(right, Choice):
+        sides = [[option for _, option in m.live(options_of(side))] for side in (left, right)]
+        unknown = (side for side in sides if all(type(option) in (Plain, Handle) for option in side))
+        if op not in (ast.Is, ast.In) and any(limits.OPERANDS.is_exceeded(len(side)) for side in unknown):
+            # One test stands for that of each pair, as none has a known answer.
+            key = op, *(tuple(map(identity, side)) for side in sides)
+            answer: Value = m.memo.setdefault(key, Plain("number"))
+            return answer
         return m.fork(left, lambda one: m.fork(right, lambda other: compare(m, op, one, other)))
     if op is ast.In:
         return containers.contains(m, right, left)

@@ -45,14 +45,14 @@ TENSOR_TYPE = re.compile(r"[\w.]*Tensor")
 OTHER_TYPES = re.compile(r"(Optional\[)?(str|np\.|numpy\.|Path)")
 
 
-def run_entry(project: Project, entry: Entry, config: Config = PLAIN, effort: int = 1) -> tuple[Record, bool]:
-    """Also tells whether a quick run has cut any call short. `effort` multiplies the budget."""
+def run_entry(project: Project, entry: Entry, config: Config = PLAIN) -> tuple[Record, bool]:
+    """Also tells whether a quick run has cut any call short."""
     source = project.parse(entry.path)
     of_routine = limits.TRAINING_BUDGET if entry.trains else limits.FORWARD_BUDGET
     work = of_routine if entry.names else limits.SCRIPT_BUDGET
     own = source.bindings(source.tree).get(entry.names[0], []) if entry.names else source.tree.body
     lines = sum((node.end_lineno or 0) - node.lineno + 1 for node in own)
-    budget = effort * (work.value + limits.BUDGET_PER_LINE.value * lines)
+    budget = work.value + limits.BUDGET_PER_LINE.value * lines
     # The entry itself is followed, however irrelevant it seems.
     starts = [(entry.path, one.node.lineno) for one in routines(source) if one.names == entry.names]
     config = replace(config, watched=[*config.watched, *starts])

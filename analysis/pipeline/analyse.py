@@ -19,7 +19,7 @@ from .workers import Workers
 
 SEVERITIES = ("error", "warning", "note")
 
-Progress = Callable[[int, int], None]
+Progress = Callable[[float, int], None]
 
 
 @dataclass
@@ -60,6 +60,7 @@ def analyse(
         examiner = Examiner(project, notes, jobs)
         with Workers(examiner, project.cache, jobs, examiner.prepare_to_fork) as workers:
             stages = _Stages(project, workers, progress)
+            examiner.progress = stages.show_progress
             with_stack_room(stages.run)
             analysis = _merge(project, stages, notes, fails)
             if asked:
@@ -89,7 +90,7 @@ class _Stages:
         self._covered: dict[str, set[int]] = {}
         # The worker that holds each entry's record.
         self._homes: dict[Entry, int | None] = {}
-        self._total = 0
+        self._finished = self._total = 0
         # Of the runs that were made only to ask about a repair.
         self.crashes: dict[str, str] = {}
         self.legacy: list[Finding] = []
@@ -188,9 +189,14 @@ class _Stages:
                 self._homes[entry] = worker
                 for path, line in outcome.covered:
                     self._covered.setdefault(path, set()).add(line)
-            if self._progress:
-                self._progress(len(self.done) + len(results), self._total)
+            self._finished += 1
+            self.show_progress()
         self.done += [(task, results[position]) for position, task in enumerate(tasks)]
+
+    def show_progress(self, part: float = 0) -> None:
+        """`part` is that of the task under way."""
+        if self._progress:
+            self._progress(min(self._finished + part, self._total), self._total)
 
     def ask(self, queries: list[Query]) -> list[tuple[Reply | None, ...]]:
         answers = self._workers.map(Examiner.replies, queries, [self._homes.get(q.entry) for q in queries])

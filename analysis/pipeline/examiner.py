@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -96,6 +96,8 @@ class _Kept(NamedTuple):
 class Examiner:
     def __init__(self, project: Project, notes: bool, jobs: int) -> None:
         self.project, self._notes, self._jobs = project, notes, jobs
+        # Told of the way through a long run, in the process that shows progress.
+        self.progress: Callable[[float], None] | None = None
         self._shares = 1
         self._kept: dict[Entry, _Kept] = {}
         self._holding: list[Entry] = []
@@ -107,7 +109,7 @@ class Examiner:
     def prepare_to_fork(self) -> None:
         """The records made so far stay: a worker would have to copy their pages in order to free them."""
         self._shares = min(2 * self._jobs, MOST_SHARES)  # This process keeps half.
-        self._holding = []
+        self._holding, self.progress = [], None
         self.project.forget_trees(KEPT_CHARACTERS // self._shares)
 
     def perform(self, task: Task) -> Result:
@@ -250,7 +252,7 @@ class Examiner:
 
             record, cut_short = run_steered(self.project, entry, watched), False
         else:
-            config = replace(PLAIN, is_quick=quick, watched=watched)
+            config = replace(PLAIN, is_quick=quick, watched=watched, progress=self.progress)
             if self.project.migration:
                 from ..migrate.facts.observer import FactObserver
 

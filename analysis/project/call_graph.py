@@ -181,7 +181,7 @@ class CallGraph:
         self.project = project
         self.definitions = Definitions(project)
         self._mentioned: dict[Code, list[Defined]] = {}
-        self._effects: dict[tuple[Code, Effect], bool] = {}
+        self._effects: dict[tuple[tuple[Code, ...], Effect], bool] = {}
 
     def node(self, path: str, code: Code) -> Node:
         return Node(path, code, uses(self.project.parse(path), code))
@@ -211,11 +211,12 @@ class CallGraph:
                 members = (m for name in global_names(source) for m in self.definitions.named(one.path, name))
                 yield from (member for member in members if member.node)
 
-    def may(self, effect: Effect, path: str, code: Code) -> bool:
+    def may(self, effect: Effect, path: str, *code: Code) -> bool:
         """Whether the code, or any that it names at any remove, has one of these effects."""
         if (code, effect) not in self._effects:
             reachable = Reachable(self)
-            reachable.add(path, code)
+            for start in code:
+                reachable.add(path, start)
             self._effects[code, effect] = any(node.uses.effects & effect for node in reachable)
         return self._effects[code, effect]
 

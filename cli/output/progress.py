@@ -12,14 +12,14 @@ _REDRAW_SECONDS = 0.1
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
+def progress_bar(label: str) -> Iterator[Callable[[float, int], None] | None]:
     if not sys.stderr.isatty():
         yield None
         return
     due = time.monotonic() + _QUIET_SECONDS
     bar = None
 
-    def advance(done: int, total: int) -> None:
+    def advance(done: float, total: int) -> None:
         nonlocal bar, due
         if time.monotonic() < due:
             return

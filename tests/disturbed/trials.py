@@ -17,11 +17,11 @@ from tests.generated.verdicts import Verdict
 from .arrays import feed_numpy
 from .hiding import hide_a_definition
 from .judging import VariantOracle
+from .long_runs import as_long_run, spare_all_work
 from .readers import add_a_reader
 from .renaming import rename_misleadingly, rename_neutrally
 from .settings import make_a_setting
 from .subjects import draw_subject
-from .thrift import spare_all_work, thrifty
 from .variant import Variant
 from .work_limit import cut_the_work_limit, limited
 
@@ -32,7 +32,7 @@ DISTURBANCES = {
     "out-of-sight": hide_a_definition,
     "setting": make_a_setting,
     "work-limit": cut_the_work_limit,
-    "thrift": spare_all_work,
+    "long_runs": spare_all_work,
     "reader": add_a_reader,
     "numpy": feed_numpy,
 }
@@ -72,7 +72,7 @@ class Trial:
 
 def default_repair(variant):
     paths = {name: os.path.normpath(os.path.join(ROOT, name)) for name in variant.shown}
-    with limited(variant), thrifty(variant):
+    with limited(variant), as_long_run(variant):
         outcome = repair(Project(ROOT, {paths[name]: text for name, text in variant.shown.items()}))
     if outcome.left.crashes:
         raise RuntimeError(f"the analysis crashed: {outcome.left.crashes}")
@@ -111,7 +111,7 @@ def trials(count, seed, disturbances=tuple(DISTURBANCES), mapper=map):
     for batch in mapper(partial(_try_one_subject, tuple(disturbances)), seeds):
         for trial in batch:
             if (
-                key := (*trial.variant.shown.values(), trial.variant.work_limit, trial.variant.is_thrifty)
+                key := (*trial.variant.shown.values(), trial.variant.work_limit, trial.variant.is_long_run)
             ) not in seen:
                 seen.add(key)
                 yield trial

@@ -25,7 +25,7 @@ class Variant:
     # How many statements the analysis may follow.
     work_limit: int | None = None
     # The analysis spares itself all the work that it would in a large program.
-    is_thrifty: bool = False
+    is_long_run: bool = False
 
     def runnable(self, shown):
         return shown | ({f"{HIDDEN}.py": self.hidden} if self.hidden else {})

@@ -21,4 +21,4 @@ def limited(variant):
     if variant.work_limit is None:
         return nullcontext()
     limits = dict.fromkeys(("SCRIPT_BUDGET", "TRAINING_BUDGET", "FORWARD_BUDGET"), variant.work_limit)
-    return limits_set(BUDGET_PER_LINE=0, **limits)
+    return limits_set(BUDGET_PER_LINE=0, SCRIPT_EXTENSION=0, TRAINING_EXTENSION=0, **limits)

@@ -60,7 +60,7 @@ class ImporterAnalysis:
         workspace, project = self._loaded = self._loaded or self._load()
         deadline, learned = time.monotonic() + seconds, self._cache.learned
 
-        def progress(done: int, total: int) -> None:
+        def progress(done: float, total: int) -> None:
             if self._cache.learned > learned and time.monotonic() > deadline:
                 raise _OutOfTime
 

@@ -53,7 +53,7 @@ def repair(
     approve: Callable[[Preview], bool] | None = None,
     only: Finding | None = None,
     jobs: int = 1,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Callable[[float, int], None] | None = None,
     fails: bool = False,
 ) -> Outcome:
     """Repair the `wanted` findings, or `only` one. `approve` is asked repair by repair. Writes no file.

@@ -24,7 +24,8 @@ def is_of_training(value: Value, since: int = 0, called: bool = False) -> bool:
         return not conventions.NETWORK_WORDS.isdisjoint(conventions.words(tensor.label))
     # Whatever a call out of sight is given counts as saved, so an unknown value needs more evidence.
     is_tensor = tensor.array_like or tensor.from_network or tensor.torch_on
-    in_graph = is_tensor and (tensor.storage.is_saved or tensor.node)
+    node = tensor.node
+    in_graph = (is_tensor and (tensor.storage.is_saved or node)) or (node and node.weighted)
     return bool(tensor.grad or (tensor.storage.born < since and in_graph))
 
 

@@ -6,7 +6,7 @@ from inplacefix.analysis.entrypoints.entries import Entry
 from inplacefix.analysis.pipeline.analyse import analyse
 from inplacefix.analysis.project.project import Project
 
-from tests.disturbed.thrift import from_the_first_statement
+from tests.disturbed.long_runs import from_the_first_statement
 from tests.helpers.fixture_cases import FIXTURES, read_cases, read_program
 from tests.helpers.limit_values import limits_set
 
@@ -70,6 +70,11 @@ def analysed(program):
 def record_of(program):
     project = project_of(program)
     return driver.run_entry(project, Entry("/p/main.py"))[0]
+
+
+def work_of(statements, extension=0):
+    budgets = dict.fromkeys(("SCRIPT_BUDGET", "TRAINING_BUDGET"), statements)
+    return limits_set(**budgets, BUDGET_PER_LINE=0, SCRIPT_EXTENSION=extension, TRAINING_EXTENSION=extension)
 
 
 def verdicts(program):
@@ -194,7 +199,7 @@ def test_a_caller_that_was_given_up_is_still_asked_about_a_repair():
 def test_the_reserve_of_work_goes_to_the_training_loop():
     costly = "def show(net, log):\n" + "    log.append(net)\n" * 100
     program = costly + "layer, log = nn.Linear(1, 1), []\n" + "show(layer, log)\n" * 30 + CRITIC_THEN_ACTOR
-    with limits_set(SCRIPT_BUDGET=1000, BUDGET_PER_LINE=0):
+    with work_of(1000):
         analysis = analysed(program)
     assert [finding.rule for finding in analysis.findings] == ["step-before-backward"]
     assert "work" in {place.kind for place in analysis.unexamined}
@@ -279,7 +284,7 @@ def test_the_reserve_of_work_goes_to_the_forward_that_is_trained():
     program = (
         FAULTY_BLOCKS + "with torch.no_grad():\n    net(x)\nfor _ in range(9):\n    net(x).sum().backward()\n"
     )
-    with limits_set(SCRIPT_BUDGET=1500, BUDGET_PER_LINE=0):
+    with work_of(1500):
         (finding,) = analysed(program).findings
     assert "the backward at line" in finding.message
 
@@ -287,7 +292,7 @@ def test_the_reserve_of_work_goes_to_the_forward_that_is_trained():
 def test_a_long_set_up_does_not_keep_the_run_from_the_training_loop():
     set_up = "def set_up(log):\n" + "    log.append(nn.ReLU())\n" * 900
     train = "def train():\n    set_up([])" + CRITIC_THEN_ACTOR.replace("\n", "\n    ")
-    with limits_set(SCRIPT_BUDGET=800, TRAINING_BUDGET=800, BUDGET_PER_LINE=0):
+    with work_of(800):
         analysis = analysed(set_up + train + "\ntrain()\n")
     assert [finding.rule for finding in analysis.findings] == ["step-before-backward"]
     long_list, call = analysis.unexamined
@@ -306,7 +311,7 @@ def test_a_state_that_a_call_which_was_not_followed_may_cut_is_left_alone():
         + "for x in torch.randn(9, 1, 2):\n    agent.hidden = agent.cell(x, agent.hidden)\n"
         + "    agent.hidden.sum().backward()\n    optimizer.step()\n    agent.forget()\n"
     )
-    with limits_set(SCRIPT_BUDGET=1200, BUDGET_PER_LINE=0):
+    with work_of(1200):
         analysis = analysed(program)
     assert not analysis.findings
     assert any("`agent.forget()`" in place.reason for place in analysis.unexamined)
@@ -337,3 +342,67 @@ def test_a_result_too_large_to_copy_is_not_summarised():
     program = f"import random\ndef draw():\n    return [{choices}]\n" + "draw()\n" * 4 + CRITIC_THEN_ACTOR
     with from_the_first_statement():
         assert [finding.rule for finding in analysed(program).findings] == ["step-before-backward"]
+
+
+LATE_TRAINING = "layers = []\n" + "layers = [nn.ReLU()]\n" * 900
+
+
+def test_a_script_that_trains_is_given_more_work_and_shows_its_progress():
+    told = []
+    with work_of(500, extension=5):
+        project = project_of(LATE_TRAINING + "def rest():" + CRITIC_THEN_ACTOR.replace("\n", "\n    ") + "\nrest()")
+        analysis = analyse(project, progress=lambda done, total: told.append(done))
+    assert [finding.rule for finding in analysis.findings] == ["step-before-backward"]
+    assert not analysis.unexamined
+    assert any(0 < done < 1 for done in told)
+
+
+def test_a_script_that_cannot_train_is_given_no_more_work():
+    with work_of(500, extension=5):
+        assert record_of(LATE_TRAINING).spent
+
+
+LOGGING_AGENT = (
+    "class Agent:\n    def __init__(self):\n        self.net, self.rows = nn.Linear(1, 1), []\n"
+    + "    def log(self):\n"
+    + "        self.rows = self.rows + [1]\n" * 500
+    + "        {}\nagent = Agent()\n"
+    + "agent.log()\n" * 4
+)
+
+
+@pytest.mark.parametrize(
+    ("last", "is_followed"),
+    [("pass", False), ("self.net(1)", True), ("print(self)", True), ("print(agent)", True)],
+)
+def test_a_method_is_judged_by_the_attributes_that_it_uses(last, is_followed):
+    assert (len(record_of(LOGGING_AGENT.format(last)).runs) > 2000) == is_followed
+
+
+def test_a_state_that_a_recursion_detaches_is_not_taken_for_stale():
+    program = """
+def repackage(h):
+    return h.detach() if type(h) == torch.autograd.Variable else tuple(repackage(v) for v in h)
+
+
+cell, hidden = nn.GRUCell(2, 2), torch.ones(1, 2)
+optimizer = torch.optim.SGD(cell.parameters())
+for x in torch.randn(9, 1, 2):
+    hidden = cell(x, repackage(repackage(hidden)))
+    hidden.sum().backward()
+    optimizer.step()
+"""
+    assert not analysed(program).findings
+
+
+def test_a_script_that_cannot_train_is_run_only_for_a_write_that_no_training_gets_to():
+    shared = "import torch\ndef shift(y):\n    y[0] = 0\n    return torch.relu(y)\n"
+    main = HEAD + "from shared import shift\n{}(torch.ones(3, requires_grad=True) * 2).sum().backward()\n"
+    show = HEAD + "from shared import shift\nprint(shift(torch.ones(3)))\n"
+
+    def scripts(call):
+        training = analysed({"main.py": main.format(call), "shared.py": shared, "show.py": show}).training
+        return {entry.path for entry in training if not entry.names}
+
+    assert scripts("shift") == {"/p/main.py"}
+    assert scripts("") == {"/p/main.py", "/p/show.py"}
