@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Hashable
+from typing import cast
 
 from .. import limits
 from ..record import guards
@@ -79,6 +81,10 @@ def _position(index: Value) -> int | None:
     return position if isinstance(position, int) else None
 
 
+def _key(m: Machine, index: Value) -> list[tuple[int, Hashable]]:
+    return [(guard, identity(option)) for guard, option in m.live(options_of(index))]
+
+
 def item(m: Machine, sequence: Seq, index: Value) -> Value:
     found = entries(m, sequence)
     if isinstance(index, Slice):
@@ -89,6 +95,11 @@ def item(m: Machine, sequence: Seq, index: Value) -> Value:
         if isinstance(answer, bool):
             return found[answer][1]
         return m.merge([(guards.opposite(answer), found[0][1]), (answer, found[1][1])])
+    if last := m.memo.get(("last store", sequence)):
+        # Wherever that position is, it holds what has just been put there.
+        key, condition, then, value = last
+        if then is sequence.entries and key == _key(m, index) and guards.implies(m.condition, condition):
+            return cast(Value, value)
     position = _position(index)
     sequence.walked |= isinstance(index, Counter) and sequence.vague
     if isinstance(index, Counter) and not sequence.vague:
@@ -205,6 +216,7 @@ def set_item(m: Machine, sequence: Seq, index: Value, value: Value, site: ast.AS
     if position is None or not -len(slots) <= position < len(slots):
         append(m, sequence, [(0, value)], site)
         sequence.vague = True
+        m.memo["last store", sequence] = _key(m, index), m.condition, sequence.entries, value
         return
     guard, old = sequence.entries[slots[position]]
     kept = m.outside_condition([(guard | own, option) for own, option in options_of(old)])

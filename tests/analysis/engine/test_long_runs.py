@@ -349,8 +349,8 @@ LATE_TRAINING = "layers = []\n" + "layers = [nn.ReLU()]\n" * 900
 
 def test_a_script_that_trains_is_given_more_work_and_shows_its_progress():
     told = []
+    project = project_of(LATE_TRAINING + "def f():" + CRITIC_THEN_ACTOR.replace("\n", "\n    ") + "\nf()")
     with work_of(500, extension=5):
-        project = project_of(LATE_TRAINING + "def rest():" + CRITIC_THEN_ACTOR.replace("\n", "\n    ") + "\nrest()")
         analysis = analyse(project, progress=lambda done, total: told.append(done))
     assert [finding.rule for finding in analysis.findings] == ["step-before-backward"]
     assert not analysis.unexamined
@@ -397,6 +397,7 @@ for x in torch.randn(9, 1, 2):
 
 def test_a_script_that_cannot_train_is_run_only_for_a_write_that_no_training_gets_to():
     shared = "import torch\ndef shift(y):\n    y[0] = 0\n    return torch.relu(y)\n"
+    shared += "def learn(loss):\n    loss.backward()\n"
     main = HEAD + "from shared import shift\n{}(torch.ones(3, requires_grad=True) * 2).sum().backward()\n"
     show = HEAD + "from shared import shift\nprint(shift(torch.ones(3)))\n"
 
