@@ -83,11 +83,7 @@ def _spread_keywords(m: Machine, mapping: Value, args: Args) -> Value:
 def call(m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
     if type(callee) is External:
         return (m.observer or m.outside).call(m, callee, args, site)
-    if (
-        m.budget.is_quick
-        and isinstance(callee, Function | Class)
-        and m.outside.may_cut_short(m, callee, args)
-    ):
+    if m.budget.is_quick and isinstance(callee, Function | Class) and m.outside.may_cut_short(m, args):
         result = budget.attempt(m, callee, lambda: call(m, callee, args, site))
         if result is None:
             result = m.outside.call_unfollowed(m, callee, args, site)

@@ -28,7 +28,7 @@ from ..record.values import (
     constant,
     options_of,
 )
-from . import loops, registries, scalars
+from . import decorators, loops, scalars
 from .machine import COST_OF_AN_ITEM, Machine
 
 
@@ -261,7 +261,7 @@ def contains(m: Machine, container: Value, wanted: Value) -> Value:
     ):
         return TRUE if constant(wanted) in container.value else FALSE
     if isinstance(container, Dict):
-        registries.fill(m, container, wanted)
+        decorators.fill(m, container, wanted)
     if isinstance(container, Seq | Dict):
         found = entries(m, container)
         conditions = [guard for guard, item in found if identity(item) == identity(wanted)]

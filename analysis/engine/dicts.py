@@ -30,7 +30,7 @@ from ..record.values import (
     ends_of,
     is_number,
 )
-from . import calls, containers, guesses, loops, registries, scalars
+from . import calls, containers, decorators, guesses, loops, scalars
 from .machine import Machine
 
 
@@ -53,7 +53,7 @@ def lookup(m: Machine, mapping: Dict, key: Value) -> Value | None:
         and (sample := tuple(_sample_of(part) for _, part in key.entries)) in mapping.keys
     ):
         key = mapping.keys[sample]
-    registries.fill(m, mapping, key)
+    decorators.fill(m, mapping, key)
     own = key_of(m, key)
     found = m.load(mapping, own)
     if found is not None and (not mapping.vague or isinstance(key, Const | Seq)):

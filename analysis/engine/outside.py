@@ -32,7 +32,7 @@ class Outside(Protocol):
     def call(self, m: Machine, callee: Value, args: Args, site: ast.AST) -> Value:
         """Any callee but the project's own functions and classes."""
 
-    def may_cut_short(self, m: Machine, callee: Function | Class, args: Args) -> bool:
+    def may_cut_short(self, m: Machine, args: Args) -> bool:
         """Whether a quick run may give up on this call of the project's own code."""
 
     def is_of_training(self, value: Value, since: int = 0, called: bool = False) -> bool:

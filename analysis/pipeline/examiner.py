@@ -185,7 +185,7 @@ class Examiner:
         from .unexamined import unexamined
 
         with self.project.watching() as questions:
-            for quick in (bool(entry.names) and not entry.is_steered, False):
+            for quick in (not entry.trains, False):
                 record, cut_short = self._record(entry, quick)
                 diagnosis = Diagnosis(record, self._notes)
                 if not (cut_short and diagnosis.findings):

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import re
-
 from ... import conventions
-from ...engine.machine import Machine
+from ...engine.api import Engine
 from ...record.graph import Handle
-from ...record.values import Args, Class, Function, Instance, Value
-
-MAY_TRAIN = re.compile(r"nn\.|optim\b|\.backward\(|\.step\(\)")
+from ...record.values import Args, Instance, Value
 
 
 def is_of_training(value: Value, since: int = 0, called: bool = False) -> bool:
@@ -29,19 +25,10 @@ def is_of_training(value: Value, since: int = 0, called: bool = False) -> bool:
     return bool(tensor.grad or (tensor.storage.born < since and in_graph))
 
 
-def may_cut_short(m: Machine, callee: Function | Class, args: Args) -> bool:
+def may_cut_short(m: Engine, args: Args) -> bool:
     if not m.frame.depth or m.frame.importing:
         return False
-    if m.record.trains:
-        # Training code is about its networks and optimizers, so whatever may make or use them is followed.
-        scope = callee.scope if isinstance(callee, Function) else callee.body
-        if scope is None or scope.source is m.frame.source:
-            return False
-        if "trains" not in scope.source.memo:
-            scope.source.memo["trains"] = bool(MAY_TRAIN.search(scope.source.text))
-        if scope.source.memo["trains"] or any(isinstance(value, Instance) for value in args.all()):
-            return False
-    elif isinstance(receiver := args.first(), Instance) and (
+    if isinstance(receiver := args.first(), Instance) and (
         receiver.is_module or m.frame.receiver is receiver
     ):
         return False
