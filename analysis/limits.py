@@ -33,7 +33,7 @@ OUT_OF_WORK = "the analysis ran out of work at {}"
 # In statements, on top of a few for each line of the entry.
 SCRIPT_BUDGET = Limit(30_000, reason=OUT_OF_WORK, is_work=True)
 TRAINING_BUDGET = Limit(5_000, reason=OUT_OF_WORK, is_work=True)
-FORWARD_BUDGET = Limit(600, reason=OUT_OF_WORK, is_work=True)
+FORWARD_BUDGET = Limit(900, reason=OUT_OF_WORK, is_work=True)
 BUDGET_PER_LINE = Threshold(4)
 # A run that gets short of work on a training path is given this many times its budget again.
 SCRIPT_EXTENSION = Threshold(15)

@@ -110,6 +110,8 @@ def _is_short(m: Machine) -> bool:
 def _is_on_training_path(m: Machine) -> bool:
     """A script is, if it may get to a backward; a function, once its training has begun."""
     record = m.record
+    if not record.trains:
+        return False
     if record.backwards:
         return True
     if record.is_open:
@@ -127,12 +129,14 @@ def _is_costly(m: Machine, function: Function, args: Args) -> bool:
 
 
 def _delays_training(m: Machine, function: Function, args: Args) -> bool:
-    """It is not seen to train, and one of its callers still has a backward to run."""
+    """It is not seen to train, and a caller still has a backward to run, or a result to hand out."""
     *callers, (_, _, since) = m.budget.calls
     if m.budget.costs.get(function.node) == 0 or _runs_backward(function) or _is_training_forward(m, args):
         return False
     recent = m.record.backwards[-1:]
-    return not (recent and recent[0].time > since) and any(_runs_backward(f) for f, _, _ in callers)
+    if recent and recent[0].time > since:
+        return False
+    return any(_runs_backward(f) for f, _, _ in callers) or bool(callers and m.record.is_open and not recent)
 
 
 def _runs_backward(function: Function) -> bool:

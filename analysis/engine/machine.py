@@ -117,9 +117,8 @@ class Machine:
         self.outside = config.outside
         self.observer = config.observer(record) if config.observer else None
         self.keeps_values = self.project.migration is not None or config.explorer is not None
-        reserve = work / 3 if record.trains else 0
         extension = limits.TRAINING_EXTENSION if record.is_open else limits.SCRIPT_EXTENSION
-        self.budget = Budget(work, reserve, config.is_quick, work * extension.value)
+        self.budget = Budget(work, work / 3, config.is_quick, work * extension.value)
 
         # See rounds.py.
         self.statements_run = 0

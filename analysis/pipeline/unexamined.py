@@ -12,7 +12,7 @@ from ..record.gaps import Gap
 from ..record.graph import Handle
 from ..record.settings import single_round_loops
 from ..record.study import Study
-from ..record.values import Instance, Value
+from ..record.values import Instance, StatementRun, Value
 from ..record.weights import held_weights
 
 
@@ -29,9 +29,9 @@ def _places(study: Study) -> Iterator[Unexamined]:
     in_sight = {gap.site for gap in gaps if gap.for_want_of_work or gap.passed_over}
     for gap in gaps:
         if gap.limit and _may_hide_a_fault(study, gap):
-            site = gap.site or getattr(gap.run.node, "test", None)
-            reason = gap.limit.reason.format(wording.quote(gap.run, site))
-            place, sentence = wording.place(gap.run, gap.site), f"{reason[0].upper()}{reason[1:]}."
+            run, site = _in_given_files(study, gap)
+            reason = gap.limit.reason.format(wording.quote(run, site or getattr(run.node, "test", None)))
+            place, sentence = wording.place(run, site), f"{reason[0].upper()}{reason[1:]}."
             yield Unexamined(place, "work" if gap.limit.is_work else "limit", sentence)
         elif (
             gap.kind == "call"
@@ -42,6 +42,14 @@ def _places(study: Study) -> Iterator[Unexamined]:
         ):
             reason = f"{wording.quote(gap.run, gap.site)} is out of sight, and is given {given}."
             yield Unexamined(wording.place(gap.run, gap.site), "call", reason)
+
+
+def _in_given_files(study: Study, gap: Gap) -> tuple[StatementRun, ast.AST | None]:
+    """The end of a run hides what follows it, so it is told of even where it lies in an imported file."""
+    given = study.record.project.texts
+    around = reversed(gap.run.stack()) if gap is study.record.spent else ()
+    run = next((run for run in around if run.frame.source.path in given), gap.run)
+    return run, gap.site if run is gap.run else None
 
 
 def _may_hide_a_fault(study: Study, gap: Gap) -> bool:

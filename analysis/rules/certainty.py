@@ -12,6 +12,7 @@ from ..findings import Unexamined
 from ..record import wording
 from ..record.faults import Fault
 from ..record.graph import Backward, Edge, Handle, Node, Tensor, Write, tensors_in
+from ..record.history import is_constructing
 from ..record.op_kinds import LOSS_OP
 from ..record.passes import leading_to, reach
 from ..record.study import Study
@@ -47,12 +48,20 @@ def certainty_of(study: Study, fault: Fault) -> Certainty:
         is_certain = fault.save.certain and fault.write.certain and fault.raises
         is_presumed = is_certain and node.may_need_grad and study.record.is_open
         return Certainty.PRESUMED if is_presumed else Certainty.UNLIKELY if node.unseen else Certainty.NONE
+    if node.unseen and study.once(_has_unbuilt_layers):
+        return Certainty.UNLIKELY
     if node.unseen and fault.save.what == "output":
         if _is_scalar_loss(fault) or _takes_nothing(node):
             return Certainty.UNLIKELY
         if _harmless_name(study, fault):
             return Certainty.NAMED_HARMLESS
     return Certainty.UNLIKELY if _is_data(study, fault) else Certainty.SHOWN
+
+
+def _has_unbuilt_layers(study: Study) -> bool:
+    """A layer may then seem to be out of sight only because the work ran out in a constructor."""
+    short_of_work = (gap for gap in study.passes.doubts.calls if gap.limit and gap.limit.is_work)
+    return any(is_constructing(gap.run) for gap in short_of_work)
 
 
 def _shares_only_by_guess(study: Study, fault: Fault) -> bool:

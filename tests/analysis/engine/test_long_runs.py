@@ -407,3 +407,35 @@ def test_a_script_that_cannot_train_is_run_only_for_a_write_that_no_training_get
 
     assert scripts("shift") == {"/p/main.py"}
     assert scripts("") == {"/p/main.py", "/p/show.py"}
+
+
+SLOW_HELPER = "def slow(x):\n" + "    x = x + 1\n" * 2000 + "    return x\n"
+
+
+def test_a_costly_call_does_not_hide_the_rest_of_a_forward():
+    forward = "y = x.exp()\n        y += 1\n        slow(x)\n        return y\n"
+    program = SLOW_HELPER + "class Net(nn.Module):\n    def forward(self, x):\n        " + forward
+    analysis = analysed(program)
+    assert [finding.rule for finding in analysis.findings] == ["augmented-assignment"]
+    assert ["`slow(x)`" in place.reason for place in analysis.unexamined] == [True]
+
+
+def test_work_that_runs_out_in_an_imported_file_is_told_at_its_call():
+    main = HEAD + "from slow import slow\nslow(torch.ones(1, requires_grad=True)).sum().backward()\n"
+    with work_of(500):
+        analysis = analyse(Project("/p", {"/p/main.py": main}, {"/p/slow.py": SLOW_HELPER}.get))
+    assert [(one.place.path, one.place.line, one.kind) for one in analysis.unexamined] == [
+        ("/p/main.py", 4, "work")
+    ]
+
+
+def test_a_layer_whose_factory_was_cut_short_is_not_taken_to_save_its_output():
+    factory = "def make(net):\n" + "    layer = nn.Identity()\n" * 2000 + "    return layer\n"
+    program = factory + (
+        "class Net(nn.Module):\n    def __init__(self):\n        super().__init__()\n"
+        "        self.head = make(self)\n"
+        "    def forward(self, x):\n        y = self.head(x)\n        y += 1\n        return y\n"
+    )
+    analysis = analysed(program)
+    assert not analysis.findings
+    assert any("`make(self)`" in place.reason for place in analysis.unexamined)
