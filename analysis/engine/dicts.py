@@ -78,6 +78,11 @@ def lookup(m: Machine, mapping: Dict, key: Value) -> Value | None:
     return m.merge([*others, *m.live(mapping.slots.get(own, []))]) if others else found
 
 
+def _own_value(m: Machine, mapping: Dict, key: Value) -> Value:
+    """For going through all keys. What an equal key may have put in its place comes up under that key."""
+    return m.load(mapping, key_of(m, key)) or lookup(m, mapping, key) or NONE
+
+
 def _sample_of(part: Value) -> Hashable:
     return part.sample if isinstance(part, Counter) else constant(part, part)
 
@@ -190,7 +195,7 @@ def update(m: Machine, mapping: Dict, args: Args) -> None:
         if isinstance(source, Dict):
             mapping.vague |= source.vague
             for _, key in containers.entries(m, source):
-                set_key(m, mapping, key, lookup(m, source, key) or NONE)
+                set_key(m, mapping, key, _own_value(m, source, key))
         elif isinstance(source, Seq):
             mapping.vague |= source.vague
             for _, pair in containers.entries(m, source):
@@ -214,7 +219,7 @@ def dict_method(m: Machine, mapping: Dict, name: str, args: Args, site: ast.AST)
     if name in ("keys", "values", "items"):
         rows: Options = []
         for guard, key in containers.entries(m, mapping):
-            value = lookup(m, mapping, key) or NONE
+            value = _own_value(m, mapping, key)
             row = {"keys": key, "values": value}.get(name) or m.sequence([key, value], "tuple")
             rows.append((guard, row))
         return Seq(m.tick(), "list", rows, mapping.vague)
