@@ -13,6 +13,7 @@ PIN_FILE = re.compile(
 # A file of requirements may have any name if it lies in such a folder, or if another includes it.
 REQUIREMENTS_FOLDER = "requirements"
 REQUIREMENTS_FILE = re.compile(r"[\w.-]+\.(?:txt|in)")
+INCLUDE = re.compile(r"^[ \t-]*-(?:[rc][ \t]*|-(?:requirement|constraint)[ \t=]+)(\S+)", re.MULTILINE)
 
 
 def pin_files_in(folder: str) -> list[str]:
@@ -23,6 +24,11 @@ def pin_files_in(folder: str) -> list[str]:
         inner = filter(REQUIREMENTS_FILE.fullmatch, os.listdir(os.path.join(folder, REQUIREMENTS_FOLDER)))
         names += (os.path.join(REQUIREMENTS_FOLDER, name) for name in sorted(inner))
     return names
+
+
+def included_by(path: str, text: str) -> list[str]:
+    names = (name for name in INCLUDE.findall(text) if REQUIREMENTS_FILE.fullmatch(os.path.basename(name)))
+    return [os.path.normpath(os.path.join(os.path.dirname(path), name)) for name in names]
 
 
 def may_hold_pins(path: str) -> bool:

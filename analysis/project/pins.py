@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from .migration import Release
+from .pin_files import included_by
 from .project import Project
 
 if TYPE_CHECKING:
@@ -48,14 +49,13 @@ def folders_above(project: Project, folder: str) -> Iterator[str]:
 
 def pins_in(project: Project, folder: str, package: str) -> list[Pin]:
     """Those of the folder's own files, and of the files that they include."""
-    if not (files := project.requirement_files(folder)):
-        return []
-    from .requirements import included_by, read_pins
-
+    files = project.requirement_files(folder)
     pins: list[Pin] = []
     for path in files:
         text = project.text(path) or ""
         files += (other for other in included_by(path, text) if other not in files)
         if package in text.lower():
+            from .requirements import read_pins  # It loads packaging, which is slow to import.
+
             pins += (pin for pin in read_pins(path, text) if pin.package == package)
     return pins

@@ -22,7 +22,6 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from .migration import Release
-from .pin_files import REQUIREMENTS_FILE
 from .project import PARSE_ERRORS
 
 if sys.version_info >= (3, 11):
@@ -33,7 +32,6 @@ else:
 # Conda's names for torch.
 TORCH = re.compile(r"pytorch(-cpu|-gpu)?")
 COMMENT = re.compile(r"(?:^|(?<=\s))#.*", re.MULTILINE)
-INCLUDE = re.compile(r"^[ \t-]*-(?:[rc][ \t]*|-(?:requirement|constraint)[ \t=]+)(\S+)", re.MULTILINE)
 WHEEL = re.compile(r"[^/\\\s]+\.whl")
 # A channel, the name, and versions up to the build string.
 CONDA = re.compile(
@@ -73,11 +71,6 @@ def read_pins(path: str, text: str) -> tuple[Pin, ...]:
     except (*PARSE_ERRORS, configparser.Error):
         return ()
     return tuple(_pin(path, text, *entry) for entry in entries)
-
-
-def included_by(path: str, text: str) -> list[str]:
-    names = (name for name in INCLUDE.findall(text) if REQUIREMENTS_FILE.fullmatch(os.path.basename(name)))
-    return [os.path.normpath(os.path.join(os.path.dirname(path), name)) for name in names]
 
 
 def _pin(path: str, text: str, name: str, specifiers: SpecifierSet) -> Pin:
