@@ -15,7 +15,7 @@ from ..limits import Limit
 from . import gaps, guards
 from .doubts import Doubts
 from .graph import Backward, Edge, Handle, Node, Step, Tensor
-from .history import signature, time_of
+from .history import grouped, signature, time_of
 from .record import Record
 from .weights import related_weights
 
@@ -203,10 +203,9 @@ class Passes:
         crowded: list[Node] = []
         found = executed(backward, on_cut=crowded.append)
         if crowded:
-            missed = executed(backward).keys() - found.keys()
-            self.cut(
-                limits.CONDITIONS, backward, (e for node in found for e in node.edges if e.node in missed)
-            )
+            ends = [edge for node in found for edge in node.edges if edge.node not in found]
+            possible = executed(backward) if ends else {}
+            self.cut(limits.CONDITIONS, backward, (edge for edge in ends if edge.node in possible))
         return found
 
     def cut(self, limit: Limit, backward: Backward, edges: Iterable[Edge] = ()) -> None:
@@ -238,10 +237,7 @@ class Passes:
 
     @cached_property
     def _by_site(self) -> dict[ast.AST, list[Backward]]:
-        found: dict[ast.AST, list[Backward]] = {}
-        for backward in self.real:
-            found.setdefault(backward.site, []).append(backward)
-        return found
+        return grouped((backward.site, backward) for backward in self.real)
 
     def executions(self, backward: Backward) -> list[Backward]:
         """All that the same call makes."""
@@ -249,16 +245,15 @@ class Passes:
 
     def rounds(self, backward: Backward) -> list[Backward]:
         """The executions that are reached through the same calls."""
-        own = signature(backward.run)
-        return [other for other in self.executions(backward) if signature(other.run) == own]
+        return self._by_signature.get((backward.site, signature(backward.run)), [])
+
+    @cached_property
+    def _by_signature(self) -> dict[object, list[Backward]]:
+        return grouped(((backward.site, signature(backward.run)), backward) for backward in self.real)
 
     @cached_property
     def runners(self) -> dict[Node, list[Backward]]:
-        found: dict[Node, list[Backward]] = {}
-        for backward in self.real:
-            for node in self.nodes(backward):
-                found.setdefault(node, []).append(backward)
-        return found
+        return grouped((node, backward) for backward in self.real for node in self.nodes(backward))
 
     @cached_property
     def _steps_by_leaf(self) -> dict[Tensor, list[Step]]:

@@ -146,42 +146,8 @@ class StaleCase:
     @cached_property
     def setting_that_silences(self) -> Gap | None:
         """A setting that leads to a stale graph that torch may let pass, and to none at which it raises."""
-        loud: set[int] = set()
-        quiet: set[int] = set()
-        stale = self.study.once(stale_graphs)
-        for fault in (
-            one for backward in self.passes.rounds(self.backward) for one in stale.get(backward, ())
-        ):
-            own = update_of(fault).condition | (fault.save.condition if isinstance(fault, Fault) else 0)
-            ways = self.passes.nodes(fault.backward)[fault.node]
-            conditions = (own | way for way in ways if not guards.clashes(own | way))
-            (loud if isinstance(fault, Freed) or fault.raises else quiet).update(conditions)
-        return avoidance.setting_that_avoids(self.study, loud, quiet) or self._quiet_with_single_rounds()
-
-    def _quiet_with_single_rounds(self) -> Gap | None:
-        """An inner loop that may run once, and outside which only graphs get stale that torch lets pass."""
-        stale = self.study.once(stale_graphs)
-        unknown = {gap.run.node: gap for gap in self.study.gaps_of("count", "length")}
-        loops = [run.node for run in self.backward.run.stack() if isinstance(run.node, ast.For | ast.While)]
-        for loop in takewhile(unknown.__contains__, reversed(loops)):
-            outlasting = [
-                fault
-                for backward in self.passes.rounds(self.backward)
-                for run in backward.run.stack()
-                if run.node is loop
-                for fault in stale.get(backward) or self.study.once(outdated_nodes, backward)
-                if update_of(fault).time < run.start and self._is_in_first_round(fault.node.run, loop)
-            ]
-            if outlasting and not any(map(always_raises, outlasting)):
-                return unknown[loop]
-        return None
-
-    def _is_in_first_round(self, run: StatementRun, loop: ast.AST) -> bool:
-        """Also if it stands outside the loop."""
-        for outer, inner in pairwise(run.stack()):
-            if outer.node is loop:
-                return not any(outer.start < r.start < inner.start for r in self.history.runs_of[inner.node])
-        return True
+        rounds = self.passes.rounds(self.backward)
+        return self.study.once(_silencing_gap, rounds[0]) if rounds else None
 
     def raises_on_every_device(self, backward: Backward) -> bool:
         return any(map(always_raises, self.study.once(stale_graphs).get(backward, ())))
@@ -353,3 +319,42 @@ class StaleCase:
     @property
     def handles_at(self) -> dict[Site, list[Handle]]:
         return self.history.handles_at
+
+
+def _silencing_gap(study: Study, first: Backward) -> Gap | None:
+    loud: set[int] = set()
+    quiet: set[int] = set()
+    stale = study.once(stale_graphs)
+    for fault in (one for backward in study.passes.rounds(first) for one in stale.get(backward, ())):
+        own = update_of(fault).condition | (fault.save.condition if isinstance(fault, Fault) else 0)
+        ways = study.passes.nodes(fault.backward)[fault.node]
+        conditions = (own | way for way in ways if not guards.clashes(own | way))
+        (loud if isinstance(fault, Freed) or fault.raises else quiet).update(conditions)
+    return avoidance.setting_that_avoids(study, loud, quiet) or _quiet_with_single_rounds(study, first)
+
+
+def _quiet_with_single_rounds(study: Study, first: Backward) -> Gap | None:
+    """An inner loop that may run once, and outside which only graphs get stale that torch lets pass."""
+    stale = study.once(stale_graphs)
+    unknown = {gap.run.node: gap for gap in study.gaps_of("count", "length")}
+    loops = [run.node for run in first.run.stack() if isinstance(run.node, ast.For | ast.While)]
+    for loop in takewhile(unknown.__contains__, reversed(loops)):
+        outlasting = [
+            fault
+            for backward in study.passes.rounds(first)
+            for run in backward.run.stack()
+            if run.node is loop
+            for fault in stale.get(backward) or study.once(outdated_nodes, backward)
+            if update_of(fault).time < run.start and _is_in_first_round(study, fault.node.run, loop)
+        ]
+        if outlasting and not any(map(always_raises, outlasting)):
+            return unknown[loop]
+    return None
+
+
+def _is_in_first_round(study: Study, run: StatementRun, loop: ast.AST) -> bool:
+    """Also if it stands outside the loop."""
+    for outer, inner in pairwise(run.stack()):
+        if outer.node is loop:
+            return not any(outer.start < r.start < inner.start for r in study.history.runs_of[inner.node])
+    return True
