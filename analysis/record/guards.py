@@ -7,6 +7,8 @@ an empty one, so that a contradiction shows as two neighbouring bits. Zero means
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache, reduce
+from operator import and_, or_
 
 
 def clashes(condition: int) -> bool:
@@ -63,8 +65,22 @@ def add_alternative(alternatives: list[int], condition: int) -> None:
             pending += weaker
 
 
+def either(known: tuple[int, ...], more: tuple[int, ...]) -> tuple[int, ...]:
+    """`known` with these alternatives. Only their differences count, which recur in each round of a loop."""
+    shared = common(known + more)
+    differing = reduce(or_, known + more) ^ shared
+    shift = max((differing & -differing).bit_length() - 1, 0)
+    parts = (tuple([(one ^ shared) >> shift for one in part]) for part in (known, more))
+    return tuple([one << shift | shared for one in _either(*parts)])
+
+
+@lru_cache(4096)
+def _either(known: tuple[int, ...], more: tuple[int, ...]) -> tuple[int, ...]:
+    alternatives = list(known)
+    for condition in more:
+        add_alternative(alternatives, condition)
+    return tuple(alternatives)
+
+
 def common(conditions: Iterable[int]) -> int:
-    shared = -1
-    for condition in conditions:
-        shared &= condition
-    return max(shared, 0)
+    return max(reduce(and_, conditions, -1), 0)

@@ -115,13 +115,9 @@ def _reach_with_branches(
 @lru_cache(4096)
 def _merged(known: Conditions, outer: Conditions, own: int) -> Conditions:
     """A node's conditions once an edge arrives, or none if it cannot. Many nodes have the same ones."""
-    arriving = tuple(both for one in outer if not (both := one | own) & (both >> 1))
-    if not arriving or (not known and arriving == outer):
-        return arriving
-    merged = list(known)
-    for condition in arriving:
-        guards.add_alternative(merged, condition)
-    return tuple(merged)
+    arriving = tuple([both for one in outer if not (both := one | own) & (both >> 1)])
+    is_as_it_is = not arriving or arriving == (known or outer) or len(known) + len(arriving) == 1
+    return arriving if is_as_it_is else guards.either(known, arriving)
 
 
 def leading_to(nodes: Iterable[Node], targets: set[Node], severed: Severed | None = None) -> set[Node]:
