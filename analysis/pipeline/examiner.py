@@ -139,7 +139,6 @@ class Examiner:
             source = self.project.parse(task.path)
         except PARSE_ERRORS as error:
             raise _Unparsable(error) from error
-        garbage.hide_from_sweeps()
         return tuple(routine.start for routine in entries.writing_routines(source))
 
     def _examine_file(self, task: Task, writers: tuple[Start, ...], outcomes: dict[Entry, Outcome]) -> Script:

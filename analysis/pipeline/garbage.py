@@ -1,7 +1,7 @@
 """When cyclic garbage is collected.
 
 The record of a run is full of cycles. Trees have none, but are so many small objects that Python's own
-schedule, which scans them again and again, doubles the time of an analysis. So nothing is collected until
+schedule, which scans them again and again, adds up to a third to an analysis. So nothing is collected until
 memory requires it, which on most projects is never.
 """
 
@@ -11,14 +11,11 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_owns_process = False
 _unswept = 0
 
 
 def own_process() -> None:
-    """For a command that ends with its analysis. A host that lives on must not have its objects frozen."""
-    global _owns_process
-    _owns_process = True
+    """For a command that ends with its analysis, and so need not collect afterwards."""
     gc.disable()
 
 
@@ -52,15 +49,9 @@ def sweep() -> None:
     gc.collect(1)
 
 
-def hide_from_sweeps() -> None:
-    """For the trees made since the last sweep. A record that was hidden with them would never be freed."""
-    if _owns_process and not _unswept:
-        gc.freeze()
-
-
 def leave_to_parent() -> None:
     """For a forked worker. To scan what it has inherited would be to copy it."""
     global _unswept
     _unswept = 0
-    own_process()
+    gc.disable()
     gc.freeze()

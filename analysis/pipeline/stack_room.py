@@ -1,7 +1,7 @@
 """Room for the engine's deep recursion.
 
 Python 3.11 and later keep frames in small chunks, and give a chunk back to the system as soon as it is left.
-A recursion that goes to and fro across such a boundary spends up to half its time on that.
+A recursion that goes to and fro across such a boundary spends a tenth of its time on that.
 """
 
 from __future__ import annotations

@@ -24,4 +24,4 @@ def test_the_api_leaves_the_collector_of_its_host_alone():
 
 
 def test_a_command_takes_the_collector_over():
-    assert findings_collecting_and_frozen("own") == ["1", "False", "True"]
+    assert findings_collecting_and_frozen("own") == ["1", "False", "False"]
