@@ -188,6 +188,11 @@ def each(
     if in_constructor or _calls_by_index(m, site):
         longest = limits.BUILDING_ROUNDS if in_constructor else limits.CALLING_ROUNDS
     found, sampled = collect(m, iterable, longest)
+    if sampled and isinstance(iterable, Choice) and found[2:] and all(_is_unknown(item) for _, item in found):
+        # Its alternatives share two rounds, since their items tell nothing.
+        rows = dict(reversed(found)), dict(found)
+        m.gap("shortened", None, *(item for _, item in found))
+        found = [(0, m.merge(list(items.items()))) for items in rows]
     if sampled and not isinstance(iterable, Seq) and limits.ROUNDS.is_exceeded(len(found) / 2):
         ends = limits.ROUNDS.value
         m.cut(limits.ROUNDS, getattr(site, "iter", None), *(item for _, item in found[ends:-ends]))
@@ -220,6 +225,15 @@ def each(
     if rounds:
         rounds.finish(any(c.was_last or c.was_index for _, item in found for c in _counters(item)))
     return loop.finish(otherwise)
+
+
+def _is_unknown(item: Value) -> bool:
+    if isinstance(item, Choice):
+        return all(_is_unknown(option) for _, option in item.options)
+    if not isinstance(item, Handle):
+        return type(item) is Plain and item.kind != "array"
+    tensor = item.tensor
+    return not (tensor.node or tensor.array_like or tensor.weights or tensor.members)
 
 
 def _calls_by_index(m: Machine, loop: ast.AST | None) -> bool:

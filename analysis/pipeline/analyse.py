@@ -127,12 +127,13 @@ class _Stages:
         return [Task("writing script", path) for path, writers in idle if not reached.issuperset(writers)]
 
     def _ask_callers(self) -> None:
-        outcomes = (pair for _, result in self.done for pair in result.outcomes.items())
+        outcomes = [pair for _, result in self.done for pair in result.outcomes.items()]
         presumed = [(entry, place) for entry, outcome in outcomes for place in sorted(outcome.presumed)]
         if presumed:
             from .gradient_callers import Callers
 
-            callers = Callers(self._project, self._run_caller)
+            scripts = [outcome for entry, outcome in outcomes if not entry.names]
+            callers = Callers(self._project, self._run_caller, scripts)
             self.unwanted = {pair for pair in presumed if not callers.may_want(*pair)}
 
     def _run_caller(self, entry: Entry) -> Outcome | None:

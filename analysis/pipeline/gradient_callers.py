@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ..entrypoints.coverage import TOP_LEVEL
 from ..entrypoints.entries import Entry, Start, body_text, routines
@@ -14,15 +14,19 @@ from .examiner import Outcome
 
 
 class Callers:
-    def __init__(self, project: Project, run: Callable[[Entry], Outcome | None]) -> None:
-        self._project, self._run = project, run
+    def __init__(
+        self, project: Project, run: Callable[[Entry], Outcome | None], scripts: Sequence[Outcome]
+    ) -> None:
+        self._project, self._run, self._scripts = project, run, scripts
 
     def may_want(self, entry: Entry, place: Place, inner: frozenset[Entry] = frozenset()) -> bool:
         """False if some caller is seen to run the entry, and in none does a backward meet the write."""
         line, callers = self._project.remembered(
             ("callers", entry), tuple[int, list[tuple[str, Start]]], lambda: self._search(entry)
         )
-        is_called = False
+        # A script that left it out has shown that no graph gets there.
+        skipped = (lines for outcome in self._scripts for lines in outcome.passed_over)
+        is_called = any(lines.holds(entry.path, line) for lines in skipped)
         for path, (names, _) in callers:
             caller = Entry(path, names, trains=not names)
             outcome = None if caller == entry or caller in inner else self._run(caller)

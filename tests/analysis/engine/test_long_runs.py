@@ -439,3 +439,19 @@ def test_a_layer_whose_factory_was_cut_short_is_not_taken_to_save_its_output():
     analysis = analysed(program)
     assert not analysis.findings
     assert any("`make(self)`" in place.reason for place in analysis.unexamined)
+
+
+def test_a_function_that_training_gives_no_graph_is_not_presumed_to_need_one():
+    store = "import torch\ndef keep(x):\n" + "    n = 1\n" * 500
+    store += "    y = torch.exp(x)\n    y += 1\n    return y\n"
+    store += "def fill(x):\n" + "    n = 1\n" * 2000 + "    return {'keep': keep}['keep'](x)\n"
+    main = HEAD + "from store import fill\n{}nn.Linear(1, 1)(torch.ones(1)).sum().backward()\n"
+    assert analysed({"main.py": main.format(""), "store.py": store}).findings
+    assert not analysed({"main.py": main.format("fill(torch.ones(1))\n"), "store.py": store}).findings
+
+
+def test_the_alternatives_of_an_unknown_list_share_their_rounds():
+    choices = "".join(f"if input():\n    seeds = config.seeds{n}\n" for n in range(5))
+    program = "from settings import load\nconfig = load()\nseeds = config.seeds\n" + choices
+    program += "for seed in seeds:\n    nn.Linear(1, 1)(torch.ones(1)).sum().backward()\n"
+    assert len(record_of(program).backwards) == 2
