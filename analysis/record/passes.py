@@ -85,12 +85,15 @@ def _reach_with_branches(
     order = count()
 
     def follow(edges: Iterable[Edge], conditions: Conditions) -> None:
+        shared = guards.common(conditions)
         for edge in edges:
             node = edge.node
             if (within is not None and node not in within) or (severed and severed(edge)):
                 continue
-            known = _merged(found.get(node, ()), conditions, edge.guard | node.condition)
-            if not known:
+            known, own = found.get(node, ()), edge.guard | node.condition
+            if own & shared == own and (not known or known == conditions):
+                known = conditions
+            elif not (known := _merged(known, conditions, own)):
                 continue
             if limits.CONDITIONS.is_exceeded(len(known)):
                 known = known[: limits.CONDITIONS.value] if on_cut else (guards.common(known),)
