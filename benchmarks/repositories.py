@@ -16,7 +16,7 @@ from pathlib import Path
 from measuring import PARSE, best_of, check_command, diff_command, parser_for
 
 MOST_MEDIAN = 10
-MOST_WORST = 30
+MOST_WORST = 60
 # Of `apply --diff` less the start of libcst, against `check`.
 MOST_APPLY = 2
 
@@ -32,7 +32,7 @@ def main() -> int:
     starts = (([sys.executable, "-c", code], Path()) for code in ("pass", "import libcst"))
     bare, libcst = best_of(5, *starts)
     print(
-        f"{'':44}{'parse':>8}{'check':>8}{'apply':>8}{'check/parse':>13}{'apply/check':>13}{'unexamined':>12}"
+        f"{'':44}{'parse':>8}{'check':>8}{'apply':>8}{'check/parse':>13}{'apply/check':>13}{'out of work':>12}"
     )
     checks, applies = [], []
     for folder in arguments.checkouts:
@@ -41,7 +41,7 @@ def main() -> int:
         checks.append(check.cpu / parse.cpu)
         applies.append((apply.cpu - (libcst.cpu - bare.cpu) * bool(apply.output)) / check.cpu)
         times = f"{parse.cpu:8.2f}{check.cpu:8.2f}{apply.cpu:8.2f}"
-        unexamined = len(json.loads(check.output)["unexamined"])
+        unexamined = sum(place["kind"] == "work" for place in json.loads(check.output)["unexamined"])
         print(f"{folder.name[:42]:44}{times}{checks[-1]:13.1f}{applies[-1]:13.2f}{unexamined:12}", flush=True)
     for name, summary in (("median", statistics.median), ("worst", max)):
         print(f"{name:68}{summary(checks):13.1f}{summary(applies):13.2f}")

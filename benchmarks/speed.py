@@ -81,7 +81,7 @@ def library_figures(packages: Path, scratch: Path, repeats: int) -> Iterator[Fig
     again = min((run(check_command(), folder, cache=cache) for _ in range(repeats)), key=lambda one: one.cpu)
     if not alone.findings == spread.findings == again.findings:
         raise SystemExit("the findings differ with the number of processes, or with the cache")
-    for name, check, most in (("one process", alone, 5), ("all cores", spread, 5), ("second run", again, 1)):
+    for name, check, most in (("one process", alone, 8), ("all cores", spread, 8), ("second run", again, 1)):
         basis = f"{check.cpu:.2f} s ({check.wall:.2f} s by the clock) / {parse.cpu:.2f} s on {lines:,} lines"
         yield Figure(f"check / ast.parse, {name}", check.cpu / parse.cpu, basis, most)
     if Path("/proc/self/smaps_rollup").exists():

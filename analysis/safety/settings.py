@@ -80,7 +80,7 @@ class KeepsWorkingRuns(Obligation):
         if all(map(self._is_at_a_first_layer, raising)):
             return "a first layer saves no weights, so the program may work as it is"
         if all(map(_is_at_passed_step, raising)) and (doubt := self._why_the_step_may_pass()):
-            return f"{doubt}, so the program may work as it is"
+            return f"{doubt}, so the program may work as it is; `--traceback` with its error settles that"
         if self.reruns and case.may_not_be_stepped:
             return "the optimizer may not hold that network, so the program may work as it is"
         start = self.differs_at
@@ -105,8 +105,9 @@ class KeepsWorkingRuns(Obligation):
         case = self.case
         if name := case.study.once(_silent_optimizer):
             return f"the optimizer may be `{name}`, which raises nothing"
-        is_one_of_several = case.earlier_rounds and case.may_not_be_stepped
-        return "the optimizer may not hold that network" if is_one_of_several else ""
+        if case.earlier_rounds and case.may_not_be_stepped:
+            return "the optimizer may not hold that network"
+        return "the caller may pass an optimizer that raises nothing" if case.earlier_rounds else ""
 
     def _is_at_a_first_layer(self, fault: Fault | Freed) -> bool:
         """An item of a network out of sight, as in `model[0](x)`, that is given only data."""

@@ -137,7 +137,7 @@ def test_a_constant_that_doubles_stays_small(start, doubling):
 
 @pytest.mark.parametrize("doubling", ["a = nn.Sequential(a, a); a(w)", "a = [a, copy.deepcopy(a)]"])
 def test_one_statement_cannot_outrun_the_budget(doubling):
-    with limits_set(SCRIPT_BUDGET=1000), at_most(2_000_000):
+    with limits_set(SCRIPT_BUDGET=500, SCRIPT_EXTENSION=1), at_most(2_000_000):
         analysis = analyse(project_of(f"{HEAD}a = nn.Linear(3, 3)\n" + f"{doubling}\n" * 40 + FAULT))
     assert analysis.findings or analysis.unexamined
 

@@ -32,6 +32,7 @@ def applied(program, folder, *options, log=None):
     [
         ("caller-passes-a-frozen-encoder", "f.parameters()", "[*encoder.requires_grad_().parameters()]"),
         ("caller-passes-the-projects-optimizer", "Sign(model", "torch.optim.SGD(model"),
+        ("pasted-language-model-epoch", "fused=True", "fused=False"),
         ("first-layer-of-an-unseen-network", "train(model,", "train(nn.Sequential(model),"),
     ],
 )
