@@ -163,14 +163,19 @@ def _updates(m: Machine) -> int:
 
 def _skip(m: Machine, function: Function, site: ast.AST, footprint: Footprint) -> Value:
     relevance.forget(m, footprint.values, footprint.assigned_attributes, site)
+    if isinstance(made := footprint.receiver, Instance) and function.name == "__init__":
+        # Training may later keep its graphs in the lists that the rest of the constructor makes.
+        for name in sorted(relevance.lists_of(made) - made.slots.keys()):
+            m.store(made, name, m.sequence([], vague=True), site)
     result = m.outside.call_unfollowed(m, function, footprint.given, site)
     m.record.gaps[-1].passed_over = footprint.code
     return result
 
 
 def cut_call(m: Machine, limit: Limit, function: Function, args: Args, site: ast.AST) -> Value:
-    """A call that a limit keeps the run from following. Only an irrelevant one is left in silence."""
-    if footprint := relevance.footprint_if_irrelevant(m, function, args, m.time):
+    """A call that a limit keeps the run from following. Only an irrelevant recursion is left in silence."""
+    is_recursive = limit is limits.RECURSION
+    if is_recursive and (footprint := relevance.footprint_if_irrelevant(m, function, args, m.time)):
         return _skip(m, function, site, footprint)
     if isinstance(receiver := args.first(), Instance):
         if not receiver.is_module:

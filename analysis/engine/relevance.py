@@ -41,6 +41,7 @@ from .machine import Machine
 class Footprint(NamedTuple):
     """All that a call could get at."""
 
+    receiver: Value
     # Its arguments, with an object replaced by those attributes that are used.
     given: Args
     values: Collection[Value]
@@ -86,7 +87,7 @@ def footprint_if_irrelevant(m: Machine, function: Function, args: Args, since: i
         if (closure := _closure(m, starts)) is None or m.watches(closure.code):
             return None
         if not (pending := [value for value in _variables(m, closure) if value not in seen]):
-            return Footprint(given, {receiver, *seen}, closure.code, closure.assigned_attributes)
+            return Footprint(receiver, given, {receiver, *seen}, closure.code, closure.assigned_attributes)
 
 
 def _parts_used(m: Machine, function: Function, receiver: Instance) -> list[Value] | None:
@@ -194,6 +195,11 @@ def forget(m: Machine, values: Iterable[Value], attributes: Collection[str], sit
                 if any(isinstance(value, Const | Plain) for value in held):
                     unknown = Plain("number") if all(map(is_number, held)) else m.unknown(name)
                     m.store(holder, name, unknown, site)
+
+
+def lists_of(instance: Instance) -> set[str]:
+    """The attributes that its methods set to an empty list."""
+    return {name for alike in _methods(instance).values() for used in alike for name in used.list_attributes}
 
 
 def assigned_by_methods(function: Function, instance: Instance) -> set[str]:

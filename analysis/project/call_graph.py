@@ -52,6 +52,8 @@ class Uses(NamedTuple):
     names: tuple[str, ...]
     attributes: frozenset[str]
     assigned_attributes: frozenset[str]
+    # Those of them that it sets to an empty list.
+    list_attributes: frozenset[str]
     calls: tuple[Call, ...]
     # Those that it takes from its first parameter; None if it also uses that as a whole.
     own_attributes: frozenset[str] | None
@@ -78,6 +80,7 @@ class _Scan:
         self._shared: set[str] = set()
         self._attributes: set[str] = set()
         self._assigned: set[str] = set()
+        self._lists: set[str] = set()
         self._calls: dict[Call, None] = {}
         # No recursion: a long chain of `elif`s is deep.
         self._pending: list[ast.AST] = (
@@ -101,8 +104,16 @@ class _Scan:
         elif isinstance(node, ast.Global | ast.Nonlocal):
             self._shared.update(node.names)
         elif type(node) is not ast.Constant:
+            if isinstance(node, ast.Assign | ast.AnnAssign):
+                self._note_lists(node.targets[0] if isinstance(node, ast.Assign) else node.target, node.value)
             annotation = getattr(node, "annotation", None) or getattr(node, "returns", None)
             self._pending += [child for child in children(node) if child is not annotation]
+
+    def _note_lists(self, target: ast.expr, value: ast.expr | None) -> None:
+        if isinstance(target, ast.Attribute) and isinstance(value, ast.List) and not value.elts:
+            self._lists.add(target.attr)
+        for pair in zip(getattr(target, "elts", ()), getattr(value, "elts", ()), strict=False):
+            self._note_lists(*pair)
 
     def _chain(self, node: ast.Attribute) -> str | None:
         """Its dotted name, if it has one."""
@@ -156,8 +167,8 @@ class _Scan:
         spelled = " ".join([f"def {getattr(node, 'name', '')}(", *calls, *self._bound])
         if has_backward(spelled) or "torch.autograd.grad" in external:
             effects |= Effect.BACKWARD
-        attributes, assigned = frozenset(self._attributes), frozenset(self._assigned)
-        return Uses(effects, names, attributes, assigned, tuple(self._calls), self._own_attributes())
+        attributes, assigned, lists = map(frozenset, (self._attributes, self._assigned, self._lists))
+        return Uses(effects, names, attributes, assigned, lists, tuple(self._calls), self._own_attributes())
 
     def _own_attributes(self) -> frozenset[str] | None:
         node = self._node

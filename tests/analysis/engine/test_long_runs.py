@@ -455,3 +455,17 @@ def test_the_alternatives_of_an_unknown_list_share_their_rounds():
     program = "from settings import load\nconfig = load()\nseeds = config.seeds\n" + choices
     program += "for seed in seeds:\n    nn.Linear(1, 1)(torch.ones(1)).sum().backward()\n"
     assert len(record_of(program).backwards) == 2
+
+
+def test_a_list_that_an_abandoned_constructor_makes_is_still_followed():
+    program = "class Memory:\n    def __init__(self):\n" + "        self.size = 1\n" * 500
+    program += """        self.losses, self.names = [], []
+memory, net = Memory(), nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+optimizer = torch.optim.SGD(net.parameters())
+for x in torch.randn(9, 2):
+    memory.losses.append(net(x).sum())
+    sum(memory.losses).backward(retain_graph=True)
+    optimizer.step()
+"""
+    assert len(record_of(program).runs) < 400
+    assert [finding.rule for finding in analysed(program).findings] == ["stored-graph"]

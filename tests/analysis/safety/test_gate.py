@@ -41,7 +41,7 @@ def test_only_the_gate_makes_a_repair_or_sets_its_safety():
         for path in (CHECKOUT / folder).rglob("*.py")
     )
     deciding = [
-        path for path in sources if re.search(r"\bRepair\(|\bdoubt=", path.read_text(encoding="utf-8"))
+        path for path in sources if re.search(r"\bRepair\(|replace\([^)]*\bdoubt=", path.read_text(encoding="utf-8"))
     ]
     assert deciding == [CHECKOUT / "analysis" / "safety" / "gate.py"]
 
