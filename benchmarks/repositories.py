@@ -31,9 +31,8 @@ def main() -> int:
 
     starts = (([sys.executable, "-c", code], Path()) for code in ("pass", "import libcst"))
     bare, libcst = best_of(5, *starts)
-    print(
-        f"{'':44}{'parse':>8}{'check':>8}{'apply':>8}{'check/parse':>13}{'apply/check':>13}{'out of work':>12}"
-    )
+    ratios = f"{'check/parse':>13}{'apply/check':>13}"
+    print(f"{'':44}{'parse':>8}{'check':>8}{'apply':>8}{ratios}{'out of work':>12}")
     checks, applies = [], []
     for folder in arguments.checkouts:
         commands = PARSE, check_command(), diff_command(".")

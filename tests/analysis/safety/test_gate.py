@@ -40,9 +40,8 @@ def test_only_the_gate_makes_a_repair_or_sets_its_safety():
         for folder in ("analysis", "workspace", "tracing", "cli")
         for path in (CHECKOUT / folder).rglob("*.py")
     )
-    deciding = [
-        path for path in sources if re.search(r"\bRepair\(|replace\([^)]*\bdoubt=", path.read_text(encoding="utf-8"))
-    ]
+    decides = re.compile(r"\bRepair\(|replace\([^)]*\bdoubt=")
+    deciding = [path for path in sources if decides.search(path.read_text(encoding="utf-8"))]
     assert deciding == [CHECKOUT / "analysis" / "safety" / "gate.py"]
 
 
