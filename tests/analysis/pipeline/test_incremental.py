@@ -62,8 +62,8 @@ def test_another_caller_is_heard_whether_or_not_its_record_was_kept(folder, monk
 
 def test_a_caller_that_passed_over_the_code_of_a_claim_is_made_to_follow_it(folder, runs):
     counting = "def count():\n" + "    n = 1\n" * 400 + "    bump([], [1])\n"
-    bystander = "from shared import bump\n" + counting + "count()\n" + SETUP + "x.sum().backward()\n"
-    analyse(project_of(folder, shared=BUMP, a=FAILS, b=bystander))
+    other = "from shared import bump\n" + counting + "count()\n" + SETUP + "x.sum().backward()\n"
+    analyse(project_of(folder, shared=BUMP, a=FAILS, b=other))
     assert runs == ["a.py", "b.py", "b.py"]
 
 
