@@ -1,8 +1,8 @@
 """Shares out the work of a run, counted in statements, so that training comes first.
 
 A call that is irrelevant to training is followed for a while, since a short one is cheaper than a guess at
-its result, and is then abandoned. A run that gets short of work on its way to a backward is given more,
-once. The last part of the budget is a reserve: a costly call that is not seen to train then becomes a gap,
+its result, and is then abandoned. A run that gets short of work on its way to a backward is given more.
+The last part of the budget is a reserve: a costly call that is not seen to train then becomes a gap,
 and its caller goes on.
 """
 
@@ -35,8 +35,8 @@ def check(m: Machine) -> None:
     is_short = _is_short(m)
     if budget.left < 0:
         raise Exhausted
-    if budget.is_extended and m.config.progress:
-        m.config.progress(1 - budget.left / (budget.extension + budget.reserve))
+    if budget.extensions and m.config.progress:
+        m.config.progress(budget.extensions / (budget.extensions + 1))
     if m.frame.importing and not m.frame.function:
         return
     if budget.calls:
@@ -102,20 +102,27 @@ def attempt(m: Machine, callee: Function | Class, follow: Callable[[], Value]) -
 def _is_short(m: Machine) -> bool:
     """Whether only the reserve is left, after any extension that the run deserves."""
     budget = m.budget
-    if budget.left < budget.reserve and not budget.is_extended and _is_on_training_path(m):
-        budget.left, budget.is_extended = budget.left + budget.extension, True
+    if budget.left < budget.reserve and budget.extensions < _extensions_deserved(m):
+        budget.left += budget.size
+        budget.extensions += 1
     return budget.left < budget.reserve
 
 
-def _is_on_training_path(m: Machine) -> bool:
-    """A script is, if it may get to a backward; a function, once its training has begun."""
+def _extensions_deserved(m: Machine) -> int:
+    """A run that is still setting up on its way to a backward gets a single one."""
     record = m.record
-    if not record.trains:
-        return False
-    if record.backwards:
-        return True
-    if record.is_open:
-        return bool(record.network_calls) and any(_runs_backward(f) for f, _, _ in m.budget.calls)
+    if not record.trains or limits.EXTENDED_EVENTS.is_exceeded(m.time):
+        return 0
+    most = (limits.TRAINING_EXTENSION if record.is_open else limits.SCRIPT_EXTENSION).value
+    if not (record.backwards or _may_get_to_backward(m)):
+        return 0
+    has_run_network = not record.is_open and any(_is_network(call.network) for call in record.network_calls)
+    return most if record.backwards or has_run_network else min(most, 1)
+
+
+def _may_get_to_backward(m: Machine) -> bool:
+    if m.record.is_open:
+        return bool(m.record.network_calls) and any(_runs_backward(f) for f, _, _ in m.budget.calls)
     if "trains" not in m.memo:
         script = next(iter(m.modules.values())).source
         work = [node for node in script.tree.body if not isinstance(node, Definition | ast.ClassDef)]

@@ -77,7 +77,7 @@ class Config:
     is_quick: bool = False
     # Every execution of these lines must be in the record.
     watched: Collection[Line] = ()
-    # Told how much of its extension a long run has used, from 0 to 1.
+    # Told of the progress of a run whose budget was extended, from 0 to 1.
     progress: Callable[[float], None] | None = None
     # For `migrate`, which works out the facts of values beside the run.
     observer: Callable[[Record], Observer] | None = None
@@ -94,9 +94,9 @@ class Budget:
     left: float
     reserve: float = 0
     is_quick: bool = False
-    # What may be added once, if training is at stake.
-    extension: float = 0
-    is_extended: bool = False
+    # What it began with, and how often that has been added again.
+    size: float = 0
+    extensions: int = 0
     # `budget.check` is asked once less than this is left.
     checkpoint: float = 0
     # The calls under way, each with the time at which it began.
@@ -117,8 +117,7 @@ class Machine:
         self.outside = config.outside
         self.observer = config.observer(record) if config.observer else None
         self.keeps_values = self.project.migration is not None or config.explorer is not None
-        extension = limits.TRAINING_EXTENSION if record.is_open else limits.SCRIPT_EXTENSION
-        self.budget = Budget(work, work / 3, config.is_quick, work * extension.value)
+        self.budget = Budget(work, work / 3, config.is_quick, work)
 
         # See rounds.py.
         self.statements_run = 0

@@ -344,7 +344,7 @@ def test_a_result_too_large_to_copy_is_not_summarised():
         assert [finding.rule for finding in analysed(program).findings] == ["step-before-backward"]
 
 
-LATE_TRAINING = "layers = []\n" + "layers = [nn.ReLU()]\n" * 900
+LATE_TRAINING = "layers = []\n" + "layers = [nn.ReLU()]\n" * 700
 
 
 def test_a_script_that_trains_is_given_more_work_and_shows_its_progress():
