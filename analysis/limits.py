@@ -38,8 +38,10 @@ BUDGET_PER_LINE = Threshold(4)
 # A run that gets short of work on a training path is given this many times its budget again.
 SCRIPT_EXTENSION = Threshold(15)
 TRAINING_EXTENSION = Threshold(4)
-# It is given no more once its record has this many events, which bounds its memory.
-EXTENDED_EVENTS = Threshold(900_000)
+# The same before its first backward.
+SET_UP_EXTENSION = Threshold(2)
+# It is given no more once its record has this size, which is some 700 MB.
+EXTENDED_SIZE = Threshold(2_300_000)
 # How far a single statement may take a run past its budget.
 OVERDRAFT = Threshold(1_000)
 # The same for a survey of environments.

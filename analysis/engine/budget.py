@@ -109,15 +109,14 @@ def _is_short(m: Machine) -> bool:
 
 
 def _extensions_deserved(m: Machine) -> int:
-    """A run that is still setting up on its way to a backward gets a single one."""
+    """A run that is still setting up on its way to a backward gets only a few."""
     record = m.record
-    if not record.trains or limits.EXTENDED_EVENTS.is_exceeded(m.time):
+    if not record.trains or limits.EXTENDED_SIZE.is_exceeded(record.size_at(m.time)):
         return 0
     most = (limits.TRAINING_EXTENSION if record.is_open else limits.SCRIPT_EXTENSION).value
-    if not (record.backwards or _may_get_to_backward(m)):
-        return 0
-    has_run_network = not record.is_open and any(_is_network(call.network) for call in record.network_calls)
-    return most if record.backwards or has_run_network else min(most, 1)
+    if record.backwards:
+        return most
+    return min(most, limits.SET_UP_EXTENSION.value) if _may_get_to_backward(m) else 0
 
 
 def _may_get_to_backward(m: Machine) -> bool:

@@ -257,7 +257,7 @@ class Examiner:
 
                 config = replace(config, observer=FactObserver)
             record, cut_short = run_entry(self.project, entry, config)
-        garbage.count(record.end)
+        garbage.count(record.size_at(record.end))
         return record, cut_short
 
     def _free_records(self) -> None:

@@ -120,6 +120,10 @@ class Record:
         """Where the budget ended the run before the program did."""
         return self.gaps[-1] if self.gaps and self.gaps[-1].kind == "work" else None
 
+    def size_at(self, time: int) -> int:
+        """In events of about 300 bytes. Each test makes the conditions of later ones longer."""
+        return time + time * len(self.tests) // 2_000
+
     def test_of(self, outcome: int) -> Gap:
         return self.tests[(outcome.bit_length() - 1) // 3]
 
