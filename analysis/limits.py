@@ -49,7 +49,7 @@ SURVEY_SCRIPT_BUDGET = Limit(20_000, reason=OUT_OF_WORK, is_work=True)
 SURVEY_FUNCTION_BUDGET = Limit(2_000, reason=OUT_OF_WORK, is_work=True)
 # Once only the reserve for training is left, a call of more statements is not followed again.
 COSTLY_CALL = Limit(40, reason="the analysis had no work left to follow {}", is_work=True)
-# In the first run of a function that does not train, a call that is given no tensor gets this many statements.
+# In a quick run, a call that is given no tensor gets this many statements.
 QUICK_STATEMENTS = Limit(25, reason="what {} builds was not followed")
 
 CALL_DEPTH = Limit(30, reason="the call {} is nested too deeply to follow")

@@ -9,6 +9,7 @@ and its caller goes on.
 from __future__ import annotations
 
 import ast
+import os
 from collections.abc import Callable
 
 from .. import limits
@@ -125,7 +126,9 @@ def _may_get_to_backward(m: Machine) -> bool:
     if "trains" not in m.memo:
         script = next(iter(m.modules.values())).source
         work = [node for node in script.tree.body if not isinstance(node, Definition | ast.ClassDef)]
-        m.memo["trains"] = m.call_graph.may(Effect.BACKWARD, script.path, *work)
+        # A package's own scripts are tools, from which every name in it seems to be within reach.
+        is_tool = m.project.text(os.path.join(os.path.dirname(script.path), "__init__.py")) is not None
+        m.memo["trains"] = not is_tool and m.call_graph.may(Effect.BACKWARD, script.path, *work)
     return bool(m.memo["trains"])
 
 
