@@ -37,7 +37,7 @@ FORWARD_BUDGET = Limit(900, reason=OUT_OF_WORK, is_work=True)
 BUDGET_PER_LINE = Threshold(4)
 # A run that gets short of work on a training path is given this many times its budget again.
 SCRIPT_EXTENSION = Threshold(15)
-TRAINING_EXTENSION = Threshold(4)
+TRAINING_EXTENSION = Threshold(3)
 # The same before its first backward.
 SET_UP_EXTENSION = Threshold(2)
 # It is given no more once its record has this size, which is some 700 MB.

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 # The processes of an analysis share these allowances. A character of source takes some 45 bytes as a tree,
 # and an event of a record some 400.
-KEPT_CHARACTERS = 8_000_000
+KEPT_CHARACTERS = 5_000_000
 KEPT_EVENTS = 600_000
 # A smaller share would not hold the modules that most files of a library import.
 MOST_SHARES = 8
