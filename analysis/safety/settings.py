@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from .. import limits
+from ..project.source import Definition
 from ..record import avoidance, wording
 from ..record.faults import Fault, Freed, update_of
 from ..record.gaps import Gap, GapKind
@@ -107,7 +108,13 @@ class KeepsWorkingRuns(Obligation):
             return f"the optimizer may be `{name}`, which raises nothing"
         if case.earlier_rounds and case.may_not_be_stepped:
             return "the optimizer may not hold that network"
-        return "the caller may pass an optimizer that raises nothing" if case.earlier_rounds else ""
+        # A name that a pasted fragment leaves unbound is no argument, and means what it usually does.
+        given = (gap.values[0] for gap in case.study.gaps_of("outside") if isinstance(gap.site, Definition))
+        arguments = {value.tensor for value in given if isinstance(value, Handle)}
+        owners = (fault.write.step.owner for fault in case.spoiled if fault.write.step)
+        is_argument = any(isinstance(owner, Handle) and owner.tensor in arguments for owner in owners)
+        may_pass = is_argument and case.earlier_rounds
+        return "the caller may pass an optimizer that raises nothing" if may_pass else ""
 
     def _is_at_a_first_layer(self, fault: Fault | Freed) -> bool:
         """An item of a network out of sight, as in `model[0](x)`, that is given only data."""
