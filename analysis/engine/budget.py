@@ -9,7 +9,6 @@ and its caller goes on.
 from __future__ import annotations
 
 import ast
-import os
 from collections.abc import Callable
 
 from .. import limits
@@ -127,7 +126,7 @@ def _may_get_to_backward(m: Machine) -> bool:
         script = next(iter(m.modules.values())).source
         work = [node for node in script.tree.body if not isinstance(node, Definition | ast.ClassDef)]
         # A package's own scripts are tools, from which every name in it seems to be within reach.
-        is_tool = m.project.text(os.path.join(os.path.dirname(script.path), "__init__.py")) is not None
+        is_tool = m.project.is_in_package(script.path)
         m.memo["trains"] = not is_tool and m.call_graph.may(Effect.BACKWARD, script.path, *work)
     return bool(m.memo["trains"])
 

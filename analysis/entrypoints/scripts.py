@@ -35,7 +35,7 @@ class Script(NamedTuple):
 def looks_like_script(project: Project, path: str) -> bool:
     """From the text alone. This decides only the order: every file is asked `as_script` in the end."""
     text = "\n" + project.texts[path]
-    if not _is_in_package(project, path) or "__main__" in text or has_backward(text):
+    if not project.is_in_package(path) or "__main__" in text or has_backward(text):
         return bool(MAY_ACT.search(text))
     return bool(STARTING_CALL.search(text))
 
@@ -43,7 +43,7 @@ def looks_like_script(project: Project, path: str) -> bool:
 def as_script(project: Project, path: str) -> Script:
     source = project.parse(path)
     work = [statement for statement in source.tree.body if not isinstance(statement, DECLARATIONS)]
-    in_package = _is_in_package(project, path)
+    in_package = project.is_in_package(path)
     writing = [statement for statement in work if write_scan(source).in_statement(statement, source.tree)]
     if writing and not in_package:
         return Script(True)
@@ -94,7 +94,7 @@ def _may_write(source: Source, node: ast.stmt) -> bool:
 
 def acts(project: Project, path: str) -> bool:
     """Whether its top level does more than define and register things."""
-    in_package = _is_in_package(project, path)
+    in_package = project.is_in_package(path)
     work = (
         statement for statement in project.parse(path).tree.body if not isinstance(statement, DECLARATIONS)
     )
@@ -103,13 +103,9 @@ def acts(project: Project, path: str) -> bool:
 
 def _outermost_package(project: Project, path: str) -> str | None:
     package = None
-    while _is_in_package(project, path) and os.path.dirname(path) != path:
+    while project.is_in_package(path) and os.path.dirname(path) != path:
         package = path = os.path.dirname(path)
     return package
-
-
-def _is_in_package(project: Project, path: str) -> bool:
-    return project.text(os.path.join(os.path.dirname(path), "__init__.py")) is not None
 
 
 def _calls_something(statement: ast.stmt) -> bool:

@@ -104,6 +104,9 @@ class Project:
         self._asked[-1].add(("file", path))
         return self._modules.text(path)
 
+    def is_in_package(self, path: str) -> bool:
+        return self.text(os.path.join(os.path.dirname(path), "__init__.py")) is not None
+
     def shadows(self, package: str, importer: str) -> bool:
         """Whether Python would take the project's own file for this package, and not the installed one."""
         found = self.find_module(package, importer) or ""
