@@ -115,8 +115,8 @@ class Repair:
         return self.doubt is None
 
     @property
-    def summaries(self) -> str:
-        return messages.repairs(one.summary for one in (self, *self.also))
+    def summaries(self) -> list[str]:
+        return [one.summary for one in (self, *self.also)]
 
     @property
     def text(self) -> str:
@@ -220,8 +220,8 @@ class Finding:
         }
         proofs = [proof for proof in settles if may_raise and settles[proof]]
         if best is None:
-            summary = advice.repair.summaries if advice.repair else ""
-            return messages.advice(advice.kind, advice.reason, advice.remedy, summary, proofs, invocation)
+            summaries = advice.repair.summaries if advice.repair else []
+            return messages.advice(advice.kind, advice.reason, advice.remedy, summaries, proofs, invocation)
         doubts = (one.doubt for one in (best, *best.also) if one.doubt)
         return messages.fix(best.summaries, doubts, proofs, invocation)
 

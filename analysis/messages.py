@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 # Why a finding has no repair. "dropped": it would harm other code, or edit a file that was not given.
@@ -80,27 +80,40 @@ def repair(summary: str, doubt: str | None) -> str:
 
 
 def repairs(texts: Iterable[str]) -> str:
-    return " Also ".join(dict.fromkeys(texts))
+    return " Then ".join(dict.fromkeys(texts))
+
+
+def placed(summary: str, path: str, number: int) -> str:
+    return summary if _PLACEHOLDER.search(summary) else f"at {line_of_file(path, number)}, {summary}"
+
+
+def _steps(label: str, summaries: Sequence[str]) -> Iterator[Help]:
+    return (Help("Then" if at else label, one) for at, one in enumerate(dict.fromkeys(summaries)))
 
 
 def fix(
-    summary: str, doubts: Iterable[str], proofs: Container[Proof], invocation: Invocation
+    summaries: Sequence[str], doubts: Iterable[str], proofs: Container[Proof], invocation: Invocation
 ) -> tuple[Help, ...]:
     """`proofs` are those that would settle the doubts."""
     if not (risk := "; ".join(dict.fromkeys(doubts))):
-        return (Help("Fix", summary),)
+        return tuple(_steps("Fix", summaries))
     ways = [_TO_PROVE[proof] for proof in _UNTRIED[invocation] if proof in proofs][:1]
     command = _COMMANDS.get(invocation, invocation)
     ways.append(f"give `--unsafe-fixes` to `inplacefix {command}` if that is no concern here.")
-    return Help("Unsafe fix", summary), Help("Risk", f"{risk}."), Help("To apply it", ". Or ".join(ways))
+    return *_steps("Unsafe fix", summaries), Help("Risk", f"{risk}."), Help("To apply it", ". Or ".join(ways))
 
 
 def advice(
-    kind: Withheld, reason: str, remedy: str, summary: str, proofs: Container[Proof], invocation: Invocation
+    kind: Withheld,
+    reason: str,
+    remedy: str,
+    summaries: Sequence[str],
+    proofs: Container[Proof],
+    invocation: Invocation,
 ) -> tuple[Help, ...]:
     may_trace = kind == "withdrawn" and "run" in proofs and "run" in _UNTRIED[invocation]
     lines = (
-        Help("Possible fix", summary),
+        *_steps("Possible fix", summaries),
         Help("No automatic fix" if kind == "obstacle" else "Not applied", reason and f"{reason}."),
         Help("To fix it by hand", remedy),
         Help("To try other fixes", f"{_TRACE}." * may_trace),

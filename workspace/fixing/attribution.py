@@ -3,20 +3,33 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping
 from dataclasses import replace
+from functools import lru_cache, partial
 from typing import NamedTuple
 
-from ...analysis.findings import Finding, Repair
+from ...analysis import messages
+from ...analysis.edits import ImportTorch
+from ...analysis.findings import Finding, Line, Repair
 from ...analysis.project.project import Project
+from ...analysis.record.history import grouped
 from ..files.lines import changed_blocks, split_lines
 from .independence import Plan
 
+# A rule, a file and a line of its given text.
+Statement = tuple[str, str, int]
+
 
 class Kept(NamedTuple):
+    """A repair that was made. Its finding's place and its words count the lines of the given texts."""
+
     finding: Finding
     line: str
     repair: Repair
+    # Where its first edit is.
+    edited: Line
+    # The findings that were left after its round.
+    standing: Container[Statement]
 
 
 def line_of(project: Project, finding: Finding) -> str:
@@ -27,69 +40,131 @@ def line_of(project: Project, finding: Finding) -> str:
     return lines[finding.place.line - 1].replace(".detach()", "")
 
 
+def _statement(finding: Finding) -> Statement:
+    return finding.rule, finding.place.path, finding.place.line
+
+
+def as_kept(
+    plans: list[Plan], given: Mapping[str, str], before: Project, after: Project, left: list[Finding]
+) -> Iterator[Kept]:
+    """The plans of one round, which has made `after` of `before`."""
+    standing = {
+        (f.rule, f.place.path, _earlier(f.place.path, f.place.line, given, after.texts)) for f in left
+    }
+    for finding, made in plans:
+        edit = next((edit for edit in made.edits if not isinstance(edit, ImportTorch)), made.edits[0])
+        edited = edit.path, _earlier(edit.path, edit.span.line, given, before.texts)
+        moved, told = in_given_texts((finding, made), given, before.texts)
+        yield Kept(moved, line_of(before, finding), told, edited, standing)
+
+
 def attribute(project: Project, first: list[Finding], left: list[Finding], kept: list[Kept]) -> list[Plan]:
     """The first findings that are gone, each with what repaired it. One repair may fix several."""
     if not kept:
         return []
-    # The first repair for each fault, and for each fault at one line.
-    earliest: dict[tuple[str, str | None], int] = {}
-    for position, one in enumerate(kept):
-        for fault in one.finding.faults:
-            earliest.setdefault((fault, None), position)
-            earliest.setdefault((fault, one.line), position)
-    pairs: list[tuple[Finding, list[Repair]]] = []
-    # Until an edit moves it, a finding is known by its place.
-    exact = {(one.finding.place, one.finding.faults, one.line): one.repair for one in reversed(kept)}
     repaired = {(one.finding.faults, one.line) for one in kept}
-    for finding in _gone(first, left, lambda one: (one.faults, line_of(project, one)) in repaired):
-        if made := exact.get((finding.place, finding.faults, line_of(project, finding))):
-            pairs.append((finding, [made]))
-            continue
-        own, related = (
-            sorted(earliest[fault, line] for fault in finding.faults if (fault, line) in earliest)
-            for line in (line_of(project, finding), None)
-        )
-        # An earlier repair may have changed its faults, though not its rule or its line.
-        key = finding.rule, finding.place.path, line_of(project, finding)
-        alike = [
-            at for at, one in enumerate(kept) if (one.finding.rule, one.finding.place.path, one.line) == key
-        ]
-        used = [*(kept[at].repair for at in own or alike or related), *finding.repairs, kept[0].repair]
-        pairs.append((finding, used[:1]))
-    if not pairs:
+    gone = _gone(first, left, lambda one: (one.faults, line_of(project, one)) in repaired)
+    if not gone:
         return [(one.finding, one.repair) for one in kept]
-    # A fault that hid behind another has no finding of its own, but its repair must be reported too.
-    reported = {repairs[0] for _, repairs in pairs}
-    for one in kept:
-        if one.repair not in reported:
-            sharing = (repairs for finding, repairs in pairs if finding.faults & one.finding.faults)
-            next(sharing, pairs[-1][1]).append(one.repair)
-    return [(finding, replace(made, also=tuple(others))) for finding, (made, *others) in pairs]
+    kept = [_for_its_forward(project, one, gone) for one in kept]
+    own: list[list[Kept]] = [[] for _ in gone]
+    for one in _hand_out(project, gone, kept, own):
+        # A fault that hid behind another has no finding of its own, but its repair must be reported too.
+        nearest = max(range(len(gone)), key=lambda at: _nearness(gone[at], one.finding, bool(own[at])))
+        own[nearest].append(one)
+    plans = []
+    order = {id(one): position for position, one in enumerate(kept)}
+    for finding, ones in zip(gone, own, strict=True):
+        ones.sort(key=lambda one: order[id(one)])
+        repairs = [
+            one.repair if _statement(one.finding) == _statement(finding) else _placed(one) for one in ones
+        ]
+        made, *others = repairs or [_shared(finding, kept)]
+        plans.append((finding, replace(made, also=tuple(others))))
+    return plans
+
+
+def _for_its_forward(project: Project, one: Kept, gone: list[Finding]) -> Kept:
+    """The findings of one backward have the same repairs. One that edits a forward is for that forward's."""
+    if one.finding.training_rank is None:
+        return one
+    siblings = (other for other in gone if other.faults == one.finding.faults)
+    meant = next((other for other in (one.finding, *siblings) if one.edited in _lines(other)), None)
+    if meant is None or meant is one.finding:
+        return one
+    return one._replace(finding=meant, line=line_of(project, meant))
+
+
+def _lines(finding: Finding) -> set[Line]:
+    return {(event.place.path, event.place.line) for event in finding.timeline if event.place}
+
+
+def _hand_out(project: Project, gone: list[Finding], kept: list[Kept], own: list[list[Kept]]) -> list[Kept]:
+    """Gives each finding the repair that was made for it, and returns the other repairs.
+
+    An earlier repair may have changed a finding's faults, shifted it within its line, or moved that line.
+    """
+    keys: tuple[Callable[[Finding, str], Hashable], ...] = (
+        lambda finding, line: (finding.rule, finding.place, finding.faults),
+        lambda finding, line: (finding.rule, finding.place.path, finding.place.line, line),
+        lambda finding, line: (finding.rule, finding.place.path, line),
+    )
+    for key in keys:
+        waiting = grouped((key(one, line_of(project, one)), at) for at, one in enumerate(gone) if not own[at])
+        others = []
+        for one in kept:
+            # It may have mended another fault of the same backward.
+            is_missed = one.finding.training_rank is not None and _statement(one.finding) in one.standing
+            if not is_missed and (positions := waiting.get(key(one.finding, one.line))):
+                own[positions.pop(0)].append(one)
+            else:
+                others.append(one)
+        kept = others
+    return kept
+
+
+def _nearness(finding: Finding, hidden: Finding, has_repair: bool) -> tuple[bool, bool, int]:
+    return bool(finding.faults & hidden.faults), not has_repair, len(_lines(finding) & _lines(hidden))
+
+
+def _placed(one: Kept) -> Repair:
+    """Away from its finding, a repair has to say where it is made."""
+    return replace(one.repair, summary=messages.placed(one.repair.summary, *one.edited))
+
+
+def _shared(finding: Finding, kept: list[Kept]) -> Repair:
+    """For a finding that went with the repair of another."""
+    sharing = [one for one in kept if one.finding.faults & finding.faults]
+    last = next((one for one in sharing if _statement(finding) not in one.standing), None)
+    if last is None and not sharing and finding.repairs:
+        return finding.repairs[0]
+    return _placed(last or (sharing or kept)[-1])
 
 
 def in_given_texts(plan: Plan, given: Mapping[str, str], edited: Mapping[str, str]) -> Plan:
     """A repair that was found in the `edited` texts, with the lines that it had in the `given` ones."""
+    from ...analysis.safety import gate
+
     finding, made = plan
     place = finding.place
     line, end_line = (_earlier(place.path, line, given, edited) for line in (place.line, place.end_line))
     place = replace(place, line=line, end_line=end_line)
-    return replace(finding, place=place), with_given_lines(made, given, edited)
-
-
-def with_given_lines(made: Repair, given: Mapping[str, str], edited: Mapping[str, str]) -> Repair:
-    from ...analysis.safety import gate
-
-    return gate.renumbered(made, lambda path, line: _earlier(path, line, given, edited))
+    return replace(finding, place=place), gate.renumbered(made, partial(_earlier, given=given, edited=edited))
 
 
 def _earlier(path: str, line: int, given: Mapping[str, str], edited: Mapping[str, str]) -> int:
     if path not in edited or edited[path] == given[path]:
         return line
-    blocks = list(changed_blocks(split_lines(given[path]), split_lines(edited[path])))
+    blocks = _blocks(given[path], edited[path])
     gone, come = next((block for block in reversed(blocks) if block[1].start < line), (range(0), range(0)))
     if line > come.stop:
         return line - come.stop + gone.stop
     return max(1, min(gone.start + line - come.start, gone.stop))
+
+
+@lru_cache(maxsize=4)
+def _blocks(given: str, edited: str) -> list[tuple[range, range]]:
+    return list(changed_blocks(split_lines(given), split_lines(edited)))
 
 
 def _gone(

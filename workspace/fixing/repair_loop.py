@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -13,8 +14,9 @@ from ...analysis.pipeline.analyse import Analysis, analyse, analyse_text
 from ...analysis.project.project import Project
 from ...analysis.rules import LEGACY_RULES
 from ..errors import is_out_of_memory
-from .attribution import Kept, attribute, in_given_texts, line_of, with_given_lines
+from .attribution import Kept, as_kept, attribute, in_given_texts, line_of
 from .independence import Plan, independent
+from .pruning import is_smaller, maybe_needless
 
 MOST_ROUNDS = 200
 UNCONFIRMED = "the changed code would still have a fault"
@@ -91,6 +93,19 @@ def _repair(
 ) -> Outcome:
     project = loop.project
     first, needless = loop.open_findings(), loop.analysis.needless
+    _run_rounds(loop, unsafe, approve, only)
+    if not (approve or only):
+        loop = _pruned(loop, unsafe)
+    if not approve and any(one.finding.training_rank for one in loop.kept):
+        loop.project, loop.analysis = loop.without_needless_retains(loop.project, loop.analysis, needless)
+    left = replace(loop.analysis, findings=[loop.as_left(finding) for finding in loop.open_findings()])
+    changed = {path: text for path, text in loop.project.texts.items() if text != project.texts[path]}
+    return Outcome(loop.project, left, changed, attribute(project, first, left.findings, loop.kept), first)
+
+
+def _run_rounds(
+    loop: _Loop, unsafe: bool, approve: Callable[[Preview], bool] | None = None, only: Finding | None = None
+) -> None:
     for _ in range(MOST_ROUNDS):
         findings = [
             f for f in loop.open_findings() if only is None or (f.place, f.rule) == (only.place, only.rule)
@@ -99,11 +114,22 @@ def _repair(
         is_done = not plans or (loop.attempt(plans[:1] if approve else plans, approve) and only)
         if is_done and not loop.withdraw_if_stale(unsafe):
             break
-    if not approve and any(one.finding.training_rank for one in loop.kept):
-        loop.project, loop.analysis = loop.without_needless_retains(loop.project, loop.analysis, needless)
-    left = replace(loop.analysis, findings=[loop.as_left(finding) for finding in loop.open_findings()])
-    changed = {path: text for path, text in loop.project.texts.items() if text != project.texts[path]}
-    return Outcome(loop.project, left, changed, attribute(project, first, left.findings, loop.kept), first)
+
+
+def _pruned(loop: _Loop, unsafe: bool) -> _Loop:
+    """The gate has judged the later repairs with the earlier ones in place, so they are made anew."""
+    suspects = maybe_needless([plans for plans, *_ in loop.rounds])
+    if not suspects:
+        return loop
+    again = copy(loop)
+    again.failed, again.doubted, again.tried_alone = dict(loop.failed), dict(loop.doubted), set()
+    for position, (finding, made) in suspects:
+        again.go_back(loop, position)
+        alike = (other for other in again.open_findings() if other.faults & finding.faults)
+        again.failed |= {again._identity(other, made): UNCONFIRMED for other in alike}
+    _run_rounds(again, unsafe)
+    adds_none = not _faults(again.analysis.findings) - _faults(loop.analysis.findings)
+    return again if adds_none and is_smaller(again.kept, loop.kept) else loop
 
 
 def fails_a_test(project: Project, before: Analysis, texts: Mapping[str, str], plan: Plan) -> bool:
@@ -249,22 +275,18 @@ class _Loop:
             if not approve(Preview(finding, made, {path: self.project.texts[path] for path in after}, after)):
                 self.declined.add(self._identity(finding))
                 return False
-        for finding, made in plans:
-            as_given = with_given_lines(made, self.given, self.project.texts)
-            self.kept.append(Kept(finding, line_of(self.project, finding), as_given))
+        self.kept += as_kept(plans, self.given, self.project, project, analysis.findings)
         self.rounds.append((plans, self.project, self.analysis))
         self.project, self.analysis = project, analysis
         return True
 
     def withdraw_if_stale(self, unsafe: bool) -> bool:
         """Goes back to before the repair that let the program run on with a stale graph, if one did."""
-        for position, (plans, project, analysis) in reversed(list(enumerate(self.rounds))):
+        for position, (plans, _, analysis) in reversed(list(enumerate(self.rounds))):
             why = _stale_graph(plans, analysis, self.analysis)
             doubt = "" if why or unsafe or self.fails else self._doubt(plans, analysis)
             if why or doubt:
-                del self.kept[sum(len(earlier) for earlier, *_ in self.rounds[:position]) :]
-                del self.rounds[position:]
-                self.project, self.analysis = project, analysis
+                self.go_back(self, position)
                 if len(plans) > 1:
                     self.tried_alone.update(self._identity(finding) for finding, _ in plans)
                 elif doubt:
@@ -273,6 +295,12 @@ class _Loop:
                     self.failed[self._identity(*plans[0])] = why
                 return True
         return False
+
+    def go_back(self, loop: _Loop, position: int) -> None:
+        """Takes the state that a loop had before one of its rounds."""
+        _, self.project, self.analysis = loop.rounds[position]
+        self.rounds = loop.rounds[:position]
+        self.kept = loop.kept[: sum(len(plans) for plans, *_ in self.rounds)]
 
     def _doubt(self, plans: list[Plan], before: Analysis) -> str:
         from ...analysis.safety import training
