@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 
 from inplacefix.analysis import messages
-from inplacefix.analysis.edits import Detach, Span
+from inplacefix.analysis.edits import Detach, Relocate, Span
 from inplacefix.analysis.findings import Repair
 from inplacefix.analysis.project.project import Project
 from inplacefix.workspace.fixing import repair_loop
@@ -109,9 +109,12 @@ def test_a_repair_that_a_later_one_covers_is_left_out(monkeypatch):
     def preferring_one_detach(project, **options):
         analysis = analyse(project, **options)
         detached.append("first(state).detach()" in project.texts[PATH])
-        if project.texts[PATH] == TWIN_CRITICS:
-            cut = Repair("detach it.", (Detach(PATH, Span(22, 10, 22, 22)),), None)
-            analysis.findings = [replace(one, repairs=(cut, *one.repairs)) for one in analysis.findings]
+        cut = Repair("detach it.", (Detach(PATH, Span(22, 10, 22, 22)),), None)
+        cuts = [cut] * (project.texts[PATH] == TWIN_CRITICS)
+        analysis.findings = [
+            replace(one, repairs=(*cuts, *(r for r in one.repairs if isinstance(r.edits[0], Relocate))))
+            for one in analysis.findings
+        ]
         return analysis
 
     monkeypatch.setattr(repair_loop, "analyse", preferring_one_detach)
