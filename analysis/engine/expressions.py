@@ -32,7 +32,7 @@ from ..record.values import (
     is_number,
     options_of,
 )
-from . import attributes, calls, containers, dicts, loops, scalars, scopes, statements, subscripts
+from . import attributes, calls, containers, dicts, loops, scalars, scopes, statements, subscripts, unfollowed
 from .machine import Machine
 
 OPERATOR_NAMES: dict[type[ast.AST], str] = {
@@ -158,6 +158,8 @@ def _comprehension(m: Machine, node: ast.ListComp | ast.SetComp | ast.GeneratorE
     m.frame.function, m.frame.receiver = outer_frame.function, outer_frame.receiver
     m.frame.depth, m.frame.importing = outer_frame.depth, outer_frame.importing
     clause(0)
+    if not (result.slots if isinstance(result, Dict) else result.entries):
+        unfollowed.skip(m, "branch", [node.value if isinstance(node, ast.DictComp) else node.elt])
     m.frame = outer_frame
     return result
 
@@ -287,10 +289,11 @@ def _boolean(m: Machine, node: ast.BoolOp) -> Value:
     outer = m.condition
     results: Options = []
     stops_on = isinstance(node.op, ast.Or)
-    for operand in node.values[:-1]:
+    for position, operand in enumerate(node.values[:-1]):
         value = evaluate(m, operand)
         answer = scalars.truth(m, value)
         if answer is stops_on:
+            unfollowed.skip(m, "branch", node.values[position + 1 :])
             break
         if not isinstance(answer, bool):
             stop = answer if stops_on else guards.opposite(answer)
@@ -316,6 +319,7 @@ def test(m: Machine, node: ast.expr) -> scalars.Truth:
 def _conditional(m: Machine, node: ast.IfExp) -> Value:
     answer = test(m, node.test)
     if isinstance(answer, bool):
+        unfollowed.skip(m, "branch", [node.orelse if answer else node.body])
         return evaluate(m, node.body if answer else node.orelse)
     outer = m.condition
     results: Options = []

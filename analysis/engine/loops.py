@@ -188,6 +188,8 @@ def each(
     if in_constructor or _calls_by_index(m, site):
         longest = limits.BUILDING_ROUNDS if in_constructor else limits.CALLING_ROUNDS
     found, sampled = collect(m, iterable, longest)
+    if not found and isinstance(site, ast.For):
+        unfollowed.skip(m, "branch", site.body)
     if sampled and isinstance(iterable, Choice) and found[2:] and all(_is_unknown(item) for _, item in found):
         # Its alternatives share two rounds, since their items tell nothing.
         rows = dict(reversed(found)), dict(found)
@@ -353,6 +355,8 @@ def while_statement(m: Machine, node: ast.While) -> bool:
         starts.append(m.time)
         answer = loop.alive and scalars.truth(m, expressions.evaluate(m, node.test))
         if answer is False:
+            if not position:
+                unfollowed.skip(m, "branch", node.body)
             return loop.finish(node.orelse)
         if position and answer is not True:  # The first round is taken to happen.
             loop.breaks.append(m.condition | guards.opposite(answer))

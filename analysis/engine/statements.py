@@ -8,6 +8,7 @@ from typing import Any
 
 from ..record import guards
 from ..record.graph import Handle
+from ..record.history import is_compound
 from ..record.values import (
     NONE,
     Args,
@@ -54,6 +55,8 @@ def execute(m: Machine, block: Sequence[ast.stmt]) -> bool:
             m.record.runs.append(run)
         handler = HANDLERS.get(type(node))
         alive = handler(m, node) is not False if handler else True
+        if not alive and is_compound(node):
+            unfollowed.skip(m, "branch", block[block.index(node) + 1 :])  # What an early exit passes over.
         run.end = m.tick()
         m.run = outer
         if not alive:
@@ -155,6 +158,8 @@ def _match(m: Machine, node: ast.Match) -> bool:
                 m.gap("shortened", node.subject, subject)
                 scopes.bind(m, pattern.name, m.unknown())
         if isinstance(answer, bool):
+            for other in node.cases[position + 1 :] if answer else [case]:
+                unfollowed.skip(m, "branch", other.body)
             return execute(m, case.body) if answer else from_case(position + 1)
         return branch(m, answer, lambda: execute(m, case.body), lambda: from_case(position + 1))
 

@@ -16,7 +16,7 @@ LAZY_CALLS = {"map", "filter", "starmap"}
 KEEPS_LAZINESS = {"zip", "enumerate", "iter", "chain", "islice", "tqdm"}
 
 
-def skip(m: Machine, kind: GapKind, block: Sequence[ast.stmt]) -> None:
+def skip(m: Machine, kind: GapKind, block: Sequence[ast.stmt | ast.expr]) -> None:
     if not block:
         return
     # A branch counts as a reader only after a write, and most runs have none.

@@ -45,10 +45,10 @@ class Escapes:
                 if part.seen_values and part.seen_values[0][0] > gap.time
             )
             self._spread(gap, True, self.holders, [value for part in unused for _, value in part.seen_values])
-        # Of the gaps that only pass by, the latest sees all that the earlier ones did.
-        seen = dict(self.holders)
+        # With those that a gap could read as it passes by. The latest sees all that the earlier ones did.
+        self.readable = dict(self.holders)
         for gap in sorted(passing, key=lambda gap: -gap.time):
-            self._spread(gap, False, seen, gap.values)
+            self._spread(gap, False, self.readable, gap.values)
 
     def of(self, memory: Memory) -> list[Reached]:
         return self._by_memory.get(memory, [])

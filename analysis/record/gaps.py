@@ -59,8 +59,8 @@ class Gap:
     result: Value | None = None
     node: Node | None = None
     weights: Tensor | None = None
-    # The statements that were not run.
-    block: Sequence[ast.stmt] = ()
+    # The code that was not run.
+    block: Sequence[ast.stmt | ast.expr] = ()
     # The limit that made it.
     limit: Limit | None = None
     # It stands for a call of code in sight, which a limit kept the run from following.

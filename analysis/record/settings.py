@@ -137,7 +137,7 @@ def _skipped_effects(study: Study) -> dict[Gap, set[Hashable]]:
     return {gap: study.once(_effects_of, *gap.block) for gap in study.gaps_of("branch")}
 
 
-def _effects_of(study: Study, *block: ast.stmt) -> set[Hashable]:
+def _effects_of(study: Study, *block: ast.AST) -> set[Hashable]:
     """The names that it sets, and whether it may cut a graph or leave a loop."""
     found: set[Hashable] = set()
     for node in (node for statement in block for node in walk(statement)):

@@ -6,12 +6,14 @@ import ast
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..record.gaps import Gap
-from ..record.graph import ITEMS, Access
+from .. import messages
+from ..record.graph import ITEMS, Access, tensors_in
 from ..record.history import Slot, is_compound, loads_behind, signature
 from ..record.stale_case import StaleCase
-from ..record.values import Frame, StatementRun
+from ..record.study import Study
+from ..record.values import Frame, Instance, StatementRun
 from .obligations import Objection, Obligation
+from .unrun_reads import unrun_reads
 
 
 @dataclass(eq=False, repr=False)
@@ -30,8 +32,8 @@ class ResetIsUnnoticed(Obligation):
             gap = study.escapes.holders.get(holder)
             if gap and not isinstance(holder, Frame):
                 return Objection(f"{study.tell(gap)}, and may need the values of earlier updates")
-            if gap := self._skipped_reader((holder, key)):
-                return Objection(f"{study.tell(gap)}, and may need the values of earlier updates")
+            if reader := self._skipped_reader((holder, key)):
+                return Objection(f"another setting may read {reader}, and need the values of earlier updates")
             growing = {store.run for store in study.history.stores[holder, key]}
             for load in study.history.loads.get((holder, key), ()):
                 if load not in feeding and load.run not in growing and self._wants_history(load, loops):
@@ -40,15 +42,18 @@ class ResetIsUnnoticed(Obligation):
                     )
         return None
 
-    def _skipped_reader(self, slot: Slot) -> Gap | None:
-        """A branch that the run did not take may be taken under another setting."""
-        name = self.case.history.slot_name(slot, self.anchor, assigning=False)
-        for gap in self.case.study.gaps_of("branch"):
-            nodes = (node for statement in gap.block for node in ast.walk(statement))
-            reads = (node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Load))
-            if gap.run.frame is self.anchor.frame and any(ast.unparse(node) == name for node in reads):
-                return gap
-        return None
+    def _skipped_reader(self, slot: Slot) -> str:
+        """Words for a read that the run did not get to, as it may under another setting."""
+        study, (holder, key) = self.case.study, slot
+        if not (isinstance(holder, Frame) or _may_be_read_unrun(study, slot)):
+            return ""
+        # A list, or an entry of a dictionary, goes by the names under which its container was read.
+        is_named = isinstance(holder, Frame | Instance) and key != ITEMS
+        names = [slot] if is_named else [(a.holder, a.key) for a in study.record.loads if a.value is holder]
+        for name in dict.fromkeys(names):
+            for source, node in study.once(unrun_reads, *name):
+                return f"`{source.code(node)}` at {messages.line_of_file(source.path, node.lineno)}"
+        return ""
 
     def _ends_an_epoch(self, load: Access, loops: list[StatementRun]) -> bool:
         """It follows the loop of updates, in an outer loop that starts the sum afresh."""
@@ -67,3 +72,13 @@ class ResetIsUnnoticed(Obligation):
             return load.time > self.anchor.start
         tests = {run.node for run in load.run.stack() if isinstance(run.node, ast.If)}
         return bool(tests - set(signature(self.anchor))) or any(isinstance(node, ast.Slice) for node in nodes)
+
+
+def _may_be_read_unrun(study: Study, slot: Slot) -> bool:
+    """Code that was skipped is given the container, or the tensor that it holds."""
+    held = (handle for store in study.history.stores[slot] for _, handle in tensors_in(store.value))
+    return slot[0] in study.escapes.readable or any(
+        reached.handle is handle
+        for handle in held
+        for reached in study.escapes.of(handle.tensor.storage.memory)
+    )
