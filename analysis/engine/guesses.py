@@ -26,14 +26,11 @@ def call_each(m: Machine, callees: Choice, args: Args, site: ast.AST) -> Value:
     """Each candidate is run on the same input, which one with an `inplace` flag would spoil for the rest."""
     options = m.live(callees.options)
     writers = [layer for _, layer in options if isinstance(layer, Instance) and "inplace" in layer.slots]
-    doubted: set[Value] = {
-        one for guard, one in options if one in writers and _has_rival(options, guard, one)
-    }
+    # After a test of the type, what follows may be only for some of them, and nothing tells which.
+    suspects = [layer for _, layer in options] if _is_told_apart(m, site) else writers
+    doubted = {one for guard, one in options if one in suspects and _has_rival(options, guard, one)}
     if len(writers) == len(options):
         doubted -= set(writers[:1])  # Whichever it is, one of them writes.
-    if _is_told_apart(m, site):
-        # What follows may be only for some of them, and nothing ties that test to one candidate.
-        doubted |= {layer for guard, layer in options if _has_rival(options, guard, layer)} - set(writers)
 
     def call(callee: Value) -> Value:
         if callee not in doubted:

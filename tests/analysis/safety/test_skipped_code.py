@@ -1,4 +1,4 @@
-"""Code that a default rules out runs after all, since the default is overridden, and reads what is repaired."""
+"""Code that an overridden default seems to rule out runs after all, and reads what is repaired."""
 
 from textwrap import indent
 
