@@ -129,6 +129,10 @@ NO_NETWORK = re.compile(
     r"|index|count|size|next|sample_batch|sample_buffer|get_batch|state_dict|strip|replace|startswith"
     r"|lower|astype|tolist)$"
 )
+# A callee, or a place that is assigned to, which only reports.
+LOGS = re.compile(
+    r"(^|[._])(print|log|logger|logging|writer|wandb|stats|statistics|metrics|set_postfix|set_description)($|\.)"
+)
 ONLY_LOOKS_UP = re.compile(r"get|keys|values|items|format|size|index|count|copy|astype|tolist")
 DRAWS = re.compile(r"r?sample|reset_noise$")
 SETTINGS = re.compile(

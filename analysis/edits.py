@@ -108,8 +108,9 @@ class ReassignDetach(Edit):
 class Relocate(Edit):
     """Statements are repeated before, or after, the statement at the span, in the order given.
 
-    Those that are also in `moved` leave their old place, and take their comments along.
+    Those that are also in `moved` leave their old place, and take their own comments along.
     Any of them may be a compound statement, and so may the one at the span.
+    `moved` may name statements inside those that are repeated.
     """
 
     statements: tuple[Span, ...]
@@ -119,6 +120,10 @@ class Relocate(Edit):
     renames: tuple[tuple[Span, str], ...] = ()
     # Statements that stand under an `if` of their own in the new place, each with its test.
     tests: tuple[tuple[Span, str], ...] = ()
+    # Statements inside the repeated ones that the new place does not get.
+    omitted: tuple[Span, ...] = ()
+    # Says why they stand there.
+    comment: str = ""
 
 
 @dataclass(eq=False, repr=False)

@@ -40,8 +40,10 @@ class Layout:
             self._below_comments.add(anchor)
         self._added.setdefault((anchor, after), []).append(lines)
 
-    def remove(self, statement: ast.stmt) -> None:
-        self._removed[statement] = self.draft.own_lines(statement)
+    def remove(self, statement: ast.stmt, *, keeps_comments: bool = False) -> None:
+        lines = self.draft.own_lines(statement)
+        start = self.source.line_start(self.source.extent(statement).start)
+        self._removed[statement] = lines._replace(start=start) if keeps_comments else lines
 
     def enclose(self, extent: Extent, rewrite: Callable[[str], str]) -> None:
         self._enclosed.append(extent)

@@ -26,7 +26,9 @@ def moved(text, anchor, *statements, after=True):
         ("s()\n\na()\n\nz()\n", "s()\n\nz()\na()\n"),
         ("def f():\n  a()\n\n  z()\n", "def f():\n  z()\n  a()\n"),
         ("def f():\n  z()\n  s()\n\n  a()\n\n\nb()\n", "def f():\n  z()\n  a()\n  s()\n\n\nb()\n"),
-        ("# %% one\n# why\na()\nz()\n", "# %% one\nz()\n# why\na()\n"),
+        ("# %% one\n# why a\na()\nz()\n", "# %% one\nz()\n# why a\na()\n"),
+        ("# the losses\na()\nb()\n\nz()\n", "# the losses\nb()\n\nz()\na()\n"),
+        ("s()\n# on b\na()\nb()\nz()\n", "s()\n# on b\nb()\nz()\na()\n"),
         ("# inplacefix:cell 2\na()\nz()\n", "# inplacefix:cell 2\nz()\na()\n"),
         ("#!/bin/python\n# coding: utf-8\na()\nz()\n", "#!/bin/python\n# coding: utf-8\nz()\na()\n"),
         ("s = '''\n# text'''\na()\nz()\n", "s = '''\n# text'''\nz()\na()\n"),
@@ -52,10 +54,24 @@ def test_a_compound_statement_moves_into_a_loop():
     )
 
 
-def test_a_copy_leaves_its_source_and_the_comments_above_it():
-    file = File("# why\ns(); a()  # how\nif c:\n  z()\n")
+@pytest.mark.parametrize(("comment", "copied"), [("  # how", ""), ("  # noqa: E501", "  # noqa: E501")])
+def test_a_copy_leaves_its_source_and_its_remarks(comment, copied):
+    file = File(f"# why\ns(); a(){comment}\nif c:\n  z()\n")
     copy = file.edit(Relocate, "if...", (file.at("a()"), file.at("s()")), after=True)
-    assert file.apply(copy) == file.text + "a()  # how\ns()\n"
+    assert file.apply(copy) == file.text + f"a(){copied}\ns()\n"
+
+
+def test_a_block_is_divided_between_its_old_place_and_the_new():
+    file = File("for i in r:\n  a()\n  # on b\n  b()\n  c()\nz()\n")
+    loop, a, b, c = map(file.at, ("for...", "a()", "b()", "c()"))
+    edit = file.edit(Relocate, "z()", (loop,), (a,), omitted=(b, c))
+    assert file.apply(edit) == "for i in r:\n  # on b\n  b()\n  c()\n\nfor i in r:\n  a()\nz()\n"
+
+
+def test_a_statement_with_a_reason_goes_above_the_comments_of_its_anchor():
+    file = File("# on z\nz()\na()\n")
+    edit = file.edit(Relocate, "z()", (file.at("a()"),), (file.at("a()"),), comment="First.")
+    assert file.apply(edit) == "# First.\na()\n\n# on z\nz()\n"
 
 
 def test_relocated_statements_carry_their_edits():

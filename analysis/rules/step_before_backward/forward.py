@@ -11,7 +11,7 @@ from functools import partial
 from itertools import pairwise
 
 from ...edits import Hoist, Relocate
-from ...project.source import dotted, names_in
+from ...project.source import dotted, names_in, walk
 from ...record import wording
 from ...record.graph import ITEMS, Access, Handle, tensors_in
 from ...record.history import between, is_compound, loads_behind, shared_frames
@@ -24,6 +24,7 @@ from ..graphs.inline_inputs import named
 from .closures import closure_call, in_closure
 from .forward_slice import ForwardSlice, Obstacle, covered
 from .fresh_names import FreshNames
+from .side_results import leaves_no_block_empty, separable, unneeded_in_repeat
 
 SIDE_EFFECTS = {"draw": "draws fresh random numbers", "statistics": "moves batch-norm statistics again"}
 SHAPE_ONLY = {"shape", "size", "device", "dtype", "dim", "ndim", "numel"}
@@ -52,11 +53,18 @@ class Forward(ForwardSlice):
         self.first_anchor = next(
             r for r in self.history.runs_of[anchor.node] if r.start > self.units[0].start
         )
+        self.units = [unit for unit in self.units if unit.node not in self.spare]
+        self.omitted = [node for node in self.spare if any(node in walk(unit.node) for unit in self.units)]
         self.names = FreshNames(self)
+        # Statements that leave a block, the rest of which stays.
+        self.moved_out: list[ast.stmt] = []
         self.moved = self._movable()
         self.side_effect = self._side_effect()
         self._check_draws_agree()
         self._check_fixed_values_stay(statements)
+
+    def _spare(self) -> list[ast.stmt]:
+        return unneeded_in_repeat(self)
 
     def _movable(self) -> list[StatementRun]:
         """The statements whose first result nothing uses."""
@@ -66,6 +74,23 @@ class Forward(ForwardSlice):
         scope = source.scope_of(anchor)
         first_after = (anchor.end_lineno or 0) + 1 if self.after else anchor.lineno
         moved: list[StatementRun] = []
+
+        def is_unused(nodes: list[ast.stmt], unit: StatementRun) -> bool:
+            names = names_in(nodes, ast.Store)
+            inside = [source.span(one) for one in (*(run.node for run in moved), *self.moved_out, *nodes)]
+            lines = [
+                read.lineno
+                for name in names
+                for read in source.reads(scope, name)
+                if not any(span.line <= read.lineno <= span.end_line for span in inside)
+            ]
+            if source.block_of(unit.node) is block:
+                unused = not any(source.span(unit.node).line <= line < first_after for line in lines)
+            else:
+                unused = all(first_after <= line <= (block[-1].end_lineno or 0) for line in lines)
+            is_free = bool(names) and names.isdisjoint(self.names.wanted)
+            return unused and is_free and not _is_visible_elsewhere(names, unit, self)
+
         for unit in reversed(self.units):
             node = unit.node
             assert isinstance(node, ast.stmt)
@@ -79,25 +104,17 @@ class Forward(ForwardSlice):
             )
             if node.lineno >= first_after or changes_objects or len(own_block) - len(moved) < 2:
                 continue
-            names = names_in([node], ast.Store)
-            inside = [source.span(other.node) for other in (*moved, unit)]
-            lines = [
-                read.lineno
-                for name in names
-                for read in source.reads(scope, name)
-                if not any(span.line <= read.lineno <= span.end_line for span in inside)
-            ]
-            if own_block is block:
-                unused = not any(node.lineno <= line < first_after for line in lines)
-            else:
-                unused = all(first_after <= line <= (block[-1].end_lineno or 0) for line in lines)
-            if (
-                unused
-                and names
-                and names.isdisjoint(self.names.wanted)
-                and not _is_visible_elsewhere(names, unit, self)
-            ):
+            if is_unused([node], unit) and not any(inner in self.omitted for inner in walk(node)):
                 moved.append(unit)
+            elif is_compound(node) and not self.case.other_rounds:
+                for own in separable(self, [unit]).values():
+                    gone = [*self.moved_out, *own]
+                    if (
+                        own[0] not in self.omitted
+                        and is_unused(own, unit)
+                        and leaves_no_block_empty(self, gone)
+                    ):
+                        self.moved_out = gone
         return moved
 
     def _side_effect(self) -> str:
@@ -184,9 +201,10 @@ class Forward(ForwardSlice):
             source.path,
             source.span(self.anchor.node),
             tuple(source.span(unit.node) for unit in self.units),
-            tuple(source.span(unit.node) for unit in self.units if unit in self.moved),
+            tuple(map(source.span, (*(u.node for u in self.units if u in self.moved), *self.moved_out))),
             self.after,
             renames,
+            omitted=tuple(map(source.span, self.omitted)),
         )
         verb = "move" if len(self.moved) == len(self.units) else "repeat"
         rest = " and the lines that depend on it" if len(self.units) > 1 else ""

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 
 from ... import limits
 from ...project.source import inner_statements, names_in
 from ...record import guards, wording
 from ...record.graph import ITEMS, Access, Handle, Tensor
-from ...record.history import Event, between, is_compound
+from ...record.history import Event, between, is_compound, loads_behind
 from ...record.stale_case import StaleCase
 from ...record.values import Frame, Instance, Plain, StatementRun
 from ..graphs.inline_inputs import InlineInput, unrepeatable_inputs
@@ -46,10 +47,22 @@ class ForwardSlice:
             if self._uses_written_weights(self._unit_of(missing), anchor):
                 raise Obstacle(f"{wording.quote(missing)} would have to run again too")
             self._add(missing, must_be_new=True)
+        # Statements that came along with a block, and need not run again.
+        self.spare = self._spare()
         # The executions of the anchor by which the weights that the statements use have been written.
         self.stepped_at: list[StatementRun] = []
         for run in self.history.runs_of[anchor.node]:
             self._check_at(run)
+
+    @cached_property
+    def feeding(self) -> set[Access]:
+        """The loads that lead to this loss."""
+        moment = self.moment(self.anchor)
+        rounds = [b.run for b in self.case.passes.rounds(self.case.backward) if b.time > moment]
+        return set(loads_behind(self.history, rounds, self.units[0].start))
+
+    def _spare(self) -> list[ast.stmt]:
+        return []
 
     def named_inputs(self, unit: StatementRun) -> list[InlineInput]:
         return unrepeatable_inputs(self.case, unit) if self.names_inputs else []
@@ -228,7 +241,7 @@ class ForwardSlice:
         for unit in units:
             self._check_repeatable(unit, moment)
             for store in self.during(self.record.stores, unit):
-                if store.holder.born < unit.start and store.key != ITEMS:
+                if store.holder.born < unit.start and store.key != ITEMS and store.run.node not in self.spare:
                     self._check_not_clobbered(store, units, anchor)
         self.frame = self._home(self.anchor)
 

@@ -6,10 +6,11 @@ import ast
 from collections.abc import Hashable
 from functools import cached_property
 
+from ... import conventions
 from ...edits import Span, Substitute
-from ...project.source import Source, names_in, walk
+from ...project.source import Source, dotted, names_in, walk
 from ...record.graph import ITEMS, Access, Node, Tensor, tensors_in
-from ...record.history import between, during, is_compound, loads_behind, signature
+from ...record.history import between, during, is_compound, signature
 from ...record.op_kinds import terms_of
 from ...record.values import Function
 from ...safety.code_motion import other_reader
@@ -24,16 +25,16 @@ class FreshNames:
         case, units = forward.case, forward.units
         self.moment = forward.moment(forward.anchor)
         own = signature(case.backward.run)
-        rounds = [backward for backward in case.passes.rounds(case.backward) if backward.time > self.moment]
-        # The loads that lead to this loss.
-        self.feeding = set(loads_behind(case.history, [b.run for b in rounds], units[0].start))
+        self.feeding = forward.feeding
         others = (
             b for b in between(case.passes.real, units[0].start, self.moment) if signature(b.run) != own
         )
         self._spent = {node for b in others for node in case.passes.nodes(b)}
         stores = (s for unit in units for s in during(case.record.stores, unit) if s.holder.born < unit.start)
         # What the repeat sets again, and whose first value any other reader is to keep.
-        self._contested = [store for store in stores if store.key != ITEMS and self._is_contested(store)]
+        self._contested = [
+            s for s in stores if s.key != ITEMS and s.run.node not in forward.spare and self._is_contested(s)
+        ]
         self.wanted = {
             str(s.key): s for s in self._contested if s.holder is forward.frame and self._is_read(s)
         }
@@ -59,7 +60,39 @@ class FreshNames:
         if not tensors or not self._is_needed(store):
             return bool(tensors)
         own = self._terms - self._spent
-        return not self.case.other_rounds and any(tensor.node not in own for tensor in tensors)
+        if self.case.other_rounds or all(tensor.node in own for tensor in tensors):
+            return False
+        return not (self._serves_only_this_loss(store) and self._is_only_logged(store, set()))
+
+    def _serves_only_this_loss(self, store: Access) -> bool:
+        """Up to the new place. A first pass that was kept for a log alone would be wasted."""
+        if store.holder is not self.forward.frame or self.case.study.escapes.holders.get(store.holder):
+            return False
+        loads = between(self.case.history.loads.get((store.holder, store.key), []), store.time, self.moment)
+        nodes = (tensor.node for tensor in self._tensors(store))
+        return (
+            all(node and node not in self._spent for node in nodes)
+            and all(covered(self.forward.units, load.time) for load in loads)
+            and not self._is_read_unseen(store)
+        )
+
+    def _is_only_logged(self, store: Access, seen: set[ast.AST]) -> bool:
+        """By the readers other than this loss, directly or through further variables."""
+        history, slot = self.case.history, (store.holder, store.key)
+        for load in between(history.loads.get(slot, []), max(store.time, self.moment), self.case.record.end):
+            run = load.run
+            is_other = load not in self.feeding and run.node not in seen and not _is_log(run.node)
+            if is_other and store in history.definitions(slot, load.time, load.condition):
+                seen.add(run.node)
+                derived = [s for s in during(self.case.record.stores, run) if s.holder.born < run.start]
+                if not (
+                    isinstance(run.node, ast.Assign)
+                    and all(isinstance(target, ast.Name) for target in run.node.targets)
+                    and all(s.holder is store.holder and self._is_only_logged(s, seen) for s in derived)
+                    and not self.feeding.intersection(history.loads_by[run])
+                ):
+                    return False
+        return True
 
     @cached_property
     def _terms(self) -> set[Node]:
@@ -67,8 +100,9 @@ class FreshNames:
 
     def _is_read(self, store: Access) -> bool:
         feeding = self.feeding if self._is_needed(store) else ()
-        if other_reader(self.case.study, store, self.moment, feeding):
-            return True
+        return bool(other_reader(self.case.study, store, self.moment, feeding)) or self._is_read_unseen(store)
+
+    def _is_read_unseen(self, store: Access) -> bool:
         for reached, gap in self.case.study.escapes.holders.items():
             if reached is store.holder and gap.kind == "library":
                 return True
@@ -146,6 +180,17 @@ class FreshNames:
                     return None
                 found.update((node, None) for node in nodes if isinstance(node.ctx, ast.Load))
         return list(found)
+
+
+def _is_log(statement: ast.AST) -> bool:
+    """A call such as `writer.add_scalar(...)`, or a store such as `self.stats["q"] = ...`."""
+    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+        place = statement.value.func
+    elif isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Subscript):
+        place = statement.targets[0].value
+    else:
+        return False
+    return bool(conventions.LOGS.search(dotted(place) or ""))
 
 
 def _mentions(code: ast.AST, name: Hashable) -> list[ast.Name]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ...edits import Relocate
 from ...project.source import Source, dotted, inner_statements, names_in, walk
+from ...record import wording
 from ...record.faults import Fault
 from ...record.graph import Access, Tensor, tensors_in
 from ...record.history import between, during, is_compound, loads_behind, shared_frames
@@ -72,7 +73,9 @@ def later_writes(case: StaleCase, spoiled: list[Fault]) -> Move | None:
         for window in _windows(first.start, writing, end)[1:]:
             written = {one.handle.tensor for one in between(case.record.writes, first.start, window[0])}
             owed.append(NothingSeesTheOrder(case.study, leaves & written, *window))
-    return Move(replace(_relocation(writes, anchor, after=True), tests=tuple(tests)), tuple(owed), anchor.end)
+    why = f"Only after {wording.the_backward(case.backward).replace('`', '')}, which needs the old weights."
+    edit = replace(_relocation(writes, anchor, why, after=True), tests=tuple(tests))
+    return Move(edit, tuple(owed), anchor.end)
 
 
 def _test_again(
@@ -144,7 +147,8 @@ def earlier_backward(case: StaleCase, spoiled: list[Fault], trained: set[Tensor]
             return None  # The `zero_grad` is there to clear what they add.
         windows = _windows(first.start, _in_round(case, moved, first, last), last.start)
         owed += [NothingSeesTheOrder(case.study, trained, *window) for window in windows]
-    return Move(_relocation(moved, anchor, after=False), tuple(owed), anchor.start)
+    why = "Before the step, which changes weights that this backward needs."
+    return Move(_relocation(moved, anchor, why, after=False), tuple(owed), anchor.start)
 
 
 def _sides(case: StaleCase, spoiled: list[Fault]) -> tuple[list[StatementRun], StatementRun] | None:
@@ -196,10 +200,10 @@ def _only_computes(case: StaleCase, run: StatementRun) -> bool:
     return isinstance(run.node, ast.Assign | ast.Expr) and all(s.holder is run.frame for s in stores)
 
 
-def _relocation(moved: Sequence[StatementRun], anchor: StatementRun, after: bool) -> Relocate:
+def _relocation(moved: Sequence[StatementRun], anchor: StatementRun, why: str, after: bool) -> Relocate:
     source = anchor.frame.source
     spans = tuple(dict.fromkeys(source.span(run.node) for run in moved))
-    return Relocate(source.path, source.span(anchor.node), spans, spans, after)
+    return Relocate(source.path, source.span(anchor.node), spans, spans, after, comment=why)
 
 
 def _exits(statement: ast.AST) -> bool:

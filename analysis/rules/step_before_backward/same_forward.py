@@ -165,7 +165,9 @@ def earlier_update(case: StaleCase) -> Iterator[Proposal]:
     owed = NothingSeesTheOrder(case.study, leaves, first.start, update.start), KeepsWorkingRuns(case)
     span = source.span(update.node)
     summary = f"move {case.study.code_at(update)} above {case.study.code_at(first)}."
-    yield Proposal(summary, (Relocate(source.path, source.span(first.node), (span,), (span,)),), owed)
+    why = "First, since its backward needs weights that the next update changes."
+    edit = Relocate(source.path, source.span(first.node), (span,), (span,), comment=why)
+    yield Proposal(summary, (edit,), owed)
 
 
 def retaining(backward: Backward) -> Edit | None:
