@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ..analysis import messages
 from ..analysis.findings import Candidate, Finding, Line, Place
-from ..analysis.project.imports import imported_files
+from ..analysis.project.imports import import_closure, imported_files
 from ..analysis.project.project import Project
 from ..analysis.project.symptom import Symptom
 from ..analysis.tracebacks.candidates import candidates_by_text
@@ -135,16 +135,11 @@ def _trace_command(symptom: Symptom, project: Project) -> str | None:
 
 def _training_script(symptom: Symptom, project: Project) -> str | None:
     """The likeliest to have been run: none imports it, and it leads to the frames and to a backward."""
-    imports = {path: set(imported_files(project, path)) for path in project.texts}
-    imported = set().union(*imports.values())
+    imported = {file for path in project.texts for file in imported_files(project, path)}
     framed = {mark.path for mark in (*symptom.failing, *symptom.forward)}
 
     def likelihood(path: str) -> tuple[bool, ...]:
-        reached, waiting = {path}, [path]
-        while waiting:
-            new = imports.get(waiting.pop(), set()) - reached
-            reached |= new
-            waiting += new
+        reached = set(import_closure(project, path))
         name, has_main = os.path.basename(path), "__main__" in project.texts[path]
         trains = any("backward" in project.texts.get(one, "") for one in reached)
         is_start = has_main or path not in imported

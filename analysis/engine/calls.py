@@ -149,11 +149,18 @@ def _exceeded_limit(m: Machine, function: Function, args: Args) -> Limit | None:
     if is_network and function.name == "__init__":
         return limits.NESTED_NETWORKS if limits.NESTED_NETWORKS.is_exceeded(depth) else None
     # One level of a recursion over unknown data is like the next.
-    has_structure = any(isinstance(v, Seq | Dict | Const) for arg in args.all() for _, v in options_of(arg))
-    if not limits.RECURSION.is_exceeded(depth + (depth > 2 and not has_structure)):
+    if not limits.RECURSION.is_exceeded(depth + (depth > 2 and not _has_structure(m, function, args))):
         return None
     is_new = is_network and all(outer.frame.receiver is not receiver for outer in m.run.stack())
     return None if is_new else limits.RECURSION
+
+
+def _has_structure(m: Machine, function: Function, args: Args) -> bool:
+    """A constant that each level only hands on, such as a size, does not end the recursion."""
+    outer = next((given for one, given, _ in reversed(m.budget.calls) if one.node is function.node), Args())
+    received = {value for argument in outer.all() for _, value in options_of(argument)}
+    values = (value for argument in args.all() for _, value in options_of(argument))
+    return any(isinstance(v, Seq | Dict) or (isinstance(v, Const) and v not in received) for v in values)
 
 
 def _follow(m: Machine, function: Function, args: Args, site: ast.AST) -> Value:

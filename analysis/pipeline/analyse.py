@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from .. import limits
 from ..entrypoints.entries import Entry, Start
 from ..entrypoints.scripts import looks_like_script
-from ..findings import Candidate, Claim, Finding, Line, Place, Training, Unexamined
+from ..findings import Candidate, Claim, Finding, Fit, Line, Place, Training, Unexamined
 from ..project.project import Project
 from ..project.symptom import Symptom
 from . import garbage
@@ -121,13 +121,12 @@ class _Stages:
 
     def _scripts_with_new_writes(self) -> list[Task]:
         """A script that cannot train is run only to give real arguments to a write that is left."""
-        outcomes = (outcome for _, result in self.done for outcome in result.outcomes.values())
-        reached = {line for outcome in outcomes for line in outcome.reached}
+        reached = {line for _, outcome in self._outcomes() for line in outcome.reached}
         idle = ((task.path, result.script.writers) for task, result in self.done)
         return [Task("writing script", path) for path, writers in idle if not reached.issuperset(writers)]
 
     def _ask_callers(self) -> None:
-        outcomes = [pair for _, result in self.done for pair in result.outcomes.items()]
+        outcomes = self._outcomes()
         presumed = [(entry, place) for entry, outcome in outcomes for place in sorted(outcome.presumed)]
         if presumed:
             from .gradient_callers import Callers
@@ -149,35 +148,49 @@ class _Stages:
         self._perform(tasks)
 
     def _follow(self, symptom: Symptom) -> None:
+        """Steered runs are costly, so they end once the error is explained."""
         from ..tracebacks.starts import steered_starts
 
-        outcomes = (outcome for _, result in self.done for outcome in result.outcomes.values())
-        fits = (f.fit for outcome in outcomes for f in outcome.findings)
         if symptom.is_explained or any(
-            fit and (fit.is_convincing or (symptom.is_bare and fit.is_possible)) for fit in fits
+            fit.is_convincing or (symptom.is_bare and fit.is_possible) for fit in self._fits()
         ):
             self._project.symptom = symptom._replace(is_explained=True)
             return
+
+        def is_wanted(entry: Entry) -> bool:
+            if symptom.steered is not None:
+                return (entry.path, entry.names) in symptom.steered
+            return not any(fit.is_convincing for fit in self._fits())
+
         cut_short = [
             entry
-            for _, result in self.done
-            for entry, outcome in result.outcomes.items()
+            for entry, outcome in self._outcomes()
             if not entry.trains and any(place.kind != "call" for place in outcome.unexamined)
         ]
         followed: set[Line] = set()
         trainers = [
-            entry for _, result in self.done for entry, one in result.outcomes.items() if one.training.terms
+            entry for entry, outcome in self._outcomes() if outcome.is_steerable and outcome.training.terms
         ]
         for entry, (path, line) in steered_starts(self._project, symptom, trainers).items():
-            if (path, line) not in followed:
-                self._total += 1
-                self._perform([Task("steered", entry.path, self._lines(path), ((entry.names, line),))])
+            if (path, line) not in followed and is_wanted(entry):
+                self._perform_more([Task("steered", entry.path, self._lines(path), ((entry.names, line),))])
                 followed.update(*(outcome.covered for outcome in self.done[-1][1].outcomes.values()))
         # A fault is known to exist, so a forward for which the work ran out is worth the budget of a trainer.
         again = [entry for entry in cut_short if entry.names[-1] == "forward"]
-        again = again[: limits.FORWARDS_RUN_AGAIN.value]
-        self._total += len(again)
-        self._perform([Task("steered", entry.path, trainers=((entry.names, 0),)) for entry in again])
+        again = list(filter(is_wanted, again[: limits.FORWARDS_RUN_AGAIN.value]))
+        self._perform_more([Task("steered", entry.path, trainers=((entry.names, 0),)) for entry in again])
+        if symptom.steered is None and any(fit.is_convincing for fit in self._fits()):
+            # The others have no fault that a repair must end, and no training that it must keep.
+            telling = (
+                e for e, one in self._outcomes() if e.is_steered and (one.findings or one.training.terms)
+            )
+            self._project.symptom = symptom._replace(steered=frozenset((e.path, e.names) for e in telling))
+
+    def _outcomes(self) -> list[tuple[Entry, Outcome]]:
+        return [pair for _, result in self.done for pair in result.outcomes.items()]
+
+    def _fits(self) -> list[Fit]:
+        return [f.fit for _, outcome in self._outcomes() for f in outcome.findings if f.fit]
 
     def _trainers(self) -> list[tuple[str, tuple[Start, ...]]]:
         from ..entrypoints.trainers import training_routines

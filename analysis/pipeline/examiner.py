@@ -77,6 +77,8 @@ class Outcome(NamedTuple):
     unfinished: frozenset[Line] = frozenset()
     # The places of the findings that stand only if a caller wants a gradient.
     presumed: frozenset[Place] = frozenset()
+    # It trains, and a steered run of it could tell more about the traceback.
+    is_steerable: bool = False
 
 
 class Result(NamedTuple):
@@ -196,10 +198,13 @@ class Examiner:
                 record, cut_short = self._record(entry, False, watched)
                 diagnosis = Diagnosis(record, self._notes)
             study, findings, clues = diagnosis.study, diagnosis.findings, NO_CLUES
-            if self.project.symptom:
+            steerable = False
+            if symptom := self.project.symptom:
                 from ..tracebacks.matching import match_findings
+                from ..tracebacks.steering import is_steerable
 
-                findings, clues = match_findings(study, findings, self.project.symptom, entry.is_steered)
+                findings, clues = match_findings(study, findings, symptom, entry.is_steered)
+                steerable = bool(study.passes.real) and not entry.is_steered and is_steerable(record, symptom)
             seen = self._sightings(study)
         for claim in claims_of(findings):
             self._claims.setdefault(code_at(self.project, claim), set()).add(claim)
@@ -222,6 +227,7 @@ class Examiner:
             seen,
             frozenset(record.unfinished if self.project.migration else ()),
             frozenset(diagnosis.presumed),
+            steerable,
         )
 
     def _run_for_legacy_rules(self, entry: Entry) -> Outcome:

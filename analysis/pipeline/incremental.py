@@ -1,19 +1,20 @@
-"""Carries results over an edit that they ran no part of, for an editor that asks at every keystroke.
+"""Carries results over an edit that they ran no part of: a repair, or a keystroke in an editor.
 
 The edit may move code, and change the bodies of functions. A run that got to none of those is a run of the
 new text too. A fresh one might share out its limited work a little differently, so only results without
-findings are carried, and commands, whose output must not depend on earlier ones, do not use this.
+findings are carried, and none of them is kept for a later command.
 """
 
 from __future__ import annotations
 
 import ast
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..findings import LineRange, Place
+from .. import messages
+from ..findings import Line, LineRange, Place
 from ..project.project import Project
 from ..project.source import Definition, Source
 from .examiner import Outcome
@@ -32,20 +33,23 @@ class _Touched(Exception):
     """The run got to code that has changed."""
 
 
-def carry_over(old: Source, project: Project) -> None:
-    """`old` is an earlier state of a file of the project. The present one must parse."""
-    before, after = (list(_units(source, source.tree.body)) for source in (old, project.parse(old.path)))
-    if list(map(_outline, before)) != list(map(_outline, after)):
-        return
-    moves = _Moves(old.path, before, after)
+def carry_over(old: Iterable[Source], project: Project) -> None:
+    """`old` are earlier states of files of the project. The present ones must parse."""
+    moves, texts = _Moves(), {}
+    for source in old:
+        before, after = (list(_units(one, one.tree.body)) for one in (source, project.parse(source.path)))
+        if list(map(_outline, before)) == list(map(_outline, after)):
+            moves.add(source.path, before, after)
+            texts[source.path] = source.text
 
-    def moved(value: object) -> Outcome | None:
+    def moved(outcome: Outcome) -> Outcome | None:
         try:
-            return moves.outcome(value) if isinstance(value, Outcome) and not value.findings else None
+            return None if outcome.findings or outcome.sightings else moves.outcome(outcome)
         except _Touched:
             return None
 
-    project.adopt_results(old.path, old.text, moved)
+    if texts:
+        project.adopt_results(texts, Outcome, moved)
 
 
 def _units(source: Source, block: list[ast.stmt]) -> Iterator[_Unit]:
@@ -70,37 +74,58 @@ def _outline(unit: _Unit) -> tuple[list[str], bool]:
 
 
 class _Moves:
-    def __init__(self, path: str, before: list[_Unit], after: list[_Unit]) -> None:
-        self._path = path
-        self._starts = [unit.first for unit in before]
-        # None for a function whose body has changed.
-        self._shifts = [
+    def __init__(self) -> None:
+        # By file: where each unit began, and how far it has moved. None for a function that has changed.
+        self._starts: dict[str, list[int]] = {}
+        self._shifts: dict[str, list[int | None]] = {}
+
+    def add(self, path: str, before: list[_Unit], after: list[_Unit]) -> None:
+        self._starts[path] = [unit.first for unit in before]
+        self._shifts[path] = [
             new.first - old.first if new.body == old.body else None
             for old, new in zip(before, after, strict=True)
         ]
 
     def outcome(self, old: Outcome) -> Outcome:
+        candidates = (
+            one._replace(place=self._place(one.place), reason=self._text(one.reason))
+            for one in old.clues.candidates
+        )
+        unexamined = (
+            replace(one, place=self._place(one.place), reason=self._text(one.reason))
+            for one in old.unexamined
+        )
         return old._replace(
-            reached=frozenset((path, self._lines(path, line, line)[0]) for path, line in old.reached),
-            covered=frozenset((path, self._lines(path, line, line)[0]) for path, line in old.covered),
-            passed_over=frozenset(
-                LineRange(path, *self._lines(path, a, b)) for path, a, b in old.passed_over
-            ),
+            reached=self._functions(old.reached),
+            covered=self._functions(old.covered),
+            unfinished=self._functions(old.unfinished),
+            passed_over=frozenset(map(self._range, old.passed_over)),
+            summarised=frozenset(map(self._range, old.summarised)),
             note_places=frozenset(map(self._place, old.note_places)),
-            unexamined=tuple(replace(one, place=self._place(one.place)) for one in old.unexamined),
+            presumed=frozenset(map(self._place, old.presumed)),
+            unexamined=tuple(unexamined),
+            clues=old.clues._replace(candidates=tuple(candidates)),
         )
 
+    def _functions(self, lines: frozenset[Line]) -> frozenset[Line]:
+        return frozenset((path, self._line(path, line)) for path, line in lines)
+
+    def _text(self, text: str) -> str:
+        return messages.renumber(text, self._line)
+
+    def _line(self, path: str, line: int) -> int:
+        return self._range(LineRange(path, line, line)).first
+
     def _place(self, place: Place) -> Place:
-        line, end_line = self._lines(place.path, place.line, place.end_line)
+        _, line, end_line = self._range(LineRange(place.path, place.line, place.end_line))
         return replace(place, line=line, end_line=end_line)
 
-    def _lines(self, path: str, first: int, last: int) -> tuple[int, int]:
-        if path != self._path:
-            return first, last
-        shifts = self._shifts[
-            max(0, bisect_right(self._starts, first) - 1) : bisect_right(self._starts, last)
-        ]
+    def _range(self, lines: LineRange) -> LineRange:
+        path, first, last = lines
+        if (starts := self._starts.get(path)) is None:
+            return lines
+        shifts = self._shifts[path][max(0, bisect_right(starts, first) - 1) : bisect_right(starts, last)]
         known = [shift for shift in shifts if shift is not None]
         if not shifts or known != shifts:
             raise _Touched
-        return first + known[0], last + known[-1]
+        return LineRange(path, first + known[0], last + known[-1])

@@ -18,6 +18,8 @@ class Remembered(NamedTuple):
     value: Any
     # It comes from an earlier command, and is decoded when first used.
     is_encoded: bool = False
+    # It was worked out for another text. No later command may depend on that.
+    is_carried: bool = False
 
 
 class ResultCache:
@@ -47,9 +49,9 @@ class ResultCache:
         self.learned += 1
         self._put_first(key, known)
 
-    def resting_on(self, fact: Fact) -> list[tuple[str, Remembered]]:
-        """Among the latest results."""
-        return [(key, versions[0]) for key, versions in self._versions.items() if fact in versions[0].facts]
+    def of_type(self, kind: type) -> list[tuple[str, Remembered]]:
+        every = ((key, known) for key, versions in self._versions.items() for known in versions)
+        return [(key, known) for key, known in every if isinstance(known.value, kind)]
 
     def take_used(self) -> dict[str, Remembered]:
         """What was found or added since the last call. A worker hands these to its parent."""
@@ -74,6 +76,7 @@ class ResultCache:
             ]
             for key in self._used
             for known in self._versions[key]
+            if not known.is_carried
         ]
         return {"facts": list(numbers), "results": results}
 

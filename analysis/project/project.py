@@ -182,13 +182,21 @@ class Project:
         found: Value = known.value
         return found
 
-    def adopt_results(self, path: str, old_text: str, revise: Callable[[Any], object]) -> None:
-        """Lets results for an earlier text of a given file stand, as `revise` makes them, unless as None."""
-        old = ("file", path), digest(old_text)
-        for key, known in self.cache.resting_on(old):
-            if (value := revise(known.value)) is not None:
-                facts = ((q, self._answer(q) if q in (old[0], EVERY_FILE) else a) for q, a in known.facts)
-                self.cache.add(key, Remembered(tuple(facts), value))
+    def adopt_results(
+        self, old_texts: Mapping[str, str], kind: type[Value], revise: Callable[[Value], Value | None]
+    ) -> None:
+        """Lets results for earlier texts of given files stand, as `revise` makes them, unless as None."""
+        earlier = self.with_texts(old_texts)
+        outdated = {EVERY_FILE, *(("file", path) for path in old_texts)}
+        for key, known in self.cache.of_type(kind):
+            is_outdated = any(question in outdated for question, _ in known.facts)
+            if (
+                is_outdated
+                and all((earlier if q in outdated else self)._answer(q) == a for q, a in known.facts)
+                and (value := revise(known.value)) is not None
+            ):
+                facts = tuple((question, self._answer(question)) for question, _ in known.facts)
+                self.cache.add(key, Remembered(facts, value, is_carried=True))
 
     @contextmanager
     def watching(self) -> Iterator[set[Question]]:

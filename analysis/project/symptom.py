@@ -93,6 +93,8 @@ class Symptom(NamedTuple):
     is_saved: bool = False
     # Reading alone found the fault. No run is steered then, before its repair or after.
     is_explained: bool = False
+    # Likewise: the files and names of the steered entries that are run again after a repair.
+    steered: frozenset[tuple[str, tuple[str, ...]]] | None = None
     # It is made before any repair, since afterwards the next best would seem to be the best.
     attribution: Attribution | None = None
 

@@ -52,11 +52,14 @@ def run_steered(project: Project, entry: Entry, watched: Collection[Line]) -> Re
     tb = Traceback(project, symptom)
     steering = _Steering(dict(_known_callees(project, symptom)), tb.refused_statement)
     lines = {*watched, *((line.source.path, line.number) for line in (*tb.failing, *tb.forward))}
+    framed = _functions_of_frames(project, symptom)
     extended = False
 
     def goes_on(record: Record) -> bool:
         """No budget ends the run before one round of the failing backward has met the next."""
         nonlocal extended
+        if entry.names and not record.backwards and framed.isdisjoint(record.entered):
+            return False  # Nothing ties this function to the error.
         rounds = Counter(b.site for b in record.backwards if tb.is_failing(b) is not False)
         is_early = max(rounds.values(), default=0) < ROUNDS
         extended |= is_early
@@ -72,6 +75,19 @@ def run_steered(project: Project, entry: Entry, watched: Collection[Line]) -> Re
     if amend(record, tb) or extended or any(gap.kind == "steered" for gap in record.gaps):
         record.traits.add("steered")
     return record
+
+
+def is_steerable(record: Record, symptom: Symptom) -> bool:
+    """Without frames, a steered run differs from this one only in its budget and in calling callbacks."""
+    if not symptom.is_bare or any(gap.limit and gap.limit.is_work for gap in record.gaps):
+        return True
+    return Callbacks().learn(record, Traceback(record.project, symptom))
+
+
+def _functions_of_frames(project: Project, symptom: Symptom) -> set[Line]:
+    stacks = (symptom.failing, symptom.forward)
+    routines = (routine_of(project, marks, position) for marks in stacks for position in range(len(marks)))
+    return {(routine.path, routine.node.lineno) for routine in routines if routine}
 
 
 def _known_callees(project: Project, symptom: Symptom) -> Iterator[tuple[ast.Call, _Callee]]:

@@ -64,7 +64,7 @@ class OpenFile:
         with suppress(*PARSE_ERRORS):  # The analysis reports those.
             parsed = self._project.parse(self.path)
             if self._parsed and self._parsed is not parsed:
-                carry_over(self._parsed, self._project)
+                carry_over([self._parsed], self._project)
             self._parsed = parsed
         self.report, self._findings = runs.find(self._workspace, self._project)
         self.report.findings = [finding.seen_from(self.path) for finding in self.report.findings]

@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
-from ...analysis.edits import Edit, ImportTorch, Relocate
+from ...analysis.edits import CloneAtSave, Edit, ImportTorch, Relocate
 from ...analysis.findings import Finding, Line, Repair
 from ...analysis.project.project import Project
 from ...analysis.project.source import Definition, Source
@@ -25,18 +25,37 @@ class Footprint(NamedTuple):
 
 def independent(project: Project, plans: Iterable[Plan]) -> list[Plan]:
     """Of two plans that meet, the first is taken."""
-    chosen = []
-    taken = Footprint(set(), set())
+    chosen: list[Plan] = []
+    taken, waiting = Footprint(set(), set()), Footprint(set(), set())
     for finding, made in plans:
         own = _footprint(project, finding, made)
-        is_free = taken.owned.isdisjoint(own.owned | own.relied_on) and taken.relied_on.isdisjoint(own.owned)
+        is_free = _is_apart(own, taken)
+        if not is_free and _only_clones(finding, made):
+            # Writes that spoil the same saves ask for the same clones, and so need no round each.
+            met = (plan for plan in chosen if not _is_apart(own, _footprint(project, *plan)))
+            is_free = _is_apart(own, waiting) and all(_extends(made, *plan) for plan in met)
         if is_free:
             chosen.append((finding, made))
         # The causes in a training loop are repaired in order, so one that waits holds back those after it.
         if is_free or finding.training_rank is not None:
             taken.owned.update(own.owned)
             taken.relied_on.update(own.relied_on)
+        if not is_free and finding.training_rank is not None:
+            waiting.owned.update(own.owned)
+            waiting.relied_on.update(own.relied_on)
     return chosen
+
+
+def _is_apart(one: Footprint, other: Footprint) -> bool:
+    return other.owned.isdisjoint(one.owned | one.relied_on) and other.relied_on.isdisjoint(one.owned)
+
+
+def _only_clones(finding: Finding, made: Repair) -> bool:
+    return finding.training_rank is None and all(isinstance(edit, CloneAtSave) for edit in made.edits)
+
+
+def _extends(made: Repair, finding: Finding, other: Repair) -> bool:
+    return _only_clones(finding, other) and set(other.edits) <= set(made.edits)
 
 
 def _footprint(project: Project, finding: Finding, made: Repair) -> Footprint:

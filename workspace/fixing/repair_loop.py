@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,7 +12,8 @@ from functools import partial
 from ...analysis.edits import Edit
 from ...analysis.findings import Advice, Finding, Repair
 from ...analysis.pipeline.analyse import Analysis, analyse, analyse_text
-from ...analysis.project.project import Project
+from ...analysis.pipeline.incremental import carry_over
+from ...analysis.project.project import PARSE_ERRORS, Project
 from ...analysis.rules import LEGACY_RULES
 from ..errors import is_out_of_memory
 from .attribution import Kept, as_kept, attribute, in_given_texts, line_of
@@ -311,9 +313,12 @@ class _Loop:
 
     def _rewritten(self, project: Project, edits: Iterable[Edit]) -> tuple[Project, Analysis] | None:
         texts = _edited(project, edits)
-        return None if texts is None else self._analysed(project.with_texts(texts))
+        return None if texts is None else self._analysed(project, texts)
 
-    def _analysed(self, project: Project) -> tuple[Project, Analysis] | None:
+    def _analysed(self, before: Project, texts: Mapping[str, str]) -> tuple[Project, Analysis] | None:
+        old, project = [before.parse(path) for path in texts], before.with_texts(texts)
+        with suppress(*PARSE_ERRORS):  # The analysis reports those.
+            carry_over(old, project)
         analysis = self.analyse(project)
         failed = [text for path, text in analysis.crashes.items() if path not in self.analysis.crashes]
         unread = [
@@ -354,7 +359,7 @@ class _Loop:
             needless = [finding for finding in analysis.needless if finding.faults in already]
             count = analysis.note_count - len(newly)
             return project.with_texts(texts), replace(analysis, needless=needless, note_count=count)
-        result = self._analysed(project.with_texts(texts))
+        result = self._analysed(project, texts)
         if result and not _faults(result[1].findings) - _faults(analysis.findings):
             return result
         return project, analysis

@@ -268,15 +268,14 @@ def _named_leaves(m: Engine, text: str) -> list[Tensor]:
     """The weights of the networks that an optimizer is attached to or named after."""
     owned = {leaf for optimizer in m.record.optimizers for leaf in optimized_leaves(optimizer)}
     leaves: dict[Tensor, None] = {}
-    for called in m.record.network_calls:
+    near = (c for c in m.record.network_calls if isinstance(c.network, Handle) or c.run.frame is m.frame)
+    for called in {(getattr(c.network, "tensor", c.network), c.site): c for c in near}.values():
         if isinstance(called.network, Handle):
             label = called.network.tensor.label or _callee_text(called)
             found = [parameters.of_unknown(m, called.network).tensor]
         else:
             label = _callee_text(called)
-            found = (
-                [h.tensor for h in parameters.of(m, called.network)] if called.run.frame is m.frame else []
-            )
+            found = [h.tensor for h in parameters.of(m, called.network)]
         is_named = conventions.steps(text, label, isinstance(called.network, Instance))
         if is_named and not _has_own_optimizer(called, label, text):
             leaves.update((leaf, None) for leaf in found if leaf not in owned)

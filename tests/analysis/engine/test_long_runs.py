@@ -469,3 +469,18 @@ for x in torch.randn(9, 2):
 """
     assert len(record_of(program).runs) < 400
     assert [finding.rule for finding in analysed(program).findings] == ["stored-graph"]
+
+
+@pytest.mark.parametrize(("size", "calls"), [("size", 1 + 4), ("size - 1", 1 + 4 + 16)])
+def test_a_constant_that_is_only_handed_on_does_not_deepen_a_recursion(size, calls):
+    program = f"""
+def chop(x, size=10):
+    x = torch.tanh(x)
+    if x.numel() < size:
+        return x
+    return torch.cat([chop(part, {size}) for part in (x[0], x[1], x[2], x[3])])
+
+
+chop(nn.Linear(4, 4)(torch.ones(4))).sum().backward()
+"""
+    assert sum(getattr(run.node, "lineno", 0) == 5 for run in record_of(program).runs) == calls

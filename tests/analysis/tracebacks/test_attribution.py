@@ -2,6 +2,7 @@
 
 import pytest
 from inplacefix.analysis import limits
+from inplacefix.analysis.entrypoints import driver
 from inplacefix.workspace import runs
 from inplacefix.workspace.loading import load_paths
 from inplacefix.workspace.settings import Settings
@@ -137,3 +138,12 @@ def test_a_script_that_only_edits_weights_does_so_under_no_grad(folder):
     edit = "net.weight[:, 0] -= net.bias * 2\n"
     project = {"main.py": f"{HEAD}net = nn.Linear(3, 3)\nprint(net(torch.ones(3)))\n{edit}"}
     assert f"with torch.no_grad():\n    {edit}" in fixed(project, {})[1]["main.py"]
+
+
+def test_a_message_without_frames_runs_no_script_twice_to_the_same_end(folder, monkeypatch):
+    ran, run_entry = [], driver.run_entry
+    monkeypatch.setattr(driver, "run_entry", lambda *given: ran.append(given[1]) or run_entry(*given))
+    script = HEAD + "nn.Linear(3, 3)(torch.ones(3)).sum().backward()\n"
+    faulty = HEAD + "y = torch.tanh(nn.Linear(3, 3)(torch.ones(3)))\ny *= 2\ny.sum().backward()\n"
+    report, _ = fixed({"other.py": script}, {"main.py": faulty}, "message")
+    assert (report.traceback.is_matched, [entry.is_steered for entry in ran]) == (False, [False])

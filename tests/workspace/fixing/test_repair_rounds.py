@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from inplacefix.analysis import messages
+from inplacefix.analysis.project.cache import ResultCache
 from inplacefix.analysis.project.project import Project
 from inplacefix.codemods import apply
 from inplacefix.workspace.fixing import repair_loop
@@ -181,3 +182,53 @@ def test_a_doubt_names_the_line_as_it_was_before_earlier_repairs_moved_it():
     outcome = repair_loop.repair(Project(ROOT, {path: SAFE_THEN_UNSAFE}), unsafe=True)
     assert "a = a.clone()\na[0] = 1" in outcome.changed[path]
     assert "` at line 11 may go either way" in messages.name_lines(outcome.repaired[1][1].text)
+
+
+SLICES = """import torch
+
+y, scale = torch.ones(8, requires_grad=True) * 2, torch.ones(2, requires_grad=True)
+loss = y[6:].sin().sum()
+part = y[:6]
+part[0:2] = part[0:2] * scale
+part[2:4] = part[2:4] * scale
+part[4:6] = part[4:6] * scale
+(loss + y.sum()).backward()
+"""
+
+
+def test_writes_that_ask_for_the_same_clones_share_a_round(analyses):
+    outcome = repaired({"main.py": SLICES})
+    [text] = outcome.changed.values()
+    assert (text.count(".clone()"), outcome.left.findings, len(analyses)) == (4, [], 2)
+
+
+LAYERS = """import torch
+
+
+def gate(x):
+    y = torch.sigmoid(x)
+    y[0] = 0
+    return y
+
+
+def shift(x):
+    y = x * 2
+    y += 1
+    return y
+"""
+CALLER = "import torch\nimport layers\n\nlayers.{}(torch.ones(2, requires_grad=True)).sum().backward()\n"
+
+
+def test_a_repair_runs_again_only_the_entries_that_get_to_it(runs):
+    files = {"layers.py": LAYERS, "a.py": CALLER.format("gate"), "b.py": CALLER.format("shift")}
+    outcome = repaired(files)
+    assert runs == ["a.py", "b.py", "a.py"]
+    assert outcome.left == repair_loop.analyse(Project(ROOT, outcome.project.texts))
+
+
+def test_a_result_that_was_carried_over_a_repair_is_kept_for_no_later_command(runs):
+    files = {"layers.py": LAYERS, "a.py": CALLER.format("gate"), "b.py": CALLER.format("shift")}
+    project = repaired(files).project
+    runs.clear()
+    repair_loop.analyse(Project(ROOT, project.texts, cache=ResultCache.imported(project.cache.exported())))
+    assert runs == ["b.py"]
