@@ -95,40 +95,66 @@ class TracedFault:
         return self.trainable or self.optimizer is not None or loads
 
 
-class Holder(NamedTuple):
-    """An expression for a tensor, or for lists and tuples of tensors with that one among them."""
+class Step(NamedTuple):
+    """From a variable, an object or a container to what it holds."""
 
-    path: str
-    nesting: tuple[str, ...]
+    # field: of a named tuple.  frozen: of a frozen dataclass.
+    kind: Literal["name", "attribute", "field", "frozen", "list", "deque", "tuple", "dict"]
+    # None for a key that cannot be spelled, or that stands for all.
+    key: str | int | None
+    # All the container's items are of one type.
+    is_even: bool = False
+
+
+# The way from a variable to a tensor.
+Holder = tuple[Step, ...]
+
+
+class Moment(NamedTuple):
+    stack: Stack
+    # For each of the first tensors that were used, and for each frame.
+    holders: list[list[list[Holder]]]
+
+    def holders_in(self, frame: StackFrame) -> list[list[Holder]]:
+        return [by_frame[self.stack.index(frame)] for by_frame in self.holders]
 
 
 @dataclass(frozen=True)
 class OldValue:
     """A tensor that an op takes after a backward has used its graph, or a step has outdated that."""
 
-    used: Stack
+    used: Moment
+    # The last step before that.
+    stepped: Moment
     made: Stack
     # The nearest ops of its graph.
     earlier: list[Stack]
-    # For each of the first tensors that were used there, and for each frame of `used`.
-    holders: list[list[list[Holder]]]
     # The op that made it gave no other tensor.
     is_alone: bool
-    # Trained weights lie behind it; some get their gradient in no other way; some are also used afresh.
+    # The backward starts at it.
+    is_loss: bool
+    # Trained weights lie behind it; some of them get a gradient in no other way after the first step.
     learns: bool
     learns_alone: bool
+    # The loss measures it against a fresh result of the same weights, or runs those on the same input again.
     has_twin: bool
+    # It is what a penalty pulls a weight towards, or a factor of such a penalty.
+    is_anchor: bool
     # Each of them has been through a backward already.
     was_in_loss: bool
+    # A loss takes several at once; and from several rounds.
+    is_joined: bool
+    spans_rounds: bool
+    # In each such loss, the op that takes it also takes a fresh one.
+    is_renewed: bool
+    # A loss leaves out one that the loss before it took.
+    is_bounded: bool
     # It goes into the next value that the same op makes; or into any such state.
     is_fed_back: bool = False
     feeds_state: bool = False
     # It is a number to which another is added; and the result leaves torch.
     is_sum: bool = False
     is_read: bool = False
-
-    def holders_in(self, frame: StackFrame) -> list[list[Holder]]:
-        return [by_frame[self.used.index(frame)] for by_frame in self.holders]
 
 
 class Fingerprint(NamedTuple):
@@ -156,6 +182,8 @@ class Readout(NamedTuple):
     meaning: int
     # Weights reach it, and only through losses or their terms.
     is_loss: bool
+    # A checksum of all the versions that reach it.
+    versions: int
 
 
 # By optimizer, the gradients of its parameters at each step.
@@ -271,7 +299,7 @@ def read_events(events: Iterable[Event]) -> Recording:
             case "old_value":
                 run.old_values.append(_old_value(event))
             case "raised":
-                run.raised += tuple(StackFrame(*frame) for frame in event["stack"])
+                run.raised += _stack(event["stack"])
             case "count":
                 run.backwards = event["backwards"]
             case "stopping":
@@ -285,7 +313,7 @@ def read_events(events: Iterable[Event]) -> Recording:
 
 def _fault(event: Event) -> TracedFault:
     fields = {key: value for key, value in event.items() if key != "event"}
-    fields.update({key: tuple(StackFrame(*frame) for frame in event[key]) for key in _STACKS if key in event})
+    fields.update({key: _stack(event[key]) for key in _STACKS if key in event})
     if "shape" in event:
         fields["shape"] = tuple(event["shape"])
     return TracedFault(**fields)
@@ -293,13 +321,20 @@ def _fault(event: Event) -> TracedFault:
 
 def _old_value(event: Event) -> OldValue:
     fields = {key: value for key, value in event.items() if key != "event"}
-    fields.update({key: tuple(StackFrame(*frame) for frame in event[key]) for key in ("used", "made")})
-    fields["earlier"] = [tuple(StackFrame(*frame) for frame in stack) for stack in event["earlier"]]
-    fields["holders"] = [
-        [[Holder(path, tuple(nesting)) for path, nesting in found] for found in by_frame]
-        for by_frame in event["holders"]
-    ]
+    fields.update(made=_stack(event["made"]), earlier=list(map(_stack, event["earlier"])))
+    fields.update({key: _moment(*event[key]) for key in ("used", "stepped")})
     return OldValue(**fields)
+
+
+def _moment(stack: list[Any], holders: list[Any]) -> Moment:
+    def read(found: list[Any]) -> list[Holder]:
+        return [tuple(Step(*step) for step in holder) for holder in found]
+
+    return Moment(_stack(stack), [list(map(read, by_frame)) for by_frame in holders])
+
+
+def _stack(frames: list[Any]) -> Stack:
+    return tuple(StackFrame(*frame) for frame in frames)
 
 
 def read_workers(events: Iterable[Event], is_command: bool = False) -> Recording:

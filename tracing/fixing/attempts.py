@@ -99,7 +99,7 @@ class Attempts:
             for made in repairs.for_old_values(
                 self._runs({}, "old-values").old_values, steps_on_them=is_stale
             ):
-                if made.awaits_run or unsafe:
+                if made.safe or made.awaits_run or unsafe:
                     option = Option(made, by_construction=not made.awaits_run)
                     yield self._edited([(one.finding, option) for one in old], keeps_values=False)
         for made in () if is_stale else repairs.retained():

@@ -214,7 +214,7 @@ class _FrozenComparison:
                 continue
             unmatched.remove(new)
             counts = [Counter(group for group, _ in loss.versions) for loss in (old, new)]
-            if counts[1] - counts[0]:
+            if any(counts[1][group] > 1 for group in counts[1] - counts[0]):
                 return Verdict("suspect", "a loss then mixes values from before and after a step")
             if counts[0] - counts[1] and self._may_renew_old_copy():
                 # Where the gate has called it safe, no other repair would do better.
@@ -225,9 +225,9 @@ class _FrozenComparison:
         return self._other_readouts(losses_too=True)
 
     def _may_renew_old_copy(self) -> bool:
-        """An old value is no such copy if its weights take no part in the loss otherwise."""
+        """An old value is no such copy unless the loss measures it against a fresh result of its weights."""
         values = self._trials.run(self._before, "old-values").old_values
-        return not values or any(value.has_twin for value in values)
+        return not values or any(value.has_twin for value in values if not value.is_loss)
 
     def _other_readouts(self, *, losses_too: bool) -> Verdict | None:
         unmatched = list(self._new.measured.readouts)
@@ -236,7 +236,11 @@ class _FrozenComparison:
                 continue
             # After a reset, a value may enter a loss that an old one had taken the place of.
             twins = (
-                one for one in unmatched if one.meaning == old.meaning or (one.is_loss and not losses_too)
+                one
+                for one in unmatched
+                if one.meaning == old.meaning
+                or one.versions == old.versions
+                or (one.is_loss and not losses_too)
             )
             twin = next((one for one in twins if all_match([old.value], [one.value])), None)
             if twin is None:

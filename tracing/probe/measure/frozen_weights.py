@@ -212,7 +212,7 @@ class FrozenWeights(PermissiveAutograd):
             moved = any(fingerprints.fingerprint(weight.tensor) != weight.sums for weight in frozen)
         apart = self._lineages.apart_from_losses(lineage for _, lineage in self._readouts)
         readouts = [
-            [entry, _checksum(versions), bool(lineage.versions) and not versions]
+            [entry, _checksum(versions), bool(lineage.versions) and not versions, _checksum(lineage.versions)]
             for (entry, lineage), versions in zip(self._readouts, apart)
         ]
         read_all = len(readouts) < MOST_READOUTS

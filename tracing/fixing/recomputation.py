@@ -1,0 +1,284 @@
+"""Repairs that compute an old value again, and so keep every term of the gradient."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from functools import partial
+from textwrap import dedent, indent
+
+from ...analysis import conventions, messages
+from ...analysis.edits import Edit, Insert, Relocate, Remove, Reword, Substitute
+from ...analysis.findings import Repair
+from ...analysis.project.source import Definition, last_name, names_in, walk
+from ..recording import OldValue
+from ..report.syntax import File
+from .cuts import common_holders, last_word, spelled
+from .measured import awaiting_proof
+from .value_sites import ValueSites
+
+# Of an expression that takes the place of a name.
+_SHORT, _LONGEST = 40, 100
+_CACHES = re.compile(r"cache|memoi[sz]|^memo$|lazy_?prop")
+
+# What is done, in words, and its edits.
+Change = tuple[str, list[Edit]]
+
+
+class Recomputation:
+    def __init__(self, sites: ValueSites) -> None:
+        self._sites = sites
+
+    def repairs(self, values: Sequence[OldValue]) -> Iterator[Repair]:
+        """Not for a value that may be an old copy, which is meant to differ from what the weights give."""
+        if any(map(self._may_be_old_copy, values)):
+            return
+        short, long = (partial(self._with_its_expression, most) for most in (_SHORT, _LONGEST))
+        yield from _each_way(values, [self._uncached, short, self._repeated, long, self._with_cache_cleared])
+
+    def from_inputs(self, values: Sequence[OldValue]) -> Iterator[Repair]:
+        """For outputs that wait in a container for their one backward, while steps are taken."""
+        if all(one.is_loss or (one.learns_alone and not one.has_twin) for one in values):
+            yield from _each_way(values, [self._from_stored_inputs])
+
+    def is_cached(self, value: OldValue) -> bool:
+        return self._uncached(value) is not None
+
+    def _may_be_old_copy(self, value: OldValue) -> bool:
+        names = {last_word(one) for frames in value.used.holders for found in frames for one in found}
+        names.update(frame.function for _, frame in self._sites.own(value.made)[:1])
+        words = {word for name in names for word in conventions.words(name)}
+        return value.has_twin or (not value.learns_alone and bool(words & conventions.UNTRAINED_WORDS))
+
+    def _uncached(self, value: OldValue) -> Change | None:
+        for file, frame in self._sites.own(value.made):
+            statement = file.statement(frame)
+            change = statement and (_without_decorator(file, statement) or _without_lookup(file, statement))
+            if change:
+                return change
+        for file, frame in self._sites.own(value.used.stack):
+            anchor = self._sites.start_of_round(file, frame)
+            for outer in file.ancestors(anchor) if anchor else ():
+                if isinstance(outer, ast.With) and file.code(outer.items[0].context_expr).endswith(
+                    "cached()"
+                ):
+                    return f"take the loop out of `{file.code(outer.items[0].context_expr)}`", [
+                        _unwrapped(file, outer, outer.body)
+                    ]
+        return None
+
+    def _with_cache_cleared(self, value: OldValue) -> Change | None:
+        for file, frame in self._sites.own(value.stepped.stack):
+            _, holders = common_holders(value.stepped.holders_in(frame), "")
+            step = file.simple_statement(frame)
+            if holders and holders[0][-1].kind == "dict" and step and not isinstance(step, ast.Return):
+                cache = spelled(holders[0][:-1])
+                edit = Insert(file.path, file.span(step), (f"{cache}.clear()",), after=True)
+                return f"empty `{cache}` after the step", [edit]
+        return None
+
+    def _with_its_expression(self, longest: int, value: OldValue) -> Change | None:
+        for file, use in self._sites.mentions(value):
+            statements, name = _earlier_statements(file, value), ast.unparse(use)
+            for function in (one for one in statements if isinstance(one, Definition)):
+                if change := _late_default(file, function, name):
+                    return change
+            if made := _definitions(statements).get(name):
+                code = _code(file, made)
+                edit = Substitute(file.path, file.span(use), code)
+                return (f"compute `{code}` where it is used", [edit]) if len(code) <= longest else None
+        return None
+
+    def _repeated(self, value: OldValue) -> Change | None:
+        """The statements that made it: above the loop that uses it, or in another method of the class."""
+        for file, frame in self._sites.own(value.used.stack):
+            anchor = self._sites.start_of_round(file, frame)
+            outer = anchor and file.parent(anchor)
+            made: list[ast.stmt] = [
+                one for one in _earlier_statements(file, value) if isinstance(one, ast.Assign | ast.Expr)
+            ]
+            if isinstance(outer, ast.For | ast.While):
+                above = {one for around in (outer, *file.ancestors(outer)) for one in file.before(around)}
+                made = [one for one in made if one in above and file.scope_of(one) is file.scope_of(outer)]
+            elif isinstance(outer, Definition) and isinstance(owner := file.parent(outer), ast.ClassDef):
+                anchor = _first_statement(outer)
+                made = [one for one in made if file.parent(file.scope_of(one)) is owner]
+                calls: list[ast.stmt] = [one for one in made if isinstance(one, ast.Expr)]
+                made = calls[:1] or made
+                made = [one for one in made if file.scope_of(one) is not outer]
+            if anchor and made and isinstance(outer, ast.For | ast.While | Definition):
+                edit = Relocate(file.path, file.span(anchor), tuple(map(file.span, made)))
+                return f"repeat `{file.code(made[-1])}` in each round", [edit]
+        return None
+
+    def _from_stored_inputs(self, value: OldValue) -> Change | None:
+        stores, uses = self._sites.stores(value), list(self._sites.mentions(value))
+        if len(stores) != 1 or not uses or stores[0][0] is not uses[0][0]:
+            return None
+        (file, stored), (_, use) = stores[0], uses[0]
+        producer = next(
+            (one for one in file.ancestors(stored) if isinstance(one, ast.For | ast.While | Definition)), None
+        )
+        inside = set(ast.walk(producer)) if producer else set()
+        made = _inlined(
+            stored, _definitions([one for one in _earlier_statements(file, value) if one in inside])
+        )
+        varying = file.bound_names(producer) - {"self"} if producer else set()
+        if not (inputs := sorted(varying & names_in([made]))):
+            return None
+        kept = inputs[0] if len(inputs) == 1 else f"({', '.join(inputs)})"
+        summary = f"keep `{kept}` in place of `{file.code(stored)}`, and compute that where it is used"
+        edits: list[Edit] = [Reword(file.path, file.span(stored), (kept,))]
+        taken = _binding(file, use)
+        if taken and taken not in inside:
+            taker = next(one for one in file.ancestors(taken) if isinstance(one, ast.stmt))
+            anchor = taker.body[0] if isinstance(taker, ast.For) else taker
+            again = Insert(
+                file.path, file.span(anchor), (f"{taken.id} = {_code(file, made)}",), anchor is taker
+            )
+            return summary, [*edits, Reword(file.path, file.span(taken), (kept,)), again]
+        parts = [ast.Subscript(use, ast.Constant(at)) for at in range(len(inputs))] if inputs[1:] else [use]
+        code = ast.unparse(_inlined(made, dict(zip(inputs, parts, strict=True))))
+        return summary, [*edits, Substitute(file.path, file.span(use), code)]
+
+
+def _each_way(
+    values: Sequence[OldValue], ways: Sequence[Callable[[OldValue], Change | None]]
+) -> Iterator[Repair]:
+    """Each way for the values that it fits, with the first that fits for each of the others."""
+    found = [[way(value) for way in ways] for value in values]
+    firsts = [next(filter(None, changes), None) for changes in found]
+    for index in range(len(ways)) if all(firsts) else ():
+        if any(changes[index] for changes in found):
+            chosen = [one for own, first in zip(found, firsts, strict=True) if (one := own[index] or first)]
+            done = messages.listed(list(dict.fromkeys(words for words, _ in chosen)))
+            edits = [edit for _, edits in chosen for edit in edits]
+            yield awaiting_proof(f"{done}, so that it follows the weights.", edits, "repeat settings")
+
+
+def _earlier_statements(file: File, value: OldValue) -> list[ast.stmt]:
+    """Those that made its graph, from the top down."""
+    frames = {frame for stack in value.earlier for frame in stack if frame.path == file.path}
+    return sorted(
+        set(filter(None, map(file.statement, frames))), key=lambda one: (one.lineno, one.col_offset)
+    )
+
+
+def _definitions(statements: Sequence[ast.stmt]) -> dict[str, ast.expr]:
+    """What each target is assigned, in terms of none of the others."""
+    found: dict[str, ast.expr] = {}
+    assignments = [one for one in statements if isinstance(one, ast.Assign)]
+    for statement in assignments:
+        found[ast.unparse(statement.targets[0])] = _inlined(statement.value, found)
+    return found
+
+
+def _inlined(node: ast.expr, definitions: Mapping[str, ast.expr]) -> ast.expr:
+    """The node itself, if it names none of them."""
+    names = (one for one in ast.walk(node) if isinstance(one, ast.Name | ast.Attribute))
+    copies = {id(one): definitions[name] for one in names if (name := ast.unparse(one)) in definitions}
+    return deepcopy(node, copies) if copies else node
+
+
+def _code(file: File, node: ast.expr) -> str:
+    return file.code(node) if node in walk(file.tree) else ast.unparse(node)
+
+
+def _first_statement(function: Definition) -> ast.stmt:
+    return function.body[ast.get_docstring(function) is not None]
+
+
+def _late_default(file: File, function: Definition, name: str) -> Change | None:
+    given = function.args
+    names = [one.arg for one in (*given.posonlyargs, *given.args, *given.kwonlyargs)]
+    default = dict(zip(names[::-1], [*given.defaults, *given.kw_defaults][::-1], strict=False)).get(name)
+    if default is None:
+        return None
+    code = f"if {name} is None:\n    {name} = {file.code(default)}"
+    return f"compute the default of `{name}` at each call", [
+        Substitute(file.path, file.span(default), "None"),
+        Insert(file.path, file.span(_first_statement(function)), (code,)),
+    ]
+
+
+def _binding(file: File, use: ast.expr) -> ast.Name | None:
+    """The last target above that gives a variable its value."""
+    names = (
+        one for one in file.names(file.scope_of(use)).get(ast.unparse(use), ()) if isinstance(one, ast.Name)
+    )
+    targets = (one for one in names if isinstance(one.ctx, ast.Store) and one.lineno < use.lineno)
+    return max(targets, key=lambda one: one.lineno, default=None)
+
+
+def _without_decorator(file: File, statement: ast.stmt) -> Change | None:
+    function = file.scope_of(statement)
+    if not isinstance(function, Definition) or re.search(rf"\b{function.name}\.cache_", file.text):
+        return None
+    for decorator in function.decorator_list:
+        name = last_name(decorator.func if isinstance(decorator, ast.Call) else decorator)
+        if not _CACHES.search(name):
+            continue
+        if "prop" in name:
+            edit = Reword(file.path, file.span(decorator), ("property",))
+            return f"make `{function.name}` a plain property", [edit]
+        lines = file.whole_lines(function).split("\n")
+        first = function.decorator_list[0].lineno
+        del lines[decorator.lineno - first : (decorator.end_lineno or 0) - first + 1]
+        edit = Reword(file.path, file.span(function), ("\n".join(lines).lstrip(),))
+        return f"take `@{name}` off `{function.name}`", [edit]
+    return None
+
+
+def _without_lookup(file: File, statement: ast.stmt) -> Change | None:
+    """A test of whether the result is there already, round the statement or with a `return` before it."""
+    scope = file.scope_of(statement)
+    for inner in (statement, *file.ancestors(statement)):
+        if inner is scope:
+            break
+        outer, block = file.parent(inner), file.block_of(inner)
+        if isinstance(outer, ast.If) and _asks_for(outer.test, block) and block[0].lineno > outer.lineno:
+            return _skipping(file, outer), [_unwrapped(file, outer, block)]
+        for test in file.before(inner):
+            if (
+                isinstance(test, ast.If)
+                and isinstance(test.body[-1], ast.Return)
+                and not test.orelse
+                and _asks_for(test.test, file.after(test))
+            ):
+                return _skipping(file, test), [Remove(file.path, file.span(test))]
+    return None
+
+
+def _unwrapped(file: File, outer: ast.stmt, block: Sequence[ast.stmt]) -> Edit:
+    lines = dedent("\n".join(file.lines[block[0].lineno - 1 : block[-1].end_lineno]))
+    code = indent(lines, file.lines[outer.lineno - 1][: outer.col_offset]).lstrip()
+    return Reword(file.path, file.span(outer), (code,))
+
+
+def _skipping(file: File, test: ast.If) -> str:
+    return f"compute the value at each call, without asking `{file.code(test.test)}`"
+
+
+def _asks_for(test: ast.expr, block: Sequence[ast.stmt]) -> bool:
+    """Whether it asks whether something is there that the block then stores."""
+    stored = {
+        last_name(node.value if isinstance(node, ast.Subscript) else node)
+        for one in block
+        for node in ast.walk(one)
+        if isinstance(getattr(node, "ctx", None), ast.Store)
+    }
+    asked = set()
+    for node in ast.walk(test):
+        if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.In | ast.NotIn):
+            asked.add(last_name(node.comparators[0]))
+        elif isinstance(node, ast.Compare) and ast.unparse(node.comparators[0]) == "None":
+            asked.update(_words(node.left))
+        elif isinstance(node, ast.Call) and last_name(node.func) == "hasattr":
+            asked.update(_words(node.args[-1]))
+    return not stored.isdisjoint(asked)
+
+
+def _words(node: ast.expr) -> list[str]:
+    return re.findall(r"\w+", ast.unparse(node))
