@@ -118,7 +118,7 @@ def _print_fixes(result: TraceReport) -> None:
     if not result.run.backwards and not result.run.faults:
         say(_NOTHING_CHECKED, "yellow")
     for location, summary, reason in result.rolled_back:
-        say(f"{position(location)}: rolled back, since {reason}: {summary}", "yellow")
+        say(f"{position(location)}: Tried to {summary} Rolled back, since {reason}.", "yellow")
     print_repairs(result.report)
     for sentence in result.evidence:
         say(sentence)

@@ -25,6 +25,8 @@ def different_values(reference: Recording, trial: Recording, *, readouts: bool =
             return f"the loss of backward pass {number} changed"
         if not all_match(expected.gradients, found.gradients, number):
             return f"the gradients of backward pass {number} changed"
+    if unequal := unequal_steps(old.steps, new.steps):
+        return f"the gradients of optimizer step {min(number for _, number in unequal)} changed"
     # A run that ends in an error stops short of its last readouts.
     end = -1 if is_cut_short else None
     if any(one != other for one, other in zip(old.draws[:end], new.draws, strict=False)):

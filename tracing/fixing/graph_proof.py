@@ -1,7 +1,7 @@
 """The proof of a repair of a stale graph, which gives each optimizer the gradient of the same loss.
 
 Under the old weights, the traced run is the reference. Under the stepped weights the two programs part at
-the first step, so both are run with their weights held still, where they must agree in every round.
+the first step, so both are run with their weights frozen, where they must agree in every round.
 """
 
 from __future__ import annotations
@@ -38,14 +38,13 @@ def prove_graph(trials: Trials, before: Texts, after: Texts, attempt: Attempt) -
     if _keeps_old_gradients(reference, trial):
         return _nothing_to_compare(reference.measured.steps, reference.measured.steps) or Verdict(
             "proved",
-            f"at {_extent(reference.measured.steps, trial.measured.steps)}, the gradient is that of the same "
-            "loss under the old weights, and the random draws and the values read out are the same",
+            f"in {_extent(reference, trial)}, the gradients are those of the weights that each forward used",
         )
     gradients = [gradient for one in reference.measured.passes for gradient in one.gradients]
     if not reference.measured.steps and is_informative(gradients) and not different_values(reference, trial):
         passes = counted(len(reference.measured.passes), "backward pass")
         return Verdict(
-            "proved", f"over {passes}, the losses and the gradients are those under the old weights"
+            "proved", f"in {passes}, the gradients are those of the weights that each forward used"
         )
     if trials.repeatable is False:
         return NOT_REPEATABLE
@@ -72,7 +71,9 @@ def _total(run: Measurements) -> Fingerprint:
 
 
 def _steps(run: Recording) -> Steps:
-    return run.measured.steps or run.measured.updates
+    """An update by hand from `autograd.grad` leaves no `.grad`, so the backward passes stand in for it."""
+    measured = run.measured
+    return measured.steps or measured.updates or {"": [one.gradients for one in measured.passes]}
 
 
 def _other_count(reference: Recording, trial: Recording) -> str | None:
@@ -96,12 +97,12 @@ def _nothing_to_compare(real: Steps, compared: Steps) -> Verdict | None:
             return Verdict("open", f"the gradients of {optimizer_name(optimizer)} are zero or not finite")
         if unseen := learning(real.get(optimizer, ())) - learning(steps):
             which = f"{len(unseen)} of {optimizer_name(optimizer)}'s parameters"
-            return Verdict("open", f"{which} have no gradient to compare while the weights are held still")
+            return Verdict("open", f"with the weights frozen, {which} have no gradient to compare")
     return None
 
 
 class _FrozenComparison:
-    """Both programs with their weights held still."""
+    """Both programs with their weights frozen."""
 
     def __init__(self, trials: Trials, before: Texts, after: Texts, real: Steps, attempt: Attempt) -> None:
         self._trials, self._before, self._after, self._real = trials, before, after, real
@@ -121,16 +122,14 @@ class _FrozenComparison:
         if self._cuts and (unequal or not self._same_losses()):
             return self._as_cut(unequal)
         doubt = self._other_gradients() or self._other_meaning() or self._other_buffers()
-        return doubt or self._proved(
-            self._old,
-            "is that of the same loss on the same data and draws; the new pass uses only the stepped weights",
-        )
+        return doubt or self._proved(self._old, self._agreement())
 
-    def _proved(self, compared: Recording, claim: str) -> Verdict:
-        reason = (
-            f"with the weights held still, the gradient at {self._extent()} {claim}{self._readout_remark()}"
-        )
+    def _proved(self, compared: Recording, reason: str) -> Verdict:
         return _nothing_to_compare(self._real, _steps(compared)) or Verdict("proved", reason)
+
+    def _agreement(self, frozen: str = "the weights") -> str:
+        extent = _extent(self._old, self._new)
+        return f"with {frozen} frozen, the repair leaves the gradients of {extent} as they were"
 
     def _obstacle(self) -> Verdict | None:
         real = (
@@ -139,27 +138,26 @@ class _FrozenComparison:
         )
         for run, ordinary in zip((self._old, self._new), real, strict=True):
             if run.ending == "fault" or (run.broke_off and not ordinary.broke_off):
-                return Verdict("open", "the program fails when its weights are held still for a comparison")
+                return Verdict("open", "the program fails when its weights are frozen for a comparison")
             if not run.measured.stayed_frozen:
-                return Verdict("open", "the weights could not be held still for a comparison")
-        return None if _steps(self._old) else Verdict("open", "no update of the weights was seen")
+                return Verdict("open", "the weights could not be frozen for a comparison")
+        return None
 
     def _with_other_draws(self) -> Verdict:
-        redraws = "it draws other random numbers"
+        redraws = "the repair draws other random numbers"
         if not self._cuts:
             self._use("frozen-draws")
         if self._cuts or self._obstacle() or not same_draws(self._old, self._new):
             return Verdict("open", f"{redraws}, so the gradients could not be compared")
-        agreed = f"with the weights and the draws held still, the gradient at {self._extent()} is the same"
-        return self._other_gradients() or self._other_meaning() or Verdict("open", f"{redraws}; {agreed}")
+        agreed = self._agreement("the weights and the random numbers").capitalize()
+        return self._other_gradients() or self._other_meaning() or Verdict("open", f"{redraws}. {agreed}")
 
     def _other_gradients(self) -> Verdict | None:
         difference = _other_count(self._old, self._new)
         if unequal := unequal_steps(_steps(self._old), _steps(self._new)):
             optimizer, number = min(unequal, key=lambda step: (step[1], str(step[0])))
-            difference = (
-                f"under the same weights, {optimizer_name(optimizer)} gets another gradient at step {number}"
-            )
+            other = f"{optimizer_name(optimizer)} gets another gradient at step {number}"
+            difference = f"{other}, even with the weights frozen"
         if difference is None:
             return None
         # A forward may keep a state, as spectral norm does. A write by hand may not use `.grad` at all.
@@ -171,22 +169,23 @@ class _FrozenComparison:
         """Each step must have the whole gradient, or all of it that passes through no stale graph."""
         cut = self._trials.run(self._before, "frozen-cut")
         if cut.ending != self._old.ending or _other_count(cut, self._new):
-            return Verdict("open", "no reference without the stale graphs could be made")
+            return Verdict(
+                "open", "the program could not be run with its old graphs cut off, for a comparison"
+            )
         # A mean over a list that is now emptied has fewer terms.
         drops_terms = not self._same_losses()
         if unequal := unequal & unequal_steps(_steps(cut), _steps(self._new), any_scale=drops_terms):
             optimizer, number = min(unequal, key=lambda step: (step[1], str(step[0])))
             return self._beyond_stale_terms(
-                f"under the same weights, the gradient of {optimizer_name(optimizer)} at step {number} "
-                "changes by more than its terms through stale graphs",
+                f"at step {number}, {optimizer_name(optimizer)} loses more of its gradient "
+                "than came through old graphs",
                 drops_terms,
             )
-        scale = ", up to a factor," * bool(unequal_steps(_steps(cut), _steps(self._new)) and drops_terms)
+        scale = ", up to a factor" * bool(unequal_steps(_steps(cut), _steps(self._new)) and drops_terms)
         doubt = self._other_readouts(losses_too=not drops_terms) or self._other_buffers()
+        gradients = f"the gradients of {_extent(self._old, self._new)}"
         return doubt or self._proved(
-            self._new,
-            f"is{scale} that of the same loss on the same data and draws, "
-            "less its terms through stale graphs",
+            self._new, f"with the weights frozen, {gradients} lose only what came through old graphs{scale}"
         )
 
     def _beyond_stale_terms(self, difference: str, drops_terms: bool) -> Verdict:
@@ -194,9 +193,9 @@ class _FrozenComparison:
         excusing = self._attempt.conventions & {*CUTS_FRESH_TERMS, *(["sum"] if drops_terms else [])}
         if excusing:
             named = " and ".join(words for one, words in CONVENTIONS.items() if one in excusing)
-            return Verdict("open", f"{difference}, as the convention for {named} has it")
+            return Verdict("open", f"{difference}. That is usual for {named}")
         if self._attempt.is_guess:
-            return Verdict("open", f"{difference}, and a run cannot show whether that is meant")
+            return Verdict("open", f"{difference}. A run cannot show whether you want that")
         return self._trials.refutes(difference, self._before, self._mode)
 
     def _same_losses(self) -> bool:
@@ -219,9 +218,11 @@ class _FrozenComparison:
             if counts[0] - counts[1] and self._may_renew_old_copy():
                 # Where the gate has called it safe, no other repair would do better.
                 outcome: Literal["open", "suspect"] = "open" if self._attempt.is_safe else "suspect"
-                return Verdict(outcome, "a loss may have been meant to mix old and stepped weights")
+                return Verdict(
+                    outcome, "the loss may have been meant to compare the old weights with the new"
+                )
         if not self._same_losses():
-            return Verdict("suspect", "under the same weights, a loss has another value")
+            return Verdict("suspect", "a loss has another value, even with the weights frozen")
         return self._other_readouts(losses_too=True)
 
     def _may_renew_old_copy(self) -> bool:
@@ -244,7 +245,9 @@ class _FrozenComparison:
             )
             twin = next((one for one in twins if all_match([old.value], [one.value])), None)
             if twin is None:
-                return Verdict("suspect", "a value that the program prints or keeps then has another meaning")
+                return Verdict(
+                    "suspect", "a value that the program prints or keeps then comes from other weights"
+                )
             unmatched.remove(twin)
         return None
 
@@ -257,20 +260,12 @@ class _FrozenComparison:
     def _other_buffers(self) -> Verdict | None:
         if _same_buffers(self._old, self._new):
             return None
-        agreed = f"with the weights held still, the gradient at {self._extent()} is the same"
-        return Verdict("open", f"it moves buffers, such as running statistics, in another way; {agreed}")
-
-    def _extent(self) -> str:
-        return _extent(_steps(self._old), _steps(self._new))
-
-    def _readout_remark(self) -> str:
-        count = len(self._settled_readouts())
-        whose = "its" if count == 1 else "their"
-        return f"; {counted(count, 'value')} read out kept {whose} meaning" if count else ""
+        moves = "the repair changes buffers, such as running statistics"
+        return Verdict("open", f"{moves}. {self._agreement().capitalize()}")
 
 
-def _extent(reference: Steps, trial: Steps) -> str:
-    count = sum(min(len(steps), len(trial.get(optimizer, ()))) for optimizer, steps in reference.items())
-    if all(isinstance(optimizer, str) for optimizer in reference):
-        return f"{counted(count, 'update')} of a weight"
-    return f"{counted(count, 'step')} of {counted(len(reference), 'optimizer')}"
+def _extent(reference: Recording, trial: Recording) -> str:
+    old, new, measured = _steps(reference), _steps(trial), reference.measured
+    count = sum(min(len(steps), len(new.get(optimizer, ()))) for optimizer, steps in old.items())
+    by_hand = "weight update" if measured.updates else "backward pass"
+    return counted(count, "optimizer step" if measured.steps else by_hand)

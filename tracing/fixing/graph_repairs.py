@@ -18,11 +18,13 @@ from ..report.user_code import UserCode
 from .cuts import Cuts, common_holders, last_word, spelled
 from .measured import awaiting_proof
 from .recomputation import Recomputation
-from .value_sites import ValueSites
+from .value_sites import ValueSites, first_statement
 
 _CUT = "gradient settings tensor"
 # Code that other networks and other passes run too.
 _SHARED = ("forward", "__call__")
+# Where a cut is tried, and whether it tests that the value has been set.
+_CUTS = [("after the step", False), *product(("before it is used", "where a round begins"), (False, True))]
 _IDLE = "No optimizer steps on the gradient that goes that way."
 
 
@@ -163,9 +165,11 @@ class GraphRepairs:
     def _between_rounds(
         self, values: Sequence[OldValue], effect: str, convention: Convention, doubt: str = ""
     ) -> Iterator[Repair]:
-        for is_after, is_guarded in product((True, False), (False, True)):
-            places = [self._place_to_cut(value, is_after) for value in values]
-            if not (values and any(places)) or (is_after and is_guarded):
+        for when, is_guarded in _CUTS:
+            is_after = when == "after the step"
+            places = [self._place_to_cut(value, when) for value in values]
+            # A queue's newest entry goes in before the use.
+            if not any(places) or (when == "before it is used" and convention == "stored"):
                 continue
             cuts: dict[tuple[File, ast.stmt], list[Holder]] = {}
             for file, anchor, holders in filter(None, places):
@@ -177,17 +181,18 @@ class GraphRepairs:
                 edits.append(Insert(file.path, file.span(anchor), tuple(code), is_after))
                 edits += imports if f"{torch}." in "".join(code) else ()
             words = (f"`{last_word(one)}`" for holders in cuts.values() for one in holders)
-            when = "after the step" if is_after else "where a round begins"
             summary = f"detach {messages.listed(list(dict.fromkeys(words)))} {when}, so that {effect}."
             yield awaiting_proof(summary, edits, _CUT, convention, doubt)
 
-    def _place_to_cut(self, value: OldValue, is_after: bool) -> tuple[File, ast.stmt, list[Holder]] | None:
+    def _place_to_cut(self, value: OldValue, when: str) -> tuple[File, ast.stmt, list[Holder]] | None:
         """Nearest the step, or in the outermost code that leads to the use, if that can name it as well."""
-        used = self._sites.own(value.used.stack)
+        is_after, used = when == "after the step", self._sites.own(value.used.stack)
         mentioned = " ".join(file.lines[frame.line - 1] for file, frame in used)
         moment, best, most = value.stepped if is_after else value.used, None, (0, False)
         for file, frame in self._sites.own(moment.stack) if is_after else reversed(used):
             anchor = file.simple_statement(frame) if is_after else self._sites.start_of_round(file, frame)
+            if anchor and when == "where a round begins":
+                anchor = first_statement(file.block_of(anchor))
             count, holders = common_holders(moment.holders_in(frame), mentioned)
             is_too_late = isinstance(anchor, ast.Return) if is_after else frame in self._sites.backwards
             if anchor and holders and not is_too_late and _can_rebind(file, anchor, holders[0]):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import chain
+
 from ...analysis.safety.conventions import CUTS_FRESH_TERMS
 from ...analysis.safety.training import Breach
 from ..recording import Recording, Steps
@@ -22,7 +24,9 @@ def prove(trials: Trials, before: Texts, after: Texts, attempt: Attempt) -> Verd
 def obstacle(trials: Trials, before: Texts) -> Verdict | None:
     """Why no trial could be proved against this version of the program."""
     reference = trials.run(before, trials.furthest_mode(before))
-    gradients = [gradient for one in reference.measured.passes for gradient in one.gradients]
+    # A hook may step and clear a gradient before its backward ends.
+    steps = (step for steps in reference.measured.steps.values() for step in steps)
+    gradients = [*chain(*(one.gradients for one in reference.measured.passes), *steps)]
     if trials.repeatable is False:
         return NOT_REPEATABLE
     if reference.ending == "fault":  # Perhaps before a repaired line had any effect.
@@ -37,11 +41,8 @@ def _prove_values(trials: Trials, before: Texts, after: Texts) -> Verdict:
     reference = trials.run(before, mode)
     if different := different_values(reference, trials.run(after, mode)):
         return trials.refutes(different, before, mode)
-    whose = "those of the run before that repair" if before else "the first run's"
-    if mode == "permissive":
-        whose = "those of a run that is helped past the error"
     passes = counted(len(reference.measured.passes), "backward pass")
-    compared = f"over {passes}, the losses, gradients, random draws and values read out equal {whose}"
+    compared = f"in {passes}, the losses, the gradients and the printed values stay the same"
     return obstacle(trials, before) or Verdict("proved", compared)
 
 

@@ -17,7 +17,7 @@ from ..recording import OldValue
 from ..report.syntax import File
 from .cuts import common_holders, last_word, spelled
 from .measured import awaiting_proof
-from .value_sites import ValueSites
+from .value_sites import ValueSites, first_statement
 
 # Of an expression that takes the place of a name.
 _SHORT, _LONGEST = 40, 100
@@ -103,7 +103,7 @@ class Recomputation:
                 above = {one for around in (outer, *file.ancestors(outer)) for one in file.before(around)}
                 made = [one for one in made if one in above and file.scope_of(one) is file.scope_of(outer)]
             elif isinstance(outer, Definition) and isinstance(owner := file.parent(outer), ast.ClassDef):
-                anchor = _first_statement(outer)
+                anchor = first_statement(outer.body)
                 made = [one for one in made if file.parent(file.scope_of(one)) is owner]
                 calls: list[ast.stmt] = [one for one in made if isinstance(one, ast.Expr)]
                 made = calls[:1] or made
@@ -186,10 +186,6 @@ def _code(file: File, node: ast.expr) -> str:
     return file.code(node) if node in walk(file.tree) else ast.unparse(node)
 
 
-def _first_statement(function: Definition) -> ast.stmt:
-    return function.body[ast.get_docstring(function) is not None]
-
-
 def _late_default(file: File, function: Definition, name: str) -> Change | None:
     given = function.args
     names = [one.arg for one in (*given.posonlyargs, *given.args, *given.kwonlyargs)]
@@ -199,7 +195,7 @@ def _late_default(file: File, function: Definition, name: str) -> Change | None:
     code = f"if {name} is None:\n    {name} = {file.code(default)}"
     return f"compute the default of `{name}` at each call", [
         Substitute(file.path, file.span(default), "None"),
-        Insert(file.path, file.span(_first_statement(function)), (code,)),
+        Insert(file.path, file.span(first_statement(function.body)), (code,)),
     ]
 
 

@@ -18,7 +18,7 @@ from ..report.user_code import UserCode
 from . import proofs
 from .attempts import Attempt, Attempts
 from .comparison import different_values
-from .trials import Texts, Trials, Verdict, fail_alike
+from .trials import Texts, Trials, Verdict, counted, fail_alike
 
 MOST_TRIALS = 24
 
@@ -116,7 +116,7 @@ class RepairLoop:
             self._drop(attempt, verdict)
             return False
         if verdict.outcome == "proved" and not self._makes_progress(self._texts(attempt)):
-            verdict = Verdict("open", f"the run did not show this fault; {verdict.reason}")
+            verdict = Verdict("open", f"the run did not show this fault. Still, {verdict.reason}")
         self._keep(attempt, verdict)
         return True
 
@@ -135,7 +135,7 @@ class RepairLoop:
         """A crash counts against a repair unless the program comes to it anyway."""
         old, new = self.state.run, self._trials.run(after)
         if new.ending == "fault" and (old.ending != "fault" or new.backwards < old.backwards):
-            return Verdict("refuted", "the program then failed with another error of autograd's")
+            return Verdict("refuted", "the program then failed with another autograd error")
         if not new.broke_off:
             return None
         reference = self._trials.run(before, self._trials.furthest_mode(before))
@@ -175,7 +175,7 @@ class RepairLoop:
         ]
 
     def _drop(self, attempt: Attempt, verdict: Verdict) -> None:
-        reason = verdict.reason if verdict.outcome == "refuted" else f"it is not proved ({verdict.reason})"
+        reason = verdict.reason if verdict.outcome == "refuted" else f"it is not proved: {verdict.reason}"
         for finding, repair in attempt.repairs:
             given = self._as_given(finding)
             self.state.rolled_back.append((given, repair, verdict._replace(reason=reason)))
@@ -205,10 +205,9 @@ class RepairLoop:
             self.roll_back(f"without the tracer {different}")
             return
         extents = {"finished": "to its end", "crashed": "up to its other failure"}
-        clean = f"Without the tracer the program runs {extents.get(plain.ending, 'up to --max-backwards')}"
-        self.state.evidence.insert(
-            0, f"{clean} with no error of autograd's (backward passes: {plain.backwards})."
-        )
+        extent = extents.get(plain.ending, "up to --max-backwards")
+        passes = counted(plain.backwards, "backward pass")
+        self.state.evidence.insert(0, f"Without the tracer, the repaired program runs {extent} ({passes}).")
 
     def _count(self, run: Recording) -> int:
         def lines(fault: TracedFault) -> tuple[tuple[str, int], ...]:

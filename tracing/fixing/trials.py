@@ -15,13 +15,13 @@ from .comparison import different_values
 Texts = Mapping[str, str]
 
 _PURPOSES: dict[Mode, str] = {
-    "plain": "without the tracer's help",
+    "plain": "without the tracer",
     "trace": "under the tracer",
-    "permissive": "past the error that ends it, for a reference",
-    "old-values": "to see where it uses values of earlier rounds",
-    "frozen": "with its weights held still",
-    "frozen-cut": "with its weights held still and stale graphs cut",
-    "frozen-draws": "with its weights and its draws held still",
+    "permissive": "past its error, for a comparison",
+    "old-values": "to see where it uses values of earlier iterations",
+    "frozen": "with its weights frozen",
+    "frozen-cut": "with its weights frozen and its old graphs cut off",
+    "frozen-draws": "with its weights and its random numbers frozen",
 }
 
 
@@ -36,7 +36,9 @@ class Verdict(NamedTuple):
 
 
 NO_BACKWARD = Verdict("open", "no backward pass was traced")
-NO_REFERENCE = Verdict("open", "the program cannot get past its error, so there is no complete reference")
+NO_REFERENCE = Verdict(
+    "open", "the original program cannot get past its error, so there is nothing to compare with"
+)
 NOT_REPEATABLE = Verdict("open", "two runs of the same program differ, so no comparison was possible")
 
 

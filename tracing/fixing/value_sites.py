@@ -58,6 +58,16 @@ class ValueSites:
         return []
 
 
+def first_statement(block: Sequence[ast.stmt]) -> ast.stmt:
+    """Below a docstring and the declarations of names."""
+    return next(
+        one
+        for one in block
+        if not isinstance(one, ast.Global | ast.Nonlocal)
+        and not (isinstance(one, ast.Expr) and isinstance(one.value, ast.Constant))
+    )
+
+
 def _is_stored(file: File, node: ast.AST) -> bool:
     """Whether it, or a record of which it is a part, is handed to a container."""
     outer = file.parent(node)

@@ -115,7 +115,7 @@ def test_diff_prints_a_patch_and_fix_writes_it(tmp_path):
     assert shown.returncode == 0 and (tmp_path / "train.py").read_text() == before
     assert shown.stdout.startswith("--- a/train.py") and "-y += 1\n+y = y + 1\n" in shown.stdout
     assert shown.stderr.startswith("The program's writes to files are discarded")
-    assert "Without the tracer" in shown.stderr and "equal the first run's" in shown.stderr
+    assert "Without the tracer" in shown.stderr and "stay the same" in shown.stderr
     assert trace(tmp_path, "--fix", "train.py").returncode == 0
     assert (tmp_path / "train.py").read_text() == before.replace("y += 1", "y = y + 1")
 

@@ -21,9 +21,19 @@ def call_each(*callbacks):
     for callback in callbacks * 4:
         callback()
 
-def fit(model):
+class Replay:
+    def __init__(self):
+        self.items = []
+
+    def add(self, item):
+        self.items.append(item)
+
+    def last_but_one(self):
+        return torch.stack(self.items[-3:-1] or [torch.zeros(2, 3)])
+
+def fit(model, rounds=4):
     optimizer = torch.optim.SGD(model.parameters(), 0.1)
-    for _ in range(4):
+    for _ in range(rounds):
         loss = model.step(torch.randn(2, 3))
         optimizer.zero_grad()
         loss.backward()
@@ -32,7 +42,7 @@ def fit(model):
 """
 PROGRAM = """import sys
 sys.path.append("site-packages")
-import kit, torch
+import collections, functools, kit, torch
 
 class Model(torch.nn.Module):
     def __init__(self):
@@ -43,7 +53,7 @@ class Model(torch.nn.Module):
     def step(self, x):
         {step}
 
-kit.fit(Model())
+kit.fit(Model(), 6)
 """
 
 
@@ -100,16 +110,115 @@ def test_a_list_of_terms_is_emptied(fix):
     assert fix(program("self.terms = []", *step)) == program("self.terms = []", "self.terms.clear()", *step)
 
 
+def with_method(start, step, *method):
+    return program(start, step).replace("    def step", "    " + "\n    ".join(method) + "\n\n    def step")
+
+
+GAIN = "self.other.bias.exp()"
+CACHES = {
+    "a decorator": (["@functools.lru_cache(8)"], [f"return {GAIN}"], [f"return {GAIN}"]),
+    "an attribute that starts as None": (
+        [],
+        ["if self.kept is None:", f"    self.kept = {GAIN}", "return self.kept"],
+        [f"self.kept = {GAIN}", "return self.kept"],
+    ),
+    "an early return": (
+        [],
+        ["if 0 in self.memo:", "    return self.memo[0]", f"self.memo[0] = {GAIN}", "return self.memo[0]"],
+        [f"self.memo[0] = {GAIN}", "return self.memo[0]"],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CACHES)
+def test_a_cache_of_a_learned_value_is_taken_away(fix, name):
+    def text(decorators, body):
+        method = [*decorators, "def gain(self):", *(f"    {line}" for line in body)]
+        return with_method(
+            "self.kept, self.memo = None, {}", "return (self.net(x) * self.gain()).sum()", *method
+        )
+
+    decorators, cached, plain = CACHES[name]
+    assert fix(text(decorators, cached)) == text([], plain)
+
+
+def test_a_cached_property_becomes_a_plain_one(fix):
+    method = ["@functools.cached_property", "def gain(self):", f"    return {GAIN}"]
+    text = with_method("pass", "return (self.net(x) * self.gain).sum()", *method)
+    assert fix(text) == text.replace("functools.cached_property", "property")
+
+
+def test_the_newest_entry_of_a_queue_keeps_its_graph(fix):
+    start = "self.keys = collections.deque(maxlen=3)"
+    step = [
+        "self.keys.append(self.other(x).tanh())",
+        "return (self.net(x) @ torch.cat([*self.keys]).T).exp().sum()",
+    ]
+    fixed = fix(program(start, *step))
+    cut = ["for index, item in enumerate(self.keys):", "    self.keys[index] = item.detach()"]
+    assert fixed == program(start, *cut, *step)
+
+
+def test_what_goes_into_a_librarys_replay_buffer_is_detached(fix):
+    step = [
+        "code = self.other(x).tanh()",
+        "self.replay.add(code)",
+        "return code.sum() + self.net(self.replay.last_but_one()).sum()",
+    ]
+    text = program("self.replay = kit.Replay()", *step)
+    assert fix(text) == text.replace("add(code)", "add(code.detach())")
+
+
+def test_the_anchor_of_a_penalty_and_its_factor_are_both_detached(fix):
+    start = "self.anchor, self.weight = self.net.bias.clone(), self.net.bias.exp()"
+    text = program(
+        start, "return self.net(x).sum() + (self.weight * (self.net.bias - self.anchor) ** 2).sum()"
+    )
+    assert fix(text) == text.replace("clone()", "clone().detach()").replace("exp()", "exp().detach()")
+
+
+def test_an_output_that_waits_for_its_backward_is_computed_from_its_input(fix):
+    step = [
+        "while len(self.waiting) < 2:",
+        "    batch = torch.randn(3)",
+        "    self.waiting.append(self.net(self.other(batch)))",
+        "oldest = self.waiting.pop(0)",
+        "return oldest.sum()",
+    ]
+    text = program("self.waiting = []", *step)
+    again = "batch = self.waiting.pop(0)\n        oldest = self.net(self.other(batch))"
+    expected = text.replace("(self.net(self.other(batch)))", "(batch)").replace(
+        "oldest = self.waiting.pop(0)", again
+    )
+    assert fix(text) == expected
+
+
 @pytest.mark.parametrize(
     "text",
     [
+        program(
+            "self.first = None",
+            "out = self.net(torch.eye(3)).tanh()",
+            "if self.first is None:",
+            "    self.first = out.exp()",
+            "return (out @ self.first).sum()",
+        ),
+        program(
+            "self.keys = []", "self.keys.append(self.other(x).tanh())", "return torch.cat(self.keys).std()"
+        ),
         program("self.old = self.net(torch.ones(3)).exp()", "return (self.net(x) / self.old).sum()"),
         program(
             "self.w = self.other.bias.exp()", "self.w = self.w.tanh()", "return (self.net(x) * self.w).sum()"
         ),
         program("self.total = 0", "self.total = self.total + self.net(x).exp().sum()", "return self.total"),
     ],
-    ids=["an old copy", "weights that learn only through the state", "a logged sum"],
+    ids=[
+        "a first output behind a test for None",
+        "a list that grows and is no sum",
+        "an old copy",
+        "weights that learn only through the state",
+        "a logged sum",
+    ],
 )
 def test_what_the_author_may_have_meant_otherwise_is_left(fix, text):
     assert fix(text) == text

@@ -209,12 +209,12 @@ WRONG = {
             STEP,
             before_maker("score = judge(made).tanh()", "maker_loss = made.square().mean() - score.mean()"),
         ),
-        "has another meaning",
+        "comes from other weights",
     ),
     "a repeat that outdates its labels": (PICKED, STEP, picked_again(), "from before and after a step"),
     "a reset of a history": (
         *(EPISODES, STORED, after_step("scores.clear(); rewards.clear(); history.clear()")),
-        "at step 2 changes by more than",
+        "at step 2, optimizer 1 loses more",
     ),
     "a detach that loses one term": (GAN, STEP, again("judge(made.detach())"), "another gradient at step 1"),
     "a detach within a round": (
@@ -229,7 +229,7 @@ WRONG = {
     "a step moved to the end": (GAN, STEP, deferred(""), "optimizer 2"),
     "no_grad in a forward": (
         *(LEAF, WRITE, ("    w += offset", "    with torch.no_grad():\n        w += offset")),
-        "no complete reference",
+        "nothing to compare with",
     ),
     "retain_graph across a step": (
         CARRIED,
@@ -251,22 +251,22 @@ WRONG = {
     ),
 }
 RIGHT = {
-    "a clone at the save": (SHIFT, WRITE, (".exp()", ".exp().clone()"), "equal the first run's"),
-    "a deferred step": (GAN, STEP, deferred("inputs=[maker.weight]"), "under the old weights"),
-    "a new pass": (GAN, STEP, again("judge(made)"), "6 steps of 2 optimizers is that of the same loss"),
-    "a new pass after a step by hand": (BY_HAND, STEP, again("judge(made)"), "updates of a weight"),
+    "a clone at the save": (SHIFT, WRITE, (".exp()", ".exp().clone()"), "stay the same"),
+    "a deferred step": (GAN, STEP, deferred("inputs=[maker.weight]"), "that each forward used"),
+    "a new pass": (GAN, STEP, again("judge(made)"), "6 optimizer steps as they were"),
+    "a new pass after a step by hand": (BY_HAND, STEP, again("judge(made)"), "weight updates"),
     "a new pass with its labels": (
         PICKED,
         STEP,
         picked_again("labels = y[keep]"),
-        "only the stepped weights",
+        "as they were",
     ),
     "a reset": (EPISODES, STORED, after_step("scores.clear(); rewards.clear()"), "up to a factor"),
     "a detached state": (
         CARRIED,
         STORED,
         after_step("state = state.detach()"),
-        "less its terms through stale",
+        "lose only what came through old graphs",
     ),
 }
 
@@ -298,12 +298,12 @@ def test_a_right_repair_is_proved(prove, name):
 
 def test_a_run_that_is_stopped_early_is_compared_that_far(prove):
     kept, said = prove(GAN, STEP, again("judge(made)"), limit=3)
-    assert kept and "3 steps of 2 optimizers" in said
+    assert kept and "3 optimizer steps" in said
 
 
 def test_fresh_draws_are_named_and_the_rest_is_still_compared(prove):
     kept, said = prove(NOISY, STEP, again("judge(made)"))
-    assert not kept and "draws other random numbers; with the weights and the draws held still" in said
+    assert not kept and "draws other random numbers. With the weights and the random numbers frozen" in said
 
 
 def test_gradients_that_are_zero_in_both_runs_prove_nothing(prove):

@@ -138,15 +138,15 @@ def test_repairs_are_built_from_the_run_where_the_analysis_sees_nothing(fix, sta
     result, text = fix(forward(*before, "return y"))
     assert text == forward(*after, "return y")
     assert result.report.findings == [] and len(result.report.repaired) == 1
-    assert "Without the tracer the program runs to its end" in result.evidence[0]
-    assert "equal the first run's" in result.evidence[1]
+    assert "Without the tracer, the repaired program runs to its end" in result.evidence[0]
+    assert "stay the same" in result.evidence[1]
 
 
 def test_a_write_to_a_piece_of_a_split_is_compared_with_one_to_an_ordinary_view(fix, static):
     lines = ["a, b = x.split([1, 2], 1)", "c = b.relu() + 1", "a *= 3"]
     result, text = fix(forward(*lines, "return a * c"), unsafe=True)
     assert text == forward(*lines[:2], "a = a * 3", "return a * c")
-    assert "equal those of a run that is helped past the error" in result.evidence[1]
+    assert result.evidence[1].startswith("Proved")
     # Here the write is meant to reach x, which no rewrite of it can do.
     result, text = fix(forward(*lines, "return x"), unsafe=True)
     assert text == forward(*lines, "return x") and len(result.report.findings) == 1
@@ -228,7 +228,7 @@ def test_without_a_backward_pass_a_repair_is_not_proved(fix):
 def test_repairs_are_kept_up_to_an_unrelated_failure(fix, static, write):
     static("y.chunk(1)[0].add_(0)", "y.chunk(1)[0].add(0)")
     result, text = fix(forward("y = x.exp()", write, "return y") + "print(loss.data[0])\n")
-    assert write not in text and result.evidence[1].startswith("Proved for main.py:5: over 3 backward passes")
+    assert write not in text and result.evidence[1].startswith("Proved for main.py:5: in 3 backward passes")
     assert "IndexError: invalid index of a 0-dim tensor" in result.run.detail + result.later_failure
 
 
