@@ -200,6 +200,8 @@ class Finding:
     timeline: tuple[Event, ...] = ()
     # Whole sentences: what is assumed, and what else the reader should know.
     remarks: tuple[str, ...] = ()
+    # A plainer edit that would change what other code sees, and so is the user's to make.
+    alternative: str = ""
 
     @property
     def best_repair(self) -> Repair | None:
@@ -223,7 +225,13 @@ class Finding:
             summaries = advice.repair.summaries if advice.repair else []
             return messages.advice(advice.kind, advice.reason, advice.remedy, summaries, proofs, invocation)
         doubts = (one.doubt for one in (best, *best.also) if one.doubt)
-        return messages.fix(best.summaries, doubts, proofs, invocation)
+        return *messages.fix(best.summaries, doubts, proofs, invocation), *self.besides(best)
+
+    def besides(self, made: Repair) -> tuple[messages.Help, ...]:
+        """The plainer edit, unless the repair is one at the write itself."""
+        here = LineRange(self.place.path, self.place.line, self.place.end_line)
+        is_here = bool(made.claims) and all(here.holds(claim.path, claim.span.line) for claim in made.claims)
+        return (messages.Help("Or by hand", self.alternative),) * bool(self.alternative and not is_here)
 
     def text(self, invocation: messages.Invocation = "apply") -> str:
         """All of it as one paragraph, with a placeholder for each line, as in all other fields."""

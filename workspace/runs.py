@@ -106,7 +106,8 @@ def report_outcome(workspace: Workspace, outcome: Outcome) -> Report:
     report.migration = outcome.project.migration
     for finding, repair in outcome.repaired:
         paths = frozenset(edit.path for edit in repair.edits)
-        summary = workspace.name_lines(repair.text, seen_from=finding.place.path)
+        words = " ".join([repair.text, *map(str, finding.besides(repair))])
+        summary = workspace.name_lines(words, seen_from=finding.place.path)
         report.repaired.append(Repaired(workspace.locate(finding.place), finding.rule, summary, paths))
     if report.migration:
         from .migrating import note_old_step_order

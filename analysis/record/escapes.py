@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .gaps import Gap
 from .graph import ITEMS, Access, Handle, Memory
-from .history import History
+from .history import History, between
 from .trust import Trust
 from .values import Choice, Frame, Function, Generator, Holder, Instance, Method, Partial, Seq, Value
 from .weights import modules
@@ -36,7 +36,7 @@ class Escapes:
         for gap in sorted(gaps, key=lambda gap: gap.in_backward):
             if gap not in passing:
                 self._spread(gap, True, self.holders, gap.values)
-        for gap in filter(_may_add_hooks, gaps):
+        for gap in (gap for gap in gaps if _may_add_hooks(gap, history.record.handles)):
             networks = (value for value in gap.values if isinstance(value, Instance) and value.is_module)
             unused = (
                 part
@@ -113,9 +113,11 @@ def _parts(value: Value) -> Sequence[Value | None]:
     return [value.frame] if isinstance(value, Generator) else []
 
 
-def _may_add_hooks(gap: Gap) -> bool:
+def _may_add_hooks(gap: Gap, handles: Sequence[Handle]) -> bool:
     """A call that is given a network before its first forward, and makes no wrapper or optimizer of it."""
-    if gap.kind != "call":
+    if gap.kind != "call" or not any(isinstance(one, Instance) and one.is_module for one in gap.values):
         return False
-    made = gap.result.tensor if isinstance(gap.result, Handle) else None
-    return not (made and (made.weights or (made.members and "step" in made.members.slots)))
+    # It may return several things, as in `model, optimizer = amp.initialize(model, optimizer)`.
+    unpacked = (one for one in between(handles, gap.time, gap.run.end) if gap.result in list(one.lineage()))
+    made = (one.tensor for one in (gap.result, *unpacked) if isinstance(one, Handle))
+    return not any(one.weights or (one.members and "step" in one.members.slots) for one in made)

@@ -18,7 +18,10 @@ WRONG_GRADIENT = "torch raises no error here, and computes the gradient from the
 _ASSUMED = {
     Convention.USUAL_NAMES: "names such as `torch` or `nn`, which are not imported, mean the usual thing",
     Convention.NAMED_OPTIMIZER: "each optimizer updates the network that it is attached to or named after",
-    Convention.SAVED_RESULT: "a call whose source was not found saves its input and its output",
+    Convention.SAVED_RESULT: (
+        "the call, whose source was not found, saves its input and its output. "
+        "If your program gets past this backward without an error, nothing needs to change"
+    ),
     Convention.KEPT_DETACH: "the `.detach()` was meant to cut a recurrent state off from its graph",
 }
 
@@ -108,7 +111,9 @@ def _has_gone_round(earlier: StatementRun, later: StatementRun) -> bool:
             ):
                 return (other.node.lineno, other.node.col_offset) <= (one.node.lineno, one.node.col_offset)
             break
-    return False
+    # Or a function is called once more.
+    is_called_again = earlier.frame is not later.frame and earlier.frame.function is later.frame.function
+    return is_called_again and earlier.frame.function is not None and place(later).line <= place(earlier).line
 
 
 def needing(backward: Backward, effect: str) -> Moment:
@@ -141,8 +146,12 @@ def assumptions(conventions_used: Iterable[Convention]) -> tuple[str, ...]:
 def call_of_network(run: StatementRun) -> StatementRun:
     """The statement that calls the network, rather than the line inside it that saved."""
     stack = run.stack()
-    inside = (
-        n for n, outer in enumerate(stack) if outer.frame.function and outer.frame.function.name == "forward"
+    functions = [outer.frame.function for outer in stack]
+    at = next((n for n, one in enumerate(functions) if one and one.name == "forward"), len(stack))
+    # A network may wrap its forward in a `__call__` of its own.
+    outer, inner = functions[at - 1], functions[min(at, len(stack) - 1)]
+    at -= bool(
+        outer and inner and outer is not inner and outer.name == "__call__" and outer.owner is inner.owner
     )
-    caller = stack[next(inside, len(stack)) - 1]
+    caller = stack[at - 1]
     return caller if hasattr(caller.node, "lineno") else run

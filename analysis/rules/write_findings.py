@@ -70,7 +70,7 @@ def write_finding(study: Study, evidence: Evidence, writes: list[Write], faults:
     # Each caller that saves the tensor has a fault of its own, which one repair need not fix for the others.
     keys = frozenset({f"{key} {wording.scope_name(fault.node.run)}" for fault in faults})
     keys |= {key} if forbidden or not faults else set()
-    advice = advice or _advice(write, refusal, severity != "note")
+    advice = advice or _advice(planner, write, refusal, severity != "note")
     return Finding(
         wording.write_place(write),
         rule.name,
@@ -82,6 +82,7 @@ def write_finding(study: Study, evidence: Evidence, writes: list[Write], faults:
         keys,
         timeline=timeline,
         remarks=remarks + wording.assumptions(study.conventions_behind(faults)),
+        alternative=_alternative(planner) if repairs and not rule.plan else "",
     )
 
 
@@ -94,14 +95,30 @@ def _is_in_old_graph(study: Study, fault: Fault) -> bool:
     return any(stale) and any(one.site is fault.backward.site for one in earlier)
 
 
-def _advice(write: Write, refusal: str, faulty: bool) -> Advice:
+def _alternative(planner: Planner) -> str:
+    proposal, reader = planner.plainest() or (None, None)
+    if not (proposal and reader):
+        return ""
+    doubt = "that is not meant" if reader.is_seen else "it does not"
+    return f"{reader.reason}, so the fix keeps the write. If {doubt}, just {proposal.summary}"
+
+
+def _advice(planner: Planner, write: Write, refusal: str, faulty: bool) -> Advice:
     if write.run.frame.source.is_framework and not refusal and write.refusal:
         return INSTALLED
     if not refusal and write.is_borrowed:
         refusal = "the tensor comes from a caller, which may rely on seeing the change"
     why = refusal or "the statement has no out-of-place form that is sure to give the same values"
-    remedy = "compute a new tensor instead, and pass it to whatever reads the old one." if faulty else ""
-    return Advice(why, remedy)
+    return Advice(why, _remedy(planner, write) if faulty else "")
+
+
+def _remedy(planner: Planner, write: Write) -> str:
+    if plainest := planner.plainest():
+        return f"{plainest[0].summary[:-1]}, and hand the new tensor to the code that must see the change."
+    saves = (fault.save.handle for fault in planner.faults if fault.save.what == "input")
+    if saved := next((one for one in saves if isinstance(one.site, ast.expr)), None):
+        return f"add `.clone()` to {planner.study.code_at(saved.run, saved.site)}, so that a copy is saved."
+    return f"let {wording.writer(write)} write to a `.clone()`, and use that copy from there on."
 
 
 def _story(write: Write, fault: Fault | None) -> _Story:

@@ -137,12 +137,13 @@ def joined(one: Repair, other: Repair) -> Repair | None:
         return None
     if len(merged) == len(one.edits) or len(merged) == len(other.edits):
         return max(one, other, key=lambda repair: len(repair.edits))
-    places = sorted({(edit.path, edit.span.line) for edit in merged})
+    claims = tuple(dict.fromkeys((*one.claims, *other.claims)))
+    places = sorted({(claim.path, claim.span.line) for claim in claims})
     lines = messages.listed(messages.line_of_file(*place) for place in places)
-    summary = f"clone the tensor at {lines}, so that each caller saves a copy of its own."
+    summary = f"clone the tensor at {lines}, so that the write leaves the saved tensors alone."
     if any(claim.at == "flag" for claim in one.claims):
         summary = messages.repairs((one.summary, other.summary))
-    return Repair(summary, merged, None, claims=tuple(dict.fromkeys((*one.claims, *other.claims))))
+    return Repair(summary, merged, None, claims=claims)
 
 
 def _objections(proposal: Proposal, evidence: Evidence) -> Iterator[Objection | None]:

@@ -51,7 +51,12 @@ class Cut:
         sides = {side: [w for w in writes if self.is_below(w.handle) == side] for side in (True, False)}
         for reached in exposed:
             if any(self._could_read(reached, write) for write in sides[not self.is_below(reached.handle)]):
-                yield Objection(f"{self.study.tell(reached.gap)}, and may rely on the in-place change")
+                yield Objection(f"{self._holder(reached.gap)}, and may rely on the in-place change")
+
+    def _holder(self, gap: Gap) -> str:
+        if gap.kind == "outside" and isinstance(gap.site, Definition):
+            return f"a caller of `{gap.site.name}` holds the tensor"
+        return self.study.tell(gap)
 
     def _unseen_writes(self, writes: Sequence[Write]) -> Iterator[Objection]:
         """A callee out of sight may write to what it is given, as an in-place ReLU does."""
@@ -152,10 +157,7 @@ class Cut:
         return bool(self.record.watched.intersection(reader.lineage()).difference(write.handle.lineage()))
 
     def _relies(self, reader: Handle) -> Objection:
-        return Objection(
-            f"{self.study.code_at(reader.run, reader.site)} reads the tensor and relies on the write",
-            True,
-        )
+        return Objection(f"the write also changes {self.study.code_at(reader.run, reader.site)}", True)
 
     def _seen(self, write: Write, reader: Handle) -> Iterator[Objection]:
         calls = self._calls_between(write.handle, reader)

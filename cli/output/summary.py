@@ -108,7 +108,8 @@ def _nothing_read(report: Report) -> str:
 def _print_legacy_signs(report: Report) -> None:
     if report.legacy_signs:
         say_wrapped(
-            f"This code is for older libraries ({', '.join(report.legacy_signs)}); see `inplacefix migrate`."
+            f"This code is for older libraries ({', '.join(report.legacy_signs)}). "
+            "To run it on today's, use `inplacefix migrate`, which also makes these repairs."
         )
 
 

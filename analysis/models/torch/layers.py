@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 
 from ...engine.api import Engine
 from ...record.graph import Handle, NetworkCall, Save, tensors_in
@@ -10,9 +11,11 @@ from ...record.values import NONE, Args, Const, Instance, Value, constant, optio
 from . import autograd, inference, tensor_members, tensors, writes
 from .autograd import Bound
 from .ops import table
-from .ops.schema import Layer
+from .ops.schema import Layer, Op
 
 # On the CPU these save no weights unless an input needs a gradient.
+# A program that names one of these may have converted its networks out of sight.
+RARE_DTYPE = re.compile(r"\.(half|double)\(\)|float16|torch\.(half|double|float64)|(Half|Double)Tensor")
 FUSED_CELLS = {"GRUCell", "LSTMCell"}
 
 
@@ -73,6 +76,8 @@ def forward(m: Engine, module: Instance, row: Layer, args: Args, site: ast.AST) 
     for name in row.buffers:
         if name in module.slots:
             bound[name] = m.merge(m.live(module.slots[name]))
+    if row.weights and "Norm" not in module.native and not m.modes.autocast:
+        _settle_dtypes(m, op, bound)
     if row.weights and isinstance(site, ast.Call) and not module.cls:
         m.record.network_calls.append(NetworkCall(module, site, m.run, m.time))
     training_mode = _setting(module, "training", True) is not False
@@ -98,6 +103,16 @@ def forward(m: Engine, module: Instance, row: Layer, args: Args, site: ast.AST) 
     if isinstance(result, Handle) and row.weights and result.tensor.dtype not in kept:
         result.tensor.dtype = "float"
     return result
+
+
+def _settle_dtypes(m: Engine, op: Op, bound: Bound) -> None:
+    """Data from numpy may have 64 bits, but a layer raises unless its input has the dtype of its weights."""
+    data = bound.get(op.params[0])
+    if not (isinstance(data, Handle) and data.tensor.dtype == "other") or op.params[0] in op.constants:
+        return
+    weights = {handle.tensor.dtype for _, handle in m.tensors_in(bound["weight"])}
+    if "other" not in weights and not any(RARE_DTYPE.search(source.text) for source in m.record.sources):
+        data.tensor.dtype = ""
 
 
 def _tracks_statistics(norm: Instance) -> bool:

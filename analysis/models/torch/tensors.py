@@ -54,6 +54,9 @@ def apply(
         for guard, handle in found:
             if handle.tensor.storage.memory.writes:
                 m.read(Choice([(guard, handle)]))
+                # The functions that take a list, such as `cat`, save nothing.
+                if kind == "function" and op.saves:
+                    handle.tensor.array_like |= handle.tensor.is_torch(m.condition)
     if op.result == "python":
         return Plain("array" if op.name == "numpy" else "other" if op.name == "tolist" else "number")
     result = _fresh_result(m, op, bound, operands, site, kind == "function")

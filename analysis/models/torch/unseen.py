@@ -207,7 +207,10 @@ def call_function(
         h.tensor.array_like or h.tensor.from_network for _, h in inputs
     )
     result.tensor.dtype = "other" if any(h.tensor.dtype == "other" for _, h in inputs) else ""
-    if kind != "op" and not in_forward(m.run):
+    is_layer = (
+        network and bool(inputs) and all(h.tensor.dtype == "float" and h.tensor.node for _, h in inputs)
+    )
+    if kind != "op" and not (is_layer or in_forward(m.run)):
         result.tensor.dtype = result.tensor.dtype or "unseen"
     if node:
         node.unseen = node.takes_data = True

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from ...edits import Rebind, RebindAndCast
 from ...project.source import is_pure
+from ...record.wording import LONGEST_QUOTE
 from ...safety.obligations import Proposal
 from ..registry import Rule
 from ..writes.write_site import WriteSite, copy_claims
@@ -16,11 +17,15 @@ def _rebind(site: WriteSite) -> Iterator[Proposal]:
     source, node = site.source, site.node
     if not (isinstance(node, ast.AugAssign) and is_pure(node.target)):
         return
-    name, span, owed = source.code(node.target), source.span(node), copy_claims(source, "write", node)
+    span, owed = source.span(node), copy_claims(source, "write", node)
     operator = ast.unparse(ast.BinOp(ast.Name("a"), node.op, ast.Name("b"))).split()[1]
-    summary = f"write `{name} = {name} {operator} (...)` instead of `{operator}=`"
+    name, value = source.code(node.target), ast.unparse(ast.BinOp(node.target, node.op, node.value))
+    value = value if len(name + value) < LONGEST_QUOTE else f"{name} {operator} (...)"
+    summary = f"write `{name} = {value}` instead of `{operator}=`"
     if site.may_be_promoted:
-        yield Proposal(f"{summary}, and keep the dtype.", (RebindAndCast(source.path, span),), owed)
+        yield Proposal(
+            f"{summary}, cast to the dtype of `{name}`.", (RebindAndCast(source.path, span),), owed
+        )
     else:
         keeps_dtype = source.claim("dtype", "write", node)
         yield Proposal(f"{summary}.", (Rebind(source.path, span),), (*owed, keeps_dtype))

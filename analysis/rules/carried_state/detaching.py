@@ -13,6 +13,7 @@ from ...record.values import Const, Dict, Instance, Seq, StatementRun, Value, op
 from ...record.weights import modules
 
 _DETACHES = re.compile(r"self\.([\w.]+)(?:\.detach_| = self\.\1\.detach)\(\)")
+_NAMED_TUPLE = re.compile(r"named\w*tuple", re.IGNORECASE)
 
 
 def shortened(statements: tuple[str, ...], name: str) -> tuple[str, ...]:
@@ -95,10 +96,27 @@ def detaching(history: History, slot: Slot, anchor: StatementRun, after: bool) -
         return None  # At times the name is not yet bound there.
     values = [value for own in held for value in own]
     tensors = [value for value in values if not (isinstance(value, Const) and value.value is None)]
+    may_be_none = len(tensors) < len(values)
+    options = [option for value in tensors for _, option in options_of(value)]
+    if options and all(isinstance(one, Handle) and not one.tensor.array_like for one in options):
+        return _detaching_unknown(history, options, name, item, may_be_none)
     expression = _expression(tensors, name, item)
-    if expression is None or len(tensors) == len(values):
+    if expression is None or not may_be_none:
         return expression and f"{name} = {expression}"
     return f"if {name} is not None:\n    {name} = {expression}"
+
+
+def _detaching_unknown(history: History, states: list[Value], name: str, item: str, may_be_none: bool) -> str:
+    """For a state from out of sight, which is a tensor or holds some. A named tuple must keep its fields."""
+    members = (one.tensor.members for one in states if isinstance(one, Handle) and one.tensor.members)
+    has_fields = any(str(key).isidentifier() for holder in members for key in holder.slots)
+    is_named = has_fields or any(map(_NAMED_TUPLE.search, history.record.project.texts.values()))
+    maker = f'getattr({name}, "_make", type({name}))' if is_named else f"type({name})"
+    otherwise = f"elif {name} is not None" if may_be_none else "else"
+    return (
+        f"if isinstance({name}, (tuple, list)):\n    {name} = {maker}({item}.detach() for {item} in {name})\n"
+        f"{otherwise}:\n    {name} = {name}.detach()"
+    )
 
 
 def detaching_in_layers(history: History, slots: list[Slot], anchor: StatementRun) -> str | None:
@@ -150,7 +168,8 @@ def _expression(held: list[Value], name: str, item: str) -> str | None:
     if not values or len(sequences) + len(handles) < len(values):
         return None
     if not sequences:
-        if all(handle.tensor.array_like for handle in handles):
+        if any(handle.tensor.array_like for handle in handles):
+            # What a callee out of sight returns has the form of the state that it was given.
             return f"{name}.detach()"
         # A state from out of sight may be a named tuple, whose fields are read later.
         parts_detached = f'getattr({name}, "_make", type({name}))({item}.detach() for {item} in {name})'

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from ... import messages
 from ...edits import Insert
 from ...findings import Advice
 from ...record import guards, wording
@@ -20,16 +21,14 @@ from ...safety.detaches import HoldsTensors
 from ...safety.gradients import CutsOnlyStaleTerms
 from ...safety.obligations import Owed, Proposal
 from ...safety.settings import KeepsWorkingRuns
-from ..graphs.detaches import detach_at, detach_claims, detachable
+from ..graphs.detaches import detach_at, detach_claims, detachable, quoted
 from ..graphs.framework_rounds import after_last_use, start_of_call
 from ..registry import Cause, Explanation, Rule
 from .detaching import by_own_method, detaching, detaching_in_layers, shortened
 from .unseen_loop import NAME, RANK, find
 
-ADVICE = Advice(
-    "no variable holds the state where the update ends",
-    "detach it after the step: `state = state.detach()`, or each tensor of a tuple.",
-)
+NOT_HELD = "no variable holds the state where the update ends"
+MOST_NAMES = 3
 
 
 def carried_state(case: StaleCase) -> Explanation | None:
@@ -49,7 +48,15 @@ def carried_state(case: StaleCase) -> Explanation | None:
     in_model = any(s.run.frame.function and s.run.frame.function.name == "forward" for s in stores)
     on_object = all(isinstance(store.site, ast.Attribute) for store in stores)
     proposals = at_store + at_boundary if on_object and not in_model else at_boundary + at_store
-    return Explanation(NAME, keeper, headline, proposals, ADVICE)
+    step = case.study.code_at(case.last.run, case.last.site)
+    remedy = f"after {step}, replace {_names(carried)} by its `.detach()`, or each tensor if it is a tuple."
+    return Explanation(NAME, keeper, headline, proposals, Advice(NOT_HELD, remedy))
+
+
+def _names(carried: list[Crossing]) -> str:
+    stores = (crossing.store for crossing in carried if crossing.store and crossing.store.site)
+    names = dict.fromkeys(wording.quote(store.run, store.site) for store in stores)
+    return messages.listed(names) if 0 < len(names) <= MOST_NAMES else "the state"
 
 
 def _carried(case: StaleCase) -> list[Crossing]:
@@ -190,8 +197,9 @@ def _inserted(
     code = shortened(tuple(dict.fromkeys(filter(None, statements))), source.fresh_name("layer", anchor.node))
     edit = Insert(source.path, source.span(anchor.node), code, after)
     is_plain = len(edit.statements) == 1 and "\n" not in edit.statements[0]
-    action = f"add `{edit.statements[0]}`" if is_plain else "detach the state"
-    summary = f"{action} {when}, so that each backward stays within its own update."
+    action = f"add `{edit.statements[0]}`" if is_plain else f"detach {_names(carried)}"
+    where = f"{'below' if after else 'above'} {messages.line_of_file(source.path, edit.span.line)}"
+    summary = f"{action} {when} ({where}), so that each backward stays within its own update."
     if any(_is_sometimes_cut(case, slot) for slot in slots):
         summary += " Until now it was detached only every few updates."
     severed = {crossing.edge for crossing in carried}.__contains__
@@ -245,7 +253,7 @@ def _at_store(case: StaleCase, stores: list[Access]) -> list[Proposal]:
             return []
     if not all(detachable(case, site) for site in sites):
         return []
-    summary = "detach the state where it is stored."
+    summary = f"detach {quoted(case, sites)}, where the state is stored."
     owed: Owed = NotMeant(["state"]), CutsOnlyStaleTerms(case, severed), KeepsWorkingRuns(case)
     owed += tuple(detach_claims(case, sites))
     return [Proposal(summary, tuple(detach_at(case, site) for site in sites), owed, keeps_losses=False)]

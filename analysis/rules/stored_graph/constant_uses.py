@@ -120,9 +120,10 @@ class Uses:
         sites = sorted(filter(None, found), key=lambda site: case.handles_at[site][0].time)
         severed = severed_at(case, sites)
         named = self.named(constant)
-        role = " and ".join(CONVENTIONS[one] for one in named)
-        summary = f"detach {quoted(case, sites)}, so that the loss takes it as a constant"
-        summary += f", as is usual for {role}." if role else "."
+        role = ", and for ".join(CONVENTIONS[one] for one in named)
+        taken = "them as constants" if sites[1:] else "it as a constant"
+        summary = f"detach {quoted(case, sites)}, so that the loss takes {taken}."
+        summary += f" That is usual for {role}." if role else ""
         changed = first_change(case, severed)
         owed = (
             *([NotMeant(named)] if changed else []),

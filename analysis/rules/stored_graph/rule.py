@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from itertools import chain
 
+from ... import messages
 from ...findings import Advice
 from ...record import wording
 from ...record.passes import reach
 from ...record.stale_case import StaleCase
+from ...record.values import in_forward
 from ...safety.obligations import Proposal, Unmet
 from ..registry import Cause, Explanation, Rule
 from ..step_before_backward.forward_slice import Obstacle
@@ -29,7 +31,7 @@ def kept_outputs(case: StaleCase) -> Explanation | None:
     if not (uses.constant or case.is_in_container):
         return None
     proposals: Iterable[Proposal]
-    remedy = "detach the stored values that serve as constants, and compute the others again for each loss."
+    remedy = _by_hand(case, uses)
     reason = ""
     if uses.constant and not uses.others:
         proposals = chain(uses.detaches(uses.constant), without_idle_paths(case) if case.is_idle else ())
@@ -42,9 +44,6 @@ def kept_outputs(case: StaleCase) -> Explanation | None:
         first = uses.detaches(list(uses.conventions)) if case.appended.keys().isdisjoint(handles) else ()
         proposals = chain(first, refreshed_terms(case, uses))
     else:
-        remedy = (
-            "store the network's inputs instead of its outputs, and run it on them when you compute the loss."
-        )
         explanation = step_before_backward(case)
         proposals = list(explanation.proposals)
         try:
@@ -54,16 +53,26 @@ def kept_outputs(case: StaleCase) -> Explanation | None:
         if not (again or all(isinstance(proposal.obligations[0], Unmet) for proposal in proposals)):
             return explanation._replace(proposals=proposals)
         proposals = [*again, *proposals]
-    stores = (
-        *(case.appended.values() if case.is_in_container else ()),
-        *(crossing.store for crossing in case.crossings),
-    )
+    # A list that a layer fills and uses up within its forward keeps nothing.
+    listed = (store for store in case.appended.values() if not in_forward(store.run))
+    stores = (*(listed if case.is_in_container else ()), *(crossing.store for crossing in case.crossings))
     store = next((store for store in stores if store and store.site), None)
     if store is None:
         return Explanation(NAME, None, "", proposals, Advice(reason, remedy))
     keeper = wording.Moment(store.time, "store", store.run, None, "keeps the result with its graph")
-    headline = "A result is kept with its graph, and is used again after the weights have changed."
+    kept = wording.quote(store.run)
+    headline = f"{kept} keeps a result with its graph, which is used again after the weights have changed."
     return Explanation("stored-graph", keeper, headline, proposals, Advice(reason, remedy))
+
+
+def _by_hand(case: StaleCase, uses: Uses) -> str:
+    node = min(case.stale, key=lambda node: node.time)
+    forward = case.study.code_at(wording.call_of_network(node.run))
+    remedy = f"keep the inputs of {forward} instead of its result, and run it again for each loss."
+    handles = (edge.handle for edge in uses.constant if edge.handle and edge.handle.site)
+    if constants := dict.fromkeys(case.study.code_at(handle.run, handle.site) for handle in handles):
+        remedy += f" A detach of {messages.listed(constants)} is simpler, but nothing would learn through it."
+    return remedy
 
 
 CAUSES = Cause(1, never_reset), Cause(5, derived_in_constructor), Cause(6, kept_outputs)

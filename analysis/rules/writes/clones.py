@@ -7,13 +7,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...edits import CloneBeforeWrite, Insert, Substitute
-from ...project.source import Source, Spread
+from ...project.source import Source, Spread, dotted
+from ...record import wording
 from ...record.graph import Handle, Write
 from ...record.history import is_compound
 from ...safety.obligations import Proposal
-from .write_site import clone_expression, copy_claims
+from .write_site import clone_expression, copy_claims, written_variable
 
 CONDITIONAL = (ast.IfExp, ast.BoolOp, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+# A clone within so many lines of the write needs no comment.
+NEAR = 3
+COMMENT = "# Cloned, since"
 
 
 class ClonePoint(NamedTuple):
@@ -122,3 +126,23 @@ def clone_at(point: ClonePoint) -> Proposal | None:
     else:
         return clone_expression(source, site)
     return Proposal("", (edit,), copy_claims(source, "expression", site))
+
+
+def comment_on(cloned: Handle, write: Write) -> Insert | None:
+    """Far from the write, a clone looks needless, and the next reader would take it out."""
+    source, statement, frame = cloned.run.frame.source, cloned.run.node, write.run.frame
+    if not isinstance(statement, ast.stmt) or is_compound(statement):
+        return None
+    function, variable = frame.function, written_variable(write)
+    is_same_scope = cloned.run.frame.function is function and source is frame.source
+    is_near = is_same_scope and 0 <= wording.place(write.run).line - statement.lineno <= NEAR
+    starts_line = not source.lines[statement.lineno - 1][: statement.col_offset].strip()
+    if is_near or not starts_line or COMMENT in source.lines[statement.lineno - 2]:
+        return None
+    words = "this tensor is changed in place later"
+    if is_same_scope and variable:
+        words = f"`{dotted(variable)}` is changed in place later"
+    elif function and function.name.isidentifier() and not (is_same_scope or frame.source.is_framework):
+        writer = function.owner.name if function.owner and function.name == "forward" else function.name
+        words = f"`{writer}` changes this tensor in place"
+    return Insert(source.path, source.span(statement), (f"{COMMENT} {words}.",))

@@ -13,8 +13,8 @@ from ...record.faults import Fault, is_forbidden
 from ...record.graph import Handle, Node, Write
 from ...record.study import Study
 from ...safety import gate
-from ...safety.obligations import Evidence, Proposal
-from .clones import ClonePoint, clone_at, clone_points, clone_points_below_view
+from ...safety.obligations import Evidence, Objection, Proposal
+from .clones import ClonePoint, clone_at, clone_points, clone_points_below_view, comment_on
 from .saved_copies import copying_saves
 from .write_site import WriteSite, combined, describe, written_variable
 
@@ -65,6 +65,14 @@ class Planner:
         if self.faults and not self.forbidden and all(fault.save.certain for fault in self.faults):
             yield from copying_saves(self.record, self.faults)
 
+    def plainest(self) -> tuple[Proposal, Objection | None] | None:
+        """What an owner would try first, and the reader that speaks against it."""
+        proposal = next(self._at_the_write(), None)
+        if proposal is None:
+            return None
+        unread = (self.evidence.objection(claim) for claim in proposal.claims if claim.kind == "unread")
+        return proposal, next(filter(None, unread), None)
+
     def _at_the_write(self) -> Iterator[Proposal]:
         kind, tensors = self.site.kind, (write.handle.tensor for write in self.writes)
         is_weights = kind in ("weights", "lookup") or any(tensor.is_parameter for tensor in tensors)
@@ -82,7 +90,9 @@ class Planner:
                 dict.fromkeys(self.study.code_at(one.run, one.site) for one in distinct.values())
             )
             aim = "leaves the saved tensor alone" if self.faults else "goes to a tensor of its own"
-            yield combined(distinct, f"clone {names}, so that the write {aim}.")
+            together = combined(distinct, f"clone {names}, so that the write {aim}.")
+            comments = (comment_on(handle, self.writes[0]) for handle in distinct.values())
+            yield together._replace(edits=(*dict.fromkeys(filter(None, comments)), *together.edits))
 
     def clone_on_the_way(self, write: Write, summary: str) -> Iterator[Proposal]:
         if found := self._first_clone(clone_points_below_view(write)):
