@@ -111,9 +111,8 @@ def test_each_script_gets_the_clone_that_it_needs():
     texts = {"/p/shared.py": "def halve(t):\n    t *= 0.5\n"}
     texts |= {f"/p/{name}.py": script.format(name) for name in ("sin", "cos")}
     changed = repair(Project("/p", texts)).changed
-    assert changed == {
-        path: text.replace("y = x", "y = x.clone()") for path, text in texts.items() if "y = x" in text
-    }
+    cloned = "# Cloned, since `halve` changes this tensor in place.\ny = x.clone()"
+    assert changed == {path: text.replace("y = x", cloned) for path, text in texts.items() if "y = x" in text}
 
 
 def test_every_kind_of_edit_states_what_it_owes():
