@@ -84,6 +84,8 @@ CALLING_ROUNDS = Threshold(64, 2)
 STEERED_STARTS = Threshold(5, 2)
 STEERED_RUNS = Threshold(4, 1)
 CANDIDATES_PER_RUN = Threshold(12)
+# So many writes that fit an error equally are all repaired. More are only listed.
+TIED_WRITES = Threshold(6)
 FORWARDS_RUN_AGAIN = Threshold(20)
 
 # Past these, a computed constant is an unknown number, text or list.

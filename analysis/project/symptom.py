@@ -75,6 +75,8 @@ class Attribution(NamedTuple):
     # Those of them at which the program is shown to fail, and those that lie behind these in the same run.
     shown: frozenset[str] = frozenset()
     later: frozenset[str] = frozenset()
+    # Where there is no culprit: the few that need the traceback's word, and fit it equally well.
+    leads: frozenset[str] = frozenset()
     # Those of each warning about code that has nothing to do with the traceback.
     unrelated: tuple[frozenset[str], ...] = ()
 

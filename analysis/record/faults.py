@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
 from .. import limits
@@ -56,11 +57,12 @@ class Freed:
 
 
 Found = TypeVar("Found", bound=Fault | Freed)
+Saves = Callable[[Node], Iterable[Save]]
 
 
-def spoiled_saves(passes: Passes) -> list[Fault]:
+def spoiled_saves(passes: Passes, saves: Saves = attrgetter("saves")) -> list[Fault]:
     backwards = passes.record.backwards if passes.record.writes else ()
-    return until_crowded(passes, backwards, _spoiled_for)
+    return until_crowded(passes, backwards, partial(_spoiled_for, saves))
 
 
 def until_crowded(
@@ -82,10 +84,10 @@ def until_crowded(
     return found
 
 
-def _spoiled_for(passes: Passes, backward: Backward) -> Iterator[Fault]:
+def _spoiled_for(saves: Saves, passes: Passes, backward: Backward) -> Iterator[Fault]:
     faulty: set[Write] = set()
     for node, conditions in passes.sure_nodes(backward).items():
-        for save in node.saves if node.may_need_grad or node.op != "indexing" else ():
+        for save in saves(node) if node.may_need_grad or node.op != "indexing" else ():
             writes = save.handle.tensor.storage.writes
             if not writes or writes[-1].time <= save.time:
                 continue

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from .. import limits
 from ..findings import Candidate, Clues, Finding, Place
 from ..project.symptom import Attribution
 from ..safety import gate
@@ -18,25 +19,34 @@ Results = tuple[Sequence[Finding], Clues]
 
 
 def attribute(findings: list[Finding], runs: Sequence[Results]) -> Attribution:
-    """A tie is never guessed."""
+    """No fault of a tie is called the culprit."""
     matched = [finding for finding in findings if is_match(finding.fit)]
     # A fault that no run connects with the failing backward can only lie where its graph is out of sight.
     is_closed = any(clues.sees_whole_graph for _, clues in runs)
-    best = _best(matched or [f for f in findings if f.fit and f.fit.is_possible and not is_closed])
+    possible = matched or [f for f in findings if f.fit and f.fit.is_possible and not is_closed]
+    best = _best(possible)
     if len({place_of(finding, "saved") for finding in best}) > 1:
         best = [finding for finding in best if not _is_guess(finding)]
     places = {finding.place for finding in best}
     own = [clues for found, clues in runs if places and places <= {finding.place for finding in found}]
     unrelated = _unrelated(findings, matched or best or _best(findings), runs)
-    if not matched and (not own or _has_rival(places, runs)):
-        return Attribution(unrelated=unrelated)
+    if not best or (not matched and (not own or _has_rival(places, runs))):
+        return Attribution(leads=_leads(possible or findings * (not is_closed)), unrelated=unrelated)
     shown = [f for f in best if f.fit and (f.fit.is_convincing or (own and f.fit.is_possible))]
     return Attribution(
         frozenset(fault for finding in best for fault in finding.faults),
         frozenset(fault for finding in shown for fault in finding.faults),
         frozenset(fault for clues in own if shown for fault in clues.later_faults),
-        unrelated,
+        unrelated=unrelated,
     )
+
+
+def _leads(findings: list[Finding]) -> frozenset[str]:
+    """Their repairs keep every value, so to make them all loses nothing."""
+    guesses = list(filter(_is_guess, _best(findings)))
+    if limits.TIED_WRITES.is_exceeded(len({place_of(finding, "saved") for finding in guesses})):
+        return frozenset()
+    return frozenset(fault for finding in guesses for fault in finding.faults)
 
 
 def _best(findings: list[Finding]) -> list[Finding]:
@@ -53,7 +63,9 @@ def _unrelated(
     related = {finding.place for found in near for finding in found}
     # Old releases report a write that is now refused in other words, so that is never ruled out.
     warnings = (f for f in findings if f.severity == "warning" and place_of(f, "saved") != f.place)
-    doubtful = (f for f in warnings if f.faults and not f.needs_traceback)
+    # Only frames can tell that a fault which fits the message has not run.
+    is_located = any(clues.fails for _, clues in runs)
+    doubtful = (f for f in warnings if f.faults and not f.needs_traceback and (is_located or not f.fit))
     return tuple(f.faults for f in doubtful if f.place not in related and f.place.path not in paths)
 
 
@@ -80,9 +92,12 @@ def attributed(attribution: Attribution, findings: list[Finding]) -> tuple[list[
             score = fit.score if is_match(fit) else fit.score + MATCH
             is_shown = fit.is_convincing or bool(finding.faults & attribution.shown)
             finding = replace(finding, fit=fit._replace(score=score, is_convincing=is_shown))
+        is_lead = bool(finding.faults & attribution.leads)
+        if fit and is_lead and is_match(fit):
+            finding = replace(finding, fit=fit._replace(score=fit.score - MATCH, is_convincing=False))
         if finding.faults & attribution.later:
             finding = replace(finding, repairs=tuple(map(gate.shown_to_fail, finding.repairs)))
-        if is_culprit or not finding.needs_traceback or (is_match(fit) and not _is_guess(finding)):
+        if is_culprit or is_lead or not finding.needs_traceback or (is_match(fit) and not _is_guess(finding)):
             standing.append(finding)
         elif fit and (fit.is_possible or is_match(fit)):
             reason = "It fits the message, but another write may fit too."

@@ -11,7 +11,7 @@ from ..project.call_graph import has_backward
 from ..project.imports import imports_text
 from ..project.symptom import Symptom
 from ..record import wording
-from ..record.faults import Fault, Freed, Shared, is_forbidden, update_of
+from ..record.faults import Fault, Freed, Shared, is_forbidden, is_refused_as, update_of
 from ..record.graph import Backward, Node, Write
 from ..record.history import between, time_of
 from ..record.outdated import Outdated, stale_graphs
@@ -21,12 +21,14 @@ from . import node_names
 from .callbacks import CALLED_BACK
 from .candidates import Sign, candidates_in, history_of
 from .frames import REFUSALS, Route, Traceback, agreement, route_of
+from .older_saves import older_faults, older_findings
 
 RULED_OUT = -100
 SAME_STATEMENT = 6
 SAME_BACKWARD = SAME_OP = 3
 CONVINCING = 5
 TELLING = 2
+OLDER = 1
 # For a fault that the frames bear out, which no likeness to the message outweighs.
 MATCH = 1000
 
@@ -46,7 +48,7 @@ class Support(IntEnum):
 
 
 def is_match(fit: Fit | None) -> bool:
-    return fit is not None and fit.score >= MATCH
+    return fit is not None and fit.score > MATCH // 2
 
 
 def match_findings(
@@ -63,15 +65,34 @@ def match_findings(
     matched = []
     for finding in findings:
         best = max(filter(None, (fits.get(_key(finding)), fit_of_use(tb, finding))), default=None)
-        if best and symptom.is_bare and _has_no_rival(study, finding):
-            best = best._replace(score=best.score + MATCH)
         is_guess = is_called_back or (is_steered and _rests_on_unseen_save(study, finding))
         matched.append(replace(finding, fit=best, needs_traceback=finding.needs_traceback or is_guess))
+    matched = [_if_unrivalled(study, tb, finding) for finding in matched]
     later = _later_faults(study, matched)
     standing = [finding for finding in matched if _stands(finding, is_steered) or finding.faults & later]
+    standing += _on_older_torch(study, tb, {finding.place for finding in standing if finding.fit})
     graph = [node for one in study.passes.real if tb.is_failing(one) for node in study.passes.nodes(one)]
     is_whole = bool(graph) and not any(node.unseen or node.op == "input" for node in graph)
     return standing, Clues(candidates_in(study, tb), bool(graph), is_whole, later)
+
+
+def _if_unrivalled(study: Study, tb: Traceback, finding: Finding) -> Finding:
+    if finding.fit and tb.symptom.is_bare and _has_no_rival(study, finding):
+        return replace(finding, fit=finding.fit._replace(score=finding.fit.score + MATCH))
+    return finding
+
+
+def _on_older_torch(study: Study, tb: Traceback, explained: set[Place]) -> Iterator[Finding]:
+    """They yield to any fault of today's torch that fits as well."""
+    fits: dict[Fault, Fit] = {}
+    for fault in older_faults(study, tb):
+        fit = None if wording.write_place(fault.write) in explained else fit_of(tb, fault)
+        is_described = _agrees(list(_tensor(tb, fault))) if tb.is_detailed else True
+        if fit and is_described and _support(tb, fault.backward, fault.node, fault.write.run):
+            fits[fault] = fit._replace(score=fit.score - fault.certain - OLDER, is_convincing=False)
+    for finding, faults in older_findings(study, list(fits)):
+        if not (known := tb.symptom.attribution) or finding.faults & (known.culprits | known.leads):
+            yield _if_unrivalled(study, tb, replace(finding, fit=max(map(fits.__getitem__, faults))))
 
 
 def _rests_on_unseen_save(study: Study, finding: Finding) -> bool:
@@ -258,14 +279,23 @@ def fit_of_refused(tb: Traceback, write: Write, backwards: list[Backward]) -> Fi
     if write.run.node is tb.refused_statement:
         signs = (f"the statement at {tb.name(tb.failing[-1])}", *kind)
         return Fit(MATCH + SAME_STATEMENT + len(kind), signs, True)
-    if not kind:
+    if not (kind or _was_saved_by_split(tb, write)):
         return None
-    if message.is_late or not tb.failing:
-        later = (backward for backward in backwards if backward.time > write.time)
-        return Fit(MATCH * any(_support(tb, b, None, write.run) > Support.OPEN for b in later) + 1, kind)
+    if message.is_late or not tb.failing or not kind:
+        later = (b for b in backwards if b.time > write.time and tb.is_failing(b) is not False)
+        is_borne_out = any(_support(tb, b, None, write.run) > Support.OPEN for b in later)
+        return Fit(MATCH * is_borne_out + len(kind), kind)
     if route_of(tb.failing, write.run).line is not tb.failing[-1]:
         return None
     return Fit(MATCH + SAME_BACKWARD + 1, (f"the call at {tb.name(tb.failing[-1])}", *kind), True)
+
+
+def _was_saved_by_split(tb: Traceback, write: Write) -> bool:
+    """Old releases let a piece be written, and `split` had saved the whole."""
+    if tb.message.kind != "modified" or not is_refused_as(write, "piece"):
+        return False
+    is_named = any(node_names.makes(node.op, tb.op) for node in history_of(write.handle.tensor.node))
+    return not node_names.is_of_numbered_release(tb.message.op) and (is_named or not tb.is_detailed)
 
 
 def fit_of_use(tb: Traceback, finding: Finding) -> Fit | None:

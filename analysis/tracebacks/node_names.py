@@ -42,6 +42,12 @@ VIEWS = {
 OF_WEIGHTS = {"asstrided", "t", "broadcast"}
 # These save their output, and few other ops run them inside.
 ACTIVATIONS = {"relu", "sigmoid", "tanh", "exp", "softmax", "logsoftmax", "sqrt", "leakyrelu", "elu"}
+# Until torch 1.9 their names had no number, as in `MmBackward`.
+_NUMBERED_LATE = {
+    "t", "asstrided", "view", "unsafeview", "select", "slice", "permute", "expand", "mm", "bmm", "addmm", "cat",
+    "stack", "clone", "index", "softmax", "logsoftmax", "sigmoid", "tanh", "exp", "sqrt", "elu", "clamp",
+    "convolution", "batchnorm", "layernorm", "embedding", "constantpadnd",
+}  # fmt: skip
 _MAY_HOLD_ACTIVATIONS = re.compile(r"rnn|lstm|gru|transformer|attention|either|input|prob|sample|entropy|glu")
 
 
@@ -49,6 +55,11 @@ def bare(node: str) -> str:
     """`relu` for `ReluBackward0`, `ReluBackward` and `Relu`."""
     name = re.sub(r"Backwards?\d*$", "", node.rpartition("::")[2])
     return _plain(_KERNEL.sub("", name))
+
+
+def is_of_numbered_release(node: str) -> bool | None:
+    """None where all releases spell it so."""
+    return node[-1].isdigit() if "Backward" in node and bare(node) in _NUMBERED_LATE else None
 
 
 def _plain(name: str) -> str:

@@ -109,11 +109,27 @@ def test_the_traceback_gets_a_repair_that_reading_does_not(folder, seen, unseen,
     assert run_program(seen | unseen | changed).backwards
 
 
-def test_a_tie_is_listed_and_not_guessed(folder):
+def test_a_tie_is_repaired_and_not_called_a_match(folder):
+    twins = {"scaling.py": HEAD + (SCALED * 2).format("first", "second").replace(" *= 2", ".mul_(2)")}
+    report, changed = fixed(twins, {"main.py": CALLER})
+    assert (report.traceback.is_matched, report.traceback.are_leads_repaired) == (False, True)
+    assert len(report.repaired) == 2
+    assert run_program({"main.py": CALLER} | changed).backwards
+
+
+def test_a_wide_tie_is_only_listed(folder, monkeypatch):
+    monkeypatch.setattr(limits.TIED_WRITES, "value", 1)
     twins = {"scaling.py": HEAD + SCALED.format("first") + SCALED.format("second")}
     report, changed = fixed(twins, {"main.py": CALLER})
     assert (changed, report.traceback.is_matched) == ({}, False)
     assert [location.line for location, _ in report.traceback.candidates] == [6, 12]
+
+
+def test_a_message_without_frames_leaves_out_no_warning_that_fits_it(folder):
+    other = HEAD + "class Head(nn.Module):\n    def forward(self, x):\n        return self.body(x).mul_(2)\n"
+    script = HEAD + "y = torch.tanh(nn.Linear(3, 3)(torch.ones(3)))\ny *= 2\ny.sum().backward()\n"
+    report, changed = fixed({"main.py": script, "head.py": other}, {}, "last line")
+    assert (sorted(changed), report.traceback.unrelated) == (["head.py", "main.py"], 0)
 
 
 def test_a_warning_about_other_code_is_left_out(folder):

@@ -1,0 +1,86 @@
+"""Writes that fail only on an older torch, which saved more. An error is the only evidence for them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
+
+from ..findings import Finding
+from ..models.torch.ops.releases import FIRST, SAVED_BY_TORCH_1, SAVED_EARLIER, Earlier
+from ..record.faults import Fault, spoiled_saves
+from ..record.graph import Handle, Node, Save, Write
+from ..record.history import between
+from ..record.study import Study
+from ..rules.certainty import Certainty, certainty_of
+from . import node_names
+from .candidates import history_of
+from .frames import Traceback
+
+# Since this release, the name of each of torch's own nodes ends in a number.
+NUMBERED = 1, 10
+
+
+def older_faults(study: Study, tb: Traceback) -> list[Fault]:
+    """The record stays as it is, so no other rule and no obligation rests on these saves."""
+    if tb.message.kind != "modified":
+        return []
+    rows = {op: row for op, row in (SAVED_EARLIER | SAVED_BY_TORCH_1).items() if _may_be_release(tb, row)}
+    outputs: dict[Node, Handle] = {}
+    in_place: dict[Node, Write] = {}
+    last = {write.handle.tensor: write for write in study.record.writes if write.kind != "weights"}
+    for tensor, write in last.items():
+        for node in (node for node in history_of(tensor.node) if node.op in rows):
+            if any(edge.handle and edge.handle.tensor is tensor for edge in node.edges):
+                in_place[node] = between(tensor.storage.writes, node.time, study.record.end + 1)[0]
+            else:
+                outputs[node] = [*write.handle.back_to_op()][-1]
+
+    def saves(node: Node) -> Iterator[Save]:
+        row = rows.get(node.op)
+        if not row or node.unseen or node.saves_copies or not node.may_need_grad:
+            return
+        release = f"older torch, such as {row.until[0]}.{row.until[1] - 1}"
+        if write := in_place.get(node):
+            if "written" in row.saves:
+                yield Save(write.handle, "output", write.time, node.condition, True, only_in=release)
+            return
+        if "result" in row.saves and node in outputs:
+            yield Save(outputs[node], "output", node.time, node.condition, True, only_in=release)
+        for guard, handle, _, param in node.edges:
+            if handle and param in row.saves and not handle.tensor.is_leaf:
+                yield Save(handle, "input", node.time, node.condition | guard, True, only_in=release)
+
+    faults = spoiled_saves(study.passes, saves) if last else []
+    return [fault for fault in faults if certainty_of(study, fault) is not Certainty.NONE]
+
+
+def _may_be_release(tb: Traceback, row: Earlier) -> bool:
+    is_numbered = node_names.is_of_numbered_release(tb.message.op or tb.message.failed_op)
+    return row.until < FIRST if is_numbered is False else not is_numbered or row.until > NUMBERED
+
+
+def older_findings(study: Study, faults: list[Fault]) -> Iterator[tuple[Finding, list[Fault]]]:
+    """One for each statement that writes, with its faults."""
+    if not faults:
+        return
+    from ..rules.write_findings import write_finding
+    from ..safety.evidence import RecordEvidence
+
+    older = copy(study)
+    older.spoiled, older.memo = [*study.spoiled, *faults], {}
+    evidence = RecordEvidence(older)
+    by_writer: dict[ast.AST, list[Fault]] = {}
+    for fault in faults:
+        by_writer.setdefault(_writer(fault.write), []).append(fault)
+    for writer, own in by_writer.items():
+        writes = [write for write in study.record.writes if _writer(write) is writer]
+        finding = write_finding(older, evidence, writes, own)
+        keys = frozenset(f"older torch {key}" for key in finding.faults)
+        yield replace(finding, severity="warning", needs_traceback=True, faults=keys), own
+
+
+def _writer(write: Write) -> ast.AST:
+    """The layers that share one `inplace=True` share a finding."""
+    return write.flag.origin[1] if write.flag and write.flag.origin else write.site

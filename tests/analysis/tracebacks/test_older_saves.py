@@ -1,0 +1,85 @@
+"""Errors that only an older torch raises. benchmarks/torch1_saves.py holds the saves to those releases."""
+
+import pytest
+from inplacefix.workspace import runs
+from inplacefix.workspace.loading import load_paths
+from inplacefix.workspace.settings import Settings
+from inplacefix.workspace.tracebacks.logs import error_in
+
+from tests.helpers.sample_programs import lay_out
+
+MODIFIED = "one of the variables needed for gradient computation has been modified by an inplace operation"
+PROGRAM = """import torch
+from torch import nn
+
+weight = nn.Parameter(torch.ones(2, 3))
+y = {}
+{}
+loss.backward()
+"""
+MASKED = PROGRAM.format("weight - 2", "y[y < 0] = y[y < 0] * 2\nloss = y.sum()")
+CENTRED = PROGRAM.format("weight.mm(torch.ones(3, 3))", "y -= y.mean(1, keepdim=True)\nloss = y.sum()")
+LAYERS = PROGRAM.format("nn.Sequential({}, nn.Dropout(inplace=True))(weight * 2)", "loss = y.sum()")
+PIECE = PROGRAM.format("weight * 2", "a, b = y.chunk(2)\nloss = (a + b.clamp_(0, 1)).sum()")
+
+
+def message(op):
+    tensor = f"[torch.FloatTensor [2, 3]], which is output 0 of {op}, is at version 1; expected version 0"
+    return f"{MODIFIED}: {tensor}" if op else MODIFIED
+
+
+def fixed(program, log):
+    lay_out({"main.py": program})
+    workspace = load_paths(["."], Settings(jobs=1))
+    workspace.error = error_in(log) if log else None
+    report = runs.fix(workspace)
+    assert not report.crashes
+    after = "".join(change.after.decode() for change in report.changes.values())
+    return report, [line for line in after.splitlines() if line not in program.splitlines()]
+
+
+def gradient(program):
+    scope = {}
+    exec(program, scope)
+    return scope["weight"].grad.tolist()
+
+
+@pytest.mark.parametrize(("program", "op"), [(MASKED, "SubBackward0"), (CENTRED, "MmBackward0"), (MASKED, "")])
+def test_the_error_gets_a_repair_that_keeps_the_gradient(folder, program, op):
+    assert fixed(program, "")[1] == []
+    report, _ = fixed(program, message(op))
+    (change,) = report.changes.values()
+    assert (report.traceback.is_matched, report.findings) == (True, [])
+    assert gradient(change.after.decode()) == gradient(program)
+
+
+def test_an_activation_in_place_saved_what_it_wrote(folder):
+    program = LAYERS.format("nn.ReLU6(inplace=True)")
+    (line,) = fixed(program, message("HardtanhBackward1"))[1]
+    assert "nn.ReLU6(inplace=True), nn.Dropout(inplace=False)" in line
+
+
+def test_a_write_to_a_piece_was_reported_at_the_backward(folder):
+    assert fixed(PIECE, message("MulBackward0"))[0].traceback.is_matched
+    assert not fixed(PIECE, message("TanhBackward0"))[0].traceback.is_matched
+
+
+@pytest.mark.parametrize(
+    ("program", "op"),
+    [
+        (MASKED, "ReluBackward0"),
+        (MASKED.replace("weight - 2", "weight.mm(torch.ones(3, 3))"), "MmBackward0"),
+        (CENTRED, "MmBackward"),
+        (MASKED.replace("y[y < 0] * 2", "0"), "SubBackward0"),
+        (LAYERS.format("nn.ReLU6()"), "HardtanhBackward0"),
+    ],
+    ids=["another op", "too new for the save", "too old for the save", "no read", "not in place"],
+)
+def test_a_save_that_the_error_does_not_bear_out_is_not_assumed(folder, program, op):
+    report, lines = fixed(program, message(op))
+    assert (report.traceback.is_matched, lines) == (False, [])
+
+
+def test_a_fault_of_every_release_comes_first(folder):
+    program = MASKED.replace("loss = y.sum()", "z = weight - 1\nloss = y.sum() + z.sin().sum()\nz += 1")
+    assert all("z" in line for line in fixed(program, message("SubBackward0"))[1] or [""])
