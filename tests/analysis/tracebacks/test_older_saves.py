@@ -44,7 +44,9 @@ def gradient(program):
     return scope["weight"].grad.tolist()
 
 
-@pytest.mark.parametrize(("program", "op"), [(MASKED, "SubBackward0"), (CENTRED, "MmBackward0"), (MASKED, "")])
+@pytest.mark.parametrize(
+    ("program", "op"), [(MASKED, "SubBackward0"), (CENTRED, "MmBackward0"), (MASKED, "")]
+)
 def test_the_error_gets_a_repair_that_keeps_the_gradient(folder, program, op):
     assert fixed(program, "")[1] == []
     report, _ = fixed(program, message(op))
