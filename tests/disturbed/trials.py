@@ -18,6 +18,7 @@ from .arrays import feed_numpy
 from .hiding import hide_a_definition
 from .judging import VariantOracle
 from .long_runs import as_long_run, spare_all_work
+from .overriding import override_a_default
 from .readers import add_a_reader
 from .renaming import rename_misleadingly, rename_neutrally
 from .settings import make_a_setting
@@ -31,6 +32,7 @@ DISTURBANCES = {
     "misleading-names": rename_misleadingly,
     "out-of-sight": hide_a_definition,
     "setting": make_a_setting,
+    "override": override_a_default,
     "work-limit": cut_the_work_limit,
     "long_runs": spare_all_work,
     "reader": add_a_reader,
