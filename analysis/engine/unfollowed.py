@@ -19,8 +19,9 @@ KEEPS_LAZINESS = {"zip", "enumerate", "iter", "chain", "islice", "tqdm"}
 def skip(m: Machine, kind: GapKind, block: Sequence[ast.stmt | ast.expr]) -> None:
     if not block:
         return
-    # A branch counts as a reader only after a write, and most runs have none.
-    values = _named_values(m, block) if kind == "handler" or m.record.writes else []
+    # A branch matters only once there is a write to read, a layer that writes, or weights to train.
+    matters = kind == "handler" or m.record.writes or m.record.flags or m.record.optimizers
+    values = _named_values(m, block) if matters else []
     m.gap(kind, block[0], *values).block = block
 
 

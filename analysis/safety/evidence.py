@@ -15,12 +15,14 @@ from ..record.graph import Backward, Handle, Write
 from ..record.history import between, grouped
 from ..record.passes import Through
 from ..record.study import Study
+from ..record.values import Instance
 from . import dtypes
 from .gradients import objection_to_cutting
 from .leaf_writes import objection_to_no_grad
 from .obligations import Objection
 from .readers import Cut, VariableCut
 from .retains import may_be_needed_later
+from .skipped_code import skipped_layer_call
 from .unseen_code import unfollowed_callers, unseen_callers
 
 
@@ -111,6 +113,10 @@ class RecordEvidence:
         near = self._writes_by_line.get(claim.span.line, ())
         return [write for write in near if _is_at(claim, write.run.frame.source, write.site)]
 
+    def _layers(self, claim: Claim) -> set[Instance]:
+        origins = {write.flag.origin for write in self._writes(claim) if write.flag}
+        return {layer for flag, layer in self.record.flags if flag.origin and flag.origin in origins}
+
     def _handles(self, claim: Claim) -> list[Handle]:
         if claim.at not in ("expression", "variable"):
             return [write.handle for write in self._writes(claim)]
@@ -144,7 +150,7 @@ class RecordEvidence:
         return None
 
     def is_unread(self, claim: Claim) -> Objection | None:
-        doubt = None
+        doubt = skipped_layer_call(self.study, self._layers(claim)) if claim.at == "flag" else None
         for handle in self._handles(claim):
             cut = (VariableCut if claim.at == "variable" else Cut)(self.study, handle)
             for objection in cut.objections():

@@ -15,6 +15,7 @@ from ..record.stale_case import StaleCase
 from ..record.study import Study
 from ..record.values import in_forward
 from .obligations import Objection, Obligation
+from .skipped_code import skipped_backward
 from .unseen_code import unseen_updates
 
 
@@ -25,7 +26,11 @@ def objection_to_cutting(study: Study, severed: Severed) -> Objection | None:
         return Objection("a network needs the gradient through this value", True)
     cut = (backward for backward in passes.through(severed) if backward.real)
     doubts = (_unseen_use(study, backward, passes.cut_off(backward, severed)) for backward in cut)
-    return next(filter(None, doubts), None) or _unseen_backward(study, severed)
+    return (
+        next(filter(None, doubts), None)
+        or _unseen_backward(study, severed)
+        or skipped_backward(study, severed)
+    )
 
 
 def _unseen_use(study: Study, backward: Backward, lost: set[Node]) -> Objection | None:

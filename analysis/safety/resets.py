@@ -13,7 +13,7 @@ from ..record.stale_case import StaleCase
 from ..record.study import Study
 from ..record.values import Frame, Instance, StatementRun
 from .obligations import Objection, Obligation
-from .unrun_reads import unrun_reads
+from .skipped_code import skipped_reads
 
 
 @dataclass(eq=False, repr=False)
@@ -51,7 +51,7 @@ class ResetIsUnnoticed(Obligation):
         is_named = isinstance(holder, Frame | Instance) and key != ITEMS
         names = [slot] if is_named else [(a.holder, a.key) for a in study.record.loads if a.value is holder]
         for name in dict.fromkeys(names):
-            for source, node in study.once(unrun_reads, *name):
+            for source, node in skipped_reads(study, *name):
                 return f"`{source.code(node)}` at {messages.line_of_file(source.path, node.lineno)}"
         return ""
 

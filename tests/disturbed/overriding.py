@@ -1,4 +1,4 @@
-"""Puts a statement under a flag whose default is off, and switches the flag on in a way that is easy to miss."""
+"""Puts a statement under a flag that is off by default, and switches it on in a way that is easy to miss."""
 
 import ast
 from dataclasses import replace
@@ -18,7 +18,8 @@ OVERRIDES = [
     f"vars(options).update({LOADED})",
     f"options.__dict__ = {LOADED}",
     f"for option, choice in {LOADED}.items():\n    options.__dict__[option] = choice",
-    "option_parser = argparse.ArgumentParser()\noption_parser.add_argument('--enabled', action='store_true')\n"
+    "option_parser = argparse.ArgumentParser()\n"
+    "option_parser.add_argument('--enabled', action='store_true')\n"
     "option_parser.parse_args(['--enabled'], options)",
 ]
 GUARDS = ["if options.enabled:\n    {}", "for once in range(options.enabled):\n    {}"]

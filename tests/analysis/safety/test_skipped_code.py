@@ -8,7 +8,7 @@ from inplacefix.workspace.fixing.repair_loop import repair
 
 from tests.helpers.fixture_runs import run_program
 
-PROGRAM = """\
+HEAD = """\
 import json
 
 import torch
@@ -19,10 +19,10 @@ class Config:
 
 
 config = Config()
-vars(config).update(json.loads('{{"verbose": true}}'))
+vars(config).update(json.loads('{"verbose": true}'))
 torch.manual_seed(0)
-
-
+"""
+PROGRAM = """
 class Trainer:
     def __init__(self):
         self.net = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Tanh(), torch.nn.Linear(4, 4))
@@ -75,9 +75,65 @@ def test_the_reader_still_gets_its_values(fault, reader):
     method, end = (code.replace("SHOW", show) for code in READERS[reader])
 
     def program(round):
-        return PROGRAM.format(method=indent(method, " " * 4), loop=indent(round + end, " " * 12))
+        return HEAD + PROGRAM.format(method=indent(method, " " * 4), loop=indent(round + end, " " * 12))
 
-    repaired = repair(Project("/p", {"/p/main.py": program(broken)})).changed["/p/main.py"]
-    expected = run_program({"main.py": program(right)}).printed
+    assert_repaired_as(program(broken), program(right))
+
+
+def assert_repaired_as(broken, right):
+    repaired = repair(Project("/p", {"/p/main.py": broken})).changed["/p/main.py"]
+    expected = run_program({"main.py": right}).printed
     assert expected
     assert run_program({"main.py": repaired}).printed == expected
+
+
+TWO_NETWORKS = """
+encoder = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Tanh(), torch.nn.Linear(4, 4))
+head = torch.nn.Linear(4, 1)
+encoder_opt = torch.optim.SGD(encoder.parameters(), lr=0.1)
+head_opt = torch.optim.SGD(head.parameters(), lr=0.1)
+
+
+def differentiate():
+    sparsity.backward(retain_graph=True)
+
+
+for step in range(3):
+    code = encoder(torch.randn(8, 4))
+    sparsity = code.abs().mean()
+    encoder_opt.zero_grad()
+    if config.verbose:
+        {backward}
+    encoder_opt.step()
+    head_opt.zero_grad()
+    head({code}).pow(2).mean().backward()
+    head_opt.step()
+print(encoder[0].weight.sum().item(), head.weight.sum().item())
+"""
+
+
+@pytest.mark.parametrize(
+    "backward",
+    ["sparsity.backward(retain_graph=True)", "code.sum().backward(retain_graph=True)", "differentiate()"],
+)
+def test_a_skipped_backward_keeps_its_gradient(backward):
+    programs = (
+        HEAD + TWO_NETWORKS.format(backward=backward, code=code) for code in ("code", "code.detach()")
+    )
+    assert_repaired_as(*programs)
+
+
+SHARED_LAYER = """
+first, second, relu = torch.nn.Linear(4, 4), torch.nn.Linear(4, 4), torch.nn.ReLU(inplace=True)
+x = kept = first(torch.randn(8, 4))
+if config.verbose:
+    {call}
+loss = (kept + relu(second(x).tanh(){copy})).sum()
+loss.backward()
+print(loss.item())
+"""
+
+
+@pytest.mark.parametrize("call", ["relu(x)", "x = relu(x)"])
+def test_a_skipped_call_of_a_layer_still_writes(call):
+    assert_repaired_as(*(HEAD + SHARED_LAYER.format(call=call, copy=copy) for copy in ("", ".clone()")))

@@ -1,0 +1,137 @@
+"""What code that a constant rules out could do under another setting: read, write, or run a backward."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable, Iterator
+
+from ..project.source import Definition, Source, dotted, last_name, walk
+from ..record.gaps import Gap
+from ..record.graph import Edge, Handle, tensors_in
+from ..record.history import grouped
+from ..record.passes import Severed, Through, reach
+from ..record.study import Study
+from ..record.values import Frame, Function, Holder, Instance, Value
+from ..record.weights import modules
+from .obligations import Objection
+
+BACKWARDS = {"backward", "manual_backward", "grad"}
+
+
+def skipped_reads(study: Study, holder: Holder, key: Hashable) -> list[tuple[Source, ast.expr]]:
+    """Where a variable, or an attribute of this name, is read by code that the run did not get to."""
+    skipped = {part for gap in study.once(_branches) for part in gap.block}
+    found = []
+    for source, node in _reads(study, holder, str(key)):
+        around = [node, *source.ancestors(node)]
+        end = next(at for at, outer in enumerate(around) if isinstance(outer, ast.stmt))
+        if around[end] not in study.history.runs_of or not skipped.isdisjoint(around[:end]):
+            found.append((source, node))
+    return found
+
+
+def _branches(study: Study) -> list[Gap]:
+    """The last time that each was skipped, when it had the most to see."""
+    return list({gap.site: gap for gap in study.gaps_of("branch")}.values())
+
+
+def _reads(study: Study, holder: Holder, name: str) -> Iterator[tuple[Source, ast.expr]]:
+    if isinstance(holder, Frame):
+        source, scope = holder.source, holder.function.node if holder.function else holder.source.tree
+        for read in source.reads(scope, name):
+            inner = source.scope_of(read)
+            if inner is scope or name not in source.bound_names(inner) or _shares(inner, name):
+                yield source, read
+        return
+    for source in _own_sources(study):
+        for node in walk(source.tree):
+            if isinstance(node, ast.Attribute) and node.attr == name and isinstance(node.ctx, ast.Load):
+                yield source, node
+
+
+def _shares(scope: ast.AST, name: str) -> bool:
+    return any(isinstance(node, ast.Global | ast.Nonlocal) and name in node.names for node in walk(scope))
+
+
+def _own_sources(study: Study) -> list[Source]:
+    return [source for source in study.record.sources if source.path in study.record.project.texts]
+
+
+def skipped_layer_call(study: Study, layers: set[Instance]) -> Objection | None:
+    """For turning their `inplace` flag off. Such a call may be there for what it does to its argument."""
+    for gap in (gap for gap in study.gaps_of("branch") if not layers.isdisjoint(gap.values)):
+        names = {store.key for store in study.record.stores if store.value in layers}
+        calls = (node for part in gap.block for node in walk(part) if isinstance(node, ast.Call))
+        if any(last_name(call.func) in names and _may_read_argument(gap, call) for call in calls):
+            return Objection(f"{study.tell(gap)}, and may rely on the in-place change")
+    return None
+
+
+def _may_read_argument(gap: Gap, call: ast.Call) -> bool:
+    """Whether later code may. `x = relu(x)` leaves only the other names of that tensor."""
+    if not call.args or isinstance(call.args[0], ast.Call | ast.BinOp):
+        return False
+    name, statement = dotted(call.args[0]), gap.run.frame.source.parent(call)
+    if not (name and isinstance(statement, ast.Assign) and dotted(statement.targets[0]) == name):
+        return True
+    memories = (one.tensor.storage.memory for one in gap.values if isinstance(one, Handle))
+    later = (handle for memory in memories for handle, time, _ in memory.reads if time > gap.time)
+    return any(handle.site and dotted(handle.site) not in (name, None) for handle in later)
+
+
+def skipped_backward(study: Study, severed: Severed) -> Objection | None:
+    """For a cut. Such a backward may go through a graph that it names, or run the cut forward again."""
+    # Another way to run a backward that was seen, as with a scaler, loses no more than that one does.
+    losses = {edge.node for backward in study.passes.real for edge in backward.roots}
+    for gap in study.once(_branches):
+        code = study.once(_with_callees, *gap.block)
+        if BACKWARDS.isdisjoint(last_name(node.func) for node in code if isinstance(node, ast.Call)):
+            continue
+        named = _named_by(study, gap, code)
+        networks = {part for one in named if isinstance(one, Instance) for part in modules(one)}
+        handles = (handle for value in named for _, handle in tensors_in(value))
+        roots = [Edge(0, one, node) for one in handles if (node := one.tensor.node) and node not in losses]
+        edges = (*roots, *(edge for node in reach(roots) for edge in node.edges))
+        frames = _frames_of_cut(study, severed)
+        if any(map(severed, edges)) or any(_may_run(frame, code, networks) for frame in frames):
+            return Objection(f"{study.tell(gap)}, and may need the gradient through this value")
+    return None
+
+
+def _with_callees(study: Study, *block: ast.AST) -> set[ast.AST]:
+    """Its nodes, and those of the functions that it may call, by their names."""
+    definitions = study.once(_definitions)
+    found = [node for part in block for node in walk(part)]
+    seen: set[str] = set()
+    for node in found:
+        if isinstance(node, ast.Call) and (name := last_name(node.func)) not in seen:
+            seen.add(name)
+            found += [inner for one in definitions.get(name, ()) for inner in walk(one)]
+    return set(found)
+
+
+def _definitions(study: Study) -> dict[str, list[Definition]]:
+    nodes = (node for source in _own_sources(study) for node in walk(source.tree))
+    return grouped((node.name, node) for node in nodes if isinstance(node, Definition))
+
+
+def _named_by(study: Study, gap: Gap, code: set[ast.AST]) -> list[Value]:
+    """With all that the attributes in this code, and the globals in its functions, have held."""
+    names = {last_name(node) for node in code if isinstance(node, ast.Name | ast.Attribute)}
+    objects = [value for value in gap.values if isinstance(value, Instance)]
+    scopes = [value.scope for value in gap.values if isinstance(value, Function)]
+    stores = (study.history.stores.get((one, name), ()) for one in (*objects, *scopes) for name in names)
+    return [*gap.values, *(store.value for held in stores for store in held)]
+
+
+def _frames_of_cut(study: Study, severed: Severed) -> set[Frame]:
+    nodes = (node for backward in study.passes.through(severed) for node in study.passes.nodes(backward))
+    cut = (edge.handle for node in nodes for edge in node.edges if edge.handle and severed(edge))
+    handles = severed.handles if isinstance(severed, Through) else cut
+    return {handle.run.frame for handle in handles}
+
+
+def _may_run(frame: Frame, code: set[ast.AST], networks: set[Instance]) -> bool:
+    if not frame.function:
+        return False
+    return frame.function.node in code or (frame.function.name == "forward" and frame.receiver in networks)
