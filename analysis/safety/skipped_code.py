@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator
 from ..project.source import Definition, Source, dotted, last_name, walk
 from ..record.gaps import Gap
 from ..record.graph import Edge, Handle, tensors_in
-from ..record.history import grouped
+from ..record.history import between, grouped
 from ..record.passes import Severed, Through, reach
 from ..record.study import Study
 from ..record.values import Frame, Function, Holder, Instance, Value
@@ -59,24 +59,33 @@ def _own_sources(study: Study) -> list[Source]:
 
 def skipped_layer_call(study: Study, layers: set[Instance]) -> Objection | None:
     """For turning their `inplace` flag off. Such a call may be there for what it does to its argument."""
-    for gap in (gap for gap in study.gaps_of("branch") if not layers.isdisjoint(gap.values)):
-        names = {store.key for store in study.record.stores if store.value in layers}
+    gaps = {gap.site: gap for gap in study.gaps_of("branch") if not layers.isdisjoint(gap.values)}
+    names = {store.key for store in study.record.stores if store.value in layers} if gaps else set()
+    for gap in gaps.values():
         calls = (node for part in gap.block for node in walk(part) if isinstance(node, ast.Call))
-        if any(last_name(call.func) in names and _may_read_argument(gap, call) for call in calls):
+        if any(last_name(call.func) in names and _may_read_argument(study, gap, call) for call in calls):
             return Objection(f"{study.tell(gap)}, and may rely on the in-place change")
     return None
 
 
-def _may_read_argument(gap: Gap, call: ast.Call) -> bool:
+def _may_read_argument(study: Study, gap: Gap, call: ast.Call) -> bool:
     """Whether later code may. `x = relu(x)` leaves only the other names of that tensor."""
     if not call.args or isinstance(call.args[0], ast.Call | ast.BinOp):
         return False
     name, statement = dotted(call.args[0]), gap.run.frame.source.parent(call)
     if not (name and isinstance(statement, ast.Assign) and dotted(statement.targets[0]) == name):
         return True
-    memories = (one.tensor.storage.memory for one in gap.values if isinstance(one, Handle))
-    later = (handle for memory in memories for handle, time, _ in memory.reads if time > gap.time)
-    return any(handle.site and dotted(handle.site) not in (name, None) for handle in later)
+    memories = {value.tensor.storage.memory for value in gap.values if isinstance(value, Handle)}
+    later = between(study.record.handles, gap.time, study.record.end + 1)
+    aliases = (handle for handle in later if handle.tensor.storage.memory in memories and handle.site)
+    return any(
+        not any(one.time > gap.time and _is_load_of(one, name, gap) for one in handle.lineage())
+        for handle in aliases
+    )
+
+
+def _is_load_of(handle: Handle, name: str, gap: Gap) -> bool:
+    return bool(handle.site and dotted(handle.site) == name and handle.run.frame is gap.run.frame)
 
 
 def skipped_backward(study: Study, severed: Severed) -> Objection | None:

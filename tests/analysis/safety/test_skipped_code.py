@@ -137,3 +137,8 @@ print(loss.item())
 @pytest.mark.parametrize("call", ["relu(x)", "x = relu(x)"])
 def test_a_skipped_call_of_a_layer_still_writes(call):
     assert_repaired_as(*(HEAD + SHARED_LAYER.format(call=call, copy=copy) for copy in ("", ".clone()")))
+
+
+def test_a_skipped_call_whose_result_replaces_its_argument_lets_the_flag_go():
+    broken = HEAD + SHARED_LAYER.format(call="x = relu(x)", copy="").replace("(kept +", "(x +")
+    assert "inplace=False" in repair(Project("/p", {"/p/main.py": broken})).changed["/p/main.py"]
