@@ -158,9 +158,13 @@ def set_key(m: Machine, mapping: Dict, key: Value, value: Value, site: ast.AST |
     name = key_of(m, key)
     mapping.keys.setdefault(name, key)
     mapping.vague |= not isinstance(key, Const | Seq)
-    if isinstance(key, Plain | Handle) and isinstance(value, Plain | Handle):
+    is_unknown = isinstance(key, Plain | Handle) and isinstance(value, Plain | Handle)
+    # Between entries that follow one another, as in `dict(net.named_parameters())`, no number has come.
+    if is_unknown and m.memo.get("unknown entry") != (mapping, len(m.record.stores)):
         forget_numbers(m, mapping)
     m.store(mapping, name, value, site)
+    if is_unknown:
+        m.memo["unknown entry"] = mapping, len(m.record.stores)
 
 
 def remove_key(m: Machine, mapping: Dict, key: Value) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from .. import limits
@@ -10,7 +10,7 @@ from ..entrypoints.entries import Entry, Start
 from ..entrypoints.scripts import looks_like_script
 from ..findings import Candidate, Claim, Finding, Fit, Line, Place, Training, Unexamined
 from ..project.project import Project
-from ..project.symptom import Symptom
+from ..project.symptom import Attribution, Symptom
 from . import garbage
 from .examiner import Examiner, Outcome, Query, Reply, Result, Task
 from .other_callers import confirmed_everywhere, replies_to
@@ -179,12 +179,6 @@ class _Stages:
         again = [entry for entry in cut_short if entry.names[-1] == "forward"]
         again = list(filter(is_wanted, again[: limits.FORWARDS_RUN_AGAIN.value]))
         self._perform_more([Task("steered", entry.path, trainers=((entry.names, 0),)) for entry in again])
-        if symptom.steered is None and any(fit.is_convincing for fit in self._fits()):
-            # The others have no fault that a repair must end, and no training that it must keep.
-            telling = (
-                e for e, one in self._outcomes() if e.is_steered and (one.findings or one.training.terms)
-            )
-            self._project.symptom = symptom._replace(steered=frozenset((e.path, e.names) for e in telling))
 
     def _outcomes(self) -> list[tuple[Entry, Outcome]]:
         return [pair for _, result in self.done for pair in result.outcomes.items()]
@@ -261,7 +255,8 @@ def _merge(project: Project, stages: _Stages, notes: bool, fails: bool) -> Analy
         runs = [(outcome.findings, outcome.clues) for outcome in outcomes.values()]
         attribution = symptom.attribution or attribute(ours, runs)
         attribution = attribution._replace(unrelated=()) if symptom.is_saved else attribution
-        project.symptom = symptom._replace(attribution=attribution)
+        steered = _worth_repeating(outcomes, attribution) if symptom.steered is None else symptom.steered
+        project.symptom = symptom._replace(attribution=attribution, steered=steered)
         ours, tied = attributed(attribution, ours)
         analysis.candidates += tied
     if any(finding.repairs for finding in ours):
@@ -277,6 +272,22 @@ def _merge(project: Project, stages: _Stages, notes: bool, fails: bool) -> Analy
     analysis.note_count = sum(place.path in project.texts for place in note_places - faulty)
     analysis.unexamined = _one_for_each_place(u for u in unexamined if u.place.path in project.texts)
     return analysis
+
+
+def _worth_repeating(
+    outcomes: Mapping[Entry, Outcome], attribution: Attribution
+) -> frozenset[tuple[str, tuple[str, ...]]]:
+    """The steered entries with a fault that a repair must end, training that it must keep, or a lead."""
+    return frozenset(
+        (entry.path, entry.names)
+        for entry, outcome in outcomes.items()
+        if entry.is_steered
+        and (
+            outcome.findings
+            or outcome.training.terms
+            or (outcome.clues.candidates and not attribution.culprits)
+        )
+    )
 
 
 def _one_for_each_place(unexamined: Iterable[Unexamined]) -> list[Unexamined]:

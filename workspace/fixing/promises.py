@@ -17,7 +17,8 @@ def as_applied(findings: list[Finding], repair: Callable[[bool], Outcome]) -> li
     """Each with the repair that `apply` reports for it. `repair` is told whether to make unsafe ones too."""
     outcome = repair(False)
     made = {(f.place, f.rule): one for f, one in outcome.repaired}
-    if any(finding.repairs for finding in outcome.left.findings):
+    is_open = any(f.repairs and (f.place, f.rule) not in made for f in findings)
+    if is_open and any(finding.repairs for finding in outcome.left.findings):
         held_back, outcome = outcome.left.findings, repair(True)
         for finding, one in outcome.repaired:
             doubts = (f.best_repair.doubt for f in held_back if f.faults & finding.faults and f.best_repair)
