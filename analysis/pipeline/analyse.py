@@ -278,15 +278,11 @@ def _worth_repeating(
     outcomes: Mapping[Entry, Outcome], attribution: Attribution
 ) -> frozenset[tuple[str, tuple[str, ...]]]:
     """The steered entries with a fault that a repair must end, training that it must keep, or a lead."""
+    wants_leads = not attribution.culprits
     return frozenset(
         (entry.path, entry.names)
-        for entry, outcome in outcomes.items()
-        if entry.is_steered
-        and (
-            outcome.findings
-            or outcome.training.terms
-            or (outcome.clues.candidates and not attribution.culprits)
-        )
+        for entry, one in outcomes.items()
+        if entry.is_steered and (one.findings or one.training.terms or (wants_leads and one.clues.candidates))
     )
 
 
