@@ -132,6 +132,8 @@ class Insert(Edit):
 
     statements: tuple[str, ...]
     after: bool = False
+    # The comments above the statement at the span are to head the new ones too.
+    below_comments: bool = False
 
 
 @dataclass(eq=False, repr=False)

@@ -28,4 +28,4 @@ def indented(statements: Sequence[str], source: SourceText, anchor: ast.stmt) ->
 def plan(edit: Insert, layout: Layout) -> None:
     anchor = layout.source.find(edit.span, ast.stmt)
     lines = indented(edit.statements, layout.source, anchor)
-    layout.add(anchor, lambda: lines, after=edit.after)
+    layout.add(anchor, lambda: lines, after=edit.after, below_comments=edit.below_comments)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 from .. import limits
 from ..findings import Finding, Repair, Severity, Unexamined
 from ..project.source import FrameworkSource
-from ..record import wording
+from ..record import guards, wording
 from ..record.faults import Fault, Freed, update_of
 from ..record.graph import Node
 from ..record.history import grouped, signature
@@ -58,8 +59,22 @@ def _groups(study: Study) -> Iterator[tuple[list[Fault | Freed], frozenset[str]]
         for own in filter(None, essential(study, executions)):
             own_keys = _keys(own)
             if own_keys - seen and not limits.CASES_PER_BACKWARD.is_exceeded(planned + 1):
-                yield own, every_key
+                yield from ((part, every_key) for part in _by_branch(own))
                 seen, planned = seen | own_keys, planned + 1
+
+
+def _by_branch(faults: list[Fault | Freed]) -> list[list[Fault | Freed]]:
+    """Sibling branches, each with a forward and a step of its own, are repaired one by one."""
+    parts: list[list[Fault | Freed]] = []
+    for own in grouped((update_of(fault).run, fault) for fault in faults).values():
+        nodes, condition = {fault.node for fault in own}, update_of(own[0]).condition
+        joined = [
+            part
+            for part in parts
+            if any(f.node in nodes or not guards.clashes(update_of(f).condition | condition) for f in part)
+        ]
+        parts = [*(part for part in parts if part not in joined), [*chain(*joined), *own]]
+    return parts if len(parts) > 1 else [faults]
 
 
 def _keys(faults: list[Fault | Freed]) -> frozenset[str]:

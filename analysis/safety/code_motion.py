@@ -81,14 +81,17 @@ class KeepsOtherReaders(Obligation):
     moment: int
     # The loads that lead to a loss.
     feeding: Collection[Access]
+    # From then on, readers are meant to get the new values.
+    until: int | None = None
 
     def objection(self) -> Objection | None:
         study = self.study
         for store in self.stores:
-            if load := other_reader(study, store, self.moment, self.feeding):
+            load = other_reader(study, store, self.moment, self.feeding)
+            if load and (self.until is None or load.time < self.until):
                 return Objection(f"{study.code_at(load.run)} would then read the recomputed value")
             gap = study.escapes.holders.get(store.holder)
-            if gap and not isinstance(store.holder, Frame) and gap.kind != "work":
+            if gap and not isinstance(store.holder, Frame) and gap.kind != "work" and self.until is None:
                 return Objection(f"{study.tell(gap)}, and would then get `{store.key}` as it is recomputed")
         return None
 

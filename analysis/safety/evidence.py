@@ -10,9 +10,9 @@ from ..edits import Span
 from ..findings import Claim
 from ..project.source import Source
 from ..record import wording
-from ..record.faults import Freed, is_forbidden
+from ..record.faults import Freed, is_forbidden, update_of
 from ..record.graph import Backward, Handle, Write
-from ..record.history import between, grouped
+from ..record.history import between, grouped, signature
 from ..record.passes import Through
 from ..record.study import Study
 from ..record.values import Instance
@@ -188,6 +188,8 @@ class RecordEvidence:
 
     def fails(self, claim: Claim) -> Objection | None:
         """Asked of the other runs that share a training step, whose numbers an edit would change."""
+        if claim.at == "write":
+            return self._always_spoils(claim)
         own = self._backwards(claim)
         faults = (fault for backward in own for fault in self.study.failing.get(backward, ()))
         if not own or self.record.spent or any(isinstance(f, Freed) or f.raises is not False for f in faults):
@@ -195,6 +197,18 @@ class RecordEvidence:
         return Objection(
             f"{self.study.code_at(own[0].run.stack()[1])} runs this step too, and works as it is"
         )
+
+    def _always_spoils(self, claim: Claim) -> Objection | None:
+        """Each caller that gets to this step goes on to a backward that fails by it."""
+        faults = (fault for faults in self.study.failing.values() for fault in faults)
+        raising = (fault for fault in faults if isinstance(fault, Freed) or fault.raises is not False)
+        failing = {signature(update_of(fault).run) for fault in raising}
+        for write in self._writes(claim) if not self.record.spent else ():
+            # A function that is run on its own has no caller to ask.
+            caller = write.run.frame.caller
+            if caller and isinstance(caller.node, ast.stmt) and signature(write.run) not in failing:
+                return Objection(f"{self.study.code_at(caller)} runs this step too, and works as it is")
+        return None
 
     def _backwards(self, claim: Claim) -> list[Backward]:
         near = self._backwards_by_line.get(claim.span.line, ())

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from .. import conventions
+from ..project.pins import torch_before
 from ..record.gaps import Gap
 from ..record.graph import Backward, Edge, Node, Tensor, identity
 from ..record.history import between
@@ -17,6 +19,9 @@ from ..record.values import in_forward
 from .obligations import Objection, Obligation
 from .skipped_code import skipped_backward
 from .unseen_code import unseen_updates
+
+# What a linear layer's weights come from in the error, since torch 1.10.
+OPS_OF_NEWER_TORCH = ("TBackward0", "AsStridedBackward0")
 
 
 def objection_to_cutting(study: Study, severed: Severed) -> Objection | None:
@@ -148,6 +153,26 @@ class LeavesOutIdleWeights(Obligation):
             if objection := _unseen_use(self.study, backward, lost):
                 return objection
         return None
+
+
+@dataclass(eq=False, repr=False)
+class TorchTakesInputs(Obligation):
+    """`backward` has had `inputs=` since torch 1.8."""
+
+    kind = "release"
+    a_run_can_show = True
+    study: Study
+    path: str
+
+    def objection(self) -> Objection | None:
+        project = self.study.record.project
+        pin = torch_before(project, (1, 8), self.path)
+        if not pin or (project.symptom and project.symptom.message.op in OPS_OF_NEWER_TORCH):
+            return None
+        # Before 1.5 no step raises, so whoever gets the error has left such a pin behind.
+        is_outgrown = bool(torch_before(project, (1, 5), self.path))
+        reason = f"`inputs=` needs torch 1.8, and {os.path.basename(pin)} asks for an older one"
+        return Objection(reason, may_work=is_outgrown)
 
 
 @dataclass(eq=False, repr=False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
+from ... import messages
 from ...findings import Event
 from ...record import wording
 from ...record.faults import Fault, Freed, Update, update_of
@@ -27,11 +28,18 @@ def shown_update(case: StaleCase, update: Update) -> tuple[StatementRun, ast.AST
 def headline(case: StaleCase, faults: Sequence[Fault | Freed], update: Update) -> str:
     fault, backward = _plainest(faults), wording.the_backward(case.backward)
     writer = wording.quote(update.run, update.site)
+    write, needing = _at_calls(
+        case, update, Moment(0, "write", update.run, None, ""), wording.needing(case.backward, "")
+    )
+    if needing.run is not case.backward.run:  # One helper makes both, so only the lines tell its calls apart.
+        here = wording.place(write.run)
+        writer = f"the step in the call at {wording.line(here, here)}"
+        backward = f"the backward in the call at {wording.line(wording.place(needing.run), here)}"
     if isinstance(fault, Freed):
         return f"After {writer}, {backward} needs a graph that has been freed."
     if isinstance(fault, Outdated):
         return f"After {writer}, {backward} uses a result of the old weights."
-    return f"{writer} changes weights that {backward} still needs."
+    return messages.sentence([f"{writer} changes weights that {backward} still needs"])
 
 
 def timeline(

@@ -10,20 +10,22 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 
-from ...edits import Hoist, Relocate
+from ... import messages
+from ...edits import Edit, Hoist, Relocate
 from ...project.source import dotted, names_in, walk
 from ...record import wording
-from ...record.graph import ITEMS, Access, Handle, tensors_in
-from ...record.history import between, is_compound, loads_behind, shared_frames
+from ...record.graph import ITEMS, Access, Handle, Node, tensors_in
+from ...record.history import between, is_compound, loads_behind, shared_frames, time_of
 from ...record.stale_case import StaleCase
 from ...record.values import Frame, StatementRun
 from ...safety.code_motion import KeepsOtherReaders, Repeatable
-from ...safety.obligations import Proposal
+from ...safety.obligations import Owed, Proposal
 from ...safety.settings import FailsWhereRepeated, KeepsWorkingRuns
 from ..graphs.inline_inputs import named
+from ..graphs.timelines import shown_update
 from .closures import closure_call, in_closure
 from .forward_slice import ForwardSlice, Obstacle, covered
-from .fresh_names import FreshNames
+from .fresh_names import FreshNames, Renames
 from .side_results import leaves_no_block_empty, separable, unneeded_in_repeat
 
 SIDE_EFFECTS = {"draw": "draws fresh random numbers", "statistics": "moves batch-norm statistics again"}
@@ -62,6 +64,21 @@ class Forward(ForwardSlice):
         self.side_effect = self._side_effect()
         self._check_draws_agree()
         self._check_fixed_values_stay(statements)
+
+    @staticmethod
+    def outdated(case: StaleCase) -> set[Node]:
+        """The nodes to make anew, as far as they are from before the step."""
+        return case.tainted
+
+    @staticmethod
+    def places(case: StaleCase, old: list[StatementRun]) -> list[tuple[Frame, Frame]]:
+        """The functions that may get the repeat, each with the one whose statements are repeated.
+
+        A function may also step, and then hand its caller a loss.
+        """
+        runs = [*(update.run for update in case.updates), *old]
+        frames = [*shared_frames([case.backward.run, *runs])[:1], *shared_frames(runs)[:1]]
+        return [(frame, frame) for frame in dict.fromkeys(frames)]
 
     def _spare(self) -> list[ast.stmt]:
         return unneeded_in_repeat(self)
@@ -120,7 +137,7 @@ class Forward(ForwardSlice):
     def _side_effect(self) -> str:
         """What else running the statements there would change."""
         for unit in self.units:
-            same_block = self.source.block_of(unit.node) is self.source.block_of(self.anchor.node)
+            same_block = unit.node in self.source.block_of(self.anchor.node)
             on_the_way = between(self.record.effects, unit.end, self.moment(self.anchor))
             passed = [effect for effect in on_the_way if not covered(self.moved, effect.time)]
             for effect in self.during(self.record.effects, unit):
@@ -170,8 +187,8 @@ class Forward(ForwardSlice):
         selects = any(node.op in SELECTS and covered(changed, node.time) for node in self.case.nodes)
         found: dict[StatementRun, None] = {}
         for load in loads_behind(self.history, [self.case.backward.run], self.units[0].start):
-            user = load.run.within(self.frame)
-            if not user or user.end > moment or covered(self.units, load.time) or _takes_shape_only(load):
+            user = load.run.within(self.anchor.frame) or load.run.within(self.frame) or load.run
+            if user.end > moment or covered(self.units, load.time) or _takes_shape_only(load):
                 continue
             stores = self.history.definitions((load.holder, load.key), load.time, load.condition)
             held = (h.tensor for s in stores if covered(changed, s.time) for _, h in tensors_in(s.value))
@@ -193,11 +210,17 @@ class Forward(ForwardSlice):
         return edits
 
     def proposal(self) -> Proposal:
-        source, study, moment = self.source, self.case.study, self.moment(self.anchor)
         renames, substitutions, kept_names = self.names.edits()
         naming = self._naming()
-        renames += tuple((edit.span, edit.code) for edit in naming)
-        edit = Relocate(
+        edit = self.placing((*renames, *((edit.span, edit.code) for edit in naming)))
+        summary = self.summary()
+        summary += f" It gets the same input, now named `{naming[0].code}`." if naming else ""
+        summary += f" That pass {self.side_effect}." if self.side_effect else ""
+        return Proposal(summary, (edit, *substitutions, *naming), self.owed(kept_names))
+
+    def placing(self, renames: Renames) -> Edit:
+        source = self.source
+        return Relocate(
             source.path,
             source.span(self.anchor.node),
             tuple(source.span(unit.node) for unit in self.units),
@@ -206,33 +229,46 @@ class Forward(ForwardSlice):
             renames,
             omitted=tuple(map(source.span, self.omitted)),
         )
+
+    def summary(self) -> str:
         verb = "move" if len(self.moved) == len(self.units) else "repeat"
         rest = " and the lines that depend on it" if len(self.units) > 1 else ""
-        forward = wording.quote(self.units[0])
-        summary = f"{verb} {forward}{rest} below the step, so that the loss uses the new weights."
-        summary += f" It gets the same input, now named `{naming[0].code}`." if naming else ""
-        summary += f" That pass {self.side_effect}." if self.side_effect else ""
-        block = source.block_of(self.anchor.node)
-        as_often = [unit for unit in self.moved if source.block_of(unit.node) is block]
+        step = wording.place(*shown_update(self.case, self.case.last))
+        return (
+            f"{verb} {wording.quote(self.units[0])}{rest} below the step at "
+            f"{messages.line_of_file(step.path, step.line)}, so that the loss uses the new weights."
+        )
+
+    def owed(self, kept_names: list[Access]) -> Owed:
+        case, moment, first = self.case, self.moment(self.anchor), self.first_anchor
+        as_often = [unit for unit in self.moved if unit.node in self.source.block_of(self.anchor.node)]
         redraws = bool(self.side_effect)
-        first = self.first_anchor
-        owed = (
+        # A method that keeps its results on its object is called for all that comes after it.
+        by_methods = [store for store in kept_names if self._is_result_of_method(store)]
+        others = [store for store in kept_names if store not in by_methods]
+        owed: Owed = (
             KeepsWorkingRuns(
-                self.case,
+                case,
                 first if redraws else None,
                 redraws,
                 self._keeps_order_at(first),
                 reruns=len(as_often) < len(self.units),
             ),
-            FailsWhereRepeated(
-                self.case, self.units, [self.moment(run) for run in self.stepped_at], self.anchor
-            ),
-            Repeatable(study, self.units, as_often, moment, self.start_of),
-            KeepsOtherReaders(study, kept_names, moment, self.names.feeding),
+            FailsWhereRepeated(case, self.units, [self.moment(run) for run in self.stepped_at], self.anchor),
+            Repeatable(case.study, self.units, as_often, moment, self.start_of),
+            KeepsOtherReaders(case.study, others, moment, self.feeding),
+            KeepsOtherReaders(case.study, by_methods, moment, self.feeding, until=case.backward.time),
         )
-        backward = self.case.backward
-        everywhere = [backward.run.frame.source.claim("fails", "backward", backward.site)] * redraws
-        return Proposal(summary, (edit, *substitutions, *naming), (*owed, *everywhere))
+        if redraws:
+            owed += (case.backward.run.frame.source.claim("fails", "backward", case.backward.site),)
+        if not case.backward.run.within(self.anchor.frame) and case.last.site:
+            owed += (case.last.run.frame.source.claim("fails", "write", case.last.site),)
+        return owed
+
+    def _is_result_of_method(self, store: Access) -> bool:
+        unit = store.run.within(self.frame)
+        is_call = unit is not None and isinstance(unit.node, ast.Expr)
+        return is_call and store.holder is store.run.frame.receiver
 
 
 class ForwardOnNamedInputs(Forward):
@@ -267,22 +303,24 @@ def separate_forwards(
     case: StaleCase, kind: type[Forward] = Forward
 ) -> tuple[list[Proposal], list[Proposal], str]:
     """The proposals that change nothing else, those that draw or count again, and what stood in the way."""
-    old = [node for node in case.tainted if node.time < case.last.time]
-    frames = shared_frames([case.backward.run, *(u.run for u in case.updates), *(node.run for node in old)])
     clean: list[Proposal] = []
     redrawn: list[Proposal] = []
-    obstacle = "the forward, the step and the backward are not in one function"
+    obstacle = "the forward and the step are not in one function"
     if any(crossing.store and crossing.store.key == ITEMS for crossing in case.crossings):
         return [], [], "the list keeps the outputs of the forward, but not its inputs"
-    runs = [node.run for node in old]
-    runs += [handle.run for handle in _on_stale_paths(case) if handle.time < case.last.time]
+    nodes = kind.outdated(case)
+    old = [node.run for node in sorted(nodes, key=time_of) if node.time < case.last.time]
+    passed = (
+        handle for _, edge in case.tainted_edges() if edge.node in nodes for handle in edge.back_to_op()
+    )
+    runs = [*old, *(handle.run for handle in passed if handle.time < case.last.time)]
     if call := closure_call(case):
         try:
             return [in_closure(case, call, runs)], [], obstacle
         except Obstacle as reason:
             return [], [], str(reason)
-    for frame in frames[:1]:
-        statements = list(dict.fromkeys(inner for run in runs if (inner := run.within(frame))))
+    for frame, home in kind.places(case, old) if old else ():
+        statements = list(dict.fromkeys(inner for run in runs if (inner := run.within(home))))
         for anchor, after in _anchors(case, frame, statements):
             for lift in (False, True):
                 try:
@@ -293,6 +331,8 @@ def separate_forwards(
                     obstacle = str(reason)
             if clean:
                 break
+        if clean or redrawn:
+            break
     return clean, redrawn, obstacle
 
 

@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from ... import limits
+from ... import limits, messages
 from ...findings import Advice
 from ...record import wording
 from ...record.faults import Freed
-from ...record.graph import Node
+from ...record.graph import Handle, Node
 from ...record.passed_in import is_passed_in
 from ...record.stale_case import StaleCase
 from ...safety.obligations import Owed, Proposal, Unmet
 from ...safety.retains import SharesGraph
 from ...safety.settings import KeepsWorkingRuns
 from ..graphs.idle_paths import idle_path_cuts
+from ..graphs.timelines import shown_update
 from ..registry import Cause, Explanation, Rule
 from ..writes.saved_copies import snapshot
 from . import same_forward
+from .detached_forward import DetachedForward
 from .forward import on_named_inputs, separate_forwards
+from .other_method import ForwardOfOtherMethod
 from .same_forward import retaining
 
 NAME = "step-before-backward"
+MOST_NAMED = 4
 REFRESH_LATER = Advice(
     "another network learns through this copy", "refresh the copy after the backward instead of before it."
 )
@@ -31,6 +36,18 @@ REFRESH_LATER = Advice(
 def without_idle_paths(case: StaleCase, nodes: set[Node] | None = None) -> Iterator[Proposal]:
     yield from islice(idle_path_cuts(case, nodes or case.stale), limits.IDLE_CUTS.value)
     yield from same_forward.narrower_backward(case)
+
+
+def _least_change(case: StaleCase) -> Iterator[Proposal]:
+    """A second pass on a detached input reads better than a long list of weights."""
+    yield from islice(idle_path_cuts(case, case.stale), limits.IDLE_CUTS.value)
+    narrower = list(same_forward.narrower_backward(case))
+    clean, redrawn, _ = separate_forwards(case, DetachedForward)
+    # A network out of sight may draw, or move its statistics.
+    is_exact = not any(node.unseen for node in DetachedForward.outdated(case))
+    is_long = is_exact and same_forward.has_long_inputs(case)
+    yield from (*clean, *narrower) if is_long else (*narrower, *clean)
+    yield from redrawn
 
 
 def overwritten_copy(case: StaleCase) -> Explanation | None:
@@ -53,24 +70,42 @@ def overwritten_copy(case: StaleCase) -> Explanation | None:
 
 def step_before_backward(case: StaleCase) -> Explanation:
     clean, redrawn, obstacle = separate_forwards(case)
+    if not (clean or redrawn):
+        clean, redrawn, _ = separate_forwards(case, ForwardOfOtherMethod)
     narrower, earlier = same_forward.narrower_backward(case), same_forward.earlier_update(case)
     if case.is_idle:
         # The least change comes first, and nothing else keeps the one right gradient.
         other_data = Unmet("this loss would then train on other values than it does now")
         again = (proposal.owing(other_data) for proposal in (*clean, *redrawn))
         # Several stepped networks would each need a detach, where one moved update does for all.
-        exact = (without_idle_paths(case), earlier)[:: -1 if len(case.updates) > 1 else 1]
+        exact = (_least_change(case), earlier)[:: -1 if len(case.updates) > 1 else 1]
         proposals = chain(*exact, _retaining(case), again, snapshot(case))
     else:
         kept = (earlier, narrower) if same_forward.is_shared_helper(case) else (narrower, earlier)
         others = chain(clean, *kept, on_named_inputs(case), redrawn, same_forward.gradient_before_step(case))
         proposals = chain(list(_retaining(case)) or others, snapshot(case))
-    forward = wording.call_of_network(min(case.stale, key=lambda node: node.time).run)
-    remedy = (
-        f"compute {wording.quote(forward)} and the loss again after the step, "
-        "or run every backward before any step, each with `inputs=` its own optimizer's parameters."
-    )
-    return Explanation(NAME, None, "", proposals, Advice(obstacle, remedy))
+    return Explanation(NAME, None, "", proposals, Advice(obstacle, _remedy(case)))
+
+
+def _remedy(case: StaleCase) -> str:
+    """Names the values from before the step that the loss takes after it."""
+    study, crossings = case.study, case.crossings
+    uses: dict[str, Handle] = {}
+    for crossing in crossings:
+        after = (handle for handle in crossing.edge.back_to_op() if handle.time > case.last.time)
+        named = [
+            handle for handle in after if isinstance(handle.site, ast.Name | ast.Attribute | ast.Subscript)
+        ]
+        for handle in named[-1:]:
+            uses.setdefault(wording.quote(handle.run, handle.site), handle)
+    names = [*islice(uses, MOST_NAMED), *["others"] * (len(uses) > MOST_NAMED)]
+    if uses and case.is_idle and all(crossing.edge.node not in case.learning for crossing in crossings):
+        places = (study.code_at(use.run, use.site) for use in islice(uses.values(), MOST_NAMED))
+        return f"detach {messages.listed(places)}, for this loss only; it trains no weights that way."
+    forward = study.code_at(wording.call_of_network(min(case.stale, key=lambda node: node.time).run))
+    step = study.code_at(*shown_update(case, case.last))
+    remedy = f"after {step}, compute {messages.listed(names or ['the loss'])} again, starting from {forward}."
+    return remedy + " Keep the inputs of that line for it, instead of its results." * case.is_in_container
 
 
 def _retaining(case: StaleCase) -> Iterator[Proposal]:

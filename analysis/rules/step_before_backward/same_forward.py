@@ -15,8 +15,8 @@ from ...record.history import between, during, shared_frames, signature, time_of
 from ...record.passes import Reach, executed
 from ...record.stale_case import StaleCase
 from ...safety.code_motion import NothingSeesTheOrder
-from ...safety.gradients import LeavesOutIdleWeights
-from ...safety.obligations import Proposal
+from ...safety.gradients import LeavesOutIdleWeights, TorchTakesInputs
+from ...safety.obligations import Owed, Proposal
 from ...safety.settings import KeepsWorkingRuns
 from .inputs import weights_of
 from .reordering import earlier_backward, exits_between, later_writes
@@ -27,13 +27,19 @@ def is_shared_helper(case: StaleCase) -> bool:
     return len({signature(b.run) for b in case.passes.executions(case.backward)}) > 1
 
 
+def has_long_inputs(case: StaleCase) -> bool:
+    """Whether `inputs=` would take a comprehension, or several lists."""
+    inputs = ast.parse(_inputs(case) or "[]", mode="eval").body
+    return isinstance(inputs, ast.ListComp | ast.BinOp)
+
+
 class _Narrowed(NamedTuple):
     """The backward with `inputs=`."""
 
     inputs: str
     nodes: Reach
     edits: tuple[Edit, ...]
-    owed: LeavesOutIdleWeights
+    owed: Owed
     # The faults that it still meets.
     spoiled: list[Fault]
 
@@ -55,7 +61,8 @@ def _narrowed(case: StaleCase) -> _Narrowed | None:
     if not nodes.keys().isdisjoint(case.stale) and case.earlier_rounds:
         return None  # Each round would go through the same old graph.
     edits = SetKeyword(source.path, source.span(backward.site), "inputs", inputs), *filter(None, retains)
-    owed = LeavesOutIdleWeights(case.study, {b: _trained(case, b) for b in _executions(case)})
+    wanted = {one: _trained(case, one) for one in _executions(case)}
+    owed = LeavesOutIdleWeights(case.study, wanted), TorchTakesInputs(case.study, source.path)
     return _Narrowed(inputs, nodes, edits, owed, [f for f in case.spoiled if f.node in nodes])
 
 
@@ -72,12 +79,12 @@ def narrower_backward(case: StaleCase) -> Iterator[Proposal]:
     inputs, _, edits, owed, spoiled = narrowed
     if not spoiled:
         summary = f"pass `inputs={inputs}` to the backward, so that it skips the changed weights."
-        yield Proposal(summary, edits, (owed, KeepsWorkingRuns(case, keeps_gradients=True)))
+        yield Proposal(summary, edits, (*owed, KeepsWorkingRuns(case, keeps_gradients=True)))
     elif _are_steps_of_others(case, spoiled) and (deferral := later_writes(case, spoiled)):
         if deferral.edit.tests and earlier_backward(case, spoiled, _trained(case, case.backward)):
             return  # That repeats no test.
         summary = f"move the step below the backward, and pass `inputs={inputs}` to that backward."
-        yield Proposal(summary, (*edits, deferral.edit), (owed, *deferral.owed, KeepsWorkingRuns(case)))
+        yield Proposal(summary, (*edits, deferral.edit), (*owed, *deferral.owed, KeepsWorkingRuns(case)))
 
 
 def gradient_before_step(case: StaleCase) -> Iterator[Proposal]:
@@ -93,7 +100,7 @@ def gradient_before_step(case: StaleCase) -> Iterator[Proposal]:
     if None not in retains:
         summary = f"move the backward above the step, and pass it `inputs={narrowed.inputs}`."
         edits = (*narrowed.edits, *filter(None, retains), move.edit)
-        yield Proposal(summary, edits, (narrowed.owed, *move.owed, KeepsWorkingRuns(case)))
+        yield Proposal(summary, edits, (*narrowed.owed, *move.owed, KeepsWorkingRuns(case)))
 
 
 def _are_steps_of_others(case: StaleCase, spoiled: list[Fault]) -> bool:

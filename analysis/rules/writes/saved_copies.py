@@ -17,6 +17,8 @@ from ...record.values import StatementRun
 from ...safety.copies import CopiesLittle
 from ...safety.obligations import Proposal, Unmet
 
+HOOKS = "{0}.autograd.graph.saved_tensors_hooks({0}.clone, lambda t: t)"
+SHOWN_HOOKS = f"`with {HOOKS.format('torch')}:`"
 COPIES_WEIGHTS = Unmet(
     "the gradient would be that of the old weights, and each pending graph would hold a copy of them"
 )
@@ -37,11 +39,10 @@ def snapshot(case: StaleCase) -> Iterator[Proposal]:
         run = (outside or usable[::-1])[0]
         statements[run.node] = run
     edits = _around(statements.values())
-    summary = (
-        f"run {wording.quote(next(iter(statements.values())))} under `saved_tensors_hooks`, "
-        "so that it saves copies of the weights."
-    )
     if edits:
+        first, *others = statements.values()
+        forwards = case.study.code_at(first) + f" and {len(others)} more" * bool(others)
+        summary = f"put {forwards} under {SHOWN_HOOKS}, so that the weights are saved as copies."
         yield Proposal(summary, edits, (COPIES_WEIGHTS,))
 
 
@@ -54,8 +55,9 @@ def copying_saves(record: Record, faults: list[Fault]) -> Iterator[Proposal]:
         if not _is_simple(run) or during(record.backwards, run) or compiled:
             return
     if edits := _around(runs.values()):
-        forward = wording.quote(next(iter(runs.values())))
-        summary = f"run {forward} under `saved_tensors_hooks`, so that it saves copies."
+        summary = (
+            f"put {wording.quote(next(iter(runs.values())))} under {SHOWN_HOOKS}, so that it saves copies."
+        )
         yield Proposal(summary, edits, (CopiesLittle(record, list(runs.values())),))
 
 
@@ -71,8 +73,7 @@ def under_hooks(blocks: Iterable[tuple[Source, ast.AST, Span]]) -> tuple[Edit, .
         if named is None:
             return ()
         torch, imports = named
-        hooks = f"{torch}.autograd.graph.saved_tensors_hooks({torch}.clone, lambda t: t)"
-        edits += [Enclose(source.path, span, hooks), *imports]
+        edits += [Enclose(source.path, span, HOOKS.format(torch)), *imports]
     return tuple(edits)
 
 

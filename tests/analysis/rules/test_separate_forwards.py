@@ -1,0 +1,48 @@
+"""A forward is repeated only where that changes no run that works, and `inputs=` only where torch has it."""
+
+import pytest
+from inplacefix.workspace import runs
+from inplacefix.workspace.loading import load_paths
+from inplacefix.workspace.settings import Settings
+
+from tests.helpers.fixture_cases import read_cases
+from tests.helpers.sample_programs import lay_out
+
+PROGRAMS = {
+    case.name.partition("/")[2]: case.before["main.py"]
+    for case in read_cases()
+    if case.rule == "step-before-backward"
+}
+
+
+def fixed(name, old="", new="", **files):
+    assert old in PROGRAMS[name]
+    lay_out({"main.py": PROGRAMS[name].replace(old, new, 1), **files})
+    return runs.fix(load_paths(["."], Settings(jobs=1)))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("        self.fake =", "        self.real = self.real * 0.9\n        self.fake ="),
+        ("        self.dis_opt.step()\n", "        self.dis_opt.step()\n        self.real = real + 1\n"),
+        ("        self.forward()\n", "        self.fake = self.gen(real * 2)\n"),
+    ],
+    ids=["it keeps a state", "its input is replaced", "its input is a local"],
+)
+def test_another_methods_forward_is_not_repeated(folder, old, new):
+    report = fixed("forward-in-another-method", old, new)
+    assert (report.changes, len(report.findings)) == ({}, 1)
+
+
+def test_a_function_that_steps_is_left_alone_if_another_caller_works(folder):
+    warm_up = "print(plain_loss(torch.randn(8, 3)).item())\nfor _ in range(3):"
+    (finding,) = fixed("loss-function-steps-in-each-branch", "for _ in range(3):", warm_up).findings
+    assert "runs this step too" in finding.message
+
+
+@pytest.mark.parametrize(("pin", "is_repaired"), [("1.2.0", False), ("1.7.1", False), ("1.8.0", True)])
+def test_inputs_are_passed_only_to_a_torch_that_takes_them(folder, pin, is_repaired):
+    report = fixed("batch-norm-defers-the-step", **{"requirements.txt": f"torch=={pin}\n"})
+    assert ("inputs=" in str(report.changes)) == is_repaired
+    assert report.changes or pin == "1.2.0"
