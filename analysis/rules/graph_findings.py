@@ -30,7 +30,9 @@ def graph_findings(study: Study, evidence: Evidence) -> Iterator[Finding]:
         case = StaleCase(study, faults)
         explanation = first_explanation(case)
         if not explanation.is_left_to_find:
-            repairs = gate.judge(explanation.proposals, evidence).repairs
+            repairs, refusal = gate.judge(explanation.proposals, evidence)
+            if not (repairs or explanation.advice.reason):
+                explanation = explanation._replace(advice=explanation.advice._replace(reason=refusal))
             # Of two findings at one step the first is repaired. A new forward may leave no idle path to cut.
             is_needed = not case.is_idle and any(repair.safe for repair in repairs)
             (needed if is_needed else others).extend(_findings(case, explanation, repairs, keys))
@@ -132,6 +134,9 @@ def _findings(
             at_cause=True,
         )
         return
+    is_held_back = not any(repair.safe or repair.awaits_failure for repair in repairs)
+    reason, remedy, *_ = explanation.advice
+    by_hand = (f"{remedy} Note that {reason}." if reason else remedy) * is_held_back
     for update in case.updates:
         own = [fault for fault in case.faults if update_of(fault).run is update.run]
         node = min((fault.node for fault in own), key=lambda node: node.time)
@@ -142,7 +147,8 @@ def _findings(
         )
         here = wording.place(*shown_update(case, update))
         words = headline(case, own, update)
-        yield finding(here, headline=words, timeline=timeline(case, faults=own), related=related)
+        story = timeline(case, faults=own)
+        yield finding(here, headline=words, timeline=story, related=related, alternative=by_hand)
 
 
 def _rests_on_guessed_calls(case: StaleCase) -> bool:

@@ -84,7 +84,7 @@ def step_before_backward(case: StaleCase) -> Explanation:
         kept = (earlier, narrower) if same_forward.is_shared_helper(case) else (narrower, earlier)
         others = chain(clean, *kept, on_named_inputs(case), redrawn, same_forward.gradient_before_step(case))
         proposals = chain(list(_retaining(case)) or others, snapshot(case))
-    return Explanation(NAME, None, "", proposals, Advice(obstacle, _remedy(case)))
+    return Explanation(NAME, None, "", proposals, Advice("" if clean or redrawn else obstacle, _remedy(case)))
 
 
 def _remedy(case: StaleCase) -> str:
