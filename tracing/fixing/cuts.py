@@ -26,13 +26,17 @@ def last_word(holder: Holder) -> str:
 
 
 def common_holders(searches: Sequence[Sequence[Holder]], mentioned: str) -> tuple[int, list[Holder]]:
-    """The ways of one form that lead to most of the tensors, and to how many.
+    """How many of the tensors have a holder, and the ways of as few forms as lead to them all.
 
     A list of past states holds them too, so one whose name is `mentioned` goes first.
     """
-    counts = Counter(form for found in searches for form in dict.fromkeys(map(_form, found)))
-    best = max(counts, key=lambda form: (counts[form], last_word(form) in mentioned), default=())
-    return counts[best], [one for found in searches for one in found if _form(one) == best]
+    left, chosen = list(filter(None, searches)), []
+    while left:
+        counts = Counter(form for found in left for form in dict.fromkeys(map(_form, found)))
+        best = max(counts, key=lambda form: (counts[form], last_word(form) in mentioned))
+        chosen += [one for found in left for one in found if _form(one) == best]
+        left = [found for found in left if best not in map(_form, found)]
+    return sum(map(bool, searches)), chosen
 
 
 def _form(holder: Holder) -> Holder:

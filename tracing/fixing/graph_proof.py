@@ -150,7 +150,11 @@ class _FrozenComparison:
         if self._cuts or self._obstacle() or not same_draws(self._old, self._new):
             return Verdict("open", f"{redraws}, so the gradients could not be compared")
         agreed = self._agreement("the weights and the random numbers").capitalize()
-        return self._other_gradients() or self._other_meaning() or Verdict("open", f"{redraws}. {agreed}")
+        return (
+            self._other_gradients()
+            or self._other_meaning()
+            or Verdict("open", f"{redraws}. {agreed}", redraws=True)
+        )
 
     def _other_gradients(self) -> Verdict | None:
         difference = _other_count(self._old, self._new)

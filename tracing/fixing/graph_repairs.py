@@ -21,10 +21,11 @@ from .recomputation import Recomputation
 from .value_sites import ValueSites, first_statement
 
 _CUT = "gradient settings tensor"
-# Code that other networks and other passes run too.
-_SHARED = ("forward", "__call__")
-# Where a cut is tried, and whether it tests that the value has been set.
-_CUTS = [("after the step", False), *product(("before it is used", "where a round begins"), (False, True))]
+# Where a cut is tried; whether it tests that the value has been set; whether it passes over plain variables.
+_CUTS = [
+    *product(["after the step"], [False], [False, True]),
+    *product(["before it is used", "where a round begins"], [False, True], [False]),
+]
 _IDLE = "No optimizer steps on the gradient that goes that way."
 
 
@@ -75,10 +76,9 @@ class GraphRepairs:
         detaches: list[Edit] = []
         blocks: list[Edit] = []
         for value in values:
-            frames = self._sites.own(value.made)
-            if not frames:
+            if not (maker := self._sites.maker(value)):
                 return
-            file, frame = next((one for one in frames if one[1].function not in _SHARED), frames[-1])
+            file, frame = maker
             made = [node for node in file.nodes(frame) if isinstance(node, ast.expr)]
             if value.is_alone and made:
                 detaches.append(Detach(file.path, file.span(made[-1])))
@@ -157,7 +157,14 @@ class GraphRepairs:
         elif any(one.is_read and one.made in sums for one in learning):
             doubt = "the sum is also logged, and may have been meant to start from zero"
         values = [one for one in learning if one.made in states]
-        for cut in (values, feeding):
+        owners = {holder[:-1] for one in values for holder in _holders(one) if holder[1:]}
+        # What each round makes anew beside a state, in the same object, is a part of it.
+        beside = [
+            one
+            for one in learning
+            if one.is_bounded and not one.learns_alone and owners & {holder[:-1] for holder in _holders(one)}
+        ]
+        for cut in (values, feeding, [*feeding, *beside]):
             yield from self._between_rounds(cut, "each backward ends there", "state", doubt)
         uses = [use for one in feeding for use in self._last_mention(one)]
         yield from self._detached(uses, "Each round's backward then ends there.", "state", doubt)
@@ -165,9 +172,9 @@ class GraphRepairs:
     def _between_rounds(
         self, values: Sequence[OldValue], effect: str, convention: Convention, doubt: str = ""
     ) -> Iterator[Repair]:
-        for when, is_guarded in _CUTS:
+        for when, is_guarded, is_deep in _CUTS:
             is_after = when == "after the step"
-            places = [self._place_to_cut(value, when) for value in values]
+            places = [self._place_to_cut(value, when, is_deep) for value in values]
             # A queue's newest entry goes in before the use.
             if not any(places) or (when == "before it is used" and convention == "stored"):
                 continue
@@ -184,7 +191,9 @@ class GraphRepairs:
             summary = f"detach {messages.listed(list(dict.fromkeys(words)))} {when}, so that {effect}."
             yield awaiting_proof(summary, edits, _CUT, convention, doubt)
 
-    def _place_to_cut(self, value: OldValue, when: str) -> tuple[File, ast.stmt, list[Holder]] | None:
+    def _place_to_cut(
+        self, value: OldValue, when: str, is_deep: bool
+    ) -> tuple[File, ast.stmt, list[Holder]] | None:
         """Nearest the step, or in the outermost code that leads to the use, if that can name it as well."""
         is_after, used = when == "after the step", self._sites.own(value.used.stack)
         mentioned = " ".join(file.lines[frame.line - 1] for file, frame in used)
@@ -193,7 +202,9 @@ class GraphRepairs:
             anchor = file.simple_statement(frame) if is_after else self._sites.start_of_round(file, frame)
             if anchor and when == "where a round begins":
                 anchor = first_statement(file.block_of(anchor))
-            count, holders = common_holders(moment.holders_in(frame), mentioned)
+            # A variable may be left over, while the object that took its tensor is used.
+            searches = [[one for one in found if one[is_deep:]] for found in moment.holders_in(frame)]
+            count, holders = common_holders(searches, mentioned)
             is_too_late = isinstance(anchor, ast.Return) if is_after else frame in self._sites.backwards
             if anchor and holders and not is_too_late and _can_rebind(file, anchor, holders[0]):
                 fit = (count, last_word(holders[0]) in mentioned)
@@ -210,10 +221,13 @@ def _can_rebind(file: File, statement: ast.stmt, holder: Holder) -> bool:
     return any(isinstance(getattr(one, "ctx", None), ast.Store) for one in mentions)
 
 
-def _is_listed(value: OldValue) -> bool:
+def _holders(value: OldValue) -> list[Holder]:
     searches = (*value.used.holders, *value.stepped.holders)
-    holders = (holder for by_frame in searches for found in by_frame for holder in found)
-    return any(step.kind in ("list", "deque") for holder in holders for step in holder)
+    return [holder for by_frame in searches for found in by_frame for holder in found]
+
+
+def _is_listed(value: OldValue) -> bool:
+    return any(step.kind in ("list", "deque") for holder in _holders(value) for step in holder)
 
 
 def _line(edit: Edit) -> str:

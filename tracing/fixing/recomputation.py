@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from functools import partial
+from itertools import pairwise
 from textwrap import dedent, indent
 
 from ...analysis import conventions, messages
@@ -17,7 +18,7 @@ from ..recording import OldValue
 from ..report.syntax import File
 from .cuts import common_holders, last_word, spelled
 from .measured import awaiting_proof
-from .value_sites import ValueSites, first_statement
+from .value_sites import ValueSites, binding, first_statement, iterable_of
 
 # Of an expression that takes the place of a name.
 _SHORT, _LONGEST = 40, 100
@@ -25,6 +26,7 @@ _CACHES = re.compile(r"cache|memoi[sz]|^memo$|lazy_?prop")
 
 # What is done, in words, and its edits.
 Change = tuple[str, list[Edit]]
+Way = Callable[[OldValue], Change | None]
 
 
 class Recomputation:
@@ -36,12 +38,13 @@ class Recomputation:
         if any(map(self._may_be_old_copy, values)):
             return
         short, long = (partial(self._with_its_expression, most) for most in (_SHORT, _LONGEST))
-        yield from _each_way(values, [self._uncached, short, self._repeated, long, self._with_cache_cleared])
+        ways: list[Way] = [self._uncached, short, self._repeated, long, self._passed_as_function]
+        yield from _each_way(values, [*ways, self._iterated_lazily, self._with_cache_cleared])
 
     def from_inputs(self, values: Sequence[OldValue]) -> Iterator[Repair]:
         """For outputs that wait in a container for their one backward, while steps are taken."""
         if all(one.is_loss or (one.learns_alone and not one.has_twin) for one in values):
-            yield from _each_way(values, [self._from_stored_inputs])
+            yield from _each_way(values, [self._from_stored_inputs, self._iterated_lazily])
 
     def is_cached(self, value: OldValue) -> bool:
         return self._uncached(value) is not None
@@ -85,10 +88,61 @@ class Recomputation:
             for function in (one for one in statements if isinstance(one, Definition)):
                 if change := _late_default(file, function, name):
                     return change
-            if made := _definitions(statements).get(name):
+            if made := _definitions(statements).get(name) or self._expression(file, value):
                 code = _code(file, made)
                 edit = Substitute(file.path, file.span(use), code)
                 return (f"compute `{code}` where it is used", [edit]) if len(code) <= longest else None
+        return None
+
+    def _expression(self, file: File, value: OldValue) -> ast.expr | None:
+        """What made it, whatever it has been called since."""
+        found, frame = self._sites.maker(value) or (None, None)
+        made = file.nodes(frame)[-1:] if frame and found is file and value.is_alone else []
+        if not (made and isinstance(made[0], ast.expr)):
+            return None
+        earlier = (one for one in _earlier_statements(file, value) if (one.end_lineno or 0) < made[0].lineno)
+        return _inlined(made[0], _definitions(list(earlier)))
+
+    def _passed_as_function(self, value: OldValue) -> Change | None:
+        """A function that loops over steps is given it as an argument, by its only caller."""
+        for (file, frame), (home, caller) in pairwise(self._sites.own(value.used.stack)):
+            anchor, call = self._sites.start_of_round(file, frame), next(reversed(home.nodes(caller)), None)
+            function, made = anchor and file.scope_of(anchor), self._expression(home, value)
+            if not (isinstance(function, Definition) and isinstance(call, ast.Call) and made):
+                continue
+            held = {spelled(one) for found in value.used.holders_in(frame) for one in found}
+            names = [one.arg for one in function.args.args if one.arg != "self"]
+            given = dict(zip(names, call.args, strict=False))
+            given.update((one.arg, one.value) for one in call.keywords if one.arg)
+            name = next((one for one in names if one in held and one in given), None)
+            calls = sum(len(re.findall(rf"(?<!def )\b{function.name}\(", one.text)) for one in {file, home})
+            if name and calls == 1 and name not in names_in(function.body, ast.Store):
+                code = _code(home, made)
+                return f"pass a function for `{name}`, which computes `{code}` at each use", [
+                    Reword(home.path, home.span(given[name]), (f"lambda: {code}",)),
+                    *(
+                        Substitute(file.path, file.span(one), f"{name}()")
+                        for one in file.reads(function, name)
+                    ),
+                ]
+        return None
+
+    def _iterated_lazily(self, value: OldValue) -> Change | None:
+        """A loop steps between the items of one result, or of a list that is made at once."""
+        for file, use in self._sites.mentions(value):
+            taken = binding(file, use)
+            items = taken and iterable_of(file, taken)
+            if not items:
+                continue
+            made = _inlined(items, _definitions(_earlier_statements(file, value)))
+            if isinstance(made, ast.ListComp):
+                code = f"({_code(file, made)[1:-1]})"
+            else:
+                index = file.fresh_name("index", use)
+                item = ast.unparse(ast.Subscript(made, ast.Name(index)))
+                code = f"({item} for {index} in range(len({file.code(items)})))"
+            summary = f"compute each item of `{file.code(items)}` when the loop gets to it"
+            return summary, [Reword(file.path, file.span(items), (code,))]
         return None
 
     def _repeated(self, value: OldValue) -> Change | None:
@@ -131,7 +185,7 @@ class Recomputation:
         kept = inputs[0] if len(inputs) == 1 else f"({', '.join(inputs)})"
         summary = f"keep `{kept}` in place of `{file.code(stored)}`, and compute that where it is used"
         edits: list[Edit] = [Reword(file.path, file.span(stored), (kept,))]
-        taken = _binding(file, use)
+        taken = binding(file, use)
         if taken and taken not in inside:
             taker = next(one for one in file.ancestors(taken) if isinstance(one, ast.stmt))
             anchor = taker.body[0] if isinstance(taker, ast.For) else taker
@@ -144,13 +198,12 @@ class Recomputation:
         return summary, [*edits, Substitute(file.path, file.span(use), code)]
 
 
-def _each_way(
-    values: Sequence[OldValue], ways: Sequence[Callable[[OldValue], Change | None]]
-) -> Iterator[Repair]:
-    """Each way for the values that it fits, with the first that fits for each of the others."""
+def _each_way(values: Sequence[OldValue], ways: Sequence[Way]) -> Iterator[Repair]:
+    """Each way that fits all the values; then each that fits some, with the first that fits for the rest."""
     found = [[way(value) for way in ways] for value in values]
     firsts = [next(filter(None, changes), None) for changes in found]
-    for index in range(len(ways)) if all(firsts) else ():
+    order = sorted(range(len(ways)), key=lambda index: not all(changes[index] for changes in found))
+    for index in order if all(firsts) else ():
         if any(changes[index] for changes in found):
             chosen = [one for own, first in zip(found, firsts, strict=True) if (one := own[index] or first)]
             done = messages.listed(list(dict.fromkeys(words for words, _ in chosen)))
@@ -197,15 +250,6 @@ def _late_default(file: File, function: Definition, name: str) -> Change | None:
         Substitute(file.path, file.span(default), "None"),
         Insert(file.path, file.span(first_statement(function.body)), (code,)),
     ]
-
-
-def _binding(file: File, use: ast.expr) -> ast.Name | None:
-    """The last target above that gives a variable its value."""
-    names = (
-        one for one in file.names(file.scope_of(use)).get(ast.unparse(use), ()) if isinstance(one, ast.Name)
-    )
-    targets = (one for one in names if isinstance(one.ctx, ast.Store) and one.lineno < use.lineno)
-    return max(targets, key=lambda one: one.lineno, default=None)
 
 
 def _without_decorator(file: File, statement: ast.stmt) -> Change | None:

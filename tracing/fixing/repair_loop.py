@@ -18,6 +18,7 @@ from ..report.user_code import UserCode
 from . import proofs
 from .attempts import Attempt, Attempts
 from .comparison import different_values
+from .snapshots import may_step_on_old_graphs
 from .trials import Texts, Trials, Verdict, counted, fail_alike
 
 MOST_TRIALS = 24
@@ -90,7 +91,8 @@ class RepairLoop:
             if verdict.outcome == "refuted" or (verdict.outcome != "proved" and attempt.needs_proof):
                 self._drop(attempt, verdict)
                 dropped.update([texts] * (verdict.outcome == "refuted"))
-            elif verdict.outcome == "suspect":
+            # A value that outlives its round may have been drawn once on purpose.
+            elif verdict.outcome == "suspect" or (verdict.redraws and may_step_on_old_graphs(self.state.run)):
                 fallback = fallback or (attempt, verdict)
             else:
                 return attempt, verdict

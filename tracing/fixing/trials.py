@@ -33,6 +33,8 @@ class Verdict(NamedTuple):
     reason: str
     # It is refuted, but may yet be right together with another repair.
     is_incomplete: bool = False
+    # It is open since the repair draws other random numbers.
+    redraws: bool = False
 
 
 NO_BACKWARD = Verdict("open", "no backward pass was traced")

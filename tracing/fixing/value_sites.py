@@ -12,6 +12,8 @@ from ..report.syntax import File, Files
 from ..report.user_code import UserCode
 from .cuts import spelled
 
+# Code that other networks and other passes run too.
+_SHARED = ("forward", "__call__")
 _STORES = re.compile(r"append|add|push|put|store|insert|remember|record|save|enqueue")
 
 
@@ -22,6 +24,11 @@ class ValueSites:
 
     def own(self, stack: Stack) -> list[tuple[File, StackFrame]]:
         return [(self.files[frame.path], frame) for frame in stack if self._user_code.owns(frame.path)]
+
+    def maker(self, value: OldValue) -> tuple[File, StackFrame] | None:
+        """The call of a network, rather than a line inside it."""
+        frames = self.own(value.made)
+        return next((one for one in frames if one[1].function not in _SHARED), frames[-1] if frames else None)
 
     def mentions(self, value: OldValue) -> Iterator[tuple[File, ast.expr]]:
         """The expressions for the old tensor in the running calls, from the innermost outwards."""
@@ -66,6 +73,28 @@ def first_statement(block: Sequence[ast.stmt]) -> ast.stmt:
         if not isinstance(one, ast.Global | ast.Nonlocal)
         and not (isinstance(one, ast.Expr) and isinstance(one.value, ast.Constant))
     )
+
+
+def binding(file: File, use: ast.expr) -> ast.Name | None:
+    """The last target above that gives a variable its value."""
+    names = file.names(file.scope_of(use)).get(ast.unparse(use), ())
+    targets = (one for one in names if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Store))
+    return max((one for one in targets if one.lineno < use.lineno), key=lambda one: one.lineno, default=None)
+
+
+def iterable_of(file: File, target: ast.Name) -> ast.expr | None:
+    """What a loop takes this target from, through `zip` and `enumerate`."""
+    loop = next(one for one in file.ancestors(target) if isinstance(one, ast.stmt))
+    if not isinstance(loop, ast.For):
+        return None
+    targets, items = loop.target, loop.iter
+    while isinstance(targets, ast.Tuple) and isinstance(items, ast.Call):
+        at = next((at for at, one in enumerate(targets.elts) if target in ast.walk(one)), 0)
+        sources = {"zip": items.args, "enumerate": [items, *items.args]}.get(last_name(items.func), [])
+        if not sources[at:]:
+            break
+        targets, items = targets.elts[at], sources[at]
+    return items
 
 
 def _is_stored(file: File, node: ast.AST) -> bool:

@@ -18,9 +18,11 @@ from ...analysis.safety.obligations import Proposal
 from ..recording import StackFrame, TracedFault
 from ..report.syntax import File, Files
 from ..report.user_code import UserCode, import_path
+from .single_views import single_views
 from .write_sites import (
     REFERENCES,
     adds_offset,
+    fills_fixed_entries,
     may_be_aliased,
     sets_parameter,
     traced_site,
@@ -50,7 +52,7 @@ def options_for(faults: Sequence[TracedFault], files: Files, user_code: UserCode
     if site and fault.kind == "leaf":
         enclosed = under_no_grad(file, site.statement, site.node, file.span(site.statement))
         proposals += [(proposal, True) for proposal in enclosed]
-        if adds_offset(site, fault, user_code):
+        if adds_offset(site, fault, user_code) or fills_fixed_entries(site, fault):
             proposals = [(proposal, True) for proposal in islice(rewrites(site), 1)]
     elif site:
         for proposal, target in _at_the_write(site, fault, frame, file):
@@ -70,7 +72,15 @@ def options_for(faults: Sequence[TracedFault], files: Files, user_code: UserCode
         for one, certain in proposals
         for repair in gate.judge([one], evidence).repairs
     )
-    return sorted(dict.fromkeys(judged), key=lambda option: not option.repair.safe)
+    options = sorted(dict.fromkeys(judged), key=lambda option: not option.repair.safe)
+    piece = (
+        site
+        and fault.kind == "view"
+        and not fault.is_stale_view
+        and written_expression(site.statement, fault)
+    )
+    views = single_views(file, piece) if piece else None
+    return [*options, *([Option(gate.proved_by_run(views))] if views else [])]
 
 
 def _at_the_write(

@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
+from ...analysis.conventions import SETS_UP
 from ...analysis.models.torch.ops import table
-from ...analysis.project.source import Source, is_pure
+from ...analysis.project.source import Source, is_pure, names_in
 from ...analysis.record.graph import WriteKind
 from ...analysis.rules.writes.write_site import WriteSite
 from ..recording import StackFrame, TracedFault
@@ -150,3 +151,27 @@ def adds_offset(site: WriteSite, fault: TracedFault, user_code: UserCode) -> boo
     constructs = any(frame.function == "__init__" for frame in user_code.own_frames(fault.written))
     updates = "grad" in file.whole_lines(scope)
     return fault.role == "parameter" and is_used and not (constructs or updates or is_looped)
+
+
+def fills_fixed_entries(site: WriteSite, fault: TracedFault) -> bool:
+    """`tokens[0] = x` on a local name for a parameter, in code that goes on to compute with it.
+
+    Each round overwrites the same entries before it reads them, so it cannot tell whether the write lasts.
+    """
+    statement, file = site.statement, site.source
+    match statement:
+        case ast.Assign(targets=[ast.Subscript(value=ast.Name(id=name), slice=index)], value=value):
+            before, after = file.before(statement), file.after(statement)
+            is_local = name in names_in(before, ast.Store) and name in names_in(after, ast.Load)
+            is_data = bool(names_in([value]) - {"torch"}) and name not in names_in([value])
+            is_fixed = not names_in([index]) and fault.role == "parameter"
+            return is_local and is_data and is_fixed and _repeats(file, statement)
+    return False
+
+
+def _repeats(file: Source, statement: ast.AST) -> bool:
+    """It is no initialisation."""
+    scope = file.scope_of(statement)
+    if isinstance(scope, ast.FunctionDef):
+        return not SETS_UP.search(scope.name.strip("_"))
+    return any(isinstance(one, ast.For | ast.While) for one in file.ancestors(statement))

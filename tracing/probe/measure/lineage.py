@@ -39,7 +39,13 @@ class Lineages:
 
     def of(self, tensor: torch.Tensor) -> Lineage:
         own: Lineage = self._of.get(tensor, NONE)
-        return own if tensor._base is None else joined([own, self._of.get(tensor._base, NONE)])
+        base = NONE if tensor._base is None else self._of.get(tensor._base, NONE)
+        if tensor.numel() != 1 or not base.direct:
+            return joined([own, base])
+        if not base.versions <= own.versions:  # One of a vector of losses is a scalar like any other.
+            self.give(tensor, joined([own, base]))
+            own = self._of[tensor]
+        return own
 
     def give(self, tensor: torch.Tensor, lineage: Lineage) -> None:
         if tensor.numel() == 1:
