@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from functools import partial
 from itertools import pairwise
-from textwrap import dedent, indent
 
 from ...analysis import conventions, messages
-from ...analysis.edits import Edit, Insert, Relocate, Remove, Reword, Substitute
+from ...analysis.edits import Edit, Insert, Relocate, Reword, Substitute
 from ...analysis.findings import Repair
-from ...analysis.project.source import Definition, last_name, names_in, walk
+from ...analysis.project.source import Definition, names_in, walk
+from ...analysis.record.history import grouped
+from ...analysis.rules.stored_graph.caches import cache_around, unwrapped
 from ..recording import OldValue
 from ..report.syntax import File
 from .cuts import common_holders, last_word, spelled
@@ -22,7 +23,6 @@ from .value_sites import ValueSites, binding, first_statement, iterable_of
 
 # Of an expression that takes the place of a name.
 _SHORT, _LONGEST = 40, 100
-_CACHES = re.compile(r"cache|memoi[sz]|^memo$|lazy_?prop")
 
 # What is done, in words, and its edits.
 Change = tuple[str, list[Edit]]
@@ -58,9 +58,8 @@ class Recomputation:
     def _uncached(self, value: OldValue) -> Change | None:
         for file, frame in self._sites.own(value.made):
             statement = file.statement(frame)
-            change = statement and (_without_decorator(file, statement) or _without_lookup(file, statement))
-            if change:
-                return change
+            if cache := statement and cache_around(file, statement):
+                return cache.summary, [cache.edit]
         for file, frame in self._sites.own(value.used.stack):
             anchor = self._sites.start_of_round(file, frame)
             for outer in file.ancestors(anchor) if anchor else ():
@@ -68,7 +67,7 @@ class Recomputation:
                     "cached()"
                 ):
                     return f"take the loop out of `{file.code(outer.items[0].context_expr)}`", [
-                        _unwrapped(file, outer, outer.body)
+                        unwrapped(file, outer, outer.body)
                     ]
         return None
 
@@ -207,8 +206,16 @@ def _each_way(values: Sequence[OldValue], ways: Sequence[Way]) -> Iterator[Repai
         if any(changes[index] for changes in found):
             chosen = [one for own, first in zip(found, firsts, strict=True) if (one := own[index] or first)]
             done = messages.listed(list(dict.fromkeys(words for words, _ in chosen)))
-            edits = [edit for _, edits in chosen for edit in edits]
+            edits = _merged([edit for _, edits in chosen for edit in edits])
             yield awaiting_proof(f"{done}, so that it follows the weights.", edits, "repeat settings")
+
+
+def _merged(edits: Sequence[Edit]) -> Iterator[Edit]:
+    """Values that share statements have them repeated once."""
+    repeats = grouped(((one.path, one.span), one) for one in edits if isinstance(one, Relocate))
+    for place, own in repeats.items():
+        yield Relocate(*place, tuple(sorted({span for one in own for span in one.statements})))
+    yield from (one for one in edits if not isinstance(one, Relocate))
 
 
 def _earlier_statements(file: File, value: OldValue) -> list[ast.stmt]:
@@ -250,75 +257,3 @@ def _late_default(file: File, function: Definition, name: str) -> Change | None:
         Substitute(file.path, file.span(default), "None"),
         Insert(file.path, file.span(first_statement(function.body)), (code,)),
     ]
-
-
-def _without_decorator(file: File, statement: ast.stmt) -> Change | None:
-    function = file.scope_of(statement)
-    if not isinstance(function, Definition) or re.search(rf"\b{function.name}\.cache_", file.text):
-        return None
-    for decorator in function.decorator_list:
-        name = last_name(decorator.func if isinstance(decorator, ast.Call) else decorator)
-        if not _CACHES.search(name):
-            continue
-        if "prop" in name:
-            edit = Reword(file.path, file.span(decorator), ("property",))
-            return f"make `{function.name}` a plain property", [edit]
-        lines = file.whole_lines(function).split("\n")
-        first = function.decorator_list[0].lineno
-        del lines[decorator.lineno - first : (decorator.end_lineno or 0) - first + 1]
-        edit = Reword(file.path, file.span(function), ("\n".join(lines).lstrip(),))
-        return f"take `@{name}` off `{function.name}`", [edit]
-    return None
-
-
-def _without_lookup(file: File, statement: ast.stmt) -> Change | None:
-    """A test of whether the result is there already, round the statement or with a `return` before it."""
-    scope = file.scope_of(statement)
-    for inner in (statement, *file.ancestors(statement)):
-        if inner is scope:
-            break
-        outer, block = file.parent(inner), file.block_of(inner)
-        if isinstance(outer, ast.If) and _asks_for(outer.test, block) and block[0].lineno > outer.lineno:
-            return _skipping(file, outer), [_unwrapped(file, outer, block)]
-        for test in file.before(inner):
-            if (
-                isinstance(test, ast.If)
-                and isinstance(test.body[-1], ast.Return)
-                and not test.orelse
-                and _asks_for(test.test, file.after(test))
-            ):
-                return _skipping(file, test), [Remove(file.path, file.span(test))]
-    return None
-
-
-def _unwrapped(file: File, outer: ast.stmt, block: Sequence[ast.stmt]) -> Edit:
-    lines = dedent("\n".join(file.lines[block[0].lineno - 1 : block[-1].end_lineno]))
-    code = indent(lines, file.lines[outer.lineno - 1][: outer.col_offset]).lstrip()
-    return Reword(file.path, file.span(outer), (code,))
-
-
-def _skipping(file: File, test: ast.If) -> str:
-    return f"compute the value at each call, without asking `{file.code(test.test)}`"
-
-
-def _asks_for(test: ast.expr, block: Sequence[ast.stmt]) -> bool:
-    """Whether it asks whether something is there that the block then stores."""
-    stored = {
-        last_name(node.value if isinstance(node, ast.Subscript) else node)
-        for one in block
-        for node in ast.walk(one)
-        if isinstance(getattr(node, "ctx", None), ast.Store)
-    }
-    asked = set()
-    for node in ast.walk(test):
-        if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.In | ast.NotIn):
-            asked.add(last_name(node.comparators[0]))
-        elif isinstance(node, ast.Compare) and ast.unparse(node.comparators[0]) == "None":
-            asked.update(_words(node.left))
-        elif isinstance(node, ast.Call) and last_name(node.func) == "hasattr":
-            asked.update(_words(node.args[-1]))
-    return not stored.isdisjoint(asked)
-
-
-def _words(node: ast.expr) -> list[str]:
-    return re.findall(r"\w+", ast.unparse(node))

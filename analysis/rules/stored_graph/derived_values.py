@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 import copy
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from ...edits import Edit, Insert, Remove, Substitute
 from ...findings import Advice
@@ -69,7 +69,9 @@ def _proposal(case: StaleCase, values: list[_Derived]) -> Proposal:
     how = "where it is used" if edits else "in a property"
     edits = edits or [edit for value in values for edit in value.as_property()]
     owed: list[Obligation] = [
-        KeepsWorkingRuns(case, _read_after_step(case, values), reruns=True),
+        KeepsWorkingRuns(
+            case, read_after_step(case, {(one.store.holder, one.store.key) for one in values}), reruns=True
+        ),
         Repeatable(case.study, [value.run for value in values], (), case.backward.time),
         *(Unmet(doubt) for value in values for doubt in value.doubts()),
     ]
@@ -77,15 +79,33 @@ def _proposal(case: StaleCase, values: list[_Derived]) -> Proposal:
     return Proposal(summary, tuple(dict.fromkeys(edits)), tuple(owed))
 
 
-def _read_after_step(case: StaleCase, values: list[_Derived]) -> StatementRun | None:
+def read_after_step(case: StaleCase, slots: Collection[object]) -> StatementRun | None:
     """A reader that feeds no backward. It would get other numbers even in a run with a single update."""
-    record, slots = case.record, {(value.store.holder, value.store.key) for value in values}
+    record = case.record
     for load in between(record.loads, case.updates[0].time, record.end):
         if (load.holder, load.key) in slots:
             nodes = (handle.tensor.node for handle in during(record.handles, load.run))
             if not any(node and node.time > load.time and node in case.passes.runners for node in nodes):
                 return load.run
     return None
+
+
+def changed_inputs(case: StaleCase, run: StatementRun, own: Collection[object] = ()) -> Iterator[str]:
+    """What the statement reads and something other than training changes later, but for its `own` slots."""
+    record, what = case.record, wording.quote(run)
+    for load in during(record.loads, run):
+        is_outside = not isinstance(load.holder, Frame) or load.holder.outer is None
+        if (
+            is_outside
+            and (load.holder, load.key) not in own
+            and between(case.history.stores.get((load.holder, load.key), []), load.time, record.end)
+        ):
+            yield f"`{load.key}` changes after {what} has read it"
+    first = case.passes.real[0].time
+    for handle in during(record.handles, run):
+        writes = between(handle.tensor.storage.writes, run.end, record.end)
+        if writes and (writes[0].time < first or not case.passes.is_trained(handle.tensor)):
+            yield f"what {what} reads is changed other than by training"
 
 
 class _Derived:
@@ -197,17 +217,7 @@ class _Derived:
         }
         if kinds & {"draw", "statistics"}:
             yield f"{what} would draw random numbers, or move statistics, at each use"
-        for load in during(record.loads, self.run):
-            is_outside = not isinstance(load.holder, Frame) or load.holder.outer is None
-            if is_outside and between(
-                case.history.stores.get((load.holder, load.key), []), load.time, record.end
-            ):
-                yield f"`{load.key}` changes after {what} has read it"
-        first = case.passes.real[0].time
-        for handle in during(record.handles, self.run):
-            writes = between(handle.tensor.storage.writes, self.run.end, record.end)
-            if writes and (writes[0].time < first or not case.passes.is_trained(handle.tensor)):
-                yield f"what {what} reads is changed other than by training"
+        yield from changed_inputs(case, self.run)
 
     def _is_computed_in(self, run: StatementRun | None) -> bool:
         """Whether that statement of the constructor made a part of the value's graph."""

@@ -16,6 +16,7 @@ from ..registry import Cause, Explanation, Rule
 from ..step_before_backward.forward_slice import Obstacle
 from ..step_before_backward.rule import NAME, step_before_backward, without_idle_paths
 from . import labels
+from .caches import cached_value
 from .constant_uses import Uses
 from .derived_values import derived_in_constructor
 from .resets import never_reset
@@ -75,5 +76,10 @@ def _by_hand(case: StaleCase, uses: Uses) -> str:
     return remedy
 
 
-CAUSES = Cause(1, never_reset), Cause(5, derived_in_constructor), Cause(6, kept_outputs)
+CAUSES = (
+    Cause(1, never_reset),
+    Cause(5, cached_value),
+    Cause(5, derived_in_constructor),
+    Cause(6, kept_outputs),
+)
 RULE = Rule(labels.NAME, labels.RANK, causes=CAUSES, find=labels.made_once)

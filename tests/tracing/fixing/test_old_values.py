@@ -224,6 +224,49 @@ def test_what_the_author_may_have_meant_otherwise_is_left(fix, text):
     assert fix(text) == text
 
 
+LOOPS = """import sys
+sys.path.append("site-packages")
+import kit, torch
+
+def learn(loss):
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+
+net = torch.nn.Sequential(kit.layer(), kit.layer())
+optimizer = torch.optim.SGD(net.parameters(), 0.1)
+"""
+REWRITES = {
+    "an argument": (
+        "def train(codes):\n    for row in range(3):\n        learn(codes[row].sum())\n"
+        "def main(x):\n    train(net(x))\nmain(torch.eye(3))",
+        {"codes[row]": "codes()[row]", "train(net(x))": "train(lambda: net(x))"},
+    ),
+    "a default": (
+        "def loss(x, gain=net(torch.ones(3))):\n    return x @ gain\n"
+        "for x in torch.eye(3):\n    learn(loss(x))",
+        {"net(torch.ones(3))):": "None):\n    if gain is None:\n        gain = net(torch.ones(3))"},
+    ),
+    "a list that is made at once": (
+        "for out in [net(x) for x in torch.eye(3)]:\n    learn(out.sum())",
+        {"[net(x) for x in torch.eye(3)]": "(net(x) for x in torch.eye(3))"},
+    ),
+    "a written piece whose whole is read": (
+        "out = net(torch.eye(3))\na, b = out.chunk(2, 1)\nb.mul_(2)\nlearn(out.sum())",
+        {"chunk": "tensor_split"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REWRITES)
+def test_a_repair_outside_any_class(fix, name):
+    text, changes = REWRITES[name]
+    expected = text = LOOPS + text + "\n"
+    for old, new in changes.items():
+        expected = expected.replace(old, new)
+    assert fix(text) == expected
+
+
 CALLBACKS = """import sys
 sys.path.append("site-packages")
 import kit, torch
