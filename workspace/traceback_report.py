@@ -79,7 +79,7 @@ def answer(
             (workspace.locate(place, edited.get(place.path)), workspace.name_lines(reason, edited))
             for _, place, reason, _ in lines
         ),
-        _trace_command(symptom, project),
+        _trace_command(symptom, project, fitting),
         len(symptom.attribution.unrelated) if symptom.attribution else 0,
         bool(workspace.error and (workspace.error.failing or workspace.error.forward)),
         bool(fitting) and not matched and unproven <= {one.location for one in report.repaired},
@@ -89,7 +89,7 @@ def answer(
 
 def _lead(symptom: Symptom) -> str:
     lacking = (
-        "the log has no frames to show that it ran" if symptom.is_bare else "the frames do not lead to it"
+        "the log has no frames to show that it ran" if symptom.is_bare else "the frames do not single it out"
     )
     return f"This fault fits the message, but {lacking}."
 
@@ -114,10 +114,12 @@ def _best(candidates: list[Candidate], findings: list[Finding]) -> list[Candidat
     return list(by_line.values())[:MOST_CANDIDATES]
 
 
-def _trace_command(symptom: Symptom, project: Project) -> str | None:
+def _trace_command(symptom: Symptom, project: Project, fitting: Sequence[Finding]) -> str | None:
     """None for a notebook, whose user is shown the context manager."""
+    framed = {mark.path for mark in (*symptom.failing, *symptom.forward)}
+    faulty = {one.place.path for one in fitting if not is_notebook(one.place.path)}
     tops = [mark.path for mark in (*symptom.failing, *symptom.forward) if not mark.names]
-    script = next(iter(tops), None) or _training_script(symptom, project)
+    script = next(iter(tops), None) or _training_script(project, framed or faulty)
     if script is None:
         return "inplacefix trace --diff python train.py"
     if is_notebook(script):
@@ -133,18 +135,17 @@ def _trace_command(symptom: Symptom, project: Project) -> str | None:
     return f"inplacefix trace --diff python {shlex.quote('./' * shown.startswith('-') + shown)}"
 
 
-def _training_script(symptom: Symptom, project: Project) -> str | None:
-    """The likeliest to have been run: none imports it, and it leads to the frames and to a backward."""
+def _training_script(project: Project, wanted: set[str]) -> str | None:
+    """The likeliest to have been run: none imports it, and it leads to these files and to a backward."""
     imported = {file for path in project.texts for file in imported_files(project, path)}
-    framed = {mark.path for mark in (*symptom.failing, *symptom.forward)}
 
-    def likelihood(path: str) -> tuple[bool, ...]:
+    def likelihood(path: str) -> tuple[int, ...]:
         reached = set(import_closure(project, path))
         name, has_main = os.path.basename(path), "__main__" in project.texts[path]
         trains = any("backward" in project.texts.get(one, "") for one in reached)
         is_start = has_main or path not in imported
         return (
-            framed <= reached,
+            len(wanted & reached),
             is_start,
             trains,
             "test" not in name,

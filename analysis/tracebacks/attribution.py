@@ -32,6 +32,9 @@ def attribute(findings: list[Finding], runs: Sequence[Results]) -> Attribution:
     unrelated = _unrelated(findings, matched or best or _best(findings), runs)
     if not best or (not matched and (not own or _has_rival(places, runs))):
         return Attribution(leads=_leads(possible or findings * (not is_closed)), unrelated=unrelated)
+    is_located = any(clues.fails for _, clues in runs) or any(f.fit and f.fit.is_convincing for f in best)
+    if not (own or is_located):
+        return Attribution(leads=frozenset(fault for f in best for fault in f.faults), unrelated=unrelated)
     shown = [f for f in best if f.fit and (f.fit.is_convincing or (own and f.fit.is_possible))]
     return Attribution(
         frozenset(fault for finding in best for fault in finding.faults),

@@ -22,6 +22,7 @@ from .callbacks import CALLED_BACK
 from .candidates import Sign, candidates_in, history_of
 from .frames import REFUSALS, Route, Traceback, agreement, route_of
 from .older_saves import older_faults, older_findings
+from .weight_shapes import weight_shapes
 
 RULED_OUT = -100
 SAME_STATEMENT = 6
@@ -67,8 +68,9 @@ def match_findings(
         best = max(filter(None, (fits.get(_key(finding)), fit_of_use(tb, finding))), default=None)
         is_guess = is_called_back or (is_steered and _rests_on_unseen_save(study, finding))
         matched.append(replace(finding, fit=best, needs_traceback=finding.needs_traceback or is_guess))
-    matched = [_if_unrivalled(study, tb, finding) for finding in matched]
-    later = _later_faults(study, matched)
+    times = _failing_times(study) if findings else {}
+    matched = [_if_unrivalled(study, tb, finding) for finding in _earliest_first(matched, times)]
+    later = _later_faults(study, matched, times)
     standing = [finding for finding in matched if _stands(finding, is_steered) or finding.faults & later]
     standing += _on_older_torch(study, tb, {finding.place for finding in standing if finding.fit})
     graph = [node for one in study.passes.real if tb.is_failing(one) for node in study.passes.nodes(one)]
@@ -86,7 +88,7 @@ def _on_older_torch(study: Study, tb: Traceback, explained: set[Place]) -> Itera
     """They yield to any fault of today's torch that fits as well."""
     fits: dict[Fault, Fit] = {}
     for fault in older_faults(study, tb):
-        fit = None if wording.write_place(fault.write) in explained else fit_of(tb, fault)
+        fit = None if wording.write_place(fault.write) in explained else fit_of(study, tb, fault)
         is_described = _agrees(list(_tensor(tb, fault))) if tb.is_detailed else True
         if fit and is_described and _support(tb, fault.backward, fault.node, fault.write.run):
             fits[fault] = fit._replace(score=fit.score - fault.certain - OLDER, is_convincing=False)
@@ -100,15 +102,34 @@ def _rests_on_unseen_save(study: Study, finding: Finding) -> bool:
     return finding.training_rank is None and bool(own) and all(fault.node.unseen for fault in own)
 
 
-def _later_faults(study: Study, findings: list[Finding]) -> frozenset[str]:
+def _failing_times(study: Study) -> dict[Place, int]:
+    """When each backward first meets a fault."""
+    failing = [fault.backward for fault in (*study.spoiled, *study.stale)]
+    failing += [one.later for one in study.shared]
+    latest_first = sorted(failing, key=time_of, reverse=True)
+    return {wording.place(backward.run, backward.site): backward.time for backward in latest_first}
+
+
+def _earliest_first(findings: list[Finding], times: dict[Place, int]) -> Iterator[Finding]:
+    """A program stops at its first error, so of two faults of training that fit alike it is the earlier."""
+
+    def when(finding: Finding) -> int:
+        is_training = finding.training_rank is not None and not finding.needs_traceback
+        return times.get(place_of(finding, "backward"), 0) * is_training
+
+    errors = [(f.fit.score, when(f)) for f in findings if f.fit and when(f) and f.severity == "error"]
+    for finding in findings:
+        fit = finding.fit
+        if fit and any(score == fit.score and time < when(finding) for score, time in errors):
+            finding = replace(finding, fit=fit._replace(score=fit.score - 1))
+        yield finding
+
+
+def _later_faults(study: Study, findings: list[Finding], times: dict[Place, int]) -> frozenset[str]:
     """A program that stops at one backward has no results to keep at those that it never gets to."""
     fitting = [(finding.fit, place_of(finding, "backward")) for finding in findings if finding.fit]
     if not fitting:
         return frozenset()
-    failing = [fault.backward for fault in (*study.spoiled, *study.stale)]
-    failing += [one.later for one in study.shared]
-    latest_first = sorted(failing, key=time_of, reverse=True)
-    times = {wording.place(backward.run, backward.site): backward.time for backward in latest_first}
     best = max(fit.score for fit, _ in fitting)
     stop = max(times.get(place, study.record.end) for fit, place in fitting if fit.score == best)
     training = (f for f in findings if f.training_rank is not None and not f.needs_traceback)
@@ -158,7 +179,7 @@ def _fits(study: Study, tb: Traceback) -> Iterator[tuple[tuple[Place | None, Pla
         for fit in filter(None, (fit_of_broadcast(tb, backward) for backward in study.passes.real)):
             yield (wording.place(replica.run, replica.site), None), fit
     for freed in study.assumed:
-        if fit := fit_of(tb, freed):
+        if fit := fit_of(study, tb, freed):
             backward = wording.place(freed.backward.run, freed.backward.site)
             yield (None, backward), fit._replace(is_convincing=False)
     if not study.passes.real and not tb.failing and (tb.suggests_weights or tb.message.kind == "freed"):
@@ -169,7 +190,7 @@ def _fits(study: Study, tb: Traceback) -> Iterator[tuple[tuple[Place | None, Pla
     stale = dict.fromkeys((*study.stale, *(f for f in graphs if isinstance(f, Outdated) and f.raises)))
     faults: list[Fault | Freed] = [fault for fault in study.spoiled if not fault.hits_weights]
     for fault in (*faults, *stale):
-        if not (fit := fit_of(tb, fault)):
+        if not (fit := fit_of(study, tb, fault)):
             continue
         if isinstance(fault, Fault) and fault not in stale:
             yield (wording.write_place(fault.write), None), fit
@@ -179,7 +200,7 @@ def _fits(study: Study, tb: Traceback) -> Iterator[tuple[tuple[Place | None, Pla
             yield (None, backward), fit
 
 
-def fit_of(tb: Traceback, fault: Fault | Freed) -> Fit | None:
+def fit_of(study: Study, tb: Traceback, fault: Fault | Freed) -> Fit | None:
     is_freed = tb.message.kind == "freed"
     if tb.message.is_refusal or (isinstance(fault, Freed) and not is_freed):
         return None
@@ -195,7 +216,8 @@ def fit_of(tb: Traceback, fault: Fault | Freed) -> Fit | None:
     is_assumed = fault.node.unseen and not fault.hits_weights and not is_named
     if fault.raises is False or (is_assumed and tb.is_detailed and not _may_be_saved(tb, fault)):
         return None
-    by_message = list((_weights if fault.hits_weights else _tensor)(tb, fault)) if tb.is_detailed else []
+    signs = _weights(study, tb, fault) if fault.hits_weights else _tensor(tb, fault)
+    by_message = list(signs) if tb.is_detailed else []
     fit = _fit(tb, support, by_frames, by_message, fault.certain)
     if fit and is_assumed:
         # It convinces only if it turns out to fit better than all others.
@@ -336,11 +358,20 @@ def _forward(tb: Traceback, node: Node) -> Iterator[Sign]:
         yield 1, ""
 
 
-def _weights(tb: Traceback, fault: Fault) -> Iterator[Sign]:
+def _weights(study: Study, tb: Traceback, fault: Fault) -> Iterator[Sign]:
     if tb.is_integer or (tb.op and tb.op not in node_names.VIEWS):
         yield RULED_OUT, ""
     elif tb.suggests_weights:
         yield WEIGHT
+        yield from _sizes(study.once(weight_shapes).get(fault.save.handle.tensor, ()), tb.message.shape or ())
+
+
+def _sizes(own: tuple[int, ...], shape: tuple[int, ...]) -> Iterator[Sign]:
+    """The user may have changed a size, so only the number of axes can speak against a layer."""
+    if own and len(own) != len(shape):
+        yield -1, ""
+    elif any(own) and all(size in (0, told) for size, told in zip(own, shape, strict=True)):
+        yield 1, "the sizes of the layer"
 
 
 def _tensor(tb: Traceback, fault: Fault) -> Iterator[Sign]:

@@ -44,9 +44,9 @@ OF_WEIGHTS = {"asstrided", "t", "broadcast"}
 ACTIVATIONS = {"relu", "sigmoid", "tanh", "exp", "softmax", "logsoftmax", "sqrt", "leakyrelu", "elu"}
 # Until torch 1.9 their names had no number, as in `MmBackward`.
 _NUMBERED_LATE = {
-    "t", "asstrided", "view", "unsafeview", "select", "slice", "permute", "expand", "mm", "bmm", "addmm", "cat",
-    "stack", "clone", "index", "softmax", "logsoftmax", "sigmoid", "tanh", "exp", "sqrt", "elu", "clamp",
-    "convolution", "batchnorm", "layernorm", "embedding", "constantpadnd",
+    "t", "asstrided", "view", "unsafeview", "select", "slice", "permute", "expand", "mm", "bmm", "addmm",
+    "cat", "stack", "clone", "index", "softmax", "logsoftmax", "sigmoid", "tanh", "exp", "sqrt", "elu",
+    "clamp", "convolution", "batchnorm", "layernorm", "embedding", "constantpadnd",
 }  # fmt: skip
 _MAY_HOLD_ACTIVATIONS = re.compile(r"rnn|lstm|gru|transformer|attention|either|input|prob|sample|entropy|glu")
 

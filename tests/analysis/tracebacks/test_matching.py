@@ -104,7 +104,7 @@ def test_a_fault_that_the_frames_do_not_lead_to_is_no_match(folder, name, anomal
 def test_a_fault_that_only_the_message_fits_is_the_first_candidate(folder):
     report = checked({"main.py": HIDDEN, "layer.py": LAYER}, log_of({"main.py": HIDDEN} | INSTALLED))
     (location, reason), *_ = report.traceback.candidates
-    assert (location.code.strip(), "the frames do not lead to it" in reason) == ("y *= 2", True)
+    assert (location.code.strip(), "the frames do not single it out" in reason) == ("y *= 2", True)
 
 
 @pytest.mark.parametrize(
@@ -195,3 +195,39 @@ def test_the_statement_that_failed_is_found_among_those_of_its_line(folder, has_
     project = {"main.py": SCRIPT.replace("loss.backward()", "print(1); loss.backward(); print(2)")}
     lines = [line for line in log_of(project).splitlines() if has_carets or "^^" not in line]
     assert matches(checked(project | {"other.py": SCRIPT}, "\n".join(lines))) == [("main.py", 5)]
+
+
+TWO_STEPS = """first, second = nn.Linear(3, 3), {}
+optimizer = torch.optim.SGD(second.parameters(), lr=0.1)
+loss = second(first(torch.ones(2, 3))).sum()
+loss.backward(retain_graph=True)
+optimizer.step()
+(2 * loss).backward()
+"""
+
+
+@pytest.mark.parametrize(
+    ("layer", "expected"),
+    [("nn.Linear(3, 7)", ["main.py"]), ("nn.Conv1d(2, 5, 1)", ["main.py"]), ("nn.Linear(3, 5)", [])],
+    ids=["other sizes", "other axes", "a twin"],
+)
+def test_the_shape_of_a_weight_chooses_between_programs(folder, layer, expected):
+    layers = {"main.py": "nn.Linear(3, 5)", "other.py": layer}
+    project = {name: HEAD + TWO_STEPS.format(own) for name, own in layers.items()}
+    report = checked(project, log_of(project).splitlines()[-1])
+    assert [name for name, _ in matches(report)] == expected
+
+
+def test_of_two_faults_that_fit_alike_the_earlier_is_the_match(folder):
+    project = {"main.py": HEAD + TWO_STEPS.format("nn.Linear(3, 5)") * 2}
+    report = checked(project, log_of(project).splitlines()[-1])
+    assert (len(report.findings), matches(report)) == (2, [("main.py", 8)])
+
+
+def test_a_long_chain_of_settings_hides_no_trainer(folder):
+    chain = "".join(f"elif name == 'run {number}':\n    size = {number}\n" for number in range(1, 30))
+    body = "".join(f"    {line}\n" for line in TWO_STEPS.format("nn.Linear(3, 5)").splitlines())
+    main = f"import sys\n{HEAD}\ndef train():\n{body}\n\nname = sys.argv[1]\nif name == 'plain':\n    pass\n"
+    main += f"{chain}elif name == 'last':\n    size = 0\nif name == 'last' or name == 'run 1':\n    train()\n"
+    log = log_of({"main.py": HEAD + TWO_STEPS.format("nn.Linear(3, 5)")}).splitlines()[-1]
+    assert matches(checked({"main.py": main}, log)) == [("main.py", 11)]
