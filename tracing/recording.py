@@ -140,8 +140,9 @@ class OldValue:
     has_twin: bool
     # It is what a penalty pulls a weight towards, or a factor of such a penalty.
     is_anchor: bool
-    # Each of them has been through a backward already.
+    # Each of them has been through a backward already; any of them has.
     was_in_loss: bool
+    is_reused: bool
     # A loss takes several at once; and from several rounds.
     is_joined: bool
     spans_rounds: bool

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from textwrap import indent
 
+from ...analysis.record.history import grouped
 from ..recording import Holder, Step
 from ..report.syntax import File
 
@@ -123,16 +124,13 @@ class Cuts:
 
         Only keys that the code itself spells out, or one place among others of other kinds, are named.
         """
-        first, keys = ways[0][0], {way[0].key for way in ways}
-        is_even = all(way[0].is_even for way in ways)
-        is_named = all(re.search(rf"\[['\"]{re.escape(str(key))}['\"]\]", self._file.text) for key in keys)
-        if first.kind in _CONTAINERS and not is_named and (is_even or len(keys) > 1):
-            yield Step(first.kind, None, is_even), [way[1:] for way in ways]
-            return
-        branches: defaultdict[Step, list[Holder]] = defaultdict(list)
-        for way in ways:
-            branches[way[0]._replace(is_even=False)].append(way[1:])
-        yield from branches.items()
+        for kind, alike in grouped((way[0].kind, way) for way in ways).items():
+            keys, is_even = {way[0].key for way in alike}, all(way[0].is_even for way in alike)
+            is_named = all(_access(Step(kind, str(key)), self._quote) in self._file.text for key in keys)
+            if kind in _CONTAINERS and not is_named and (is_even or len(keys) > 1):
+                yield Step(kind, None, is_even), [way[1:] for way in alike]
+            else:
+                yield from grouped((Step(kind, way[0].key), way[1:]) for way in alike).items()
 
     def _name(self, names: Sequence[str], depth: int) -> str:
         return self._file.fresh_name(names[depth] if names[depth:] else f"{names[0]}_{depth}", self._near)

@@ -138,9 +138,10 @@ class GraphRepairs:
             why = "A penalty that pulls the weights back takes its anchor and its factors as constants."
             yield from self._made_without_graph(values, why, "stored")
         elif all(one.is_joined and one.is_bounded and _is_listed(one) for one in values):
-            if all(one.is_renewed for one in values):
+            # An entry that no loss has taken yet may be waiting for its one backward, and is no data.
+            if all(one.is_renewed and one.was_in_loss for one in values):
                 yield from self._between_rounds(values, "only the newest entry keeps its graph", "stored")
-            elif all(one.spans_rounds for one in values):
+            elif all(one.spans_rounds and one.is_reused for one in values):
                 stores = [store for one in values for store in self._sites.stores(one)]
                 # The convention also drops the term of an entry that is drawn at once, so no run can match.
                 detached = self._detached(stores, "A replay buffer holds data.", "stored")

@@ -63,12 +63,9 @@ class Recomputation:
         for file, frame in self._sites.own(value.used.stack):
             anchor = self._sites.start_of_round(file, frame)
             for outer in file.ancestors(anchor) if anchor else ():
-                if isinstance(outer, ast.With) and file.code(outer.items[0].context_expr).endswith(
-                    "cached()"
-                ):
-                    return f"take the loop out of `{file.code(outer.items[0].context_expr)}`", [
-                        unwrapped(file, outer, outer.body)
-                    ]
+                context = file.code(outer.items[0].context_expr) if isinstance(outer, ast.With) else ""
+                if isinstance(outer, ast.With) and context.endswith("cached()"):
+                    return f"take the loop out of `{context}`", [unwrapped(file, outer, outer.body)]
         return None
 
     def _with_cache_cleared(self, value: OldValue) -> Change | None:

@@ -206,6 +206,14 @@ def test_an_output_that_waits_for_its_backward_is_computed_from_its_input(fix):
         program(
             "self.keys = []", "self.keys.append(self.other(x).tanh())", "return torch.cat(self.keys).std()"
         ),
+        program(
+            "self.lanes, self.turn = [[], []], 0",
+            "for lane in self.lanes:",
+            "    lane.append(self.net(self.other(x)).exp())",
+            "self.turn = 1 - self.turn",
+            "done, self.lanes[self.turn] = self.lanes[self.turn], []",
+            "return torch.stack(done).sum()",
+        ),
         program("self.old = self.net(torch.ones(3)).exp()", "return (self.net(x) / self.old).sum()"),
         program(
             "self.w = self.other.bias.exp()", "self.w = self.w.tanh()", "return (self.net(x) * self.w).sum()"
@@ -215,6 +223,7 @@ def test_an_output_that_waits_for_its_backward_is_computed_from_its_input(fix):
     ids=[
         "a first output behind a test for None",
         "a list that grows and is no sum",
+        "episodes that overlap",
         "an old copy",
         "weights that learn only through the state",
         "a logged sum",

@@ -316,3 +316,11 @@ def test_a_finding_stands_at_the_cause_that_the_static_analysis_knows(fix):
     )
     assert "parameter `cell.weight_hh`" in finding.message
     assert ("written", "    optimizer.step()") in [(role, place.code) for role, place in finding.related]
+
+
+@pytest.mark.parametrize(("index", "is_cloned"), [("0", True), ("len(x) - 4", False)])
+def test_a_parameter_is_cloned_only_where_each_call_fills_the_same_entries(fix, index, is_cloned):
+    write = f"rows[{index}] = x[0]"
+    text = forward("rows = net.weight", write, "return x @ rows")
+    _, fixed = fix(text)
+    assert fixed == (text.replace(write, f"rows = rows.clone()\n    {write}") if is_cloned else text)

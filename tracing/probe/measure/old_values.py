@@ -23,6 +23,8 @@ _ORIGIN, _USED = "inplacefix.origin", "inplacefix.used"
 _MOST_SEARCHES = 40
 _MOST_WALKS = 64
 _MOST_EARLIER = 16
+# Steps are searched for holders up to this reading of the clock.
+_MOST_STEPS = 256
 
 
 class Use:
@@ -180,6 +182,7 @@ class OldValues(PermissiveAutograd):
         )
         use.note(
             learns=bool(behind),
+            is_reused=any(_USED in node.metadata for node in old),
             has_twin=graph.meets_twin(old, behind)
             or bool(_all_applied(walk(old)) & _all_applied(graph.nodes)),
             is_joined=len(old) > 1,
@@ -209,7 +212,8 @@ class OldValues(PermissiveAutograd):
         self._stepped_at.update(dict.fromkeys(map(id, parameters_of(optimizer)), self._clock))
         self._clock += 1
         with torch._C.DisableTorchFunction():
-            self._step = [(one.f_code, one.f_lasti) for one in _frames()], _reach()
+            reach = _reach(self._clock < _MOST_STEPS)
+            self._step = [(one.f_code, one.f_lasti) for one in _frames()], reach
 
     def _emit_uses(self) -> None:
         for use in self._uses.values():
@@ -240,8 +244,8 @@ def _frames() -> list[FrameType]:
     return [one for one in stacks.frames(sys._getframe()) if not stacks.is_ours(one.f_code)]
 
 
-def _reach() -> list[Holders | None]:
-    return [Holders(one) if _may_be_edited(one) else None for one in _frames()]
+def _reach(is_wanted: bool = True) -> list[Holders | None]:
+    return [Holders(one) if is_wanted and _may_be_edited(one) else None for one in _frames()]
 
 
 def _may_be_edited(frame: FrameType) -> bool:
