@@ -10,7 +10,7 @@ from ..findings import Clues, Finding, Fit, Place, Role
 from ..project.call_graph import has_backward
 from ..project.imports import imports_text
 from ..project.symptom import Symptom
-from ..record import wording
+from ..record import guards, wording
 from ..record.faults import Fault, Freed, Shared, is_forbidden, is_refused_as, update_of
 from ..record.graph import Backward, Node, Write
 from ..record.history import between, time_of
@@ -21,7 +21,7 @@ from . import node_names
 from .callbacks import CALLED_BACK
 from .candidates import Sign, candidates_in, history_of
 from .frames import REFUSALS, Route, Traceback, agreement, route_of
-from .older_saves import older_faults, older_findings
+from .older_saves import OLDER_KEY, older_faults, older_findings
 from .weight_shapes import weight_shapes
 
 RULED_OUT = -100
@@ -79,22 +79,31 @@ def match_findings(
 
 
 def _if_unrivalled(study: Study, tb: Traceback, finding: Finding) -> Finding:
-    if finding.fit and tb.symptom.is_bare and _has_no_rival(study, finding):
+    """A guess must compete with the guesses of other runs, if the message can choose between them."""
+    competes = finding.needs_traceback and finding.training_rank is None and tb.is_detailed
+    if finding.fit and tb.symptom.is_bare and not competes and _has_no_rival(study, finding):
         return replace(finding, fit=finding.fit._replace(score=finding.fit.score + MATCH))
     return finding
 
 
 def _on_older_torch(study: Study, tb: Traceback, explained: set[Place]) -> Iterator[Finding]:
     """They yield to any fault of today's torch that fits as well."""
-    fits: dict[Fault, Fit] = {}
-    for fault in older_faults(study, tb):
-        fit = None if wording.write_place(fault.write) in explained else fit_of(study, tb, fault)
-        is_described = _agrees(list(_tensor(tb, fault))) if tb.is_detailed else True
-        if fit and is_described and _support(tb, fault.backward, fault.node, fault.write.run):
-            fits[fault] = fit._replace(score=fit.score - fault.certain - OLDER, is_convincing=False)
-    for finding, faults in older_findings(study, list(fits)):
-        if not (known := tb.symptom.attribution) or finding.faults & (known.culprits | known.leads):
-            yield _if_unrivalled(study, tb, replace(finding, fit=max(map(fits.__getitem__, faults))))
+    known = tb.symptom.attribution
+    wanted = {key for key in known.culprits | known.leads if key.startswith(OLDER_KEY)} if known else None
+    faults = older_faults(study, tb) if wanted is None or wanted else []
+    fits = {f: _older_fit(study, tb, f) for f in faults if wording.write_place(f.write) not in explained}
+    # After a repair, a fault may stand although the tensor no longer fits the message.
+    for finding, own in older_findings(study, [fault for fault, fit in fits.items() if fit or wanted]):
+        if wanted is None or finding.faults & wanted:
+            yield replace(finding, fit=max(filter(None, map(fits.get, own)), default=None))
+
+
+def _older_fit(study: Study, tb: Traceback, fault: Fault) -> Fit | None:
+    fit = fit_of(study, tb, fault)
+    is_described = _agrees(list(_tensor(tb, fault))) if tb.is_detailed else True
+    if not (fit and is_described and _support(tb, fault.backward, fault.node, fault.write.run)):
+        return None
+    return fit._replace(score=fit.score - fault.certain - OLDER, is_convincing=False)
 
 
 def _rests_on_unseen_save(study: Study, finding: Finding) -> bool:
@@ -392,6 +401,8 @@ def _tensor(tb: Traceback, fault: Fault) -> Iterator[Sign]:
     if isinstance(handle.rank, int) and message.shape is not None and tb.op not in node_names.VIEWS:
         yield (1, "the number of axes") if handle.rank == len(message.shape) else (-1, "")
     writes = tensor.storage.writes
+    branch = fault.save.condition | fault.write.condition
+    writes = [write for write in writes if not guards.clashes(write.condition | branch)]
     before = between(writes, -1, fault.save.time)
     since = between(writes, fault.save.time, fault.backward.time)
     if (len(before), len(before) + len(since)) == (message.expected, message.version):

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
 
+from ..edits import Enclose
 from ..findings import Finding
 from ..models.torch.ops.releases import FIRST, SAVED_BY_TORCH_1, SAVED_EARLIER, Earlier
 from ..record.faults import Fault, spoiled_saves
-from ..record.graph import Handle, Node, Save, Write
+from ..record.graph import Handle, Node, Save, Write, tensors_in
 from ..record.history import between
 from ..record.study import Study
 from ..rules.certainty import Certainty, certainty_of
@@ -20,6 +21,8 @@ from .frames import Traceback
 
 # Since this release, the name of each of torch's own nodes ends in a number.
 NUMBERED = 1, 10
+# Keeps these faults apart from others at the same write.
+OLDER_KEY = "older torch "
 
 
 def older_faults(study: Study, tb: Traceback) -> list[Fault]:
@@ -37,8 +40,16 @@ def older_faults(study: Study, tb: Traceback) -> list[Fault]:
             else:
                 outputs[node] = [*write.handle.back_to_op()][-1]
 
+    # `x[mask] += 1` reads `x[mask]` first.
+    updates = {
+        write.site
+        for write in study.record.writes
+        if isinstance(write.run.node, ast.AugAssign) and write.index and tensors_in(write.index)
+    }
+
     def saves(node: Node) -> Iterator[Save]:
-        row = rows.get(node.op)
+        is_update = node.site in updates
+        row = rows.get("indexing" if is_update else node.op)
         if not row or node.unseen or node.saves_copies or not node.may_need_grad:
             return
         release = f"older torch, such as {row.until[0]}.{row.until[1] - 1}"
@@ -49,7 +60,7 @@ def older_faults(study: Study, tb: Traceback) -> list[Fault]:
         if "result" in row.saves and node in outputs:
             yield Save(outputs[node], "output", node.time, node.condition, True, only_in=release)
         for guard, handle, _, param in node.edges:
-            if handle and param in row.saves and not handle.tensor.is_leaf:
+            if handle and param in (("left",) if is_update else row.saves) and not handle.tensor.is_leaf:
                 yield Save(handle, "input", node.time, node.condition | guard, True, only_in=release)
 
     faults = spoiled_saves(study.passes, saves) if last else []
@@ -77,8 +88,10 @@ def older_findings(study: Study, faults: list[Fault]) -> Iterator[tuple[Finding,
     for writer, own in by_writer.items():
         writes = [write for write in study.record.writes if _writer(write) is writer]
         finding = write_finding(older, evidence, writes, own)
-        keys = frozenset(f"older torch {key}" for key in finding.faults)
-        yield replace(finding, severity="warning", needs_traceback=True, faults=keys), own
+        keys = frozenset(OLDER_KEY + key for key in finding.faults)
+        # Torch had no `saved_tensors_hooks` then.
+        repairs = tuple(r for r in finding.repairs if not any(isinstance(e, Enclose) for e in r.edits))
+        yield replace(finding, severity="warning", needs_traceback=True, faults=keys, repairs=repairs), own
 
 
 def _writer(write: Write) -> ast.AST:

@@ -51,8 +51,38 @@ def test_the_error_gets_a_repair_that_keeps_the_gradient(folder, program, op):
     assert fixed(program, "")[1] == []
     report, _ = fixed(program, message(op))
     (change,) = report.changes.values()
-    assert (report.traceback.is_matched, report.findings) == (True, [])
+    assert (report.traceback.is_matched, report.findings) == (bool(op), [])
     assert gradient(change.after.decode()) == gradient(program)
+
+
+def test_an_update_through_a_mask_is_not_repaired_by_a_clone(folder):
+    program = MASKED.replace("= y[y < 0] * 2", "+= 1")
+    report, lines = fixed(program, message("SubBackward0"))
+    assert ([(f.location.line, f.matches) for f in report.findings], lines) == ([(6, True)], [])
+
+
+def test_the_versions_choose_between_two_networks(folder):
+    program = """import torch
+
+
+class Twice(torch.nn.Linear):
+    def forward(self, x):
+        y = x.mm(self.weight).squeeze()
+        y -= y.mean(1)
+        y *= 2
+        return y
+
+
+class Once(torch.nn.Linear):
+    def forward(self, x):
+        y = x.mm(self.weight).squeeze()
+        y += y.mean(1)
+        return y
+
+
+Twice(3, 3)(torch.ones(3, 3)).sum().backward()
+"""
+    assert fixed(program, message("MmBackward0"))[1] == ["        y = y + y.mean(1)"]
 
 
 def test_an_activation_in_place_saved_what_it_wrote(folder):
