@@ -82,7 +82,7 @@ def write_finding(study: Study, evidence: Evidence, writes: list[Write], faults:
         keys,
         timeline=timeline,
         remarks=remarks + wording.assumptions(study.conventions_behind(faults)),
-        alternative=_alternative(planner) if repairs and not rule.plan else "",
+        alternative=_alternative(planner) if repairs and rule.name != "leaf-write" else "",
     )
 
 
@@ -97,7 +97,7 @@ def _is_in_old_graph(study: Study, fault: Fault) -> bool:
 
 def _alternative(planner: Planner) -> str:
     proposal, reader = planner.plainest() or (None, None)
-    if not (proposal and reader):
+    if not (proposal and reader) or planner.site.source.is_framework:
         return ""
     doubt = "that is not meant" if reader.is_seen else "it does not"
     return f"{reader.reason}, so the fix keeps the write. If {doubt}, just {proposal.summary}"

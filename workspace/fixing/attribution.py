@@ -63,7 +63,11 @@ def attribute(project: Project, first: list[Finding], left: list[Finding], kept:
     if not kept:
         return []
     repaired = {(one.finding.faults, one.line) for one in kept}
-    gone = _gone(first, left, lambda one: (one.faults, line_of(project, one)) in repaired)
+    gone = _gone(
+        first,
+        left,
+        lambda f: (_statement(f) not in kept[-1].standing, (f.faults, line_of(project, f)) in repaired),
+    )
     if not gone:
         return [(one.finding, one.repair) for one in kept]
     kept = [_for_its_forward(project, one, gone) for one in kept]
@@ -135,10 +139,15 @@ def _placed(one: Kept) -> Repair:
 def _shared(finding: Finding, kept: list[Kept]) -> Repair:
     """For a finding that went with the repair of another."""
     sharing = [one for one in kept if one.finding.faults & finding.faults]
-    last = next((one for one in sharing if _statement(finding) not in one.standing), None)
-    if last is None and not sharing and finding.repairs:
+    if not sharing and finding.repairs:
         return finding.repairs[0]
-    return _placed(last or (sharing or kept)[-1])
+    ending = [one for one in sharing or kept if _statement(finding) not in one.standing] or (sharing or kept)[
+        -1:
+    ]
+    same_round = (one for one in ending if one.standing is ending[0].standing)
+    one = min(same_round, key=lambda one: abs(one.finding.place.line - finding.place.line))
+    other = messages.line_of_file(one.finding.place.path, one.finding.place.line)
+    return replace(one.repair, summary=f"the fix for {other} covers this too: {one.repair.summary}")
 
 
 def in_given_texts(plan: Plan, given: Mapping[str, str], edited: Mapping[str, str]) -> Plan:
@@ -168,7 +177,7 @@ def _blocks(given: str, edited: str) -> list[tuple[range, range]]:
 
 
 def _gone(
-    first: list[Finding], left: list[Finding], was_repaired: Callable[[Finding], bool]
+    first: list[Finding], left: list[Finding], was_repaired: Callable[[Finding], tuple[bool, bool]]
 ) -> list[Finding]:
     """Findings may share a name. Those that got no repair are then the first to be taken for what is left."""
     still = Counter(finding.faults for finding in left)

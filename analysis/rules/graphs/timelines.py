@@ -81,5 +81,11 @@ def _at_calls(case: StaleCase, update: Update, write: Moment, backward: Moment) 
     if called is update.run or other is None or other.node is called.node:
         return write, backward
     if backward.run.frame.function is update.run.frame.function:
-        backward = backward._replace(run=other, site=None)
-    return write._replace(run=called, site=None), backward
+        backward = _through(other, backward)
+    return _through(called, write), backward
+
+
+def _through(call: StatementRun, inner: Moment) -> Moment:
+    """It names the line inside, which the headline quotes."""
+    effect = f"runs {wording.quote(inner.run, inner.site)}, which {inner.effect}"
+    return inner._replace(run=call, site=None, effect=effect)

@@ -20,8 +20,10 @@ def _clone_first(site: WriteSite) -> Iterator[Proposal]:
         wanted = f"new_{name.rpartition('.')[2].strip('_')}"
         temporary = source.fresh_name(wanted, statement) if site.uses_target else None
         clone = CloneBeforeWrite(source.path, source.span(statement), name, temporary)
+        is_whole = isinstance(statement, ast.AugAssign) and statement.target is site.variable
+        why = " That keeps its dtype, which the out-of-place form might widen." * is_whole
         yield Proposal(
-            f"put `{name} = {name}.clone()` before the write.",
+            f"put `{name} = {name}.clone()` before the write.{why}",
             (clone,),
             copy_claims(source, "expression", site.variable),
         )

@@ -10,6 +10,7 @@ from ...edits import Enclose, Span, joined
 from ...findings import Advice
 from ...project.source import Source
 from ...project.torch_name import torch_name
+from ...record import wording
 from ...record.faults import is_refused_as
 from ...record.graph import Write
 from ...record.record import Record
@@ -19,16 +20,14 @@ from ...safety.leaf_writes import (
     is_forward_step,
     may_be_meant_to_last,
     objection_to_dropping_graph,
+    objection_to_no_grad,
 )
 from ...safety.obligations import Proposal
 from ..registry import Plan, Rule, rewrites
 from ..writes.planner import Planner
 from ..writes.write_site import written_variable
 
-ADVICE = Advice(
-    "the write may be meant to update the leaf, or to be a step of the forward pass",
-    "put an update under `torch.no_grad()`; in a forward pass, compute a new tensor.",
-)
+UNCLEAR = "the write may be meant to update the leaf, or to be a step of the forward pass"
 
 
 def under_no_grad(source: Source, statement: ast.AST, write: ast.AST, span: Span) -> Iterator[Proposal]:
@@ -61,9 +60,10 @@ def _with_neighbours(record: Record, write: Write) -> Span:
     """The statement, and the writes to leaves that follow it at once."""
     source, statement = write.run.frame.source, write.run.node
     refused = (w for w in record.writes if is_refused_as(w, "leaf"))
-    alike = {
-        w.run.node for w in refused if not (is_differentiated(w) or objection_to_dropping_graph(record, w))
-    }
+    doubts = {w: objection_to_dropping_graph(record, w) for w in refused if not is_differentiated(w)}
+    # A doubt that holds back this write may as well hold back its neighbours.
+    is_doubted = objection_to_no_grad(record, write) is not None
+    alike = {w.run.node for w, doubt in doubts.items() if not doubt or (is_doubted and not doubt.is_seen)}
     following = takewhile(lambda node: node in alike and not hasattr(node, "body"), source.after(statement))
     return joined(source.span(statement), source.span([statement, *following][-1]))
 
@@ -71,7 +71,13 @@ def _with_neighbours(record: Record, write: Write) -> Span:
 def _plan(planner: Planner) -> Plan:
     """Where the write is no update, the gate's own reason is the better advice."""
     is_unclear = any(may_be_meant_to_last(planner.record, write) for write in planner.forbidden)
-    return _proposals(planner), ADVICE if is_unclear else None
+    plainest = next(rewrites(planner.site), None)
+    otherwise = plainest.summary if plainest else "write to a `.clone()`, and go on with that copy."
+    remedy = (
+        f"if {wording.writer(planner.forbidden[0])} is to change the tensor for good, put it under "
+        f"`with torch.no_grad():`. If it is for this forward pass only, {otherwise}"
+    )
+    return _proposals(planner), Advice(UNCLEAR, remedy) if is_unclear else None
 
 
 RULE = Rule("leaf-write", 10, lambda write, faults: is_refused_as(write, "leaf"), plan=_plan)

@@ -140,7 +140,9 @@ def comment_on(cloned: Handle, write: Write) -> Insert | None:
     if is_near or not starts_line or COMMENT in source.lines[statement.lineno - 2]:
         return None
     words = "this tensor is changed in place later"
-    if is_same_scope and variable:
+    if write.kind == "flag":
+        words = "a later layer has `inplace=True`"
+    elif is_same_scope and variable:
         words = f"`{dotted(variable)}` is changed in place later"
     elif function and function.name.isidentifier() and not (is_same_scope or frame.source.is_framework):
         writer = function.owner.name if function.owner and function.name == "forward" else function.name

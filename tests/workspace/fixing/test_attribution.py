@@ -122,3 +122,14 @@ def test_a_repair_that_a_later_one_covers_is_left_out(monkeypatch):
     assert any(detached) and ".detach()" not in text
     assert text.index("update(actor_opt") < text.index("update(first_opt")
     assert set(told) == {16, 17} and all("line" in words for words in told.values())
+
+
+def test_a_finding_that_is_left_does_not_take_the_repair_of_a_line_that_reads_alike():
+    write = "y = x.exp()\ny += 1\ny.sum().backward()\n"
+    program = "import torch\nx = torch.ones(2, requires_grad=True)\n" + write * 2
+    project = Project(os.path.dirname(PATH), {PATH: program})
+    outcome = repair_loop.repair(
+        project, approve=lambda preview: True, only=repair_loop.analyse(project).findings[1]
+    )
+    assert [finding.place.line for finding, _ in outcome.repaired] == [7]
+    assert [finding.place.line for finding in outcome.left.findings] == [4]
