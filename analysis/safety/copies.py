@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .. import limits
-from ..record.graph import Handle
-from ..record.history import during
+from ..project.pins import torch_before
+from ..record.faults import Fault
+from ..record.graph import Backward, Handle, identity
+from ..record.history import between, during, frames_of
 from ..record.record import Record
-from ..record.values import StatementRun
+from ..record.stale_case import StaleCase
+from ..record.values import Holder, StatementRun
 from .obligations import Objection, Obligation
+
+# With more, it is better to compute them again by hand.
+MOST_FORWARDS = 2
+OLD_GRADIENT = (
+    "the gradient would be that of the old weights, and each pending graph would hold a copy of them"
+)
 
 
 @dataclass(eq=False, repr=False)
@@ -29,3 +40,40 @@ class CopiesLittle(Obligation):
         if is_unseen or any(limits.COPIED_LAYERS.is_exceeded(len(calls)) for calls in made):
             return Objection("copies for a whole network cost real memory")
         return None
+
+
+@dataclass(eq=False, repr=False)
+class CopiesServeOneRound(Obligation):
+    """With copies of the weights, a backward gives what it would have given above the steps of others."""
+
+    kind = "copies"
+    case: StaleCase
+    statements: Sequence[StatementRun]
+
+    def objection(self) -> Objection | None:
+        case = self.case
+        record, frames = case.record, frames_of(case.backward.run)
+        is_local = all(run.frame in frames for run in self.statements)
+        are_steps = all(isinstance(fault, Fault) and fault.write.step for fault in case.faults)
+        if not (is_local and are_steps) or len(self.statements) > MOST_FORWARDS:
+            return Objection(OLD_GRADIENT)
+        runs = [run for statement in self.statements for run in case.history.runs_of[statement.node]]
+        for backward in case.passes.real:
+            made = (node for node in case.passes.nodes(backward) if not node.leaf)
+            times = [node.time for node in made if any(run.covers(node.time) for run in runs)]
+            if times and self._is_stale(backward, min(times)):
+                return Objection(OLD_GRADIENT)
+        if pin := torch_before(record.project, (1, 10), self.statements[0].frame.source.path):
+            return Objection(f"the hooks need torch 1.10, and {os.path.basename(pin)} asks for an older one")
+        if any(re.search(r"\bDataParallel\b|\bdata_parallel\(", source.text) for source in record.sources):
+            return Objection("the hooks do not reach the threads of `DataParallel`")
+        return None
+
+    def _is_stale(self, backward: Backward, since: int) -> bool:
+        """Whether the graph is older than its optimizer's last step, or than that optimizer itself."""
+        owners = [step.owner for step in self.case.passes.consumers(backward)]
+        steps = between(self.case.record.steps, since, backward.time)
+        stepped = {identity(step.owner) for step in steps if not step.clears}
+        is_new = any(isinstance(owner, Holder) and owner.born > since for owner in owners)
+        is_new |= any(isinstance(owner, Handle) and owner.tensor.storage.born > since for owner in owners)
+        return not owners or is_new or not stepped.isdisjoint(map(identity, owners))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -69,13 +69,20 @@ def unrepeatable_inputs(case: StaleCase, run: StatementRun) -> list[InlineInput]
 
 
 def named(
-    run: StatementRun, inputs: list[InlineInput], taken: set[str], usual: str = "batch"
+    run: StatementRun,
+    inputs: list[InlineInput],
+    taken: set[str],
+    usual: str = "batch",
+    networks: Container[ast.AST] = (),
 ) -> Iterator[Hoist]:
-    """Adds the new names to `taken`."""
+    """Adds the new names to `taken`. `networks` are the calls of networks."""
     source = run.frame.source
     for code, _ in inputs:
-        is_noise = last_name(getattr(code, "func", None)).startswith("rand")
-        names = (f"{'noise' if is_noise else usual}{number if number > 1 else ''}" for number in count(1))
+        callee = last_name(getattr(code, "func", None))
+        wanted = "noise" if callee.startswith("rand") else usual
+        if callee and code in networks:
+            wanted = f"{callee.lower()}_output"
+        names = (f"{wanted}{number if number > 1 else ''}" for number in count(1))
         name = next(one for one in names if one not in taken and one == source.fresh_name(one, run.node))
         taken.add(name)
         yield Hoist(source.path, source.span(code), source.span(run.node), name, (), name)

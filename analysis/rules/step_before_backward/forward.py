@@ -15,7 +15,7 @@ from ...edits import Edit, Hoist, Relocate
 from ...project.source import dotted, names_in, walk
 from ...record import wording
 from ...record.graph import ITEMS, Access, Handle, Node, tensors_in
-from ...record.history import between, is_compound, loads_behind, shared_frames, time_of
+from ...record.history import between, during, is_compound, loads_behind, shared_frames, time_of
 from ...record.stale_case import StaleCase
 from ...record.values import Frame, StatementRun
 from ...safety.code_motion import KeepsOtherReaders, Repeatable
@@ -206,7 +206,8 @@ class Forward(ForwardSlice):
             repeated = names_in([earlier.node for earlier in self.units[:position]], ast.Store)
             if repeated & names_in([one.code for one in inputs]):
                 raise Obstacle(f"{wording.quote(unit)} would still take an input from the old forward pass")
-            edits += named(unit, inputs, taken)
+            networks = {call.site for call in during(self.record.network_calls, unit)}
+            edits += named(unit, inputs, taken, networks=networks)
         return edits
 
     def proposal(self) -> Proposal:

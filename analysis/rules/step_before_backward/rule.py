@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from ... import limits, messages
@@ -13,7 +13,7 @@ from ...record.faults import Freed
 from ...record.graph import Handle, Node
 from ...record.passed_in import is_passed_in
 from ...record.stale_case import StaleCase
-from ...safety.obligations import Owed, Proposal, Unmet
+from ...safety.obligations import MayWork, Obligation, Owed, Proposal, Unmet
 from ...safety.retains import SharesGraph
 from ...safety.settings import KeepsWorkingRuns
 from ..graphs.idle_paths import idle_path_cuts
@@ -79,12 +79,29 @@ def step_before_backward(case: StaleCase) -> Explanation:
         again = (proposal.owing(other_data) for proposal in (*clean, *redrawn))
         # Several stepped networks would each need a detach, where one moved update does for all.
         exact = (_least_change(case), earlier)[:: -1 if len(case.updates) > 1 else 1]
-        proposals = chain(*exact, _retaining(case), again, snapshot(case))
+        proposals = chain(*exact, _retaining(case), again)
     else:
         kept = (earlier, narrower) if same_forward.is_shared_helper(case) else (narrower, earlier)
         others = chain(clean, *kept, on_named_inputs(case), redrawn, same_forward.gradient_before_step(case))
-        proposals = chain(list(_retaining(case)) or others, snapshot(case))
-    return Explanation(NAME, None, "", proposals, Advice("" if clean or redrawn else obstacle, _remedy(case)))
+        proposals = chain(list(_retaining(case)) or others)
+    return Explanation(
+        NAME,
+        None,
+        "",
+        _or_copies(case, proposals),
+        Advice("" if clean or redrawn else obstacle, _remedy(case)),
+    )
+
+
+def _or_copies(case: StaleCase, proposals: Iterable[Proposal]) -> Iterator[Proposal]:
+    """Copies are the last resort. They wait for the error if another repair may be waiting for it too."""
+    waits: Owed = ()
+    for proposal in proposals:
+        objections = (owed.objection() for owed in proposal.obligations if isinstance(owed, Obligation))
+        if not (waits or any(one and not one.may_work for one in objections)):
+            waits = (MayWork("the gradient would be that of the old weights, and the copies take memory"),)
+        yield proposal
+    yield from (copies.owing(KeepsWorkingRuns(case), *waits) for copies in snapshot(case))
 
 
 def _remedy(case: StaleCase) -> str:

@@ -169,6 +169,10 @@ def earlier_update(case: StaleCase) -> Iterator[Proposal]:
         ):
             return
     leaves = {leaf for step in steps for leaf in step.leaves}
+    passed = between(case.passes.real, first.start, update.start)
+    saves = (save for other in passed for node in case.passes.nodes(other) for save in node.saves)
+    if any(save.handle.tensor in leaves for save in saves):
+        return  # The other backward would then meet this step.
     owed = NothingSeesTheOrder(case.study, leaves, first.start, update.start), KeepsWorkingRuns(case)
     span = source.span(update.node)
     summary = f"move {case.study.code_at(update)} above {case.study.code_at(first)}."

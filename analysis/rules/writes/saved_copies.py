@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 
-from ...edits import Edit, Enclose, Span
+from ...edits import Edit, Enclose, Insert, Span
 from ...project.source import Source
 from ...project.torch_name import torch_name
 from ...record import wording
@@ -14,21 +14,19 @@ from ...record.history import during, frames_of, is_compound
 from ...record.record import Record
 from ...record.stale_case import StaleCase
 from ...record.values import StatementRun
-from ...safety.copies import CopiesLittle
-from ...safety.obligations import Proposal, Unmet
+from ...safety.copies import CopiesLittle, CopiesServeOneRound
+from ...safety.obligations import Proposal
 
 HOOKS = "{0}.autograd.graph.saved_tensors_hooks({0}.clone, lambda t: t)"
 SHOWN_HOOKS = f"`with {HOOKS.format('torch')}:`"
-COPIES_WEIGHTS = Unmet(
-    "the gradient would be that of the old weights, and each pending graph would hold a copy of them"
-)
 
 
 def snapshot(case: StaleCase) -> Iterator[Proposal]:
     """Only where each graph serves one round of updates; otherwise the same stale gradient is used again."""
-    if case.other_rounds or "replays-forward" in case.record.traits or not case.spoiled:
+    if "replays-forward" in case.record.traits or not case.spoiled:
         return
-    statements: dict[ast.AST, StatementRun] = {}
+    inner: dict[ast.AST, StatementRun] = {}
+    outer: dict[ast.AST, StatementRun] = {}
     for fault in case.spoiled:
         runs = (fault.node.run.within(frame) for frame in frames_of(fault.node.run))
         usable = [run for run in runs if run and _is_only_a_forward(case, run)]
@@ -37,13 +35,19 @@ def snapshot(case: StaleCase) -> Iterator[Proposal]:
         if not usable:
             return
         run = (outside or usable[::-1])[0]
-        statements[run.node] = run
-    edits = _around(statements.values())
-    if edits:
-        first, *others = statements.values()
+        inner[run.node], outer[usable[-1].node] = run, usable[-1]
+    # Beside the backward, the hooks serve no other caller.
+    is_sound = CopiesServeOneRound(case, list(outer.values())).objection() is None
+    if case.other_rounds and not is_sound:
+        return
+    statements = sorted((outer if is_sound else inner).values(), key=lambda run: run.start)
+    if edits := _around(statements):
+        first, *others = statements
         forwards = case.study.code_at(first) + f" and {len(others)} more" * bool(others)
         summary = f"put {forwards} under {SHOWN_HOOKS}, so that the weights are saved as copies."
-        yield Proposal(summary, edits, (COPIES_WEIGHTS,))
+        why = "# Save copies, since the weights change before the last backward through this."
+        comment = Insert(first.frame.source.path, first.frame.source.span(first.node), (why,))
+        yield Proposal(summary, (comment, *edits), (CopiesServeOneRound(case, statements),))
 
 
 def copying_saves(record: Record, faults: list[Fault]) -> Iterator[Proposal]:

@@ -23,4 +23,5 @@ def test_a_test_that_may_go_the_other_way_is_not_repeated(folder, old, new):
     assert old in TWINS
     lay_out({"main.py": TWINS.replace(old, new)})
     report = runs.fix(load_paths(["."], Settings(jobs=1)))
-    assert (report.changes, len(report.findings)) == ({}, 2)
+    (patch,) = map(str, report.changes.values())
+    assert "saved_tensors_hooks" in patch and "inputs=" not in patch

@@ -46,3 +46,25 @@ def test_inputs_are_passed_only_to_a_torch_that_takes_them(folder, pin, is_repai
     report = fixed("batch-norm-defers-the-step", **{"requirements.txt": f"torch=={pin}\n"})
     assert ("inputs=" in str(report.changes)) == is_repaired
     assert report.changes or pin == "1.2.0"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "pin"),
+    [
+        ("    balance_opt.step()", "    task_opt.step()", "2.1"),
+        (
+            "    imbalance =",
+            "    balance_opt = torch.optim.SGD(router.parameters(), lr=1.0)\n    imbalance =",
+            "2.1",
+        ),
+        ("task_opt = ", "router = nn.DataParallel(router)\ntask_opt = ", "2.1"),
+        ("", "", "1.9"),
+    ],
+    ids=["one optimizer", "an optimizer made anew", "threads", "no hooks in that torch"],
+)
+def test_copies_of_the_weights_are_held_back(folder, old, new, pin):
+    report = fixed(
+        "forward-with-a-schedule-and-two-optimizers", old, new, **{"requirements.txt": f"torch=={pin}\n"}
+    )
+    assert not report.changes
+    assert "saved_tensors_hooks" in report.findings[0].message

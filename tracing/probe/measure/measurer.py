@@ -112,19 +112,28 @@ class Measurer:
 
     def _stepped(self, optimizer: Any, args: Any, kwargs: Any) -> None:
         self.stepping = None
+        number = self.number(optimizer)
         with torch._C.DisableTorchFunction():
             gradients = [fingerprints.gradient_entry(one) for one in parameters_of(optimizer)]
-            is_stale = self._staleness.stepped(parameters_of(optimizer))
-        number = self.number(optimizer)
+            is_stale = self._staleness.stepped(
+                parameters_of(optimizer), number, max(self._optimizers.values())
+            )
         self._emit({"event": "step", "optimizer": number, "gradients": gradients, "stale": is_stale})
 
 
 class Staleness:
-    """Whether an optimizer steps on a gradient that came through nodes from before its own last step."""
+    """Whether an optimizer steps on a gradient that came through nodes from before its own last step.
+
+    One that is made anew takes the steps of those before it for its own.
+    """
 
     def __init__(self) -> None:
-        self._stepped_at: dict[tuple[int, int], tuple[torch.Tensor, int]] = {}
-        self._stale: dict[int, torch.Tensor | None] = {}
+        # By thread and weight: the weight, and the number of the next node at each optimizer's last step.
+        self._stepped_at: dict[tuple[int, int], tuple[torch.Tensor, dict[int, int]]] = {}
+        # For each optimizer, the newest one at its last step.
+        self._newest: dict[int, int] = {}
+        # By weight: its gradient, and the optimizers that have stepped since a node that it came through.
+        self._stale: dict[int, tuple[torch.Tensor | None, set[int]]] = {}
 
     def backward_ended(self, backward: Backward) -> None:
         if not self._stepped_at:
@@ -136,20 +145,23 @@ class Staleness:
             if _VIEWS.match(node.name()) or not hasattr(node, "_sequence_nr"):
                 continue
             for weight in filter(lambda one: one is not None, map(_weight_behind, node.next_functions)):
-                _, number = self._stepped_at.get((threading.get_ident(), id(weight)), (None, -1))
-                if node._sequence_nr() < number and (not wanted or id(weight) in wanted):
-                    if not returned:
-                        self._stale[id(weight)] = weight.grad
-                    else:
-                        self._stale.setdefault(id(weight), returned.get(id(weight)))
+                _, steps = self._stepped_at.get((threading.get_ident(), id(weight)), (None, {}))
+                since = {optimizer for optimizer, number in steps.items() if node._sequence_nr() < number}
+                if since and (not wanted or id(weight) in wanted):
+                    first, known = self._stale.get(id(weight), (returned.get(id(weight)), set()))
+                    self._stale[id(weight)] = first if returned else weight.grad, known | since
 
-    def stepped(self, weights: Iterable[torch.Tensor]) -> bool:
+    def stepped(self, weights: Iterable[torch.Tensor], optimizer: int, newest: int) -> bool:
         """Whether this step used such a gradient. `zero_grad` would have dropped it."""
         is_stale = False
+        own = {optimizer, *(other for other, then in self._newest.items() if then < optimizer)}
         for weight in weights:
             if weight.grad is not None and _next_number:
-                is_stale |= self._stale.pop(id(weight), None) is weight.grad
-                self._stepped_at[threading.get_ident(), id(weight)] = weight, _next_number()
+                gradient, since = self._stale.pop(id(weight), (None, set()))
+                is_stale |= gradient is weight.grad and not own.isdisjoint(since)
+                _, steps = self._stepped_at.setdefault((threading.get_ident(), id(weight)), (weight, {}))
+                steps[optimizer] = _next_number()
+        self._newest[optimizer] = newest
         return is_stale
 
 
