@@ -108,7 +108,8 @@ def test_the_result_is_wrong_without_the_obligation(case):
 
 # No program in one process can show these. The first takes several that train together, and
 # test_traceback_option.py switches it off. The second only asks for a proof, which test_proofs.py tries.
-TESTED_ELSEWHERE = {"KeepsGradients", "Measured"}
+# The third takes an older torch, and test_separate_forwards.py pins one.
+TESTED_ELSEWHERE = {"KeepsGradients", "Measured", "TorchTakesInputs"}
 
 
 @pytest.mark.parametrize("obligation", [one for one in OBLIGATIONS if one not in TESTED_ELSEWHERE])
