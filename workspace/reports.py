@@ -113,7 +113,8 @@ class Answer(NamedTuple):
     unrelated: int = 0
     # The log has frames that could be located.
     has_frames: bool = True
-    # No finding matches, and all those that fit the message best were repaired.
+    # No finding matches, but some fit the message; and all those that fit it best were repaired.
+    has_leads: bool = False
     are_leads_repaired: bool = False
 
 

@@ -82,6 +82,7 @@ def answer(
         _trace_command(symptom, project, fitting),
         len(symptom.attribution.unrelated) if symptom.attribution else 0,
         bool(workspace.error and (workspace.error.failing or workspace.error.forward)),
+        not matched and any(finding.fit and finding.fit.is_possible for finding in fitting),
         bool(fitting) and not matched and unproven <= {one.location for one in report.repaired},
     )
     return [*standing, *leads, *others]

@@ -209,7 +209,10 @@ class Cut:
         # A second call of the entry is only the driver's idea.
         if self.record.is_open and reader.run.stack()[0] is not written.run.stack()[0]:
             return True
-        before_write = (call for call in calls if call.result in list(written.lineage()))
+        before_write = [call for call in calls if call.result in list(written.lineage())]
+        # They come from two rounds of one comprehension, or else of one loop.
+        if any(c.site is own.site and c not in before_write for own in before_write for c in calls):
+            return True
         rounds = {handle.run for handle in reader.lineage()}
         return any(
             run.node is call.run.node and run is not call.run for call in before_write for run in rounds

@@ -33,6 +33,8 @@ def _unmatched(answer: Answer) -> Styled:
             "bold",
         )
         yield paragraph("If the error stays, this is what it means.", "  "), ""
+    elif answer.has_leads:
+        yield "The log does not prove a fault, and not all that fit its message were repaired.\n", "bold red"
     else:
         yield "The line behind this error was not found by reading the code.\n", "bold red"
     if answer.has_frames and not answer.is_located:
@@ -63,6 +65,8 @@ def summary_of(report: Report) -> list[str]:
 def _outcome(report: Report, answer: Answer) -> list[str]:
     if answer.are_leads_repaired:
         return ["The repairs fit the error's message."]
+    if answer.has_leads:
+        return ["A finding that fits the error's message is left."]
     if not answer.is_matched:
         return ["The fault behind the traceback was not found."]
     standing = sum(finding.matches for finding in report.findings)

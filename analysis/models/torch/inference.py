@@ -134,3 +134,8 @@ def rank_of(op: Op, bound: Bound, operands: Operands) -> object:
         if not sizes.vague and (several or all(isinstance(size, Const) for _, size in sizes.entries)):
             return len(sizes.entries)
     return None
+
+
+def is_used_as_array(handle: Handle) -> bool:
+    asked = (key[0] if isinstance(key, tuple) else key for key in handle.tensor.derived or ())
+    return handle.tensor.array_like or not {"shape", "size", "dim", "ndim"}.isdisjoint(asked)

@@ -165,7 +165,7 @@ def index(m: Engine, owner: Handle, at: Value, site: ast.AST) -> Value:
         len(parts) > 1 and any(isinstance(part, Slice) for part in parts) and bool(owner.tensor.node)
     )
     kinds = {_is_basic(part) for part in parts}
-    if owner.tensor.node and all(map(is_number, parts)) and not _is_used_as_array(owner):
+    if owner.tensor.node and all(map(is_number, parts)) and not inference.is_used_as_array(owner):
         return _item_of_unknown(m, owner)
     if kinds <= {True}:
         view = m.handle(owner.tensor, owner)
@@ -183,11 +183,6 @@ def index(m: Engine, owner: Handle, at: Value, site: ast.AST) -> Value:
     result.tensor.from_network = owner.tensor.from_network
     result.tensor.torch_on, result.tensor.kin = (), (owner.tensor,)
     return result
-
-
-def _is_used_as_array(handle: Handle) -> bool:
-    asked = (key[0] if isinstance(key, tuple) else key for key in handle.tensor.derived or ())
-    return handle.tensor.array_like or not {"shape", "size", "dim", "ndim"}.isdisjoint(asked)
 
 
 def _item_of_unknown(m: Engine, owner: Handle) -> Handle:

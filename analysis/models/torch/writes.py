@@ -22,7 +22,7 @@ from ...record.values import (
     is_number,
     options_of,
 )
-from . import autograd
+from . import autograd, inference
 from .autograd import Bound
 from .ops import table
 from .ops.schema import Op, Saved
@@ -170,7 +170,7 @@ def update(m: Engine, node: ast.AugAssign, old: Handle, operand: Value) -> Value
     may_join = (
         isinstance(node.op, ast.Add) and bool(operands) and not any(other.array_like for other in operands)
     )
-    tensor.array_like |= tensor.from_network and not may_join
+    tensor.array_like |= tensor.from_network and (inference.is_used_as_array(old) or not may_join)
     target = m.handle(tensor, old, node.target)
     return mutate(m, op, {op.mutates: target, op.params[1]: operand}, node, "augmented")
 

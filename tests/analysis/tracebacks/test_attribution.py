@@ -117,6 +117,12 @@ def test_a_tie_is_repaired_and_not_called_a_match(folder):
     assert run_program({"main.py": CALLER} | changed).backwards
 
 
+def test_a_tie_shows_of_no_write_that_it_is_to_a_tensor(folder):
+    twins = {"scaling.py": HEAD + SCALED.format("first") + SCALED.format("second")}
+    report, changed = fixed(twins, {"main.py": CALLER})
+    assert (changed, report.traceback.has_leads, report.traceback.are_leads_repaired) == ({}, True, False)
+
+
 def test_a_wide_tie_is_only_listed(folder, monkeypatch):
     monkeypatch.setattr(limits.TIED_WRITES, "value", 1)
     twins = {"scaling.py": HEAD + SCALED.format("first") + SCALED.format("second")}
