@@ -6,7 +6,7 @@ import pytest
 from inplacefix.analysis.edits import Insert, Span
 from inplacefix.analysis.findings import Finding, Place, Repair
 from inplacefix.analysis.pipeline.analyse import Analysis
-from inplacefix.analysis.rules.step_before_backward import same_forward
+from inplacefix.analysis.rules.step_before_backward import rule, same_forward
 from inplacefix.tracing import runs
 from inplacefix.tracing.fixing import attempts
 from inplacefix.tracing.process import Program
@@ -317,7 +317,8 @@ def test_a_run_closes_a_gap_that_holds_a_static_repair_back(tmp_path, monkeypatc
     monkeypatch.setattr(runs, "run_program", run_in_fork)
     program = "import sys\nsys.path.append('site-packages')\nfrom shaping import shape\n"
     program += GAN.replace("judge(made).tanh()", "shape(judge(made))").replace("nn.Tanh()", "nn.ELU()")
-    # That repair has no gap to close.
+    # These repairs have no gap to close.
+    monkeypatch.setattr(rule, "snapshot", lambda case: ())
     monkeypatch.setattr(same_forward, "gradient_before_step", lambda case: ())
     library = {"site-packages/shaping/__init__.py": "def shape(t):\n    return t.tanh()\n"}
     write(tmp_path, {"main.py": HEAD + program.replace("judge_opt.step()", STEP_AND_LOG), **library})
