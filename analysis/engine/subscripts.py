@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from contextlib import suppress
 
 from ..record.graph import Handle, identity
 from ..record.record import Guess
@@ -53,7 +54,17 @@ def get(m: Machine, owner: Value, index: Value, site: ast.AST) -> Value:
     if isinstance(owner, Plain):
         kind = "other" if isinstance(index, Slice) and owner.kind != "array" else owner.kind
         return owner.derived.setdefault(("item", identity(index)), Plain(kind))
-    return Plain() if isinstance(owner, Const) else m.unknown()
+    return _of_constant(owner, index) if isinstance(owner, Const) else m.unknown()
+
+
+def _of_constant(owner: Const, index: Value) -> Value:
+    """A string may list the layers of a block, as `"CBR"[:-1]` does."""
+    parts = index.bounds if isinstance(index, Slice) else (index,)
+    if isinstance(owner.value, str) and all(isinstance(part, Const) for part in parts):
+        bounds = [constant(part) for part in parts]
+        with suppress(IndexError, TypeError, ValueError):
+            return Const(owner.value[slice(*bounds) if isinstance(index, Slice) else bounds[0]])
+    return Plain()
 
 
 def _item(m: Machine, sequence: Seq, index: Value) -> Value:

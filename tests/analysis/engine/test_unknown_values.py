@@ -462,3 +462,27 @@ Cell()(torch.ones(2, requires_grad=True).exp()).sum().backward()
 @pytest.mark.parametrize(("test", "count"), [("not isinstance(op, Skip)", 0), ("True", 1)])
 def test_a_layer_at_an_unknown_position_may_be_told_apart_by_its_type(test, count):
     assert len(analyse(Project("/p", {"/p/main.py": CHOSEN_LAYERS.format(test)})).findings) == count
+
+
+SPELLED_LAYERS = """
+def block(mode):
+    layers = []
+    for letter in mode:
+        if letter == "C":
+            layers.append(nn.Linear(2, 2))
+        elif letter == "R":
+            layers.append(nn.ReLU())
+        elif letter == "L":
+            layers.append(nn.LeakyReLU(inplace=True))
+    return nn.Sequential(*layers)
+
+
+block({})(torch.ones(2)).sum().backward()
+"""
+
+
+@pytest.mark.parametrize(
+    ("mode", "count"), [('"CRL"[:-1]', 0), ('"CRL"[0] + "L"', 0), ('"CCRL"[1:]', 1), ('"LRC"[::-1]', 1)]
+)
+def test_a_part_of_a_known_string_is_known(mode, count):
+    assert len(verdicts(SPELLED_LAYERS.format(mode))) == count
