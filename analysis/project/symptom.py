@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -29,8 +30,10 @@ class Message(NamedTuple):
 
     @property
     def may_be_buffer(self) -> bool:
-        """As the statistics of a batch norm are: one axis of floats, which no op made."""
-        return len(self.shape or ()) == 1 and not self.op and "Float" in self.tensor_type
+        """No op made it, and it is shaped like a batch norm's statistics, or like position ids or a mask."""
+        shape = self.shape or ()
+        is_table = len(shape) > 1 and shape[0] == 1 and bool(re.search("Long|Bool|Byte", self.tensor_type))
+        return not self.op and (is_table or (len(shape) == 1 and "Float" in self.tensor_type))
 
     @property
     def is_of_new_tensor(self) -> bool:

@@ -6,11 +6,12 @@ import re
 
 from ..record.graph import Edge, Handle, Node, Write, tensors_in
 from ..record.passes import Severed, reach
-from ..record.values import Plain, is_number, options_of
+from ..record.values import Plain, Value, is_number, options_of
 
 PROMOTES = re.compile(
     r"(__)?(add|sub|mul|div|true|floor_div|pow|remainder|fmod|clamp|clip|atan2|xlogy|hypot)"
 )
+REDUCTIONS = {"norm", "vector_norm", "sum", "mean", "std", "max", "amax"}
 
 
 def keeps_dtype(write: Write) -> bool:
@@ -23,9 +24,21 @@ def keeps_dtype(write: Write) -> bool:
     dtypes = [other.tensor.dtype for other in others if isinstance(other, Handle)]
     if write.autocast:
         return write.kind == "augmented" and not dtypes
+    if others and all(_is_reduction_of(write.handle, other) for other in others):
+        return True
     return {"other", "unseen"}.isdisjoint(dtypes) and not (
         own in ("other", "low") and set(dtypes) - {"int", "bool"}
     )
+
+
+def _is_reduction_of(target: Handle, operand: Value) -> bool:
+    """As in `x /= x.norm()`, which has one dtype, whichever that is."""
+    if not (isinstance(operand, Handle) and (node := operand.tensor.node) and node.op in REDUCTIONS):
+        return False
+    is_own = all(edge.handle and edge.handle.tensor is target.tensor for edge in node.edges)
+    keywords = {keyword.arg for keyword in getattr(node.site, "keywords", ())}
+    is_alike = operand.tensor.dtype == target.tensor.dtype and keywords.isdisjoint(("dtype", None))
+    return is_own and is_alike and not node.unseen and not operand.tensor.storage.writes
 
 
 def may_be_promoted(write: Write) -> bool:

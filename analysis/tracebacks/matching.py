@@ -18,10 +18,10 @@ from ..record.outdated import Outdated, stale_graphs
 from ..record.study import Study
 from ..record.values import StatementRun
 from . import node_names
+from .assumed_saves import ASSUMED_KEY, assumed_faults, assumed_findings
 from .callbacks import CALLED_BACK
 from .candidates import Sign, candidates_in, history_of
 from .frames import REFUSALS, Route, Traceback, agreement, route_of
-from .older_saves import OLDER_KEY, older_faults, older_findings
 from .weight_shapes import weight_shapes
 
 RULED_OUT = -100
@@ -29,7 +29,7 @@ SAME_STATEMENT = 6
 SAME_BACKWARD = SAME_OP = 3
 CONVINCING = 5
 TELLING = 2
-OLDER = 1
+ASSUMED = 1
 # For a fault that the frames bear out, which no likeness to the message outweighs.
 MATCH = 1000
 
@@ -72,7 +72,7 @@ def match_findings(
     matched = [_if_unrivalled(study, tb, finding) for finding in _earliest_first(matched, times)]
     later = _later_faults(study, matched, times)
     standing = [finding for finding in matched if _stands(finding, is_steered) or finding.faults & later]
-    standing += _on_older_torch(study, tb, {finding.place for finding in standing if finding.fit})
+    standing += _on_assumed_saves(study, tb, {finding.place for finding in standing if finding.fit})
     graph = [node for one in study.passes.real if tb.is_failing(one) for node in study.passes.nodes(one)]
     is_whole = bool(graph) and not any(node.unseen or node.op == "input" for node in graph)
     return standing, Clues(candidates_in(study, tb), bool(graph), is_whole, later)
@@ -86,24 +86,24 @@ def _if_unrivalled(study: Study, tb: Traceback, finding: Finding) -> Finding:
     return finding
 
 
-def _on_older_torch(study: Study, tb: Traceback, explained: set[Place]) -> Iterator[Finding]:
-    """They yield to any fault of today's torch that fits as well."""
+def _on_assumed_saves(study: Study, tb: Traceback, explained: set[Place]) -> Iterator[Finding]:
+    """They yield to any other fault that fits as well."""
     known = tb.symptom.attribution
-    wanted = {key for key in known.culprits | known.leads if key.startswith(OLDER_KEY)} if known else None
-    faults = older_faults(study, tb) if wanted is None or wanted else []
-    fits = {f: _older_fit(study, tb, f) for f in faults if wording.write_place(f.write) not in explained}
+    wanted = {key for key in known.culprits | known.leads if key.startswith(ASSUMED_KEY)} if known else None
+    faults = assumed_faults(study, tb) if wanted is None or wanted else []
+    fits = {f: _assumed_fit(study, tb, f) for f in faults if wording.write_place(f.write) not in explained}
     # After a repair, a fault may stand although the tensor no longer fits the message.
-    for finding, own in older_findings(study, [fault for fault, fit in fits.items() if fit or wanted]):
+    for finding, own in assumed_findings(study, [fault for fault, fit in fits.items() if fit or wanted]):
         if wanted is None or finding.faults & wanted:
             yield replace(finding, fit=max(filter(None, map(fits.get, own)), default=None))
 
 
-def _older_fit(study: Study, tb: Traceback, fault: Fault) -> Fit | None:
+def _assumed_fit(study: Study, tb: Traceback, fault: Fault) -> Fit | None:
     fit = fit_of(study, tb, fault)
     is_described = _agrees(list(_tensor(tb, fault))) if tb.is_detailed else True
     if not (fit and is_described and _support(tb, fault.backward, fault.node, fault.write.run)):
         return None
-    return fit._replace(score=fit.score - fault.certain - OLDER, is_convincing=False)
+    return fit._replace(score=fit.score - fault.certain - ASSUMED, is_convincing=False)
 
 
 def _rests_on_unseen_save(study: Study, finding: Finding) -> bool:
@@ -279,7 +279,7 @@ def fit_of_broadcast(tb: Traceback, backward: Backward) -> Fit | None:
     """DistributedDataParallel has overwritten the buffers that this backward needs."""
     if not tb.message.may_be_buffer:
         return None
-    buffer = (2, "the shape (like a batch norm's statistics)")
+    buffer = (2, f"the shape (like {'position ids' if tb.is_integer else 'the statistics of a batch norm'})")
     return _fit(tb, _support(tb, backward, None, None), list(_backward(tb, backward)), [buffer])
 
 
@@ -390,7 +390,7 @@ def _tensor(tb: Traceback, fault: Fault) -> Iterator[Sign]:
     is_integer = tensor.dtype in ("int", "bool")
     if tb.is_integer != is_integer and (is_integer or tensor.dtype == "float" or tensor.grad):
         yield RULED_OUT, ""
-    elif is_integer:
+    elif is_integer or (tb.is_integer and _is_mask_or_index(fault)):
         yield 2, f"the type `{message.tensor_type}`"
     if tb.op:
         yield from _op(tb, fault)
@@ -407,6 +407,13 @@ def _tensor(tb: Traceback, fault: Fault) -> Iterator[Sign]:
     since = between(writes, fault.save.time, fault.backward.time)
     if (len(before), len(before) + len(since)) == (message.expected, message.version):
         yield 1, f"version {message.version}"
+
+
+def _is_mask_or_index(fault: Fault) -> bool:
+    """The op sends no gradient to it, although it may have one."""
+    node, handle = fault.node, fault.save.handle
+    is_operand = any(edge.handle is handle for edge in node.edges)
+    return bool(handle.tensor.node) and fault.save.what == "input" and not (node.unseen or is_operand)
 
 
 def _op(tb: Traceback, fault: Fault) -> Iterator[Sign]:

@@ -86,11 +86,19 @@ def meaning_of(message: Message) -> Meaning:
     return Meaning(f"{_MODIFIED} {facts}. {cause.text}", cause.rules)
 
 
+_TABLE = (
+    " It may also be a buffer, such as a transformer's position ids, which DistributedDataParallel "
+    "overwrote at each forward before torch 2.12."
+)
+
+
 def _cause(message: Message) -> Meaning:
     if node_names.is_integer(message.tensor_type):
         return Meaning(
             "A tensor of this type is an index, a mask or the labels of a loss. Look for code that updates "
-            "it in place after it was used, often in the next round of a loop.",
+            "it in place after it was used, often in the next round of a loop."
+            + _TABLE
+            * message.may_be_buffer,
             ("indexed-write", "masked-write", "buffer-write"),
         )
     if message.op:

@@ -76,7 +76,7 @@ def _broadcasts(study: Study, evidence: Evidence) -> Iterator[Finding]:
         edit = SetKeyword(source.path, source.span(replica.site), "broadcast_buffers", "False")
         is_editable = not replica.by_framework and len(getattr(replica.site, "args", ())) < 5
         proposals = [
-            Proposal("pass `broadcast_buffers=False`.", (edit,), (KeepsGradients(replica),))
+            Proposal("pass `broadcast_buffers=False`.", (edit,), (KeepsGradients(replica, project),))
         ] * is_editable
         key = f"{source.path} broadcast {wording.scope_name(replica.run)} {source.code(replica.site)}"
         repairs = gate.judge(proposals, evidence).repairs

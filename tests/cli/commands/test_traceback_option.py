@@ -247,6 +247,16 @@ def test_an_old_torch_s_batch_norm_error_is_laid_to_ddp(cli):
     assert "broadcast_buffers=False" in cli("apply", "--diff", "--traceback", "-", stdin=message).text
 
 
+@pytest.mark.parametrize(("own", "fix"), [("", "safe"), ("net.register_buffer('k', k)\n", "unsafe")])
+@pytest.mark.parametrize("tensor", ["LongTensor [1, 128]", "FloatTensor [64]"])
+def test_ddp_need_not_copy_the_buffers_of_a_library_s_network(cli, tensor, own, fix):
+    made = f"import zoo\n\nnet = zoo.load('name')\n{own}net = nn.parallel.DistributedDataParallel(net)\n"
+    lay_out({"main.py": f"{HEAD}{made}(net(torch.ones(2, 3)) + net(torch.ones(2, 3))).sum().backward()\n"})
+    message = f"modified by an inplace operation: [torch.{tensor}] is at version 3; expected version 2"
+    (finding,) = report(cli, "--traceback", "-", stdin=message)["findings"]
+    assert finding["fix"] == fix
+
+
 def test_ddp_goes_on_copying_buffers_that_are_no_statistics(cli):
     made = "net = nn.Sequential(nn.BatchNorm1d(3))\nnet.register_buffer('k', torch.ones(3))\n"
     used = "(net(torch.ones(2, 3)) + net(torch.ones(2, 3))).sum().backward()\n"

@@ -1,4 +1,4 @@
-"""Errors that only an older torch raises. benchmarks/torch1_saves.py holds the saves to those releases."""
+"""Saves that only an error shows. benchmarks/torch1_saves.py checks those of older releases."""
 
 import pytest
 from inplacefix.workspace import runs
@@ -115,3 +115,37 @@ def test_a_save_that_the_error_does_not_bear_out_is_not_assumed(folder, program,
 def test_a_fault_of_every_release_comes_first(folder):
     program = MASKED.replace("loss = y.sum()", "z = weight - 1\nloss = y.sum() + z.sin().sum()\nz += 1")
     assert all("z" in line for line in fixed(program, message("SubBackward0"))[1] or [""])
+
+
+FIELD = """from torch import nn
+
+import zoo
+
+
+class Head(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = zoo.load()
+
+    def forward(self, x):
+        out = self.body(x)
+        y = out["last"]
+        y *= 2
+        return {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("result", "op", "expected"),
+    [
+        ("y", "TanhBackward0", ["        y = y * 2"]),
+        ("y", "AddBackward0", []),
+        ("y + out['last']", "TanhBackward0", []),
+        ("y, out", "TanhBackward0", []),
+        ("y + sum(out.values())", "TanhBackward0", []),
+    ],
+    ids=["its op", "an op that saves no output", "read again", "the whole is returned", "the whole is read"],
+)
+def test_a_field_of_a_network_s_result_may_be_saved(folder, result, op, expected):
+    assert fixed(FIELD.format(result), "")[1] == []
+    assert fixed(FIELD.format(result), message(op))[1] == expected
