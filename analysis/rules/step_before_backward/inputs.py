@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 from ... import conventions, limits
 from ...project.source import Source
 from ...record.graph import Backward, Handle, Step, Tensor, identity
 from ...record.stale_case import StaleCase
+from ...record.study import Study
 from ...record.values import Instance, Value
 from ...record.weights import held_weights
 
 
 def weights_of(case: StaleCase, steps: list[tuple[Backward, Step]]) -> str | None:
     """Code for a list that is right at each of these executions of one backward, with the step of each."""
-    history = case.history
+    history, settings = case.history, case.study.once(_settings)
+    steps = [(b, replace(step, leaves=[x for x in step.leaves if x not in settings])) for b, step in steps]
 
     def route_for(test: Callable[[Value, Step], bool]) -> str | None:
         (backward, step), *others = steps
@@ -35,12 +39,12 @@ def weights_of(case: StaleCase, steps: list[tuple[Backward, Step]]) -> str | Non
     frozen = any(not leaf.grad or leaf.owner or leaf.switches or leaf.exposed for leaf in leaves)
     keep = " if p.requires_grad" if frozen else ""
     optimizer = route_for(lambda value, step: identity(value) == identity(step.owner))
-    name = route_for(_is_network)
+    name = route_for(partial(_is_network, settings))
     if not name and optimizer and all(step.named and len(_roots(step)) == 1 for _, step in steps):
         name = _network_holding(steps[0][0].run.frame.source, optimizer)
     if name:
         return f"[p for p in {name}.parameters(){keep}]" if frozen else f"list({name}.parameters())"
-    if not frozen and (parts := _parts(steps, route_for)):
+    if not frozen and (parts := _parts(steps, settings, route_for)):
         return f"[{', '.join(parts)}]"
     return optimizer and f'[p for group in {optimizer}.param_groups for p in group["params"]{keep}]'
 
@@ -52,9 +56,20 @@ def _holder_of_optimizer(backward: Backward, step: Step) -> str:
     return holder[1] if holder else ""
 
 
-def _is_network(value: Value, step: Step) -> bool:
+def _settings(study: Study) -> set[Tensor]:
+    """A network that keeps `args.size` is taken to hold its weights, in case that is a network too."""
+    called = {call.network.tensor for call in study.record.network_calls if isinstance(call.network, Handle)}
+    return {
+        leaf
+        for leaf in study.record.leaves
+        if leaf.owner and leaf.owner not in called and leaf.node not in study.passes.runners
+        if re.fullmatch(r"[\w.]+", leaf.label) and conventions.SETTINGS.search(leaf.label)
+    }
+
+
+def _is_network(settings: set[Tensor], value: Value, step: Step) -> bool:
     if isinstance(value, Instance) and value.is_module:
-        return _weights(value) == set(step.leaves)
+        return _weights(value) - settings == set(step.leaves)
     # A callee that an optimizer is only named after may be a method, or a part of what it steps.
     weights = value.tensor.weights if isinstance(value, Handle) and step.named is None else None
     return bool(weights and step.leaves and weights.tensor is step.leaves[0] and len(_roots(step)) == 1)
@@ -84,7 +99,9 @@ def _network_holding(source: Source, optimizer: str) -> str | None:
 
 
 def _parts(
-    steps: list[tuple[Backward, Step]], route_for: Callable[[Callable[[Value, Step], bool]], str | None]
+    steps: list[tuple[Backward, Step]],
+    settings: set[Tensor],
+    route_for: Callable[[Callable[[Value, Step], bool]], str | None],
 ) -> list[str]:
     """The few networks and single parameters that make up what the optimizer holds."""
     own = steps[0][1].leaves
@@ -95,7 +112,7 @@ def _parts(
         found: list[Value] = []
 
         def is_next(value: Value, step: Step, found: list[Value] = found) -> bool:
-            weights = _weights(value)
+            weights = _weights(value) - settings
             found += [value] if missing[0] in weights and weights <= set(missing) else []
             return bool(found) and identity(value) == identity(found[0])
 

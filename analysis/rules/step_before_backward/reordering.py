@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -10,7 +11,6 @@ from typing import NamedTuple
 
 from ...edits import Relocate
 from ...project.source import Source, dotted, inner_statements, names_in, walk
-from ...record import wording
 from ...record.faults import Fault
 from ...record.graph import Access, Tensor, tensors_in
 from ...record.history import between, during, is_compound, loads_behind, shared_frames
@@ -73,7 +73,10 @@ def later_writes(case: StaleCase, spoiled: list[Fault]) -> Move | None:
         for window in _windows(first.start, writing, end)[1:]:
             written = {one.handle.tensor for one in between(case.record.writes, first.start, window[0])}
             owed.append(NothingSeesTheOrder(case.study, leaves & written, *window))
-    why = f"Only after {wording.the_backward(case.backward).replace('`', '')}, which needs the old weights."
+    callee = getattr(getattr(own.node, "value", None), "func", None)
+    name = f"{source.code(callee)}()" if callee else ""
+    is_short = re.fullmatch(r"[\w.\[\]'\"]{1,30}\(\)", name)
+    why = f"Only after {name if is_short else 'that backward'}, which needs the old weights."
     edit = replace(_relocation(writes, anchor, why, after=True), tests=tuple(tests))
     return Move(edit, tuple(owed), anchor.end)
 
