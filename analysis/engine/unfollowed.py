@@ -5,9 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 
+from ..conventions import LOGS
 from ..project import unreadable
-from ..project.source import dotted
+from ..project.source import Source, children, detached_operand, dotted, per_source, walk
 from ..record.gaps import GapKind
+from ..record.graph import Handle
 from ..record.values import Frame, Instance, Value
 from . import expressions
 from .machine import Machine
@@ -23,6 +25,26 @@ def skip(m: Machine, kind: GapKind, block: Sequence[ast.stmt | ast.expr]) -> Non
     matters = kind == "handler" or m.record.writes or m.record.flags or m.record.optimizers
     values = _named_values(m, block) if matters else []
     m.gap(kind, block[0], *values).block = block
+    for node in _handed_on(m.frame.source, *block):
+        if tensors := [value for value in _named_values(m, [node]) if isinstance(value, Handle)]:
+            m.gap("kept", node, *tensors)
+
+
+@per_source
+def _handed_on(source: Source, *block: ast.AST) -> list[ast.expr]:
+    """The variables that it assigns as they are, or gives to a call that is there for its effect."""
+    given: list[ast.AST] = []
+    for node in (node for part in block for node in walk(part)):
+        if isinstance(node, ast.Assign):
+            given.append(node.value)
+        elif isinstance(node, ast.Call) and (node in block or isinstance(source.parent(node), ast.Expr)):
+            given += () if LOGS.search(dotted(node.func) or "") else (*node.args, *node.keywords)
+    for node in given:
+        if isinstance(node, ast.Tuple | ast.List | ast.Dict | ast.keyword):
+            given += children(node)
+        elif isinstance(node, ast.expr) and (operand := detached_operand(node)):
+            given.append(operand)
+    return [node for node in given if isinstance(node, ast.expr) and dotted(node)]
 
 
 def is_unread(m: Machine, node: ast.Tuple) -> bool:

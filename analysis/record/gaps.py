@@ -17,6 +17,7 @@ from .values import StatementRun, Value
 GapKind = Literal[
     "call", "library", "op", "outside", "cache", "handler", "branch", "lazy", "work", "shortened",
     "test", "count", "length", "shown", "context", "name", "summary", "steered", "accumulation", "limit",
+    "kept",
 ]  # fmt: skip
 
 # How a message tells each kind; `{}` is the code and its line.
@@ -28,6 +29,7 @@ WORDS: dict[GapKind, str] = {
     "cache": "{} is cached",
     "handler": "the exception handler {} was not checked",
     "branch": "another setting would run {}",
+    "kept": "another setting would keep {}",
     "lazy": "{} is evaluated lazily",
     "work": "{} was too long to check in full",
     "limit": "{} was too complex to check in full",

@@ -22,7 +22,7 @@ from .leaf_writes import objection_to_no_grad
 from .obligations import Objection
 from .readers import Cut, VariableCut
 from .retains import may_be_needed_later
-from .skipped_code import skipped_layer_call
+from .skipped_code import skipped_layer_call, skipped_use
 from .unseen_code import unfollowed_callers, unseen_callers
 
 
@@ -157,6 +157,10 @@ class RecordEvidence:
                 if objection.is_seen:
                     return objection
                 doubt = doubt or objection
+            if handle.tensor.is_leaf:
+                below = (one.gap for one in self.study.escapes.of(cut.memory) if cut.is_below(one.handle))
+                for gap in skipped_use(self.study, {"grad"}, below):
+                    doubt = Objection(f"{self.study.tell(gap)}, and may read the gradient of the leaf")
             for write in between(handle.tensor.storage.writes, handle.time, handle.run.end):
                 if write.run is handle.run and cut.is_below(write.handle):
                     doubt = doubt or unfollowed_callers(self.record, write)

@@ -17,7 +17,7 @@ from ..record.stale_case import StaleCase
 from ..record.study import Study
 from ..record.values import in_forward
 from .obligations import Objection, Obligation
-from .skipped_code import skipped_backward
+from .skipped_code import skipped_backward, skipped_step
 from .unseen_code import unseen_updates
 
 # What a linear layer's weights come from in the error, since torch 1.10.
@@ -77,6 +77,8 @@ def _unseen_use(study: Study, backward: Backward, lost: set[Node]) -> Objection 
     for gap in between(record.gaps, backward.time, cleared):
         if gap.kind in ("call", "handler") and any(identity(value) in optimizers for value in gap.values):
             return Objection(f"{study.tell(gap)}, and may step on a gradient that would be lost")
+    if skipped := skipped_step(study, leaves, backward.time, cleared):
+        return Objection(f"{study.tell(skipped)}, and may step on a gradient that would be lost")
     return None
 
 

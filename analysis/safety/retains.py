@@ -16,6 +16,7 @@ from ..record.passes import reach
 from ..record.stale_case import StaleCase
 from ..record.study import Study
 from .obligations import Objection, Obligation
+from .skipped_code import skipped_step
 
 SETS_DATA = re.compile(r"\.data *=(?!=)")
 
@@ -112,4 +113,6 @@ class KeepsCurrentGraph(Obligation):
                 callee = dotted(gap.site.func) or "" if isinstance(gap.site, ast.Call) else ""
                 is_step = conventions.is_optimizer(callee) and "step" in conventions.words(callee)
                 return Objection(f"{study.tell(gap)}, and may update the weights in between", is_step)
+        if skipped := skipped_step(study, set(leaves), earlier.time, later.time):
+            return Objection(f"{study.tell(skipped)}, and may update the weights in between")
         return None

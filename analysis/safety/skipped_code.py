@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 
 from ..project.source import Definition, Source, dotted, last_name, walk
 from ..record.gaps import Gap
-from ..record.graph import Edge, Handle, tensors_in
+from ..record.graph import Edge, Handle, Tensor, tensors_in
 from ..record.history import between, grouped
 from ..record.passes import Severed, Through, reach
 from ..record.study import Study
 from ..record.values import Frame, Function, Holder, Instance, Value
-from ..record.weights import modules
+from ..record.weights import modules, optimized_leaves
 from .obligations import Objection
 
 BACKWARDS = {"backward", "manual_backward", "grad"}
@@ -104,6 +104,47 @@ def skipped_backward(study: Study, severed: Severed) -> Objection | None:
         frames = _frames_of_cut(study, severed)
         if any(map(severed, edges)) or any(_may_run(frame, code, networks) for frame in frames):
             return Objection(f"{study.tell(gap)}, and may need the gradient through this value")
+    return None
+
+
+def skipped_use(study: Study, attributes: set[str], gaps: Iterable[Gap]) -> Iterator[Gap]:
+    """The branches among the gaps that mention one of these attributes, or call a function that does."""
+    for gap in (gap for gap in gaps if gap.kind == "branch"):
+        if not attributes.isdisjoint(study.once(_attributes, *gap.block)):
+            yield gap
+
+
+def _attributes(study: Study, *block: ast.AST) -> set[str]:
+    return {node.attr for node in study.once(_with_callees, *block) if isinstance(node, ast.Attribute)}
+
+
+def skipped_step(study: Study, leaves: set[Tensor], start: int, end: int) -> Gap | None:
+    """One that may update these weights in that time, by an optimizer or by hand."""
+    for gap in skipped_use(study, {"step", "data"}, between(study.record.gaps, start, end)):
+        code = study.once(_with_callees, *gap.block)
+        named = _named_by(study, gap, code)
+        stepping = (one for one in study.record.optimizers if one in named)
+        if any(map(_sets_data, code)) or any(
+            not leaves.isdisjoint(optimized_leaves(one)) for one in stepping
+        ):
+            return gap
+    return None
+
+
+def _sets_data(node: ast.AST) -> bool:
+    if isinstance(node, ast.Attribute) and last_name(node.value) == "data":
+        return node.attr.endswith("_")
+    return isinstance(node, ast.Attribute) and node.attr == "data" and isinstance(node.ctx, ast.Store)
+
+
+def skipped_growth(gaps: Iterable[Gap], names: Collection[Hashable]) -> Gap | None:
+    """One that appends to a list, or adds to a count, with one of these names."""
+    for gap in {gap.site: gap for gap in gaps if gap.kind == "branch"}.values():
+        for node in (node for part in gap.block for node in walk(part)):
+            is_append = isinstance(node, ast.Attribute) and node.attr in ("append", "extend", "insert")
+            grown = node.target if isinstance(node, ast.AugAssign) else getattr(node, "value", None)
+            if (is_append or isinstance(node, ast.AugAssign)) and last_name(grown) in names:
+                return gap
     return None
 
 

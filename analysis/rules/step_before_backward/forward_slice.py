@@ -281,10 +281,10 @@ class ForwardSlice:
         for write in between(record.writes, unit.end, moment):
             if write.handle.tensor in used and not self.case.passes.is_trained(write.handle.tensor):
                 raise Obstacle(f"{wording.quote(unit)} also runs a network whose weights change first")
-        inputs = names_in([unit.node], ast.Load)
+        names = names_in([unit.node])
         for gap in between(record.gaps, unit.end, moment):
-            if gap.run.frame is unit.frame and names_in(gap.block, ast.Store) & inputs:
-                raise Obstacle(f"another setting would change what {wording.quote(unit)} reads")
+            if gap.run.frame is unit.frame and names_in(gap.block, ast.Store) & names:
+                raise Obstacle(f"another setting would change what {wording.quote(unit)} reads or computes")
 
     def _has_modes(self, unit: StatementRun) -> bool:
         calls = between(self.record.network_calls, unit.start - 1, unit.end)

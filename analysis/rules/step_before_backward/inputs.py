@@ -14,6 +14,7 @@ from ...record.stale_case import StaleCase
 from ...record.study import Study
 from ...record.values import Instance, Value
 from ...record.weights import held_weights
+from ...safety.skipped_code import skipped_use
 
 
 def weights_of(case: StaleCase, steps: list[tuple[Backward, Step]]) -> str | None:
@@ -37,6 +38,7 @@ def weights_of(case: StaleCase, steps: list[tuple[Backward, Step]]) -> str | Non
     # torch raises for a frozen parameter, which a setting or code out of sight may have made of any of these.
     leaves = (leaf for _, step in steps for leaf in step.leaves)
     frozen = any(not leaf.grad or leaf.owner or leaf.switches or leaf.exposed for leaf in leaves)
+    frozen = frozen or any(skipped_use(case.study, {"requires_grad", "requires_grad_"}, case.record.gaps))
     keep = " if p.requires_grad" if frozen else ""
     optimizer = route_for(lambda value, step: identity(value) == identity(step.owner))
     name = route_for(partial(_is_network, settings))

@@ -12,6 +12,7 @@ from ...record.history import Slot, between, during, grouped, loads_behind
 from ...record.op_kinds import ADDITIONS
 from ...record.stale_case import StaleCase
 from ...record.values import Holder, StatementRun
+from ...safety.skipped_code import skipped_growth
 
 CONVERSIONS = re.compile(r"\w*[tT]ensor|(as)?array|from_numpy|stack|cat|list|to|float|cuda")
 REDUCTIONS = {"sum", "len", "mean", "average", "std", "var", "median", "max", "min"}
@@ -109,7 +110,24 @@ def counters(
                 stray = apart[0]
             else:
                 found[slot] = None
-    return list(found), stray
+    return list(found), stray or _skipped_growth(case, earlier)
+
+
+def _skipped_growth(case: StaleCase, earlier: Backward) -> StatementRun | None:
+    """A test under which something grows that the loss reads, and that this run never changes."""
+    start, end, history = earlier.time, case.backward.time, case.history
+    gaps = between(case.study.gaps_of("branch"), start, end)
+    # A loop over a list that stayed empty has added nothing to the loss.
+    loops = (gap.run for gap in gaps if isinstance(gap.run.node, ast.For))
+    walked = (load for loop in loops for load in history.loads_by.get(loop, ()))
+    names = {
+        load.key
+        for load in (*loads_behind(history, [case.backward.run], start), *walked)
+        if load.holder.born < start
+        and not between(history.stores.get((load.holder, load.key), []), start, end)
+        and not (isinstance(load.value, Holder) and between(history.changes(load.value, ITEMS), start, end))
+    }
+    return gap.run if (gap := skipped_growth(gaps, names)) else None
 
 
 def _adds_to(case: StaleCase, store: Access, load: Access) -> bool:

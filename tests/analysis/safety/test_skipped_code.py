@@ -1,8 +1,10 @@
 """Code that an overridden default seems to rule out runs after all, and reads what is repaired."""
 
+import re
 from textwrap import indent
 
 import pytest
+from inplacefix.analysis.pipeline.analyse import analyse
 from inplacefix.analysis.project.project import Project
 from inplacefix.workspace.fixing.repair_loop import repair
 
@@ -142,3 +144,102 @@ def test_a_skipped_call_of_a_layer_still_writes(call):
 def test_a_skipped_call_whose_result_replaces_its_argument_lets_the_flag_go():
     broken = HEAD + SHARED_LAYER.format(call="x = relu(x)", copy="").replace("(kept +", "(x +")
     assert "inplace=False" in repair(Project("/p", {"/p/main.py": broken})).changed["/p/main.py"]
+
+
+def result_of(broken):
+    """What the program prints after the default repairs, or None if there are none."""
+    changed = repair(Project("/p", {"/p/main.py": HEAD + broken})).changed
+    return run_program({"main.py": changed["/p/main.py"]}).printed if changed else None
+
+
+NETWORKS = """
+trunk = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Tanh(), torch.nn.Linear(4, 4))
+head = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Tanh(), torch.nn.Linear(4, 1))
+trunk_opt = torch.optim.SGD(trunk.parameters(), lr=0.1)
+"""
+WEIGHTS = "print(trunk[0].weight.sum().item(), head[0].weight.sum().item())\n"
+# A program, with `<broken|right>` where a repair differs.
+OTHER_EFFECTS = {
+    "keeps-an-alias": """
+kept = []
+y = trunk(torch.randn(8, 4)).tanh()<|.clone()>
+if config.verbose:
+    kept.append(y)
+y *= 2
+y.sum().backward()
+print(kept[0].sum().item())
+""",
+    "reads-a-gradient": """
+def centred(x):
+    <x -= 0.5|x = x - 0.5>
+    return head(x)
+image = torch.rand(8, 4, requires_grad=True)
+centred(image).sum().backward()
+if config.verbose:
+    print(image.grad.sum().item())
+""",
+    "grows-a-list": """
+outputs, weights = [], []
+for step in range(3):
+    outputs.append(trunk(torch.randn(8, 4)).mean())
+    if config.verbose:
+        weights.append(step + 1.0)
+    loss = (torch.stack(outputs) * torch.tensor(weights)).sum()
+    trunk_opt.zero_grad()
+    loss.backward(retain_graph=True)
+    trunk_opt.step()
+    <|outputs.clear(), weights.clear()>
+""",
+    "adds-to-a-loss": """
+for step in range(3):
+    x = torch.randn(8, 4)
+    out = trunk(x)
+    near = out.pow(2).mean()
+    far = out.abs().mean()
+    if config.verbose:
+        far = far / 2
+    trunk_opt.zero_grad()
+    near.backward(retain_graph=True)
+    trunk_opt.step()
+    <|far = trunk(x).abs().mean() / 2>
+    trunk_opt.zero_grad()
+    far.backward()
+    trunk_opt.step()
+""",
+    "steps": """
+both_opt = torch.optim.SGD([*trunk.parameters(), *head.parameters()], lr=0.1)
+for step in range(3):
+    x = torch.randn(8, 4)
+    code = trunk(x)
+    trunk_opt.zero_grad()
+    code.abs().mean().backward(retain_graph=True)
+    trunk_opt.step()
+    both_opt.zero_grad()
+    head(<code|trunk(x)>).mean().backward()
+    if config.verbose:
+        both_opt.step()
+""",
+    "freezes": """
+if config.verbose:
+    trunk[0].requires_grad_(False)
+head.insert(1, torch.nn.Dropout(0.3))
+head_opt = torch.optim.SGD(head.parameters(), lr=0.1)
+for step in range(3):
+    score = head(trunk(torch.randn(8, 4))).mean()
+    head_opt.zero_grad()
+    score.backward(retain_graph=True)
+    <head_opt.step()|>
+    trunk_opt.zero_grad()
+    (-score).backward(<|inputs=list(trunk[2].parameters())>)
+    <|head_opt.step()>
+    trunk_opt.step()
+""",
+}
+
+
+@pytest.mark.parametrize("effect", OTHER_EFFECTS)
+def test_a_repair_allows_for_what_skipped_code_does_or_is_withheld(effect):
+    text = NETWORKS + OTHER_EFFECTS[effect] + WEIGHTS
+    broken, right = (re.sub(r"<(.*)\|(.*)>", side, text) for side in (r"\1", r"\2"))
+    assert analyse(Project("/p", {"/p/main.py": HEAD + broken})).findings
+    assert result_of(broken) in (None, run_program({"main.py": HEAD + right}).printed)
