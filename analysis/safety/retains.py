@@ -48,7 +48,7 @@ def _out_of_sight(study: Study) -> set[Node]:
     kept = {
         reached.handle.tensor.node: None
         for reached in study.escapes.everything()
-        if reached.kept and reached.gap.kind != "handler"
+        if reached.kept and reached.gap.kind not in ("handler", "kept")
     }
     graphs = [reach(Edge(0, None, node) for node in kept if node and node.edges)]
     graphs += [study.passes.nodes(other) for other in study.record.backwards if not other.real]

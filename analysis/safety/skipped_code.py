@@ -92,7 +92,7 @@ def skipped_backward(study: Study, severed: Severed) -> Objection | None:
     """For a cut. Such a backward may go through a graph that it names, or run the cut forward again."""
     # Another way to run a backward that was seen, as with a scaler, loses no more than that one does.
     losses = {edge.node for backward in study.passes.real for edge in backward.roots}
-    for gap in study.once(_branches):
+    for gap in (gap for gap in study.once(_branches) if _never_runs(study, gap)):
         code = study.once(_with_callees, *gap.block)
         if BACKWARDS.isdisjoint(last_name(node.func) for node in code if isinstance(node, ast.Call)):
             continue
@@ -120,7 +120,8 @@ def _attributes(study: Study, *block: ast.AST) -> set[str]:
 
 def skipped_step(study: Study, leaves: set[Tensor], start: int, end: int) -> Gap | None:
     """One that may update these weights in that time, by an optimizer or by hand."""
-    for gap in skipped_use(study, {"step", "data"}, between(study.record.gaps, start, end)):
+    gaps = (gap for gap in between(study.gaps_of("branch"), start, end) if _never_runs(study, gap))
+    for gap in skipped_use(study, {"step", "data"}, gaps):
         code = study.once(_with_callees, *gap.block)
         named = _named_by(study, gap, code)
         stepping = (one for one in study.record.optimizers if one in named)
@@ -129,6 +130,11 @@ def skipped_step(study: Study, leaves: set[Tensor], start: int, end: int) -> Gap
         ):
             return gap
     return None
+
+
+def _never_runs(study: Study, gap: Gap) -> bool:
+    """The record has the updates of a branch that other calls or rounds take."""
+    return gap.block[0] not in study.history.runs_of
 
 
 def _sets_data(node: ast.AST) -> bool:
