@@ -80,9 +80,8 @@ def attribute(project: Project, first: list[Finding], left: list[Finding], kept:
     order = {id(one): position for position, one in enumerate(kept)}
     for finding, ones in zip(gone, own, strict=True):
         ones.sort(key=lambda one: order[id(one)])
-        repairs = [
-            one.repair if _statement(one.finding) == _statement(finding) else _placed(one) for one in ones
-        ]
+        is_own = bool(ones) and _statement(ones[0].finding) == _statement(finding)
+        repairs = [one.repair if is_own and one is ones[0] else _placed(one) for one in ones]
         made, *others = repairs or [_shared(finding, kept)]
         plans.append((finding, replace(made, also=tuple(others))))
     return plans

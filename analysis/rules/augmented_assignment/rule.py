@@ -21,14 +21,14 @@ def _rebind(site: WriteSite) -> Iterator[Proposal]:
     operator = ast.unparse(ast.BinOp(ast.Name("a"), node.op, ast.Name("b"))).split()[1]
     name, value = source.code(node.target), ast.unparse(ast.BinOp(node.target, node.op, node.value))
     value = value if len(name + value) < LONGEST_QUOTE else f"{name} {operator} (...)"
-    summary = f"write `{name} = {value}` instead of `{operator}=`"
-    if site.may_be_promoted:
-        yield Proposal(
-            f"{summary}, cast to the dtype of `{name}`.", (RebindAndCast(source.path, span),), owed
-        )
-    else:
-        keeps_dtype = source.claim("dtype", "write", node)
-        yield Proposal(f"{summary}.", (Rebind(source.path, span),), (*owed, keeps_dtype))
+    if not site.may_be_promoted:
+        summary = f"write `{name} = {value}` instead of `{operator}=`."
+        yield Proposal(summary, (Rebind(source.path, span),), (*owed, source.claim("dtype", "write", node)))
+        return
+    summary = f"write `{name} = ({value}).to({name}.dtype)`. The cast keeps the dtype, as `{operator}=` did."
+    # Only torch has `.to`.
+    is_torch = [source.claim("tensor", "expression", node.target)] * (node.target is site.variable)
+    yield Proposal(summary, (RebindAndCast(source.path, span),), (*owed, *is_torch))
 
 
 RULE = Rule("augmented-assignment", 50, lambda write, faults: write.kind == "augmented", _rebind)

@@ -20,13 +20,10 @@ def _clone_first(site: WriteSite) -> Iterator[Proposal]:
         wanted = f"new_{name.rpartition('.')[2].strip('_')}"
         temporary = source.fresh_name(wanted, statement) if site.uses_target else None
         clone = CloneBeforeWrite(source.path, source.span(statement), name, temporary)
-        is_whole = isinstance(statement, ast.AugAssign) and statement.target is site.variable
-        why = " That keeps its dtype, which the out-of-place form might widen." * is_whole
-        yield Proposal(
-            f"put `{name} = {name}.clone()` before the write.{why}",
-            (clone,),
-            copy_claims(source, "expression", site.variable),
-        )
+        summary = f"put `{name} = {name}.clone()` before the write."
+        if temporary:
+            summary = f"compute the right side into `{temporary}` first, and then {summary}"
+        yield Proposal(summary, (clone,), copy_claims(source, "expression", site.variable))
 
 
 RULE = Rule("indexed-write", 70, lambda write, faults: write.kind == "indexed", _clone_first)

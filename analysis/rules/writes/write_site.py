@@ -16,7 +16,7 @@ from ...record.graph import Handle, Write, WriteKind, tensors_in
 from ...record.history import during
 from ...record.record import Record
 from ...record.values import Const, Origin, Plain, Seq, Slice, is_number, options_of
-from ...safety.dtypes import may_be_promoted
+from ...safety.dtypes import keeps_dtype
 from ...safety.obligations import Proposal
 
 # These twins do not keep the layout in memory, on which a later `.view` or a random mask depends.
@@ -46,7 +46,7 @@ class WriteSite:
     # The expressions that switch an `inplace` flag on, likeliest first. Each group is turned off together.
     flags: Sequence[Sequence[Origin]] = ()
     mask: Mask | None = None
-    # A caller out of sight may pass an operand of a wider dtype.
+    # Out of place, the result may get a wider dtype.
     may_be_promoted: bool = False
 
     @property
@@ -91,7 +91,7 @@ def describe(record: Record, writes: list[Write], harmful: list[Write]) -> Write
         uses_target=any(map(_uses_target, writes)),
         twins=_twins(record, write),
         mask=mask_of(record, writes),
-        may_be_promoted=any(map(may_be_promoted, writes)),
+        may_be_promoted=not all(map(keeps_dtype, writes)),
     )
 
 
