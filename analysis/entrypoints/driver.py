@@ -18,7 +18,7 @@ from ..models import dispatch
 from ..models.torch import functions
 from ..project.project import Project
 from ..project.source import Definition, Source, dotted
-from ..record.graph import Backward, Edge
+from ..record.graph import Backward, Edge, Handle
 from ..record.record import Record
 from ..record.values import (
     NONE,
@@ -167,8 +167,11 @@ def construct(m: Machine, cls: Class, is_entry: bool) -> Value:
 
 
 def _hand_over(m: Machine, value: Value) -> None:
-    """A caller out of sight will run backward on these."""
-    roots = [Edge(guard, h, h.tensor.node) for guard, h in m.tensors_in(value) if h.tensor.node]
+    """A caller out of sight will run backward on these, and on what was stored in an unknown one."""
+    found = list(m.tensors_in(value))
+    slots = (options for _, h in found if h.tensor.members for options in h.tensor.members.slots.values())
+    found += [(guard, one) for options in slots for guard, one in options if isinstance(one, Handle)]
+    roots = [Edge(guard, h, h.tensor.node) for guard, h in found if h.tensor.node]
     m.record.backwards.append(Backward(roots, m.run.node, m.run, m.tick(), 0, real=False))
 
 

@@ -47,7 +47,9 @@ def certainty_of(study: Study, fault: Fault) -> Certainty:
             return Certainty.UNLIKELY if node.unseen or _is_data(study, fault) else Certainty.SHOWN
         is_certain = fault.save.certain and fault.write.certain and fault.raises
         is_presumed = is_certain and node.may_need_grad and study.record.is_open
-        return Certainty.PRESUMED if is_presumed else Certainty.UNLIKELY if node.unseen else Certainty.NONE
+        if is_presumed:
+            return Certainty.PRESUMED
+        return Certainty.UNLIKELY if node.unseen or node.may_need_grad else Certainty.NONE
     if _may_set_list_item(study, fault.write) or (node.unseen and study.once(_has_unbuilt_layers)):
         return Certainty.UNLIKELY
     if node.unseen and fault.save.what == "output":

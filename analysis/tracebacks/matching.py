@@ -424,7 +424,8 @@ def _op(tb: Traceback, fault: Fault) -> Iterator[Sign]:
     elif tb.op == "copyslices" and fault.save.what != "output":
         yield 1 + (fault.write.kind == "indexed"), "a write to a part of the tensor"
     elif tb.op == "asstrided" and fault.save.handle.tensor.storage.writes[0].time < fault.save.time:
-        yield 1, "a view of a tensor that is written to again and again"
+        is_matrix = len(tb.message.shape or ()) == 2  # Torch names the weight of a Linear so too.
+        yield 1 if is_matrix else TELLING, "a view of a tensor that is written to again and again"
     elif (
         tb.op in node_names.VIEWS
         and fault.save.what == "input"

@@ -102,6 +102,8 @@ def mutate(m: Engine, op: Op, bound: Bound, site: ast.AST, kind: WriteKind) -> V
 
 
 def indexed(m: Engine, owner: Handle, index: Value, value: Value, target: ast.Subscript) -> None:
+    parts = getattr(target.slice, "elts", ())
+    owner.tensor.array_like |= owner.tensor.from_network and any(isinstance(p, ast.Slice) for p in parts)
     if not owner.tensor.array_like:
         plain_value = not any(True for _ in m.tensors_in(value)) and not is_number(value)
         data = isinstance(value, Handle | Choice | Const | Plain) and not plain_value
