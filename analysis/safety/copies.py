@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import re
 from collections.abc import Sequence
@@ -57,6 +58,8 @@ class CopiesServeOneRound(Obligation):
         are_steps = all(isinstance(fault, Fault) and fault.write.step for fault in case.faults)
         if not (is_local and are_steps) or len(self.statements) > MOST_FORWARDS:
             return Objection(OLD_GRADIENT)
+        if any(map(self._is_left_over, self.statements)):
+            return Objection("the loss uses a result of an earlier round, where a new one may be meant")
         runs = [run for statement in self.statements for run in case.history.runs_of[statement.node]]
         for backward in case.passes.real:
             made = (node for node in case.passes.nodes(backward) if not node.leaf)
@@ -68,6 +71,13 @@ class CopiesServeOneRound(Obligation):
         if any(re.search(r"\bDataParallel\b|\bdata_parallel\(", source.text) for source in record.sources):
             return Objection("the hooks do not reach the threads of `DataParallel`")
         return None
+
+    def _is_left_over(self, forward: StatementRun) -> bool:
+        """Whether a loop has begun another round between the forward and the backward."""
+        backward, runs_of = self.case.backward, self.case.history.runs_of
+        around = (run.node for run in backward.run.stack() if run.covers(forward.start))
+        firsts = (loop.body[0] for loop in around if isinstance(loop, ast.For | ast.While))
+        return any(forward.start < run.start <= backward.time for first in firsts for run in runs_of[first])
 
     def _is_stale(self, backward: Backward, since: int) -> bool:
         """Whether the graph is older than its optimizer's last step, or than that optimizer itself."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple, cast
 
 from .. import conventions, limits
@@ -24,7 +24,7 @@ from ..project.project import Project
 from ..project.source import Source, children, inner_statements, last_name, walk
 from ..project.symptom import Symptom
 from ..record.faults import is_forbidden
-from ..record.graph import Handle, Refusal, Save, SavedAs, Tensor, Write
+from ..record.graph import Backward, Handle, Refusal, Save, SavedAs, Tensor, Write
 from ..record.history import signature
 from ..record.record import Record
 from ..record.values import NONE, Args, Class, External, Function, Instance, Partial, Value, options_of
@@ -60,8 +60,7 @@ def run_steered(project: Project, entry: Entry, watched: Collection[Line]) -> Re
         nonlocal extended
         if entry.names and not record.backwards and framed.isdisjoint(record.entered):
             return False  # Nothing ties this function to the error.
-        rounds = Counter(b.site for b in record.backwards if tb.is_failing(b) is not False)
-        is_early = max(rounds.values(), default=0) < ROUNDS
+        is_early = _most_rounds(b for b in record.backwards if tb.is_failing(b) is not False) < ROUNDS
         extended |= is_early
         return is_early
 
@@ -79,9 +78,14 @@ def run_steered(project: Project, entry: Entry, watched: Collection[Line]) -> Re
 
 def is_steerable(record: Record, symptom: Symptom) -> bool:
     """Without frames, a steered run differs from this one only in its budget and in calling callbacks."""
-    if not symptom.is_bare or any(gap.limit and gap.limit.is_work for gap in record.gaps):
+    cut = min((gap.time for gap in record.gaps if gap.limit and gap.limit.is_work), default=None)
+    if not symptom.is_bare or (cut and _most_rounds(b for b in record.backwards if b.time < cut) < ROUNDS):
         return True
     return Callbacks().learn(record, Traceback(record.project, symptom))
+
+
+def _most_rounds(backwards: Iterable[Backward]) -> int:
+    return max(Counter(backward.site for backward in backwards).values(), default=0)
 
 
 def _functions_of_frames(project: Project, symptom: Symptom) -> set[Line]:
