@@ -37,13 +37,13 @@ def register(m: Machine, test: Formula, outcome: int) -> None:
                 m.record.rule_out(_side(outcome, mine) | _side(its_outcome, theirs))
 
 
-def related(m: Machine, subject: Hashable, outcome: int) -> list[int]:
+def related(m: Machine, subject: Hashable, outcome: int, is_equality: bool = False) -> list[int]:
     """Adds a test on the subject, and gives the earlier ones that it is to be compared with."""
     earlier = m.tests_on.get(subject, 0)
     m.tests_on[subject] = earlier | outcome
     if not limits.RELATED_TESTS.is_exceeded(earlier.bit_count()):
         return guards.outcomes(earlier)
-    m.cut(limits.RELATED_TESTS, None).uncompared = outcome, earlier
+    m.cut(limits.RELATED_TESTS, None).uncompared = outcome, earlier, is_equality
     return []
 
 

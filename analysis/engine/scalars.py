@@ -239,7 +239,7 @@ def _new_comparison(m: Machine, op: type[ast.cmpop], left: Value, right: Value) 
         number_tests.register(m, number_tests.then(number, FOLD[op], constant(right)), result.outcome)
     if op is ast.Eq and isinstance(right, Const) and isinstance(left, Handle | Plain):
         # Nothing equals two different constants.
-        rivals = number_tests.related(m, ("equal", identity(left)), result.outcome)
+        rivals = number_tests.related(m, ("equal", identity(left)), result.outcome, is_equality=True)
         m.record.rule_out(*(rival | result.outcome for rival in rivals))
     return result
 

@@ -219,8 +219,7 @@ class Examiner:
             tuple(sorted({*unexamined(study), *diagnosis.unexamined})),
             frozenset(record.entered),
             frozenset(site for site, recording in record.entered.items() if judged or not recording)
-            - record.unfinished
-            - _left_in_doubt(study),
+            - record.unfinished,
             frozenset(lines for code in {gap.passed_over for gap in record.gaps} for lines in code),
             frozenset(_summarised(record)),
             clues,
@@ -318,13 +317,6 @@ class Examiner:
                 objection = evidence.reply(claim)
                 kept.replies[claim] = objection and (objection.reason, objection.is_seen)
         kept.questions.update(questions)
-
-
-def _left_in_doubt(study: Study) -> set[Line]:
-    """No fault is reported behind a long `elif` chain, so a function that trains there needs an entry."""
-    is_possible = study.passes.doubts.is_possible
-    frames = {backward.run.frame for backward in study.passes.real if not is_possible([backward.condition])}
-    return {(frame.source.path, frame.function.node.lineno) for frame in frames if frame.function}
 
 
 def _summarised(record: Record) -> set[LineRange]:

@@ -43,12 +43,12 @@ class Doubts:
         return False
 
     def _uncompared_in(self, condition: int) -> Gap | None:
-        """Two tests that both fail rarely exclude each other, and every long `elif` chain has such."""
-        either_way = condition | condition >> 1
+        """Two tests that both fail rarely exclude each other, and two equalities do only if both hold."""
         decisions = map(_decision, guards.outcomes(condition) if self._tests else ())
         for gap in filter(None, map(self._tests.get, decisions)):
             assert gap.uncompared
-            own, others = gap.uncompared
+            own, others, is_equality = gap.uncompared
+            either_way = condition if is_equality else condition | condition >> 1
             if (condition & own and either_way & others) or (condition & others and either_way & own):
                 return gap
         return None

@@ -67,8 +67,9 @@ class Gap:
     limit: Limit | None = None
     # It stands for a call of code in sight, which a limit kept the run from following.
     for_want_of_work: bool = False
-    # The outcomes of a test, and those of the tests on the same value that it was not compared with.
-    uncompared: tuple[int, int] | None = None
+    # The outcomes of a test, and those of the tests on the same value that it was not compared with; and
+    # whether all are for equality with constants.
+    uncompared: tuple[int, int, bool] | None = None
     # Code in sight that it may have run, and of whose expressions the record has nothing this time.
     passed_over: frozenset[LineRange] = frozenset()
     # The functions that built a graph in a summarised call. A cut in them would change this call too.
