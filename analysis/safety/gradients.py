@@ -20,8 +20,8 @@ from .obligations import Objection, Obligation
 from .skipped_code import skipped_backward, skipped_step
 from .unseen_code import unseen_updates
 
-# What a linear layer's weights come from in the error, since torch 1.10.
-OPS_OF_NEWER_TORCH = ("TBackward0", "AsStridedBackward0")
+# Names that an error can hold only since torch 1.10.
+NEWER_OPS = {"TBackward0", "AsStridedBackward0", "AddmmBackward0", "ConvolutionBackward0"}
 
 
 def objection_to_cutting(study: Study, severed: Severed) -> Objection | None:
@@ -169,7 +169,8 @@ class TorchTakesInputs(Obligation):
     def objection(self) -> Objection | None:
         project = self.study.record.project
         pin = torch_before(project, (1, 8), self.path)
-        if not pin or (project.symptom and project.symptom.message.op in OPS_OF_NEWER_TORCH):
+        message = project.symptom.message if project.symptom else None
+        if not pin or (message and NEWER_OPS & {message.op, message.failed_op}):
             return None
         # Before 1.5 no step raises, so whoever gets the error has left such a pin behind.
         is_outgrown = bool(torch_before(project, (1, 5), self.path))

@@ -234,11 +234,12 @@ class Forward(ForwardSlice):
     def summary(self) -> str:
         verb = "move" if len(self.moved) == len(self.units) else "repeat"
         rest = " and the lines that depend on it" if len(self.units) > 1 else ""
-        step = wording.place(*shown_update(self.case, self.case.last))
-        return (
-            f"{verb} {wording.quote(self.units[0])}{rest} below the step at "
-            f"{messages.line_of_file(step.path, step.line)}, so that the loss uses the new weights."
-        )
+        update, site = shown_update(self.case, self.case.last)
+        step, here = wording.place(update, site), wording.place(self.anchor)
+        where = f"below the step at {messages.line_of_file(step.path, step.line)}"
+        if self.anchor.frame is update.frame and here.line < step.line and not self.after:
+            where = f"inside the loop, above {messages.line_of_file(here.path, here.line)}"
+        return f"{verb} {wording.quote(self.units[0])}{rest} {where}, so that the loss uses the new weights."
 
     def owed(self, kept_names: list[Access]) -> Owed:
         case, moment, first = self.case, self.moment(self.anchor), self.first_anchor
