@@ -10,13 +10,14 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
-from ..project.source import detached_operand, dotted
+from ..project.source import detached_operand, dotted, names_in, walk
 from ..record import wording
-from ..record.graph import ITEMS, Access, Handle, Tensor
+from ..record.gaps import Gap
+from ..record.graph import ITEMS, Access, Handle, Tensor, values_in
 from ..record.history import between, during
 from ..record.record import Record
 from ..record.study import Study
-from ..record.values import Frame, Function, Holder, Instance, Partial, StatementRun, Value
+from ..record.values import Choice, Dict, Frame, Function, Holder, Instance, Partial, Seq, StatementRun, Value
 from ..record.weights import held_weights
 from .obligations import Objection, Obligation
 
@@ -150,7 +151,8 @@ class NothingSeesTheOrder(Obligation):
             return Objection("code in between uses the updated weights", True)
         for gap in between(record.gaps, self.start, self.end):
             test = self._holds_them if gap.kind == "branch" else self._may_hold_them
-            if gap.kind in ("call", "library", "handler", "branch") and any(map(test, gap.values)):
+            values = _named_by_skipped_code(gap) if gap.kind == "branch" else gap.values
+            if gap.kind in ("call", "library", "handler", "branch") and any(map(test, values)):
                 return Objection(f"{self.study.tell(gap)}, and may need the updated weights")
         return None
 
@@ -162,6 +164,30 @@ class NothingSeesTheOrder(Obligation):
             return True
         held = held_weights(value) if isinstance(value, Handle | Instance) else []
         return any(handle.tensor in self.leaves for handle in held)
+
+
+def _named_by_skipped_code(gap: Gap) -> Sequence[Value]:
+    """Of `self`, it gets only to the attributes that it names, itself or in the methods that it calls."""
+    receiver = gap.run.frame.receiver
+    if not (isinstance(receiver, Instance) and receiver.cls and gap.block) or receiver.is_module:
+        return gap.values
+    members = [one for cls in (receiver.cls, *receiver.cls.ancestors) if cls.node for one in cls.node.body]
+    found = [value for value in gap.values if value is not receiver]
+    pending: list[ast.AST] = list(gap.block)
+    for code in pending:
+        nodes = list(walk(code))
+        attributes = [n.attr for n in nodes if isinstance(n, ast.Attribute) and dotted(n.value) == "self"]
+        names = [node.id for node in nodes if isinstance(node, ast.Name)]
+        if names.count("self") != len(attributes) or "super" in names:
+            return gap.values
+        for name in attributes:
+            found += [
+                part
+                for _, value in receiver.slots.get(name, ())
+                for part in values_in([value], (Choice, Seq, Dict))
+            ]
+            pending += [one for one in members if getattr(one, "name", "") == name and one not in pending]
+    return found if "self" in names_in(gap.block) else gap.values
 
 
 def _touches(record: Record, leaves: set[Tensor], start: int, end: int) -> bool:

@@ -26,7 +26,7 @@ from ..graphs.timelines import shown_update
 from .closures import closure_call, in_closure
 from .forward_slice import ForwardSlice, Obstacle, covered
 from .fresh_names import FreshNames, Renames
-from .side_results import leaves_no_block_empty, separable, unneeded_in_repeat
+from .side_results import leaves_no_block_empty, separable, shorter_tuples, unneeded_in_repeat
 
 SIDE_EFFECTS = {"draw": "draws fresh random numbers", "statistics": "moves batch-norm statistics again"}
 SHAPE_ONLY = {"shape", "size", "device", "dtype", "dim", "ndim", "numel"}
@@ -227,7 +227,7 @@ class Forward(ForwardSlice):
             tuple(source.span(unit.node) for unit in self.units),
             tuple(map(source.span, (*(u.node for u in self.units if u in self.moved), *self.moved_out))),
             self.after,
-            renames,
+            (*renames, *shorter_tuples(self, [u for u in self.units if u not in self.moved], renames)),
             omitted=tuple(map(source.span, self.omitted)),
         )
 
@@ -380,6 +380,10 @@ def _above_zero_grad(case: StaleCase, use: StatementRun, step: StatementRun) -> 
             (r for r in reversed(case.history.runs_of.get(node, [])) if step.end < r.start < use.start), None
         )
         if run is None or not isinstance(node, ast.Expr) or ".zero_grad(" not in use.frame.source.code(node):
+            break
+        # One that closes the step's paragraph belongs to that update.
+        above, own, below = map(use.frame.source.span, (step.node, node, use.node))
+        if own.line == above.end_line + 1 and below.line > own.end_line + 1:
             break
         use = run
     return use

@@ -36,10 +36,16 @@ class ForwardOfOtherMethod(Forward):
     def places(case: StaleCase, old: list[StatementRun]) -> list[tuple[Frame, Frame]]:
         frames = shared_frames([case.backward.run, *(update.run for update in case.updates)])[:1]
         outside = [frame for frame in frames if not any(run.within(frame) for run in old)]
-        return [(frame, home) for frame in outside for home in reversed(shared_frames(old))]
+        # What stands in for the callers of an entry has no statements.
+        homes = [
+            home
+            for home in reversed(shared_frames(old))
+            if all((inner := run.within(home)) and inner.node in case.history.runs_of for run in old)
+        ]
+        return [(frame, home) for frame in outside for home in homes]
 
     def _home(self, anchor: StatementRun) -> Frame:
-        earlier = [run for run in self.history.runs_of[self.first] if run.end < anchor.start]
+        earlier = [run for run in self.history.runs_of.get(self.first, ()) if run.end < anchor.start]
         if not earlier:
             raise Obstacle(f"{wording.quote(anchor)} also runs without that forward before it")
         return earlier[-1].frame

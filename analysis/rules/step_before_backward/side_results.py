@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Collection, Sequence
 
+from ...edits import Span
 from ...project.source import names_in, walk
 from ...record.history import during, is_compound
 from ...record.values import StatementRun
 from .forward_slice import ForwardSlice, covered
+from .fresh_names import Renames
 
 
 def separable(forward: ForwardSlice, units: Sequence[StatementRun]) -> dict[str, list[ast.stmt]]:
@@ -63,6 +65,32 @@ def unneeded_in_repeat(forward: ForwardSlice) -> list[ast.stmt]:
         if not is_read and in_graph.isdisjoint(own) and leaves_no_block_empty(forward, inner):
             spare += own
     return spare
+
+
+def shorter_tuples(forward: ForwardSlice, units: Sequence[StatementRun], renames: Renames) -> Renames:
+    """Of `g_loss, d_loss = 0, 0`, the repeat gets only the part that it needs."""
+    source, changes = forward.source, list[tuple[Span, str]]()
+    needed = {load.key for load in forward.feeding} | names_in(
+        [unit.node for unit in forward.units], ast.Load
+    )
+    for unit in units if not forward.case.other_rounds else ():
+        node, span = unit.node, source.span(unit.node)
+        if not isinstance(node, ast.Assign) or any(
+            span.line <= one.line <= span.end_line for one, _ in renames
+        ):
+            continue
+        (target, *others), value = node.targets, node.value
+        if others or not (isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple)):
+            continue
+        is_plain = all(isinstance(name, ast.Name) for name in target.elts) and span.line == span.end_line
+        if is_plain and not any(isinstance(part, ast.Starred) for part in value.elts):
+            kept = [
+                pair for pair in zip(target.elts, value.elts, strict=False) if source.code(pair[0]) in needed
+            ]
+            if 0 < len(kept) < len(target.elts):
+                sides = zip((target, value), zip(*kept, strict=True), strict=True)
+                changes += [(source.span(side), ", ".join(map(source.code, parts))) for side, parts in sides]
+    return tuple(changes)
 
 
 def leaves_no_block_empty(forward: ForwardSlice, gone: Collection[ast.stmt]) -> bool:

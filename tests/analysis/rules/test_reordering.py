@@ -25,3 +25,39 @@ def test_a_test_that_may_go_the_other_way_is_not_repeated(folder, old, new):
     report = runs.fix(load_paths(["."], Settings(jobs=1)))
     (patch,) = map(str, report.changes.values())
     assert "saved_tensors_hooks" in patch and "inputs=" not in patch
+
+
+@pytest.mark.parametrize(("shown", "is_moved"), [("self.name", True), ("self.actor.weight", False)])
+def test_a_skipped_method_holds_an_update_back_only_if_it_names_the_weights(folder, shown, is_moved):
+    program = f"""
+import torch
+from torch import nn
+
+class Agent:
+    def __init__(self):
+        self.actor, self.critic, self.name = nn.Linear(3, 2), nn.Linear(2, 1), "agent"
+        self.actor_opt = torch.optim.SGD(self.actor.parameters(), lr=0.1)
+        self.critic_opt = torch.optim.SGD(self.critic.parameters(), lr=0.1)
+        self.debug = False
+
+    def show(self):
+        print({shown})
+
+    def optimise(self, optimizer, loss):
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        if self.debug:
+            self.show()
+
+    def update(self, critic_loss, actor_loss):
+        self.optimise(self.critic_opt, critic_loss)
+        self.optimise(self.actor_opt, actor_loss)
+
+agent = Agent()
+for _ in range(3):
+    agent.update(agent.critic(torch.randn(4, 2)).mean(), agent.critic(agent.actor(torch.randn(4, 3))).mean())
+"""
+    lay_out({"main.py": program})
+    report = runs.fix(load_paths(["."], Settings(jobs=1)))
+    assert ("# First, since" in str(report.changes)) == is_moved
