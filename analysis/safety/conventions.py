@@ -122,6 +122,14 @@ class FixedValues:
         fresh = behind(*self.fresh_side(user)).keys() & self._fresh
         return not first_layers(behind(edge)).isdisjoint(first_layers(fresh))
 
+    def is_older_weights(self, user: Node, edge: Edge) -> bool:
+        """Both sides of a distance are made of the same weights alone, as in a proximal term."""
+        others = [one for one in user.edges if one.param != edge.param]
+        if not (others and self.compares(user)) or any(one.node.takes_data for one in user.edges):
+            return False
+        old, fresh = ({node.leaf for node in self._case.passes.behind(*side)} for side in ([edge], others))
+        return any(old & fresh)
+
     def is_own_label(self, user: Node, edge: Edge) -> bool:
         """A batch of targets, picked from what the same network gave for the whole data."""
         is_picked = edge.param == "target" and edge.node.op == "indexing"

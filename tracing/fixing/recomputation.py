@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 
 from ...analysis import conventions, messages
 from ...analysis.edits import Edit, Insert, Relocate, Reword, Substitute
@@ -39,12 +39,14 @@ class Recomputation:
             return
         short, long = (partial(self._with_its_expression, most) for most in (_SHORT, _LONGEST))
         ways: list[Way] = [self._uncached, short, self._repeated, long, self._passed_as_function]
-        yield from _each_way(values, [*ways, self._iterated_lazily, self._with_cache_cleared])
+        yield from _each_way(
+            values, [*ways, self._terms_kept, self._iterated_lazily, self._with_cache_cleared]
+        )
 
     def from_inputs(self, values: Sequence[OldValue]) -> Iterator[Repair]:
         """For outputs that wait in a container for their one backward, while steps are taken."""
         if all(one.is_loss or (one.learns_alone and not one.has_twin) for one in values):
-            yield from _each_way(values, [self._from_stored_inputs, self._iterated_lazily])
+            yield from _each_way(values, [self._from_stored_inputs, self._iterated_lazily, self._refreshed])
 
     def is_cached(self, value: OldValue) -> bool:
         return self._uncached(value) is not None
@@ -120,6 +122,33 @@ class Recomputation:
                         Substitute(file.path, file.span(one), f"{name}()")
                         for one in file.reads(function, name)
                     ),
+                ]
+        return None
+
+    def _terms_kept(self, value: OldValue) -> Change | None:
+        """An attribute to which terms are added once, from variables that are gone by the time of its use."""
+        for file, frame in self._sites.own(value.made)[:1]:
+            adding = file.statement(frame)
+            return _as_list_of_terms(file, adding) if adding else None
+        return None
+
+    def _refreshed(self, value: OldValue) -> Change | None:
+        """A method without arguments has left it on its object."""
+        for (home, frame), (file, use) in product(self._sites.own(value.made), self._sites.mentions(value)):
+            statement = home.statement(frame)
+            method = statement and home.scope_of(statement)
+            if not (
+                isinstance(use, ast.Attribute)
+                and isinstance(method, Definition)
+                and isinstance(statement, ast.Assign)
+            ):
+                continue
+            is_own = ast.unparse(statement.targets[0]) == f"self.{use.attr}"
+            if is_own and len(method.args.args) == 1 and method.name != "__init__":
+                user = next(one for one in file.ancestors(use) if isinstance(one, ast.stmt))
+                call = f"{file.code(use.value)}.{method.name}()"
+                return f"call `{call}` again before its result is used", [
+                    Insert(file.path, file.span(user), (call,))
                 ]
         return None
 
@@ -241,6 +270,33 @@ def _inlined(node: ast.expr, definitions: Mapping[str, ast.expr]) -> ast.expr:
 
 def _code(file: File, node: ast.expr) -> str:
     return file.code(node) if node in walk(file.tree) else ast.unparse(node)
+
+
+def _as_list_of_terms(file: File, adding: ast.stmt) -> Change | None:
+    match adding:
+        case ast.AugAssign(ast.Attribute() as total, ast.Add(), term):
+            pass
+        case ast.Assign([ast.Attribute() as total], ast.BinOp(old, ast.Add(), term)):
+            if ast.unparse(old) != ast.unparse(total):
+                return None
+        case _:
+            return None
+    terms, inside = f"{file.code(total)}_terms", walk(adding)
+    named = (one for one in walk(file.tree) if isinstance(one, ast.Attribute) and one.attr == total.attr)
+    others = [one for one in named if one not in inside]
+    starts = [file.parent(one) for one in others if isinstance(one.ctx, ast.Store)]
+    if len(starts) != 1 or not isinstance(starts[0], ast.Assign) or terms in file.text:
+        return None
+    variables = sorted(names_in([term]) & file.bound_names(file.scope_of(adding)) - {"self"})
+    function = f"lambda {', '.join(f'{one}={one}' for one in variables)}: {file.code(term)}"
+    edits = [
+        Insert(file.path, file.span(starts[0]), (f"{terms} = []",), after=True),
+        Reword(file.path, file.span(adding), (f"{terms}.append({function})",)),
+    ]
+    for read in (one for one in others if isinstance(one.ctx, ast.Load)):
+        code = f"{file.code(read)} + sum(term() for term in {file.code(read)}_terms)"
+        edits.append(Substitute(file.path, file.span(read), code))
+    return f"keep the terms of `{file.code(total)}` as functions, and add them up where it is used", edits
 
 
 def _late_default(file: File, function: Definition, name: str) -> Change | None:

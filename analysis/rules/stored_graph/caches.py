@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from textwrap import dedent, indent
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from ...edits import Edit, Remove, Reword
 from ...findings import Advice
 from ...project.source import Definition, Source, last_name, names_in
 from ...record import wording
-from ...record.history import between, during
+from ...record.history import between, during, grouped
 from ...record.stale_case import StaleCase
 from ...record.values import Const, StatementRun
 from ...safety.code_motion import Repeatable
@@ -37,28 +37,26 @@ class Cache(NamedTuple):
 def cached_value(case: StaleCase) -> Explanation | None:
     found: dict[Edit, tuple[Cache, StatementRun]] = {}
     for crossing in case.crossings if case.other_rounds else ():
-        runs = reversed(crossing.edge.node.run.stack())
-        own = next(((one, run) for run in runs if (one := cache_around(run.frame.source, run.node))), None)
+        stack = reversed(crossing.edge.node.run.stack())
+        own = next(((one, run) for run in stack if (one := cache_around(run.frame.source, run.node))), None)
         if own is None:
             return None
         found.setdefault(own[0].edit, own)
     if not found or Uses(case).constant:
         return None
     first = next(iter(found.values()))[1]
-    fills = [_fill(case, cache, run) for cache, run in found.values()]
-    stores = (store for fill in fills for run in fill for store in during(case.record.stores, run))
+    # Every call that fills it counts, since the edit changes them all.
+    fills = [(cache, fill) for cache, _ in found.values() for fill in _fills(case, cache)]
+    runs = [run for _, fill in fills for run in fill]
+    stores = (store for run in runs for store in during(case.record.stores, run))
     kept: set[object] = {(store.holder, store.key) for store in stores}
     kept.update(
         (run.frame.receiver, run.frame.function.name) for _, run in found.values() if run.frame.function
     )
-    doubts = (
-        doubt
-        for (cache, _), fill in zip(found.values(), fills, strict=True)
-        for doubt in _doubts(case, cache, fill)
-    )
+    doubts = (doubt for cache, fill in fills for doubt in _doubts(case, cache, fill))
     owed = (
         KeepsWorkingRuns(case, read_after_step(case, kept), reruns=True),
-        Repeatable(case.study, [run for fill in fills for run in fill], (), case.backward.time),
+        Repeatable(case.study, runs, (), case.backward.time),
         *map(Unmet, doubts),
     )
     done = " and ".join(cache.summary for cache, _ in found.values())
@@ -69,10 +67,10 @@ def cached_value(case: StaleCase) -> Explanation | None:
     return Explanation("stored-graph", keeper, headline, [proposal], advice)
 
 
-def _fill(case: StaleCase, cache: Cache, run: StatementRun) -> list[StatementRun]:
-    """The statements that made the entry."""
+def _fills(case: StaleCase, cache: Cache) -> Iterable[list[StatementRun]]:
+    """The statements that made the entries, call by call."""
     runs = (one for statement in cache.body for one in case.history.runs_of.get(statement, ()))
-    return [one for one in runs if one.frame is run.frame]
+    return grouped((one.frame, one) for one in runs).values()
 
 
 def _doubts(case: StaleCase, cache: Cache, fill: list[StatementRun]) -> Iterator[str]:
@@ -100,12 +98,27 @@ def _doubts(case: StaleCase, cache: Cache, fill: list[StatementRun]) -> Iterator
 
 
 def cache_around(source: Source, statement: ast.AST) -> Cache | None:
-    is_statement = isinstance(statement, ast.stmt) and not source.is_framework
-    return (
-        (_without_decorator(source, statement) or _without_lookup(source, statement))
-        if is_statement
-        else None
+    if not isinstance(statement, ast.stmt) or source.is_framework:
+        return None
+    # A decorator's own lookup serves other functions too.
+    is_shared = _decorator_of(source, statement) is not None
+    return _without_decorator(source, statement) or (
+        None if is_shared else _without_lookup(source, statement)
     )
+
+
+def _decorator_of(source: Source, statement: ast.AST) -> Definition | None:
+    """The function round this one, if the statement calls what that was given."""
+    outer = source.scope_of(source.scope_of(statement))
+    called = {last_name(node.func) for node in ast.walk(statement) if isinstance(node, ast.Call)}
+    return outer if isinstance(outer, Definition) and called & {one.arg for one in outer.args.args} else None
+
+
+def _is_own_cache(source: Source, name: str) -> bool:
+    """Whether the file defines a decorator of this name that looks its results up."""
+    definitions = (one for one in source.tree.body if isinstance(one, Definition) and one.name == name)
+    statements = (one for outer in definitions for one in ast.walk(outer) if isinstance(one, ast.Assign))
+    return any(_decorator_of(source, one) and _without_lookup(source, one) for one in statements)
 
 
 def _without_decorator(source: Source, statement: ast.AST) -> Cache | None:
@@ -114,7 +127,7 @@ def _without_decorator(source: Source, statement: ast.AST) -> Cache | None:
         return None
     for decorator in function.decorator_list:
         name = last_name(decorator.func if isinstance(decorator, ast.Call) else decorator)
-        if not _CACHES.search(name):
+        if not (_CACHES.search(name) or _is_own_cache(source, name)):
             continue
         keys = source.bound_names(function)
         if "prop" in name:

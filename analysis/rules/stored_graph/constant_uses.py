@@ -71,6 +71,7 @@ class Uses:
             fixed.weighs_policy(user)
             or fixed.divides_probabilities(user, edge)
             or fixed.is_own_label(user, edge)
+            or fixed.is_older_weights(user, edge)
         ):
             return True
         names = conventions.words(_names(edge))

@@ -105,6 +105,18 @@ def test_a_value_that_is_made_in_two_statements_is_computed_again_whole(fix):
     assert fix(text) == text.replace("* self.scale", "* self.other.bias.tanh().exp()")
 
 
+def test_a_sum_that_a_constructor_builds_keeps_its_terms(fix):
+    loop = "for p in self.other.parameters():\n            "
+    text = program(
+        f"self.size = 0\n        {loop}self.size += p.norm()", "return self.net(x).sum() * self.size"
+    )
+    assert fix(text) == program(
+        "self.size = 0\n        self.size_terms = []\n"
+        f"        {loop}self.size_terms.append(lambda p=p: p.norm())",
+        "return self.net(x).sum() * (self.size + sum(term() for term in self.size_terms))",
+    )
+
+
 def test_a_list_of_terms_is_emptied(fix):
     step = ["self.terms.append(self.net(x).exp().sum())", "return torch.stack(self.terms).sum()"]
     assert fix(program("self.terms = []", *step)) == program("self.terms = []", "self.terms.clear()", *step)

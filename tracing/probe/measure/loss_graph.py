@@ -7,7 +7,7 @@ from collections import defaultdict
 from typing import Any, Iterable
 
 # Ops that build on their operands. Any other may measure one against another.
-_COMBINES = re.compile(r"(Cat|Stack|Add|Addmm|Mm|Bmm|Mv|Convolution)Backward")
+_COMBINES = re.compile(r"(Cat|Stack|Add|Addmm|Mm|Bmm|Mv|Dot|Convolution)Backward")
 _KEEPS_VALUES = re.compile(r"(Clone|ToCopy|View|UnsafeView|ReshapeAlias|Alias)Backward")
 _DISTANCE = re.compile(r"(Pow|Abs)Backward")
 
