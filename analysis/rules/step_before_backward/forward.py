@@ -318,7 +318,7 @@ def separate_forwards(
     runs = [*old, *(handle.run for handle in passed if handle.time < case.last.time)]
     if call := closure_call(case):
         try:
-            return [in_closure(case, call, runs)], [], obstacle
+            return [in_closure(case, call, runs)] if kind is Forward else [], [], obstacle
         except Obstacle as reason:
             return [], [], str(reason)
     for frame, home in kind.places(case, old) if old else ():

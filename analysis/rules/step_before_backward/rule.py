@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 from ... import limits, messages
@@ -33,21 +33,25 @@ REFRESH_LATER = Advice(
 )
 
 
-def without_idle_paths(case: StaleCase, nodes: set[Node] | None = None) -> Iterator[Proposal]:
+def without_idle_paths(
+    case: StaleCase, nodes: set[Node] | None = None, detached: Sequence[Proposal] = ()
+) -> Iterator[Proposal]:
+    """A second pass on a `detached` input reads better than a long list of weights."""
     yield from islice(idle_path_cuts(case, nodes or case.stale), limits.IDLE_CUTS.value)
-    yield from same_forward.narrower_backward(case)
+    narrower = same_forward.narrower_backward(case)
+    is_long = detached and same_forward.has_long_inputs(case)
+    yield from chain(detached, narrower) if is_long else chain(narrower, detached)
 
 
 def _least_change(case: StaleCase) -> Iterator[Proposal]:
-    """A second pass on a detached input reads better than a long list of weights."""
-    yield from islice(idle_path_cuts(case, case.stale), limits.IDLE_CUTS.value)
-    narrower = list(same_forward.narrower_backward(case))
+    """Those that keep the one right gradient come first."""
     clean, redrawn, _ = separate_forwards(case, DetachedForward)
     # A network out of sight may draw, or move its statistics.
-    is_exact = not any(node.unseen for node in DetachedForward.outdated(case))
-    is_long = is_exact and same_forward.has_long_inputs(case)
-    yield from (*clean, *narrower) if is_long else (*narrower, *clean)
-    yield from redrawn
+    if any(node.unseen for node in DetachedForward.outdated(case)):
+        clean, redrawn = [], clean + redrawn
+    cuts, earlier = without_idle_paths(case, case.stale, clean), same_forward.earlier_update(case)
+    # Several stepped networks would each need a detach, where one moved update does for all.
+    return chain(earlier, cuts, redrawn) if len(case.updates) > 1 else chain(cuts, earlier, redrawn)
 
 
 def overwritten_copy(case: StaleCase) -> Explanation | None:
@@ -72,25 +76,17 @@ def step_before_backward(case: StaleCase) -> Explanation:
     clean, redrawn, obstacle = separate_forwards(case)
     if not (clean or redrawn):
         clean, redrawn, _ = separate_forwards(case, ForwardOfOtherMethod)
-    narrower, earlier = same_forward.narrower_backward(case), same_forward.earlier_update(case)
     if case.is_idle:
-        # The least change comes first, and nothing else keeps the one right gradient.
         other_data = Unmet("this loss would then train on other values than it does now")
         again = (proposal.owing(other_data) for proposal in (*clean, *redrawn))
-        # Several stepped networks would each need a detach, where one moved update does for all.
-        exact = (_least_change(case), earlier)[:: -1 if len(case.updates) > 1 else 1]
-        proposals = chain(*exact, _retaining(case), again)
+        proposals = chain(_least_change(case), _retaining(case), again)
     else:
+        narrower, earlier = same_forward.narrower_backward(case), same_forward.earlier_update(case)
         kept = (earlier, narrower) if same_forward.is_shared_helper(case) else (narrower, earlier)
         others = chain(clean, *kept, on_named_inputs(case), redrawn, same_forward.gradient_before_step(case))
         proposals = chain(list(_retaining(case)) or others)
-    return Explanation(
-        NAME,
-        None,
-        "",
-        _or_copies(case, proposals),
-        Advice("" if clean or redrawn else obstacle, _remedy(case)),
-    )
+    advice = Advice("" if clean or redrawn else obstacle, _remedy(case))
+    return Explanation(NAME, None, "", _or_copies(case, proposals), advice)
 
 
 def _or_copies(case: StaleCase, proposals: Iterable[Proposal]) -> Iterator[Proposal]:
