@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import NamedTuple
 
 from ...engine import api
@@ -58,17 +59,27 @@ def _gather(module: Instance, condition: int, found: dict[Instance, list[Handle]
 
 def of(m: Engine, root: Instance) -> list[Handle]:
     found: dict[Tensor, Handle] = {}
-    for module, held in parts_of(m, root).items():
+    parts = parts_of(m, root)
+    sizes = cache(lambda: _sizes(parts))
+    for module, held in parts.items():
         for value in held:
             if value.tensor.is_parameter:
                 found[value.tensor] = value
-            elif _may_be_network(value.tensor) and not table.layer(module.native):
+            elif _may_be_network(value.tensor) and not (
+                table.layer(module.native) or value.tensor in sizes()
+            ):
                 weights = of_unknown(m, value)
                 found[weights.tensor] = weights
         if module.cls and (module.hidden or "?" in module.cls.foreign):
             weights = of_unknown(m, api.hidden_part(m, module))
             found[weights.tensor] = weights
     return list(found.values())
+
+
+def _sizes(parts: dict[Instance, list[Handle]]) -> set[Tensor]:
+    """What torch's layers were built with. Only those of a transformer are given other modules."""
+    plain = (one for one in parts if table.layer(one.native) and not (one.cls or "Transformer" in one.native))
+    return {handle.tensor for layer in plain for handle in parts[layer]}
 
 
 def leaves(m: Engine, root: Instance) -> list[Tensor]:
