@@ -21,9 +21,9 @@ def _rebind(site: WriteSite) -> Iterator[Proposal]:
     operator = ast.unparse(ast.BinOp(ast.Name("a"), node.op, ast.Name("b"))).split()[1]
     name, value = source.code(node.target), ast.unparse(ast.BinOp(node.target, node.op, node.value))
     value = value if len(name + value) < LONGEST_QUOTE else f"{name} {operator} (...)"
+    summary = f"write `{name} = {value}` instead of `{operator}=`."
+    yield Proposal(summary, (Rebind(source.path, span),), (*owed, source.claim("dtype", "write", node)))
     if not site.may_be_promoted:
-        summary = f"write `{name} = {value}` instead of `{operator}=`."
-        yield Proposal(summary, (Rebind(source.path, span),), (*owed, source.claim("dtype", "write", node)))
         return
     summary = f"write `{name} = ({value}).to({name}.dtype)`. The cast keeps the dtype, as `{operator}=` did."
     # Only torch has `.to`.

@@ -14,7 +14,7 @@ from ..writes.write_site import WriteSite, copy_claims
 
 def _out_of_place(site: WriteSite) -> Iterator[Proposal]:
     source, call, statement = site.source, site.node, site.statement
-    if not isinstance(call, ast.Call) or call not in site.twins or site.may_be_promoted:
+    if not isinstance(call, ast.Call) or call not in site.twins:
         return
     keeps_dtype = source.claim("dtype", "write", call)
     outer = _end_of_chain(source, call)
