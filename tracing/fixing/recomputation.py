@@ -12,7 +12,7 @@ from itertools import pairwise, product
 from ...analysis import conventions, messages
 from ...analysis.edits import Edit, Insert, Relocate, Reword, Substitute
 from ...analysis.findings import Repair
-from ...analysis.project.source import Definition, names_in, walk
+from ...analysis.project.source import Definition, last_name, names_in, walk
 from ...analysis.record.history import grouped
 from ...analysis.rules.stored_graph.caches import cache_around, unwrapped
 from ..recording import OldValue
@@ -62,6 +62,11 @@ class Recomputation:
             statement = file.statement(frame)
             if cache := statement and cache_around(file, statement):
                 return cache.summary, [cache.edit]
+            for call in (one for one in walk(file.tree) if isinstance(one, ast.Call) and len(one.args) == 1):
+                maker = call.func.func if isinstance(call.func, ast.Call) else call.func
+                if last_name(maker) in ("cache", "lru_cache") and last_name(call.args[0]) == frame.function:
+                    edit = Reword(file.path, file.span(call), (file.span(call.args[0]),))
+                    return f"take `{last_name(maker)}` off `{frame.function}`", [edit]
         for file, frame in self._sites.own(value.used.stack):
             anchor = self._sites.start_of_round(file, frame)
             for outer in file.ancestors(anchor) if anchor else ():
@@ -73,11 +78,20 @@ class Recomputation:
     def _with_cache_cleared(self, value: OldValue) -> Change | None:
         for file, frame in self._sites.own(value.stepped.stack):
             _, holders = common_holders(value.stepped.holders_in(frame), "")
+            is_in_dict = holders and holders[0][-1].kind == "dict"
+            call = f"{spelled(holders[0][:-1])}.clear()" if is_in_dict else self._cache_clear(value)
             step = file.simple_statement(frame)
-            if holders and holders[0][-1].kind == "dict" and step and not isinstance(step, ast.Return):
-                cache = spelled(holders[0][:-1])
-                edit = Insert(file.path, file.span(step), (f"{cache}.clear()",), after=True)
-                return f"empty `{cache}` after the step", [edit]
+            if call and step and not isinstance(step, ast.Return):
+                return f"call `{call}` after the step", [
+                    Insert(file.path, file.span(step), (call,), after=True)
+                ]
+        return None
+
+    def _cache_clear(self, value: OldValue) -> str | None:
+        """The call by which the program itself empties the cache of a function that made it, too seldom."""
+        for file, frame in self._sites.own(value.made):
+            if found := re.search(rf"[\w.]*\b{re.escape(frame.function)}\.cache_clear\(\)", file.text):
+                return found[0]
         return None
 
     def _with_its_expression(self, longest: int, value: OldValue) -> Change | None:

@@ -272,6 +272,16 @@ REWRITES = {
         "for out in [net(x) for x in torch.eye(3)]:\n    learn(out.sum())",
         {"[net(x) for x in torch.eye(3)]": "(net(x) for x in torch.eye(3))"},
     ),
+    "a cache that is no decorator": (
+        "import functools\ndef make():\n    return net(torch.ones(3))\nget = functools.cache(make)\n"
+        "for _ in range(3):\n    learn(get().sum())",
+        {"functools.cache(make)": "make"},
+    ),
+    "a cache that is emptied too seldom": (
+        "import functools\n@functools.cache\ndef get():\n    return net(torch.ones(3))\n"
+        "for _ in range(3):\n    learn(get().sum())\nget.cache_clear()",
+        {".step()": ".step()\n    get.cache_clear()"},
+    ),
     "a written piece whose whole is read": (
         "out = net(torch.eye(3))\na, b = out.chunk(2, 1)\nb.mul_(2)\nlearn(out.sum())",
         {"chunk": "tensor_split"},
