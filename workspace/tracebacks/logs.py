@@ -9,7 +9,7 @@ from ...analysis.project.symptom import Message
 from ..errors import SettingsError
 from ..files.limits import MAX_LOG_BYTES, MEGABYTE
 from ..files.sources import text_of
-from .messages import messages_in
+from .messages import cut_message_in, messages_in
 from .wrapping import unboxed, unwrapped
 
 # How far from the message its frames may stand, in characters.
@@ -89,7 +89,7 @@ class LoggedError(NamedTuple):
 def error_in(log: str) -> LoggedError | None:
     """The last error that has frames. Where a wrapper or another rank repeats it, its first occurrence."""
     text = unwrapped(unboxed(_plain(log)), _legibility)
-    found = list(messages_in(text))
+    found = list(messages_in(text)) or cut_message_in(text)
     starts = [0, *(position for position, _ in found)]
     errors = [_with_frames(text, start, *one) for start, one in zip(starts, found, strict=False)]
     if not errors:

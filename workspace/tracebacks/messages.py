@@ -27,6 +27,7 @@ _PHRASES: dict[Kind, str] = {
     "function": rf"(?:is being|its base has been) modified {_IN_PLACE}",
 }
 _ANY = re.compile("|".join(f"(?P<{kind}>{_phrase(words)})" for kind, words in _PHRASES.items()))
+_START = re.compile(_phrase("one of the variables needed for grad"))
 _TENSOR = re.compile(r"\W{0,9}\[ ?(?P<type>[\w.]{1,60}) ?\[(?P<shape>[\w, ]{0,200})\] ?\]?")
 _OP = re.compile(r",? ?which is output ?\d+ of (?P<op>[\w:]{1,200})")
 _VERSIONS = re.compile(r"is at version ?(\d{1,15}); ?expected version ?(\d{1,15})")
@@ -41,6 +42,11 @@ def messages_in(text: str) -> Iterator[tuple[int, Message]]:
         after = _flat(text[found.end() : found.end() + _LONGEST_MESSAGE])
         if message := _read(found.lastgroup or "", before, found[0], after):
             yield found.start(), message
+
+
+def cut_message_in(text: str) -> list[tuple[int, Message]]:
+    """A title or a narrow window may end the message before it names the write."""
+    return [(found.start(), Message("modified")) for found in deque(_START.finditer(text), 1)]
 
 
 def _flat(text: str) -> str:

@@ -293,3 +293,10 @@ def test_a_message_that_was_typed_again_is_read():
 def test_a_frame_whose_name_a_web_page_dropped_is_the_top_level(line_end):
     log = PLAIN.replace("<module>\n", line_end).replace("in      main", "in main")
     assert told(error_in(log).failing) == FRAMES
+
+
+def test_a_message_that_is_cut_short_is_read_with_its_frames():
+    frame = 'File "main.py", line 3, in <module>\n    loss.backward()\n'
+    error = error_in(f"{frame}RuntimeError: one of the variables needed for gradien")
+    assert (error.message.kind, [one.line for one in error.failing]) == ("modified", [3])
+    assert error_in(f"{frame}RuntimeError: one of the variables is unused") is None
