@@ -214,7 +214,9 @@ class _Loop:
 
     def _identity(self, finding: Finding, made: Repair | None = None) -> tuple[object, ...]:
         line = line_of(self.project, finding)
-        return finding.faults, line, made and tuple(type(edit) for edit in made.edits), made and made.safe
+        # A moved update and a repeated forward are edits of one type, which their comments tell apart.
+        kinds = made and tuple((type(edit), getattr(edit, "comment", "")) for edit in made.edits)
+        return finding.faults, line, kinds, made and made.safe
 
     def _untried(self, finding: Finding) -> list[Repair]:
         return [

@@ -13,9 +13,9 @@ from .autograd import Bound
 from .ops import table
 from .ops.schema import Layer, Op
 
-# On the CPU these save no weights unless an input needs a gradient.
 # A program that names one of these may have converted its networks out of sight.
 RARE_DTYPE = re.compile(r"\.(half|double)\(\)|float16|torch\.(half|double|float64)|(Half|Double)Tensor")
+# On the CPU these save no weights unless an input needs a gradient.
 FUSED_CELLS = {"GRUCell", "LSTMCell"}
 
 

@@ -17,7 +17,7 @@ from ...record import wording
 from ...record.graph import ITEMS, Access, Handle, Node, tensors_in
 from ...record.history import between, during, is_compound, loads_behind, shared_frames, time_of
 from ...record.stale_case import StaleCase
-from ...record.values import Frame, StatementRun
+from ...record.values import Dict, Frame, StatementRun
 from ...safety.code_motion import KeepsOtherReaders, Repeatable
 from ...safety.obligations import Owed, Proposal
 from ...safety.settings import FailsWhereRepeated, KeepsWorkingRuns
@@ -310,6 +310,8 @@ def separate_forwards(
     obstacle = "the forward and the step are not in one function"
     if any(crossing.store and crossing.store.key == ITEMS for crossing in case.crossings):
         return [], [], "the list keeps the outputs of the forward, but not its inputs"
+    if case.other_rounds and any(_has_varying_key(crossing.store) for crossing in case.crossings):
+        return [], [], "the dictionary keeps the outputs of other rounds, but not their inputs"
     nodes = kind.outdated(case)
     old = [node.run for node in sorted(nodes, key=time_of) if node.time < case.last.time]
     passed = (
@@ -372,6 +374,12 @@ def _anchors(
         step = outer
     if not step.covers(case.backward.time):
         yield step, True
+
+
+def _has_varying_key(store: Access | None) -> bool:
+    """A repeat would renew only the entry of its own round."""
+    is_entry = store is not None and isinstance(store.holder, Dict) and isinstance(store.site, ast.Subscript)
+    return is_entry and not isinstance(getattr(store and store.site, "slice", None), ast.Constant)
 
 
 def _above_zero_grad(case: StaleCase, use: StatementRun, step: StatementRun) -> StatementRun:
