@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
-from ...analysis.edits import CloneAtSave, Edit, ImportTorch, Relocate
+from ...analysis.edits import CloneAtSave, Edit, ImportTorch, Insert, Relocate
 from ...analysis.findings import Finding, Line, Repair
 from ...analysis.project.project import Project
 from ...analysis.project.source import Definition, Source
@@ -51,7 +51,14 @@ def _is_apart(one: Footprint, other: Footprint) -> bool:
 
 
 def _only_clones(finding: Finding, made: Repair) -> bool:
-    return finding.training_rank is None and all(isinstance(edit, CloneAtSave) for edit in made.edits)
+    return finding.training_rank is None and all(isinstance(edit, CloneAtSave) for edit in _code_edits(made))
+
+
+def _code_edits(made: Repair) -> set[Edit]:
+    """Without the comment that a distant clone gets."""
+    return {
+        edit for edit in made.edits if not (isinstance(edit, Insert) and edit.statements[-1].startswith("#"))
+    }
 
 
 def _extends(made: Repair, finding: Finding, other: Repair) -> bool:
