@@ -11,9 +11,9 @@ from typing import NamedTuple
 from .. import conventions
 from ..findings import Place, Related
 from ..record.faults import Fault, Freed
-from ..record.graph import ITEMS, Access, Backward, Edge, Handle, Node, Site, Tensor
-from ..record.history import between, signature
-from ..record.passes import Reach, Severed, executed, fed_by_data, leading_to, reach
+from ..record.graph import ITEMS, Access, Backward, Edge, Handle, Node, Site, Step, Tensor, identity
+from ..record.history import between, signature, time_of
+from ..record.passes import Reach, Severed, executed, fed_by_data, leading_to, leaf_nodes, reach
 from ..record.values import Frame, Seq, StatementRun
 from . import avoidance, guards, wording
 from .faults import Update, update_of
@@ -206,6 +206,21 @@ class StaleCase:
     def is_idle(self) -> bool:
         """No gradient that is used needs an overwritten value, so the program has just one right result."""
         return bool(self.learning) and self.learning.isdisjoint(self.stale)
+
+    @cached_property
+    def leak(self) -> Step | None:
+        """A step that gets this gradient only as a leftover, where the loss would be idle without it.
+
+        Its optimizer clears after each step, and so does not clear what the update of another leaves behind.
+        """
+        time, consumers = self.backward.time, self.passes.consumers(self.backward)
+        end = min(map(time_of, between(self.passes.real, time, self.record.end)), default=self.record.end)
+        own = leaf_nodes(leaf for step, leaves in consumers.items() if step.time < end for leaf in leaves)
+        if not own or not leading_to(self.nodes, own).isdisjoint(self.stale):
+            return None
+        made = min(map(time_of, self.stale))
+        stepped = {identity(step.owner) for step in between(self.record.steps, made, time) if not step.clears}
+        return next((step for step in consumers if step.time > end and identity(step.owner) in stepped), None)
 
     def with_all_used_nodes(self) -> StaleCase:
         """The same, as if every node that an earlier round of this backward has run were stale."""

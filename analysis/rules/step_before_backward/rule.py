@@ -86,7 +86,14 @@ def step_before_backward(case: StaleCase) -> Explanation:
         others = chain(clean, *kept, on_named_inputs(case), redrawn, same_forward.gradient_before_step(case))
         proposals = chain(list(_retaining(case)) or others)
     advice = Advice("" if clean or redrawn else obstacle, _remedy(case))
-    return Explanation(NAME, None, "", _or_copies(case, proposals), advice)
+    repairs = _or_copies(case, proposals)
+    if step := case.leak:
+        doubt = Unmet(
+            "this loss leaves a gradient in the stepped weights, and no `zero_grad()` clears it before "
+            f"{case.study.code_at(step.run, step.site)} uses it in the next round"
+        )
+        repairs = (proposal.owing(doubt) for proposal in repairs)
+    return Explanation(NAME, None, "", repairs, advice)
 
 
 def _or_copies(case: StaleCase, proposals: Iterable[Proposal]) -> Iterator[Proposal]:
@@ -112,6 +119,9 @@ def _remedy(case: StaleCase) -> str:
         for handle in named[-1:]:
             uses.setdefault(wording.quote(handle.run, handle.site), handle)
     names = [*islice(uses, MOST_NAMED), *["others"] * (len(uses) > MOST_NAMED)]
+    if uses and case.leak:
+        places = (study.code_at(use.run, use.site) for use in islice(uses.values(), MOST_NAMED))
+        return f"if this loss is only for its own optimizer, detach {messages.listed(places)}."
     if uses and case.is_idle and all(crossing.edge.node not in case.learning for crossing in crossings):
         places = (study.code_at(use.run, use.site) for use in islice(uses.values(), MOST_NAMED))
         return f"detach {messages.listed(places)}, for this loss only; it trains no weights that way."

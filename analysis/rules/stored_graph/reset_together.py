@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 from collections.abc import Collection, Hashable, Iterator
 
-from ...project.source import Source, children, last_name
+from ...project.definitions import external_names
+from ...project.source import Source, children, dotted, last_name
 from ...record.graph import ITEMS, Access, Backward, Handle, identity, tensors_in
 from ...record.history import Slot, between, during, grouped, loads_behind
 from ...record.op_kinds import ADDITIONS
@@ -14,8 +16,10 @@ from ...record.stale_case import StaleCase
 from ...record.values import Holder, StatementRun
 from ...safety.skipped_code import skipped_growth
 
-CONVERSIONS = re.compile(r"\w*[tT]ensor|(as)?array|from_numpy|stack|cat|list|to|float|cuda")
+CONVERSIONS = re.compile(r"\w*[tT]ensor|(as)?array|from_numpy|[vh]?stack|cat|concatenate|list|to|float|cuda")
 REDUCTIONS = {"sum", "len", "mean", "average", "std", "var", "median", "max", "min"}
+# Nothing shows that any other function of these keeps the items apart.
+MAY_REDUCE = {"numpy", "scipy", *sys.stdlib_module_names} - {"collections", "copy", "itertools"}
 
 
 def lists(case: StaleCase, siblings: list[Holder], backward: Backward) -> tuple[list[Holder], bool]:
@@ -74,8 +78,13 @@ def _is_paired(case: StaleCase, load: Access) -> bool:
     run = load.run
     names = {other.key for other in during(case.record.loads, run) if other.value is load.holder}
     nodes = ast.walk(getattr(run.node, "iter", run.node))
-    mentions = [node for node in nodes if last_name(node) in names]
+    mentions = [node for node in nodes if _key_of(node) in names]
     return not mentions or not all(_is_reduced(run.frame.source, node) for node in mentions)
+
+
+def _key_of(node: ast.AST) -> object:
+    is_entry = isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant)
+    return getattr(getattr(node, "slice", None), "value", None) if is_entry else last_name(node)
 
 
 def _is_reduced(source: Source, node: ast.AST, followed: frozenset[str] = frozenset()) -> bool:
@@ -90,7 +99,10 @@ def _is_reduced(source: Source, node: ast.AST, followed: frozenset[str] = frozen
     if not isinstance(call, ast.Call):
         return False
     called = last_name(call.func)
-    return called in REDUCTIONS or bool(CONVERSIONS.fullmatch(called) and _is_reduced(source, call, followed))
+    if CONVERSIONS.fullmatch(called):
+        return _is_reduced(source, call, followed)
+    names = external_names(source, callee) if (callee := dotted(call.func)) else ()
+    return called in REDUCTIONS or any("." in one and one.split(".")[0] in MAY_REDUCE for one in names)
 
 
 def counters(
