@@ -138,9 +138,11 @@ def _never_runs(study: Study, gap: Gap) -> bool:
 
 
 def _sets_data(node: ast.AST) -> bool:
-    if isinstance(node, ast.Attribute) and last_name(node.value) == "data":
-        return node.attr.endswith("_")
-    return isinstance(node, ast.Attribute) and node.attr == "data" and isinstance(node.ctx, ast.Store)
+    """`p.data = ...`, `p.data -= ...` or `p.data.add_(...)`, but not the same for `p.grad`."""
+    if not isinstance(node, ast.Attribute):
+        return False
+    data = node.value if node.attr.endswith("_") else node if isinstance(node.ctx, ast.Store) else None
+    return isinstance(data, ast.Attribute) and data.attr == "data" and last_name(data.value) != "grad"
 
 
 def skipped_growth(gaps: Iterable[Gap], names: Collection[Hashable]) -> Gap | None:

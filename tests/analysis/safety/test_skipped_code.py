@@ -243,3 +243,19 @@ def test_a_repair_allows_for_what_skipped_code_does_or_is_withheld(effect):
     broken, right = (re.sub(r"<(.*)\|(.*)>", side, text) for side in (r"\1", r"\2"))
     assert analyse(Project("/p", {"/p/main.py": HEAD + broken})).findings
     assert result_of(broken) in (None, run_program({"main.py": HEAD + right}).printed)
+
+
+@pytest.mark.parametrize(
+    ("skipped", "is_repaired"), [("p.grad.data.clamp_(-1, 1)", True), ("p.data.sub_(p.grad)", False)]
+)
+def test_a_skipped_update_by_hand_holds_back_a_retained_graph_but_a_clip_does_not(skipped, is_repaired):
+    broken = f"""
+out = trunk(torch.randn(8, 4))
+out.sum().backward()
+if config.verbose:
+    for p in trunk.parameters():
+        {skipped}
+out.abs().sum().backward()
+trunk_opt.step()
+"""
+    assert bool(repair(Project("/p", {"/p/main.py": HEAD + NETWORKS + broken})).changed) is is_repaired
