@@ -127,6 +127,10 @@ FORWARD_STATEMENTS = Threshold(40)
 IDLE_CUTS = Threshold(3)
 SAFE_REPAIRS = Threshold(4, 1)
 UNSAFE_REPAIRS = Threshold(2)
+# The same for a forward of another method, where more would be a second copy of that method.
+STATEMENTS_OF_A_METHOD = Threshold(4)
+# The forwards that are made to save copies of the weights. More are better computed again by hand.
+COPIED_FORWARDS = Threshold(2)
 # Later executions of one backward share the finding of an earlier one.
 CASES_PER_BACKWARD = Threshold(3, 1)
 # Saved copies are safe only round a statement that calls at most this many layers.

@@ -18,8 +18,6 @@ from ..record.stale_case import StaleCase
 from ..record.values import Holder, StatementRun
 from .obligations import Objection, Obligation
 
-# With more, it is better to compute them again by hand.
-MOST_FORWARDS = 2
 OLD_GRADIENT = (
     "the gradient would be that of the old weights, and each pending graph would hold a copy of them"
 )
@@ -56,7 +54,7 @@ class CopiesServeOneRound(Obligation):
         record, frames = case.record, frames_of(case.backward.run)
         is_local = all(run.frame in frames for run in self.statements)
         are_steps = all(isinstance(fault, Fault) and fault.write.step for fault in case.faults)
-        if not (is_local and are_steps) or len(self.statements) > MOST_FORWARDS:
+        if not (is_local and are_steps) or limits.COPIED_FORWARDS.is_exceeded(len(self.statements)):
             return Objection(OLD_GRADIENT)
         if any(map(self._is_left_over, self.statements)):
             return Objection("the loss uses a result of an earlier round, where a new one may be meant")

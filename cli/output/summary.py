@@ -109,7 +109,7 @@ def _print_legacy_signs(report: Report) -> None:
     if report.legacy_signs:
         say_wrapped(
             f"This code is for older libraries ({', '.join(report.legacy_signs)}). "
-            "To run it on today's, use `inplacefix migrate`, which also makes these repairs."
+            "To run it on today's, use `inplacefix migrate`."
         )
 
 

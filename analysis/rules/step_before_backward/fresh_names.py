@@ -14,6 +14,7 @@ from ...record.history import between, during, is_compound, signature
 from ...record.op_kinds import terms_of
 from ...record.values import Function
 from ...safety.code_motion import other_reader
+from ...safety.skipped_code import skipped_reads
 from .forward_slice import ForwardSlice, covered
 
 Renames = tuple[tuple[Span, str], ...]
@@ -103,7 +104,7 @@ class FreshNames:
         return bool(other_reader(self.case.study, store, self.moment, feeding)) or self._is_read_unseen(store)
 
     def _is_read_unseen(self, store: Access) -> bool:
-        for reached, gap in self.case.study.escapes.holders.items():
+        for reached, gap in self.case.study.escapes.readable.items():
             if reached is store.holder and gap.kind == "library":
                 return True
             if (
@@ -116,10 +117,9 @@ class FreshNames:
             is_pending = gap.run.frame is store.holder and store.time < gap.time < self.moment
             if is_pending and gap.site and _mentions(gap.site, store.key):
                 return True
-        source, anchor = self.forward.source, self.forward.anchor.node
-        reads = source.reads(source.scope_of(anchor), str(store.key))
-        later = (read for read in reads if read.lineno >= getattr(anchor, "lineno", 0))
-        return any(_statement_of(source, node) not in self.case.history.runs_of for node in later)
+        anchor = self.forward.anchor
+        unrun = skipped_reads(self.case.study, anchor.frame, store.key)
+        return any(read.lineno >= getattr(anchor.node, "lineno", 0) for _, read in unrun)
 
     def edits(self) -> tuple[Renames, list[Substitute], list[Access]]:
         """The new names in the repeat, those in the rest of the loss, and the stores that get none."""

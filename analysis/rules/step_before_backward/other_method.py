@@ -6,6 +6,7 @@ import ast
 from collections.abc import Hashable
 from copy import deepcopy
 
+from ... import limits
 from ...edits import Edit, Insert
 from ...project.source import names_in
 from ...record import wording
@@ -16,9 +17,6 @@ from ...record.values import Frame, StatementRun
 from .forward import Forward
 from .forward_slice import Obstacle
 from .fresh_names import Renames
-
-# More would be a second copy of that method.
-MOST_STATEMENTS = 4
 
 
 class ForwardOfOtherMethod(Forward):
@@ -57,7 +55,8 @@ class ForwardOfOtherMethod(Forward):
         super()._add(run, must_be_new)
         for unit in self.units:
             is_plain = isinstance(unit.node, ast.Expr | ast.Assign) and not names_in([unit.node], ast.Store)
-            if not is_plain or unit.frame is not self.frame or len(self.units) > MOST_STATEMENTS:
+            is_long = limits.STATEMENTS_OF_A_METHOD.is_exceeded(len(self.units))
+            if not is_plain or unit.frame is not self.frame or is_long:
                 raise Obstacle(f"{wording.quote(unit)} cannot be repeated in the function that steps")
 
     def _check_at(self, anchor: StatementRun) -> None:

@@ -32,6 +32,8 @@ NO_WALKS = {
     "project/cache.py MOST_VERSIONS",
     "record/wording.py LONGEST_QUOTE",
     "migrate/rules/gym_interface/report.py MOST_TOLD",
+    "rules/carried_state/rule.py MOST_NAMES",
+    "rules/step_before_backward/rule.py MOST_NAMED",
 }
 
 

@@ -20,7 +20,7 @@ LOOP = """def first_reward(env):
 MAIN = "import gym\nfrom loop import first_reward\n\nprint(first_reward(gym.make('CartPole-v0')))\n"
 PROGRAM = {"main.py": MAIN, "loop.py": LOOP}
 WRITE = "import torch\ny = torch.ones(2, requires_grad=True).sigmoid()\ny += 1\ny.sum().backward()\n"
-HINT = "see `inplacefix migrate`"
+HINT = "use `inplacefix migrate`"
 
 
 def texts(folder, names):
