@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from .. import messages
 from ..project.forward_hooks import ANY_LAYER, layer_of
 from ..project.source import last_name
 from ..record.gaps import Gap
@@ -16,6 +17,7 @@ from ..record.study import Study
 from ..record.values import Dict, Holder, Instance, Seq, Value
 from ..record.weights import optimized_leaves
 from .obligations import Objection
+from .skipped_code import skipped_reads
 
 
 def unfollowed_callers(record: Record, write: Write) -> Objection | None:
@@ -44,6 +46,12 @@ def unseen_callers(study: Study, handle: Handle, needs_torch: bool) -> Objection
         return None
     if gap := study.functions_handed_over.get(function.node):
         return Objection(f"{study.tell(gap)}, and may call `{function.name}` with other values")
+    # An import runs only the statements that bind a wanted name.
+    for source, read in skipped_reads(study, function.scope, function.name) if not function.owner else ():
+        call = source.parent(read)
+        if isinstance(call, ast.Call) and read is not call.func and source.scope_of(read) is source.tree:
+            line = messages.line_of_file(source.path, read.lineno)
+            return Objection(f"`{function.name}` is handed on at {line}, and may be called with other values")
     return None
 
 
