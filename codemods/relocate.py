@@ -16,6 +16,7 @@ from .errors import EditError
 from .layout import Layout
 from .reindent import reindent
 from .source import Extent, SourceText
+from .style import realigned
 
 PRAGMA = re.compile(r"#\s*(noqa|(type|pylint|pyright|fmt|pragma):)")
 
@@ -46,7 +47,8 @@ def _repeated_lines(draft: Draft, statement: ast.stmt, indent: str, changes: dic
     source = draft.source
     old, comment = source.indent(statement), source.trailing_comment(statement)
     code = _read(draft, source.extent(statement), Phase.GUARD, changes).removesuffix("\n")
-    return reindent(f"{old}{code}{comment if PRAGMA.search(comment) else ''}\n", old, indent)
+    lines = realigned(f"{old}{source.code(source.extent(statement))}\n", f"{old}{code}\n").removesuffix("\n")
+    return reindent(f"{lines}{comment if PRAGMA.search(comment) else ''}\n", old, indent)
 
 
 def _has_blank_line(source: SourceText, statement: ast.stmt, below: bool) -> bool:

@@ -97,6 +97,15 @@ def _requoted(line: Line, style: _Style, gone: list[Line]) -> Line:
     return Line(_PLAIN_STRING.sub(requote, line.text), line.bare)
 
 
+def realigned(before: str, after: str) -> str:
+    """For code in which only names have changed."""
+    old, lines = lines_of(before), lines_of(after)
+    depths = [0, *accumulate(line.opened for line in lines)]
+    for index in range(len(lines) - 1) if len(old) == len(lines) else ():
+        _realign(lines, index, old[index], depths)
+    return "\n".join(line.text for line in lines)
+
+
 def _realign(lines: list[Line], index: int, old: Line, depths: list[int]) -> None:
     """Lines that stood under an open bracket follow it to its new column."""
     was, now = unclosed(old), unclosed(lines[index])

@@ -135,8 +135,7 @@ def _findings(
         )
         return
     is_held_back = not any(repair.safe or repair.awaits_failure for repair in repairs)
-    reason, remedy, *_ = explanation.advice
-    by_hand = (f"{remedy} Note that {reason}." if reason else remedy) * is_held_back
+    by_hand = f"{explanation.advice.remedy} {explanation.caution}".strip() * is_held_back
     for update in case.updates:
         own = [fault for fault in case.faults if update_of(fault).run is update.run]
         node = min((fault.node for fault in own), key=lambda node: node.time)

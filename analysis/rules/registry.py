@@ -35,6 +35,8 @@ class Explanation(NamedTuple):
     remark: str = ""
     # No finding is made of it, but for what the rule's `find` reports.
     is_left_to_find: bool = False
+    # A sentence for whoever follows the advice by hand.
+    caution: str = ""
 
 
 class Cause(NamedTuple):

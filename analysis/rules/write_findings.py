@@ -99,8 +99,10 @@ def _alternative(planner: Planner) -> str:
     proposal, reader = planner.plainest() or (None, None)
     if not (proposal and reader) or planner.site.source.is_framework:
         return ""
-    doubt = "that is not meant" if reader.is_seen else "it does not"
-    return f"{reader.reason}, so the fix keeps the write. If {doubt}, just {proposal.summary}"
+    return (
+        f"if no other code is meant to see the change, {proposal.summary} "
+        f"The fix does not do that, since {reader.reason}."
+    )
 
 
 def _advice(planner: Planner, write: Write, refusal: str, faulty: bool) -> Advice:
@@ -152,6 +154,9 @@ def _spoiled(fault: Fault) -> _Story:
     headline, effect = f"{wording.writer(write)} overwrites a tensor {needed}.", "overwrites it"
     if write.kind == "flag":
         headline, effect = f"`inplace=True` overwrites a tensor {needed}.", "overwrites it (`inplace=True`)"
+        flag, call = wording.write_place(write), wording.place(write.run, write.site)
+        if write.site is node.site and flag != call:  # One call runs both layers, as in a `Sequential`.
+            effect = f"overwrites it in the layer from {wording.line(flag, call)} (`inplace=True`)"
     elif write.kind == "lookup":
         headline = f"{wording.writer(write)} rescales a weight {needed}."
         effect = "rescales it in place (`max_norm`)"

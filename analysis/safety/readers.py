@@ -13,8 +13,9 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice, takewhile
 from operator import itemgetter
 
+from .. import messages
 from ..project.source import Definition
-from ..record import guards
+from ..record import guards, wording
 from ..record.escapes import Reached
 from ..record.faults import is_refused_as, is_to_expansion
 from ..record.gaps import Gap
@@ -157,12 +158,22 @@ class Cut:
         return bool(self.record.watched.intersection(reader.lineage()).difference(write.handle.lineage()))
 
     def _relies(self, reader: Handle) -> Objection:
-        return Objection(f"the write also changes {self.study.code_at(reader.run, reader.site)}", True)
+        name, place = wording.quote(reader.run, reader.site), wording.place(reader.run, reader.site)
+        line = messages.line_of_file(place.path, place.line)
+        return Objection(f"the write also changes {name}, which is read at {line}", True)
+
+    def _stays(self, write: Write, reader: Handle) -> Objection:
+        """The reader is the writing statement itself, when it runs again."""
+        named = [one for one in write.handle.lineage() if isinstance(one.site, ast.Name | ast.Attribute)]
+        tensor = wording.quote(named[-1].run, named[-1].site) if named else "the tensor"
+        later = "rounds" if reader.run.frame is write.run.frame else "calls"
+        return Objection(f"what is written stays in {tensor} for all later {later}", True)
 
     def _seen(self, write: Write, reader: Handle) -> Iterator[Objection]:
         calls = self._calls_between(write.handle, reader)
         if not calls:
-            yield self._relies(reader)
+            is_itself = reader.run.node is write.run.node and reader.run is not write.run
+            yield self._stays(write, reader) if is_itself else self._relies(reader)
         elif not self._is_parted(write.handle, reader, calls):
             later = self.study.code_at(reader.run, reader.site)
             reason = f"{self.study.tell(calls[0])}, and may return its input; if so, {later} needs the write"

@@ -11,6 +11,7 @@ from .streams import PAGE_WIDTH, Styled, printable, wrapped, write_styled
 IN_A_NOTEBOOK = (
     "run `%load_ext inplacefix`, and then the cell that trains with `%%inplacefix` as its first line."
 )
+OTHER_CODE = "None of its frames matches these files. Is this the right folder, and the version that failed?"
 
 
 def print_unmatched(report: Report, stream: TextIO) -> None:
@@ -32,13 +33,14 @@ def _unmatched(answer: Answer) -> Styled:
             "The repairs cover the faults that fit the message best, but the log does not prove them.\n",
             "bold",
         )
-        yield paragraph("If the error stays, this is what it means.", "  "), ""
-    elif answer.has_leads:
+        yield from _real_run(answer, "If the error stays, a real run will name the write")
+        return
+    if answer.has_leads:
         yield "The log does not prove a fault, and not all that fit its message were repaired.\n", "bold red"
     else:
         yield "The line behind this error was not found by reading the code.\n", "bold red"
     if answer.has_frames and not answer.is_located:
-        yield paragraph("None of its frames lies in these files. Is this the right folder?", "  "), ""
+        yield paragraph(OTHER_CODE, "  "), ""
     yield paragraph(f"{answer.meaning} {pointer(answer.rules)}", "  ") + "\n", ""
     if answer.candidates:
         yield "These lines are candidates, the likeliest first:\n", "bold"
@@ -46,11 +48,15 @@ def _unmatched(answer: Answer) -> Styled:
         yield f"  {position(location)}: {cell_prefix(location)}", "bold"
         yield printable(location.code.strip()[:PAGE_WIDTH]) + "\n" + paragraph(reason, "      "), ""
     yield "\n" * bool(answer.candidates), ""
+    yield from _real_run(answer, "A real run will name the write")
+
+
+def _real_run(answer: Answer, promise: str) -> Styled:
     if answer.command:
-        yield "A real run will name the write. Add your program's own arguments to:\n", "bold"
+        yield f"{promise}. Add your program's own arguments to:\n", "bold"
         yield f"  {printable(answer.command)}\n\n", ""
     else:
-        yield paragraph(f"A real run will name the write: {IN_A_NOTEBOOK}") + "\n", "bold"
+        yield paragraph(f"{promise}: {IN_A_NOTEBOOK}") + "\n", "bold"
 
 
 def summary_of(report: Report) -> list[str]:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator, Sequence
 from enum import Enum
 from typing import Any, TextIO
 
+from ...analysis.messages import Help
 from ...analysis.rules import page_path
 from ...workspace.files.paths import display_path
 from ...workspace.reports import Diagnostic, Location, Report
@@ -27,7 +29,8 @@ def print_findings(report: Report, output_format: Format, stream: TextIO, *, abs
     if output_format is Format.text:
         if report.findings:
             width = width_of(stream)
-            write_styled([piece for finding in report.findings for piece in frame(finding, width)], stream)
+            findings = _without_repeated_help(report.findings)
+            write_styled([piece for finding in findings for piece in frame(finding, width)], stream)
     elif output_format is Format.concise:
         write_text("".join(_concise(finding, absolute) for finding in report.findings), stream)
     elif output_format is Format.github:
@@ -37,6 +40,18 @@ def print_findings(report: Report, output_format: Format, stream: TextIO, *, abs
 
         document = _json(report) if output_format is Format.json else _sarif(report)
         write_text(json.dumps(document, indent=2) + "\n", stream)
+
+
+def _without_repeated_help(findings: Sequence[Diagnostic]) -> Iterator[Diagnostic]:
+    """Several steps before one backward have a finding each, and one fix between them."""
+    above = None
+    for finding in findings:
+        own = finding.help, dict(finding.related).get("backward")
+        if own == above and len(finding.help) > 1 and own[1]:
+            yield finding._replace(help=(Help(finding.help[0].label, "the same as for the finding above."),))
+        else:
+            yield finding
+        above = own
 
 
 def version() -> str:

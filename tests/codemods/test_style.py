@@ -3,6 +3,7 @@
 import pytest
 from inplacefix.analysis.edits import Enclose, Rebind, Relocate, SetKeyword
 from inplacefix.codemods.line_length import line_length_for
+from inplacefix.codemods.style import realigned
 
 from tests.codemods.spans import File, edited
 from tests.helpers.sample_programs import lay_out
@@ -111,3 +112,7 @@ def test_a_paragraph_that_moves_stays_a_paragraph(anchor, after, result):
     file = File("start()\n\n# Loss.\na()\n\nb()\n\nstep()\n\nback()\n\nend()\n")
     moved = file.at("a()"), file.at("b()")
     assert file.apply(file.edit(Relocate, anchor, moved, moved, after)) == result
+
+
+def test_a_continuation_line_follows_a_longer_name():
+    assert realigned("y = f(a,\n      b)\n", "new_y = f(a,\n      b)\n") == "new_y = f(a,\n          b)\n"

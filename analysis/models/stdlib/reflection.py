@@ -200,6 +200,14 @@ def _any_variable(m: Engine, args: Args, site: ast.AST) -> Value:
     return m.unknown()
 
 
+def _vars(m: Engine, args: Args, site: ast.AST) -> Value:
+    """Given an object, it shows none of the caller's variables."""
+    if not args.all() or isinstance(args.first(), Instance):
+        return _any_variable(m, args, site)
+    m.gap("library", site, *args.all())
+    return m.unknown()
+
+
 def _super(m: Engine, args: Args, site: ast.AST) -> Value:
     cls = args.get(0) or (m.frame.function.owner if m.frame.function else None)
     receiver = args.get(1) or m.frame.receiver
@@ -214,5 +222,6 @@ FUNCTIONS: dict[str, Builtin] = {
     "setattr": _set_attribute,
     "hasattr": _has_attribute,
     "super": _super,
-    **dict.fromkeys(("vars", "locals", "globals", "eval", "exec"), _any_variable),
+    "vars": _vars,
+    **dict.fromkeys(("locals", "globals", "eval", "exec"), _any_variable),
 }

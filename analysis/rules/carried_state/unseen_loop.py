@@ -9,6 +9,7 @@ import ast
 import textwrap
 from collections.abc import Iterator
 
+from ... import messages
 from ...edits import Insert
 from ...findings import Advice, Event, Finding
 from ...record import wording
@@ -22,7 +23,6 @@ from .detaching import detaching
 from .detect import detect, entry_frame, kept_states
 
 NAME, RANK = "carried-state", 110
-ADVICE = Advice(remedy="detach it in the training loop, after each step.")
 
 
 def find(study: Study, evidence: Evidence) -> Iterator[Finding]:
@@ -30,6 +30,8 @@ def find(study: Study, evidence: Evidence) -> Iterator[Finding]:
     if not stores:
         return
     run, site = stores[0].run, stores[0].site
+    state = messages.listed(dict.fromkeys(study.code_at(store.run, store.site) for store in stores))
+    remedy = f"in your training loop, after each step, replace {state} by its `.detach()`."
     yield Finding(
         wording.place(run),
         NAME,
@@ -37,7 +39,7 @@ def find(study: Study, evidence: Evidence) -> Iterator[Finding]:
         "A state carries its graph from one call into the next, also past a step.",
         (wording.related("saved", run),),
         gate.judge(_cut_after_steps(study, stores), evidence).repairs,
-        ADVICE,
+        Advice(remedy=remedy),
         frozenset(f"{wording.scope_name(store.run)} keeps {store.key}" for store in stores),
         RANK,
         at_cause=True,

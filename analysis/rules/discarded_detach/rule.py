@@ -81,9 +81,15 @@ class DiscardedDetach:
         owed: Owed = kept, *settings, *[NotMeant(["state"] if is_state else [])] * (not keeps_losses)
         summary = f"assign the result of `.detach()` back to {name}."
         proposals = [Proposal(summary, (edit,), owed, keeps_losses)] if edit else []
-        advice = Advice(remedy="assign the result to the variable, attribute or item that keeps the tensor.")
+        remedy = f"store the result in the list, tuple or attribute from which {name} comes."
+        source, operand = self.run.frame.source, self.discards[0].handle.site
+        if isinstance(operand, ast.expr) and dotted(operand) and not _is_loop_variable(source, operand):
+            remedy = (
+                f"if {name} is a tensor, write `{dotted(operand)} = {dotted(operand)}.detach()` at "
+                f"{wording.line(here, here)}. An object whose own `detach` works in place needs no change."
+            )
+        advice = Advice(remedy=remedy)
         severity: Severity = "error" if any(case.certain for case in self.cases) else "warning"
-        source = self.run.frame.source
         key = f"{source.path} discard {source.fingerprint(self.run.node)} {wording.scope_name(self.run)}"
         repairs = gate.judge(proposals, evidence).repairs
         finding = Finding(

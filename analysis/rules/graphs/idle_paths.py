@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from bisect import bisect_right
 from collections.abc import Iterator
+from functools import cache
 from itertools import pairwise
 
 from ...edits import Enclose
@@ -47,11 +48,14 @@ def idle_path_cuts(case: StaleCase, nodes: set[Node]) -> Iterator[Proposal]:
 def _frontier(case: StaleCase) -> list[Site | None]:
     """For a stale tensor with several uses: the earliest idle expression on the way to each."""
     sites: dict[Site | None, None] = {}
+    # A loop brings the same expression up once for each round.
+    is_usable = cache(lambda site: bool(detachable(case, site)) and _is_idle(case, severed_at(case, [site])))
     for user, edge in case.tainted_edges():
         if (user is None or user in case.learning) and edge.node not in case.learning:
             handles = [handle.site for handle in edge.back_to_op()]
-            usable = (site for site in reversed(handles) if site and detachable(case, site))
-            sites[next((site for site in usable if _is_idle(case, severed_at(case, [site]))), None)] = None
+            if (site := next(filter(is_usable, reversed(handles)), None)) is None:
+                return []
+            sites[site] = None
     return list(sites)
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ... import messages
 from ...findings import Advice, Finding, Severity
 from ...record import guards, wording
 from ...record.faults import Shared, conditions_for_both
@@ -17,11 +19,8 @@ from ...safety.retains import KeepsCurrentGraph
 from ..registry import Rule
 from ..step_before_backward.same_forward import retaining
 
-DETACH = Advice(
-    "`retain_graph=True` would send each backward through all earlier rounds",
-    "detach the state that one round hands on to the next.",
-)
-TWO_FORWARDS = "add the two losses and run one backward, or run the shared forward again for the second."
+EVERY_ROUND = "`retain_graph=True` would send each backward through all earlier rounds"
+MOST_NAMED = 3
 
 
 def _find(study: Study, evidence: Evidence) -> Iterator[Finding]:
@@ -73,13 +72,33 @@ def _finding(study: Study, evidence: Evidence, shared: Shared, is_certain: bool)
     summary = "pass `retain_graph=True` to the earlier backward."
     proposals = [Proposal(summary, (edit,), (KeepsCurrentGraph(study, shared),))] if edit else []
     repairs, refusal = gate.judge(proposals, evidence)
-    advice = DETACH if shared.is_carried else Advice(refusal, TWO_FORWARDS)
+    if shared.is_carried:
+        advice = Advice(EVERY_ROUND, f"detach {_state(study, shared)}, which one round hands on to the next.")
+    else:
+        again = f"run {study.code_at(forward)} again after {study.code_at(earlier.run, earlier.site)}"
+        advice = Advice(refusal, f"add the two losses and run one backward, or {again}.")
     related = (wording.related("saved", forward), wording.related("backward", later.run, later.site))
     key = f"{wording.scope_name(earlier.run)} frees {source.fingerprint(earlier.run.node)}"
     faults = frozenset({f"{key} {source.occurrence(earlier.run.node)}"})
     severity: Severity = "error" if is_certain else "warning"
     finding = Finding(here, RULE.name, severity, headline, related, repairs, advice, faults, RULE.rank)
     return replace(finding, at_cause=True, needs_traceback=not is_certain, timeline=timeline)
+
+
+def _state(study: Study, shared: Shared) -> str:
+    """The variables through which the later round first reaches into the earlier one."""
+    since = shared.earlier.time
+    new = (node for node in study.passes.nodes(shared.later) if node.time > since)
+    old = (edge for node in new for edge in node.edges if not edge.node.leaf and edge.node.time < since)
+    uses: dict[str, None] = {}
+    for edge in old:
+        named = [
+            handle
+            for handle in edge.back_to_op()
+            if handle.time > since and isinstance(handle.site, ast.Name | ast.Attribute)
+        ]
+        uses.update((study.code_at(use.run, use.site), None) for use in named[-1:])
+    return messages.listed(uses) if 0 < len(uses) <= MOST_NAMED else "the state"
 
 
 RULE: Rule = Rule("second-backward", 135, find=_find)

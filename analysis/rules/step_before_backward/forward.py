@@ -24,9 +24,9 @@ from ...safety.settings import FailsWhereRepeated, KeepsWorkingRuns
 from ..graphs.inline_inputs import named
 from ..graphs.timelines import shown_update
 from .closures import closure_call, in_closure
-from .forward_slice import ForwardSlice, Obstacle, covered
+from .forward_slice import ForwardSlice, Obstacle, TooLong, covered
 from .fresh_names import FreshNames, Renames
-from .side_results import leaves_no_block_empty, separable, shorter_tuples, unneeded_in_repeat
+from .side_results import filled_lists, leaves_no_block_empty, separable, shorter_tuples, unneeded_in_repeat
 
 SIDE_EFFECTS = {"draw": "draws fresh random numbers", "statistics": "moves batch-norm statistics again"}
 SHAPE_ONLY = {"shape", "size", "device", "dtype", "dim", "ndim", "numel"}
@@ -93,7 +93,10 @@ class Forward(ForwardSlice):
         moved: list[StatementRun] = []
 
         def is_unused(nodes: list[ast.stmt], unit: StatementRun) -> bool:
-            names = names_in(nodes, ast.Store)
+            lists = filled_lists(self, nodes)
+            names = names_in(nodes, ast.Store) | {str(made.key) for made in lists.values()}
+            # A list may have got a second name since it was made.
+            first = min(source.span(run.node).line for run in (unit, *(made.run for made in lists.values())))
             inside = [source.span(one) for one in (*(run.node for run in moved), *self.moved_out, *nodes)]
             lines = [
                 read.lineno
@@ -102,7 +105,7 @@ class Forward(ForwardSlice):
                 if not any(span.line <= read.lineno <= span.end_line for span in inside)
             ]
             if source.block_of(unit.node) is block:
-                unused = not any(source.span(unit.node).line <= line < first_after for line in lines)
+                unused = not any(first <= line < first_after for line in lines)
             else:
                 unused = all(first_after <= line <= (block[-1].end_lineno or 0) for line in lines)
             is_free = bool(names) and names.isdisjoint(self.names.wanted)
@@ -112,16 +115,20 @@ class Forward(ForwardSlice):
             node = unit.node
             assert isinstance(node, ast.stmt)
             own_block = source.block_of(node)
+            fills = filled_lists(self, [node]) if not self.case.other_rounds else {}
             stores = [
-                store for store in self.during(self.record.stores, unit) if store.holder.born < unit.start
+                store
+                for store in self.during(self.record.stores, unit)
+                if store.holder.born < unit.start and not (store.key == ITEMS and store.run.node in fills)
             ]
             changes_objects = any(store.holder is not unit.frame for store in stores) or any(
                 write.handle.tensor.storage.born < unit.start
                 for write in self.during(self.record.writes, unit)
             )
-            if node.lineno >= first_after or changes_objects or len(own_block) - len(moved) < 2:
+            if node.lineno >= first_after or len(own_block) - len(moved) < 2:
                 continue
-            if is_unused([node], unit) and not any(inner in self.omitted for inner in walk(node)):
+            is_whole = not (changes_objects or any(inner in self.omitted for inner in walk(node)))
+            if is_whole and is_unused([node], unit):
                 moved.append(unit)
             elif is_compound(node) and not self.case.other_rounds:
                 for own in separable(self, [unit]).values():
@@ -196,7 +203,20 @@ class Forward(ForwardSlice):
             # What the loss takes only as a fixed number, such as a baseline, may stay as it was.
             if any(selects or not tensor.node or tensor.node in self.case.nodes for tensor in made):
                 found[user] = None
-        return list(found)
+        return [user for user in found if selects or not self._gives_fixed_values(user)]
+
+    def _gives_fixed_values(self, run: StatementRun) -> bool:
+        """It only binds tensors with graphs that this backward does not enter."""
+        stores = [store for store in during(self.record.stores, run) if store.holder.born < run.start]
+        values = [store.value for store in stores if store.holder is run.frame]
+        nodes = [value.tensor.node if isinstance(value, Handle) else None for value in values]
+        return (
+            isinstance(run.node, ast.Assign)
+            and 0 < len(nodes) == len(stores)
+            and all(node and node not in self.case.nodes for node in nodes)
+            and not any(covered([run], node.time) for node in self.case.nodes if not node.leaf)
+            and all(w.handle.tensor.storage.born > run.start for w in during(self.record.writes, run))
+        )
 
     def _naming(self) -> list[Hoist]:
         taken: set[str] = set()
@@ -216,8 +236,18 @@ class Forward(ForwardSlice):
         edit = self.placing((*renames, *((edit.span, edit.code) for edit in naming)))
         summary = self.summary()
         summary += f" It gets the same input, now named `{naming[0].code}`." if naming else ""
-        summary += f" That pass {self.side_effect}." if self.side_effect else ""
+        if self.side_effect:
+            summary += f" That pass {self.side_effect}."
+        elif self._may_move_unseen_state():
+            summary += " Any batch norm or spectral norm in that pass updates its state again."
         return Proposal(summary, (edit, *substitutions, *naming), self.owed(kept_names))
+
+    def _may_move_unseen_state(self) -> bool:
+        """The record has neither the layers of a network out of sight nor the vectors of a spectral norm."""
+        repeated = (unit for unit in self.units if unit not in self.moved)
+        calls = [call for unit in repeated for call in self.during(self.record.network_calls, unit)]
+        is_unseen = any(isinstance(call.network, Handle) for call in calls)
+        return is_unseen or any("spectral_norm(" in call.run.frame.source.text for call in calls)
 
     def placing(self, renames: Renames) -> Edit:
         source = self.source
@@ -235,6 +265,8 @@ class Forward(ForwardSlice):
         verb = "move" if len(self.moved) == len(self.units) else "repeat"
         rest = " and the lines that depend on it" if len(self.units) > 1 else ""
         update, site = shown_update(self.case, self.case.last)
+        if update.frame is not self.anchor.frame and (own := self.case.last.run.within(self.anchor.frame)):
+            update, site = own, None
         step, here = wording.place(update, site), wording.place(self.anchor)
         where = f"below the step at {messages.line_of_file(step.path, step.line)}"
         if self.anchor.frame is update.frame and here.line < step.line and not self.after:
@@ -303,15 +335,15 @@ def on_named_inputs(case: StaleCase) -> Iterator[Proposal]:
 
 def separate_forwards(
     case: StaleCase, kind: type[Forward] = Forward
-) -> tuple[list[Proposal], list[Proposal], str]:
+) -> tuple[list[Proposal], list[Proposal], Obstacle]:
     """The proposals that change nothing else, those that draw or count again, and what stood in the way."""
     clean: list[Proposal] = []
     redrawn: list[Proposal] = []
-    obstacle = "the forward and the step are not in one function"
+    obstacle = Obstacle("the forward and the step are not in one function")
     if any(crossing.store and crossing.store.key == ITEMS for crossing in case.crossings):
-        return [], [], "the list keeps the outputs of the forward, but not its inputs"
+        return [], [], Obstacle("a list keeps the outputs of the forward, but not its inputs")
     if case.other_rounds and any(_has_varying_key(crossing.store) for crossing in case.crossings):
-        return [], [], "the dictionary keeps the outputs of other rounds, but not their inputs"
+        return [], [], Obstacle("the dictionary keeps the outputs of other rounds, but not their inputs")
     nodes = kind.outdated(case)
     old = [node.run for node in sorted(nodes, key=time_of) if node.time < case.last.time]
     passed = (
@@ -322,7 +354,7 @@ def separate_forwards(
         try:
             return [in_closure(case, call, runs)] if kind is Forward else [], [], obstacle
         except Obstacle as reason:
-            return [], [], str(reason)
+            return [], [], reason
     for frame, home in kind.places(case, old) if old else ():
         statements = list(dict.fromkeys(inner for run in runs if (inner := run.within(home))))
         for anchor, after in _anchors(case, frame, statements):
@@ -332,7 +364,7 @@ def separate_forwards(
                     (redrawn if forward.side_effect else clean).append(forward.proposal())
                     break
                 except Obstacle as reason:
-                    obstacle = str(reason)
+                    obstacle = obstacle if isinstance(obstacle, TooLong) else reason
             if clean:
                 break
         if clean or redrawn:

@@ -23,6 +23,10 @@ class Obstacle(Exception):
     """Why the statements cannot be run again there."""
 
 
+class TooLong(Obstacle):
+    """A limit ended the search, so the statements may well be fit to run again."""
+
+
 def _is_elif(run: StatementRun) -> bool:
     return run.frame.source.lines[getattr(run.node, "lineno", 1) - 1].lstrip().startswith("elif")
 
@@ -110,12 +114,9 @@ class ForwardSlice:
         if unit in self.units and not must_be_new:
             return
         repeats = any(other.node is unit.node for other in self.units)
-        if (
-            repeats
-            or unit.node in self.around
-            or unit.node is self.anchor.node
-            or limits.FORWARD_STATEMENTS.is_exceeded(len(self.units))
-        ):
+        if limits.FORWARD_STATEMENTS.is_exceeded(len(self.units)):
+            raise TooLong("the forward has too many statements")
+        if repeats or unit.node in self.around or unit.node is self.anchor.node:
             raise Obstacle(
                 f"the result of {wording.quote(unit)} depends on earlier rounds or on the step itself"
             )
@@ -258,16 +259,14 @@ class ForwardSlice:
 
     def _check_repeatable(self, unit: StatementRun, moment: int) -> None:
         record = self.record
-        acts = any(
-            e.kind in ("output", "schedule", "mode") and not e.run.frame.importing
-            for e in self.during(record.effects, unit)
-        )
-        if (
-            acts
-            or self.during(record.steps, unit)
-            or any(backward.accumulates for backward in self.during(record.backwards, unit))
-        ):
-            raise Obstacle(f"{wording.quote(unit)} does more than compute")
+        effects = (e for e in self.during(record.effects, unit) if not e.run.frame.importing)
+        acts = [
+            *(step.run for step in self.during(record.steps, unit)),
+            *(backward.run for backward in self.during(record.backwards, unit) if backward.accumulates),
+            *(effect.run for effect in effects if effect.kind in ("output", "schedule", "mode")),
+        ]
+        if acts:
+            raise Obstacle(f"{self.case.study.code_at(acts[0])} would run a second time too")
         read = [load.value for load in self.during(record.loads, unit)]
         for effect in between(record.effects, unit.end, moment):
             changes_input = isinstance(effect.subject, Plain) and any(

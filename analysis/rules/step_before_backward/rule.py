@@ -13,6 +13,7 @@ from ...record.faults import Freed
 from ...record.graph import Handle, Node
 from ...record.passed_in import is_passed_in
 from ...record.stale_case import StaleCase
+from ...safety.copies import OLD_GRADIENT
 from ...safety.obligations import MayWork, Obligation, Owed, Proposal, Unmet
 from ...safety.retains import SharesGraph
 from ...safety.settings import KeepsWorkingRuns
@@ -23,6 +24,7 @@ from ..writes.saved_copies import snapshot
 from . import same_forward
 from .detached_forward import DetachedForward
 from .forward import on_named_inputs, separate_forwards
+from .forward_slice import TooLong
 from .other_method import ForwardOfOtherMethod
 from .same_forward import retaining
 
@@ -85,30 +87,34 @@ def step_before_backward(case: StaleCase) -> Explanation:
         kept = (earlier, narrower) if same_forward.is_shared_helper(case) else (narrower, earlier)
         others = chain(clean, *kept, on_named_inputs(case), redrawn, same_forward.gradient_before_step(case))
         proposals = chain(list(_retaining(case)) or others)
-    advice = Advice("" if clean or redrawn else obstacle, _remedy(case))
-    repairs = _or_copies(case, proposals)
+    reason = "" if clean or redrawn else str(obstacle)
+    # A new forward would give another gradient than copies do, and was not ruled out.
+    is_open = bool(reason) and isinstance(obstacle, TooLong) and not case.is_idle
+    repairs = _or_copies(case, proposals, (Unmet(OLD_GRADIENT),) * is_open)
     if step := case.leak:
         doubt = Unmet(
             "this loss leaves a gradient in the stepped weights, and no `zero_grad()` clears it before "
             f"{case.study.code_at(step.run, step.site)} uses it in the next round"
         )
         repairs = (proposal.owing(doubt) for proposal in repairs)
-    return Explanation(NAME, None, "", repairs, advice)
+    remedy, repeats = _remedy(case)
+    caution = f"The lines cannot be repeated as they stand, since {reason}." * bool(repeats and reason)
+    return Explanation(NAME, None, "", repairs, Advice(reason, remedy), caution=caution)
 
 
-def _or_copies(case: StaleCase, proposals: Iterable[Proposal]) -> Iterator[Proposal]:
+def _or_copies(case: StaleCase, proposals: Iterable[Proposal], owed: Owed) -> Iterator[Proposal]:
     """Copies are the last resort. They wait for the error if another repair may be waiting for it too."""
     waits: Owed = ()
     for proposal in proposals:
-        objections = (owed.objection() for owed in proposal.obligations if isinstance(owed, Obligation))
+        objections = (one.objection() for one in proposal.obligations if isinstance(one, Obligation))
         if not (waits or any(one and not one.may_work for one in objections)):
             waits = (MayWork("the gradient would be that of the old weights, and the copies take memory"),)
         yield proposal
-    yield from (copies.owing(KeepsWorkingRuns(case), *waits) for copies in snapshot(case))
+    yield from (copies.owing(KeepsWorkingRuns(case), *owed, *waits) for copies in snapshot(case))
 
 
-def _remedy(case: StaleCase) -> str:
-    """Names the values from before the step that the loss takes after it."""
+def _remedy(case: StaleCase) -> tuple[str, bool]:
+    """Names the values from before the step that the loss takes after it, and says if they are made anew."""
     study, crossings = case.study, case.crossings
     uses: dict[str, Handle] = {}
     for crossing in crossings:
@@ -121,14 +127,14 @@ def _remedy(case: StaleCase) -> str:
     names = [*islice(uses, MOST_NAMED), *["others"] * (len(uses) > MOST_NAMED)]
     if uses and case.leak:
         places = (study.code_at(use.run, use.site) for use in islice(uses.values(), MOST_NAMED))
-        return f"if this loss is only for its own optimizer, detach {messages.listed(places)}."
+        return f"if this loss is only for its own optimizer, detach {messages.listed(places)}.", False
     if uses and case.is_idle and all(crossing.edge.node not in case.learning for crossing in crossings):
         places = (study.code_at(use.run, use.site) for use in islice(uses.values(), MOST_NAMED))
-        return f"detach {messages.listed(places)}, for this loss only; it trains no weights that way."
+        return f"detach {messages.listed(places)}, for this loss only; it trains no weights that way.", False
     forward = study.code_at(wording.call_of_network(min(case.stale, key=lambda node: node.time).run))
     step = study.code_at(*shown_update(case, case.last))
     remedy = f"after {step}, compute {messages.listed(names or ['the loss'])} again, starting from {forward}."
-    return remedy + " Keep the inputs of that line for it, instead of its results." * case.is_in_container
+    return remedy + " Keep that line's inputs until then." * case.is_in_container, True
 
 
 def _retaining(case: StaleCase) -> Iterator[Proposal]:

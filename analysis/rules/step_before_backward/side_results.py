@@ -1,4 +1,4 @@
-"""A loop may add up the terms of two losses. Each pass then needs only the statements for its own."""
+"""A loop may gather the terms of two losses. Each pass then needs only the statements for its own."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import ast
 from collections.abc import Collection, Sequence
 
 from ...edits import Span
-from ...project.source import names_in, walk
+from ...project.source import dotted, names_in, walk
+from ...record.graph import ITEMS, Access, Handle
 from ...record.history import during, is_compound
 from ...record.values import StatementRun
 from .forward_slice import ForwardSlice, covered
@@ -14,28 +15,64 @@ from .fresh_names import Renames
 
 
 def separable(forward: ForwardSlice, units: Sequence[StatementRun]) -> dict[str, list[ast.stmt]]:
-    """The variables that these statements set only by assignments that do nothing else, with those."""
+    """The variables that these statements set or fill only by lines that do nothing else, with those lines.
+
+    The one that is set last comes first, since it may be the only reader of the others.
+    """
     nodes = [node for unit in units for node in walk(unit.node)]
+    fills = filled_lists(forward, [unit.node for unit in units])
     found: dict[str, list[ast.stmt]] = {}
     for node in nodes:
-        if isinstance(node, ast.Assign | ast.AugAssign):
-            target, *others = node.targets if isinstance(node, ast.Assign) else [node.target]
+        name = str(fills[node].key) if node in fills else _assigned_name(node)
+        if name and isinstance(node, ast.stmt):
             runs = [run for run in forward.history.runs_of.get(node, ()) if covered(units, run.start)]
-            is_plain = isinstance(target, ast.Name) and not others and not names_in([node.value], ast.Store)
-            if is_plain and runs and all(_only_assigns(forward, run) for run in runs):
-                found.setdefault(ast.unparse(target), []).append(node)
+            if runs and all(_only_assigns(forward, run, node in fills) for run in runs):
+                found.setdefault(name, []).append(node)
     stores = [node.id for node in nodes if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)]
-    return {name: own for name, own in found.items() if stores.count(name) == len(own)}
+    stores += [str(made.key) for made in fills.values()]
+    ordered = sorted(found.items(), key=lambda item: -max(node.lineno for node in item[1]))
+    return {name: own for name, own in ordered if stores.count(name) == len(own)}
 
 
-def _only_assigns(forward: ForwardSlice, run: StatementRun) -> bool:
+def _assigned_name(node: ast.AST) -> str | None:
+    if not isinstance(node, ast.Assign | ast.AugAssign) or names_in([node.value], ast.Store):
+        return None
+    target, *others = node.targets if isinstance(node, ast.Assign) else [node.target]
+    return target.id if isinstance(target, ast.Name) and not others else None
+
+
+def filled_lists(forward: ForwardSlice, code: Sequence[ast.AST]) -> dict[ast.AST, Access]:
+    """Each `name.append(...)` in the code that fills a `name = []` of the forward, with that store."""
+    found: dict[ast.AST, Access] = {}
+    for node in (inner for outer in code for inner in walk(outer)):
+        call = node.value if isinstance(node, ast.Expr) else None
+        if not isinstance(call, ast.Call) or names_in([call], ast.Store):
+            continue
+        name, _, method = (dotted(call.func) or "").partition(".")
+        stores = forward.history.stores.get((forward.frame, name), ()) if method == "append" else ()
+        made = next(iter(stores), None)
+        if (
+            made
+            and all(store.run.node is made.run.node for store in stores)
+            and any(unit.node is made.run.node for unit in forward.units)
+            and _assigned_name(made.run.node) == name
+            and isinstance(getattr(made.run.node, "value", None), ast.List)
+        ):
+            found[node] = made
+    return found
+
+
+def _only_assigns(forward: ForwardSlice, run: StatementRun, fills: bool) -> bool:
+    """A draw, or an update of statistics, belongs to the result, and goes where that goes."""
     record, trust = forward.record, forward.case.study.trust
     stores = (store for store in during(record.stores, run) if store.holder.born < run.start)
+    others = [store for store in stores if store.holder is not run.frame]
     gaps = (gap for gap in during(record.gaps, run) if gap.kind in ("call", "library", "work"))
     return (
-        not during(record.effects, run)
-        and not during(record.network_calls, run)
-        and all(store.holder is run.frame for store in stores)
+        all(effect.kind in ("draw", "statistics") for effect in during(record.effects, run))
+        and not any(isinstance(call.network, Handle) for call in during(record.network_calls, run))
+        and all(fills and store.key == ITEMS and store.run is run for store in others)
+        and len({store.holder for store in others}) <= 1
         and all(
             _is_own_sum(forward, run, write.handle.tensor.storage.born)
             for write in during(record.writes, run)
@@ -57,7 +94,7 @@ def unneeded_in_repeat(forward: ForwardSlice) -> list[ast.stmt]:
     needed = {load.key for load in forward.feeding if load.holder is forward.frame}
     in_graph = {run.node for node in case.nodes if (run := node.run.within(forward.frame))}
     spare: list[ast.stmt] = []
-    for name, own in reversed(separable(forward, units).items()):
+    for name, own in separable(forward, units).items():
         gone = {node for statement in (*spare, *own) for node in walk(statement)}
         rest = (node for unit in units for node in walk(unit.node) if node not in gone)
         is_read = name in needed or any(isinstance(node, ast.Name) and node.id == name for node in rest)

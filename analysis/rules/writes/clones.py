@@ -147,4 +147,4 @@ def comment_on(cloned: Handle, write: Write) -> Insert | None:
     elif function and function.name.isidentifier() and not (is_same_scope or frame.source.is_framework):
         writer = function.owner.name if function.owner and function.name == "forward" else function.name
         words = f"`{writer}` changes this tensor in place"
-    return Insert(source.path, source.span(statement), (f"{COMMENT} {words}.",))
+    return Insert(source.path, source.span(statement), (f"{COMMENT} {words}.",), below_comments=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 
+from ... import messages
 from ...edits import Edit, Enclose, Insert, Span
 from ...project.source import Source
 from ...project.torch_name import torch_name
@@ -43,7 +44,10 @@ def snapshot(case: StaleCase) -> Iterator[Proposal]:
     statements = sorted((outer if is_sound else inner).values(), key=lambda run: run.start)
     if edits := _around(statements):
         first, *others = statements
-        forwards = case.study.code_at(first) + f" and {len(others)} more" * bool(others)
+        places = (wording.place(run) for run in others)
+        lines = (messages.line_of_file(place.path, place.line) for place in places)
+        named = map(case.study.code_at, others) if len(others) == 1 else lines
+        forwards = messages.listed([case.study.code_at(first), *named])
         summary = f"put {forwards} under {SHOWN_HOOKS}, so that the weights are saved as copies."
         why = "# Save copies, since the weights change before the last backward through this."
         comment = Insert(first.frame.source.path, first.frame.source.span(first.node), (why,))

@@ -68,3 +68,19 @@ def test_copies_of_the_weights_are_held_back(folder, old, new, pin):
     )
     assert not report.changes
     assert "saved_tensors_hooks" in report.findings[0].message
+
+
+def test_a_list_with_a_second_name_is_still_filled_by_the_first_pass(folder):
+    made = "    maker_terms = []\n"
+    (change,) = fixed(
+        "loop-fills-a-list-for-each-loss", made, f"{made}    same = maker_terms\n"
+    ).changes.values()
+    assert change.after.count(b"maker_terms.append(") == 2
+    assert change.after.count(b"judge_terms.append(") == 1
+
+
+def test_vars_of_an_object_asks_for_no_new_names(folder):
+    shown = "import argparse\nprint(vars(argparse.ArgumentParser().parse_args()))\ntorch.manual_seed"
+    (change,) = fixed("loop-fills-a-list-for-each-loss", "torch.manual_seed", shown).changes.values()
+    assert change.after.count(b"maker_terms.append(") == 1
+    assert b"new_" not in change.after

@@ -144,7 +144,7 @@ def test_a_rewrite_that_is_seen_to_do_harm_is_refused(cli, caller):
     lay_out({"net.py": own, "main.py": "from net import bump\n" + calling * (caller == "main.py")})
     ran = cli("apply", "--line", "net.py:2")
     assert (ran.status, Path("net.py").read_text()) == (1, own)
-    assert "not rewritten, since the write also changes `kept` at line" in ran.errors
+    assert "not rewritten, since the write also changes `kept`, which is read at line" in ran.errors
 
 
 @pytest.mark.parametrize("write", ["y[0] = 1", "y[mask] = 0", "y += x"])

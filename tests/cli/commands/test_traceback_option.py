@@ -374,3 +374,4 @@ def test_repairs_that_only_fit_the_message_are_not_called_a_miss(cli, folder):
     assert "The repairs fit the error's message." in " ".join(output.split())
     assert "not found" not in output
     assert "right folder" not in output
+    assert "candidates" not in output
