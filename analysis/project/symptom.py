@@ -32,7 +32,8 @@ class Message(NamedTuple):
     def may_be_buffer(self) -> bool:
         """No op made it, and it is shaped like a batch norm's statistics, or like position ids or a mask."""
         shape = self.shape or ()
-        is_table = len(shape) > 1 and shape[0] == 1 and bool(re.search("Long|Bool|Byte", self.tensor_type))
+        is_row = self.shape is None or (len(shape) > 1 and shape[0] == 1)  # A cut message has only the type.
+        is_table = is_row and bool(re.search("Long|Bool|Byte", self.tensor_type))
         return not self.op and (is_table or (len(shape) == 1 and "Float" in self.tensor_type))
 
     @property
@@ -94,6 +95,8 @@ class Symptom(NamedTuple):
     forward_ends_in_project: bool = True
     # The log has no frames, or only those of installed packages.
     is_bare: bool = False
+    # Whether torch's own frames show that its `backward` takes `inputs=`. None where they do not tell.
+    takes_inputs: bool | None = None
     # A notebook was saved with it. The user has not asked about it, and so still wants all other findings.
     is_saved: bool = False
     # Reading alone found the fault. No run is steered then, before its repair or after.

@@ -169,8 +169,12 @@ class TorchTakesInputs(Obligation):
     def objection(self) -> Objection | None:
         project = self.study.record.project
         pin = torch_before(project, (1, 8), self.path)
-        message = project.symptom.message if project.symptom else None
-        if not pin or (message and NEWER_OPS & {message.op, message.failed_op}):
+        if symptom := project.symptom:
+            if symptom.takes_inputs or NEWER_OPS & {symptom.message.op, symptom.message.failed_op}:
+                return None
+            if symptom.takes_inputs is False:
+                return Objection("`inputs=` needs torch 1.8, and the traceback is from an older one")
+        if not pin:
             return None
         # Before 1.5 no step raises, so whoever gets the error has left such a pin behind.
         is_outgrown = bool(torch_before(project, (1, 5), self.path))

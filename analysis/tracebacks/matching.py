@@ -226,7 +226,7 @@ def fit_of(study: Study, tb: Traceback, fault: Fault | Freed) -> Fit | None:
     if fault.raises is False or (is_assumed and tb.is_detailed and not _may_be_saved(tb, fault)):
         return None
     signs = _weights(study, tb, fault) if fault.hits_weights else _tensor(tb, fault)
-    by_message = list(signs) if tb.is_detailed else []
+    by_message = list(signs if tb.is_detailed else _type(tb, fault) if tb.is_integer else ())
     fit = _fit(tb, support, by_frames, by_message, fault.certain)
     if fit and is_assumed:
         # It convinces only if it turns out to fit better than all others.
@@ -279,7 +279,8 @@ def fit_of_broadcast(tb: Traceback, backward: Backward) -> Fit | None:
     """DistributedDataParallel has overwritten the buffers that this backward needs."""
     if not tb.message.may_be_buffer:
         return None
-    buffer = (2, f"the shape (like {'position ids' if tb.is_integer else 'the statistics of a batch norm'})")
+    like = "position ids" if tb.is_integer else "the statistics of a batch norm"
+    buffer = (2, f"the {'shape' if tb.is_detailed else 'type'} (like {like})")
     return _fit(tb, _support(tb, backward, None, None), list(_backward(tb, backward)), [buffer])
 
 
@@ -383,15 +384,20 @@ def _sizes(own: tuple[int, ...], shape: tuple[int, ...]) -> Iterator[Sign]:
         yield 1, "the sizes of the layer"
 
 
-def _tensor(tb: Traceback, fault: Fault) -> Iterator[Sign]:
-    message, handle = tb.message, fault.save.handle
-    tensor = handle.tensor
-    has_op = bool(tensor.node and not tensor.node.leaf and tensor.node.op != "input")
+def _type(tb: Traceback, fault: Fault) -> Iterator[Sign]:
+    tensor = fault.save.handle.tensor
     is_integer = tensor.dtype in ("int", "bool")
     if tb.is_integer != is_integer and (is_integer or tensor.dtype == "float" or tensor.grad):
         yield RULED_OUT, ""
     elif is_integer or (tb.is_integer and _is_mask_or_index(fault)):
-        yield 2, f"the type `{message.tensor_type}`"
+        yield 2, f"the type `{tb.message.tensor_type}`"
+
+
+def _tensor(tb: Traceback, fault: Fault) -> Iterator[Sign]:
+    message, handle = tb.message, fault.save.handle
+    tensor = handle.tensor
+    has_op = bool(tensor.node and not tensor.node.leaf and tensor.node.op != "input")
+    yield from _type(tb, fault)
     if tb.op:
         yield from _op(tb, fault)
     elif not has_op and not (tensor.node and tensor.node.op == "input"):

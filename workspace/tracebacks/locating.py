@@ -28,6 +28,9 @@ _INSTALLED = re.compile(r"(?:^|(?<=/))(?:site-packages|dist-packages|lib/python[
 _TORCH = re.compile(r"(?:^|/)torch/")
 # Frames that only pass a call on, or that print the stack.
 _PASSES_ON = re.compile(r"torch/(nn/(modules/module|parallel/)|autograd/|utils/_contextlib|amp/|_tensor|fx/)")
+# In torch's own frames, from 1.8 on and before it.
+_SINCE_INPUTS = re.compile(r"inputs=inputs|accumulate_grad=|torch/_tensor\.py|_engine_run_backward")
+_BEFORE_INPUTS = re.compile(r"backward\(self, gradient, retain_graph, create_graph\)")
 _WORD = re.compile(r"(?<![^\s|>\]:])\S")
 _LEAST_SIMILARITY = 0.8
 # A shorter line, such as `return x`, says nothing about which file it is from.
@@ -57,7 +60,13 @@ def symptom_of(error: LoggedError, read: Reader, project: Project) -> Symptom:
     failing, ends_in_project = _marks(project, error.failing, matches)
     forward, is_whole = _marks(project, error.forward, matches)
     is_bare = not matches and all(frame.path == QUOTED or _is_installed(frame.path) for frame in frames)
-    return Symptom(error.message, failing, forward, ends_in_project, is_whole, is_bare)
+    takes_inputs = _takes_inputs([frame for frame in frames if _TORCH.search(_slashed(frame.path))])
+    return Symptom(error.message, failing, forward, ends_in_project, is_whole, is_bare, takes_inputs)
+
+
+def _takes_inputs(frames: Sequence[Frame]) -> bool | None:
+    text = "\n".join(f"{_slashed(frame.path)} {frame.code}" for frame in frames)
+    return True if _SINCE_INPUTS.search(text) else False if _BEFORE_INPUTS.search(text) else None
 
 
 def _marks(

@@ -61,6 +61,8 @@ _CARETS = re.compile(r"(?<!\S)[~^]{2,}(?=\s*$)")
 _LOOSE_BACKWARD = re.compile(
     r"(?<![\w.])(?!torch\.|Variable\.)\w[\w.\[\]'\"()]{0,80}\.backward\([\w=, .]{0,80}\)"
 )
+_EXCEPTION = re.compile(r"\w(?:Error|Exception|Interrupt)\b")
+_CUT_START = re.compile(r"RuntimeError:?(?: one(?: of[\w ]{0,30})?)?\Z")
 _RUNS_BACKWARD = re.compile(r"backward|\bgrad\b")
 
 
@@ -253,6 +255,18 @@ def read_stream(stream: BinaryIO, name: str) -> LoggedError:
     if len(data) > MAX_LOG_BYTES:
         limit = f"{MAX_LOG_BYTES // MEGABYTE} MB"
         raise SettingsError(f"{name} is too large: the limit is {limit}. Give the part round the error")
-    if error := error_in(text_of(data)):
+    log = text_of(data)
+    if error := error_in(log) or _cut_before_message(log):
         return error
     raise SettingsError(NO_ERROR.format(name))
+
+
+def _cut_before_message(log: str) -> LoggedError | None:
+    """The user gives it as this error, it ends in a backward, and it names no other exception."""
+    text = _CUT_START.sub("", _plain(log)[-REACH:].rstrip())
+    if _EXCEPTION.search(text):
+        return None
+    error = _with_frames(text, 0, len(text), Message("modified"))
+    framed = [frame for frame in error.failing if frame.path != QUOTED]
+    is_in_backward = any(_RUNS_BACKWARD.search(f"{frame.function} {frame.code}") for frame in framed[-2:])
+    return error if is_in_backward or _FORWARD_HEADER.search(text) else None

@@ -18,16 +18,20 @@ def _phrase(words: str) -> str:
     return words.replace(" ", _GAP)
 
 
-_IN_PLACE = r"in-?place"
+_IN_PLACE = r"in[-\s]?place"
 _MODIFIED = rf"modified by an {_IN_PLACE} operation"
 _PHRASES: dict[Kind, str] = {
     "modified": _MODIFIED,
     "freed": "backward through the graph a second time",
-    "leaf": r"leaf [vV]ariable (?:that requires grad (?:is being|has been) used|has been moved into)",
+    "leaf": r"leaf variable (?:that requires grad (?:is being|has been) used|has been moved into)",
     "function": rf"(?:is being|its base has been) modified {_IN_PLACE}",
 }
-_ANY = re.compile("|".join(f"(?P<{kind}>{_phrase(words)})" for kind, words in _PHRASES.items()))
-_START = re.compile(_phrase("one of the variables needed for grad"))
+# Text that was typed again or read from a picture has lost its case.
+_ANY = re.compile(
+    "|".join(f"(?P<{kind}>{_phrase(words)})" for kind, words in _PHRASES.items()), re.IGNORECASE
+)
+_START = re.compile(_phrase("one of the variables needed for grad"), re.IGNORECASE)
+_TYPE = re.compile(r"\W{0,9}\[ ?(torch\.(?:cuda\.)?(?:Long|Bool|Byte))")
 _TENSOR = re.compile(r"\W{0,9}\[ ?(?P<type>[\w.]{1,60}) ?\[(?P<shape>[\w, ]{0,200})\] ?\]?")
 _OP = re.compile(r",? ?which is output ?\d+ of (?P<op>[\w:]{1,200})")
 _VERSIONS = re.compile(r"is at version ?(\d{1,15}); ?expected version ?(\d{1,15})")
@@ -64,7 +68,9 @@ def _read(kind: str, before: str, phrase: str, after: str) -> Message | None:
 
 
 def _modified(after: str) -> Message:
-    message = Message("modified")
+    # Of a description that was cut off, a type of whole numbers still rules out weights and activations.
+    start = _TYPE.match(after)
+    message = Message("modified", tensor_type=f"{start[1]}Tensor" if start else "")
     if tensor := _TENSOR.match(after):
         # People put names in the place of sizes.
         shape = tuple(

@@ -48,8 +48,11 @@ def _is_buffer(write: Write, faults: Sequence[Fault]) -> bool:
 def _broadcasts(study: Study, evidence: Evidence) -> Iterator[Finding]:
     """DDP copies the buffers from the first process before each forward. Up to torch 2.11 that is a write."""
     project = study.record.project
-    for replica in study.record.replicas:
-        if not (clash := _clash(study, replica)):
+    clashes = [(replica, _clash(study, replica)) for replica in study.record.replicas]
+    if project.has_old_ddp() and not any(clash for _, clash in clashes):
+        clashes = [(replica, _unseen_clash(study, replica)) for replica in study.record.replicas]
+    for replica, clash in clashes:
+        if not clash:
             continue
         source, is_shown = replica.run.frame.source, project.has_old_ddp()
         if is_shown:
@@ -63,9 +66,12 @@ def _broadcasts(study: Study, evidence: Evidence) -> Iterator[Finding]:
         here = wording.place(replica.run, replica.site)
         headline = f"{release}, DDP overwrites the network's buffers before each forward."
         first, second, backward = clash
+        again = "may run the network again, so that DDP overwrites them" if first is second else ""
         timeline = wording.timeline(
             wording.Moment(first.time, "forward", first.run, first.site, "saves buffers, as batch norm does"),
-            wording.Moment(second.time, "write", second.run, second.site, "makes DDP overwrite them"),
+            wording.Moment(
+                second.time, "write", second.run, second.site, again or "makes DDP overwrite them"
+            ),
             wording.needing(backward, "needs the old values"),
         )
         related = (
@@ -139,6 +145,31 @@ def _clash(study: Study, replica: Replica) -> _Clash | None:
                 if is_of_first and any(record.possible(one | second.run.condition) for one in conditions):
                     return _Clash(first, second, backward)
     return None
+
+
+def _unseen_clash(study: Study, replica: Replica) -> _Clash | None:
+    """The wrapper is handed to an object out of sight, one call of which may run it several times.
+
+    The message would fit a weight too, so no update may lie between any forward and that backward.
+    """
+    record, network = study.record, identity(replica.network)
+    holders = {
+        identity(gap.result)
+        for gap in between(record.gaps, replica.time, record.end)
+        if gap.result and network in map(identity, gap.values)
+    }
+    calls = [call for call in record.network_calls if identity(call.network) in holders]
+    updates = [step.time for step in record.steps if not step.clears]
+    updates += [write.time for write in record.writes if write.kind == "weights"]
+    found = None
+    for backward in study.passes.real if calls and _saves_buffers(replica) is not False else ():
+        nodes = [node for node in study.passes.nodes(backward) if node.edges]
+        if call := next((call for call in calls if any(node.run is call.run for node in nodes)), None):
+            start = min(node.time for node in nodes)
+            if any(start < time < backward.time for time in updates):
+                return None
+            found = found or _Clash(call, call, backward)
+    return found
 
 
 RULE: Rule = Rule("buffer-write", 30, _is_buffer, find=_broadcasts)

@@ -257,8 +257,115 @@ def test_ddp_need_not_copy_the_buffers_of_a_library_s_network(cli, tensor, own, 
     assert finding["fix"] == fix
 
 
+STATISTICS = "modified by an inplace operation: [torch.FloatTensor [3]] is at version 4; expected version 3"
+WITH_BUFFER = """import zoo
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = zoo.load("name")
+        table = {made}
+        self.register_buffer("table", table)
+
+    def forward(self, x):
+        {used}
+        return self.body(x) + self.table
+
+net = nn.parallel.DistributedDataParallel(Net())
+(net(torch.ones(2, 3)) + net(torch.ones(2, 3))).sum().backward()
+"""
+
+
+@pytest.mark.parametrize(
+    ("made", "used", "fix"),
+    [
+        ("torch.ones(3)", "row = self.table.view(1, 3); x = x * row", "safe"),
+        ("torch.ones(3)", "x = torch.add(x, self.table)", "safe"),
+        ("torch.randn(3)", "pass", "unsafe"),
+        ("torch.empty(3); nn.init.normal_(table)", "pass", "unsafe"),
+        ("torch.ones(3)", "self.table = x.mean(0)", "unsafe"),
+        ("torch.ones(3)", "self.table[0] += 1", "unsafe"),
+        ("torch.ones(3)", "self.table.data.mul_(0.9)", "unsafe"),
+        ("torch.ones(3)", "row = self.table[:2]; row += 1", "unsafe"),
+        ("torch.ones(3)", "torch.add(x[0], 1, out=self.table)", "unsafe"),
+    ],
+)
+def test_ddp_need_not_copy_a_constant(cli, made, used, fix):
+    lay_out({"main.py": HEAD + WITH_BUFFER.format(made=made, used=used)})
+    findings = report(cli, "--traceback", "-", stdin=STATISTICS)["findings"]
+    assert [one["fix"] for one in findings if "DDP" in one["message"]] == [fix]
+
+
+@pytest.mark.parametrize(("start", "matches"), [("Long", 1), ("Float", 0)])
+def test_a_message_that_ends_in_the_type_may_be_about_position_ids(cli, start, matches):
+    lay_out({"main.py": HEAD + WITH_BUFFER.format(made="torch.ones(3)", used="pass")})
+    message = f"modified by an inplace operation: [torch.cuda.{start}"
+    assert report(cli, "--traceback", "-", stdin=message)["traceback"]["matches"] == matches
+
+
+@pytest.mark.parametrize(("between", "is_repaired"), [("pass", True), ("optimizer.step()", False)])
+def test_a_wrapper_that_an_unknown_object_holds_may_run_twice(cli, between, is_repaired):
+    program = f"""import zoo
+
+net = nn.parallel.DistributedDataParallel(zoo.load("name"))
+optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+whole = getattr(zoo, input())(net)
+for x in torch.ones(5, 2, 3):
+    loss = whole(x).sum()
+    {between}
+    loss.backward()
+    optimizer.step()
+"""
+    lay_out({"main.py": HEAD + program})
+    log = f'File "main.py", line 12, in <module>\n    loss.backward()\nRuntimeError: {STATISTICS}'
+    patch = cli("apply", "--diff", "--traceback", "-", stdin=log).text
+    assert ("broadcast_buffers=False" in patch) == is_repaired
+
+
+@pytest.mark.parametrize(
+    ("pin", "ending", "is_passed"), [("0.4.1", ", inputs=inputs", True), ("2.1", "", False)]
+)
+def test_torch_s_own_frames_tell_whether_it_takes_inputs(cli, pin, ending, is_passed):
+    program = """encoder = nn.Sequential(nn.Linear(3, 3), nn.Dropout(), nn.Linear(3, 3))
+critic = nn.Linear(3, 1)
+first, second = (torch.optim.SGD(net.parameters(), lr=0.1) for net in (encoder, critic))
+for x in torch.ones(5, 2, 3):
+    score = critic(encoder(x))
+    first.zero_grad()
+    score.mean().backward(retain_graph=True)
+    first.step()
+    second.zero_grad()
+    score.pow(2).mean().backward()
+    second.step()
+"""
+    lay_out({"main.py": HEAD + program, "requirements.txt": f"torch=={pin}\n"})
+    log = (
+        'File "/lib/site-packages/torch/tensor.py", line 221, in backward\n'
+        f"    torch.autograd.backward(self, gradient, retain_graph, create_graph{ending})\n"
+        "RuntimeError: modified by an inplace operation"
+    )
+    assert ("inputs=" in cli("apply", "--diff", "--traceback", "-", stdin=log).text) == is_passed
+
+
+@pytest.mark.parametrize(
+    ("code", "ending", "is_read"),
+    [
+        ("loss.backward()", "", True),
+        ("loss.backward()", "RuntimeError: one of the", True),
+        ("loss.backward()", "RuntimeError: one of the variabLes needed for gradient C omputation", True),
+        ("loss.backward()", "RuntimeError: CUDA out of memory", False),
+        ("loss.backward()", "KeyboardInterrupt", False),
+        ("data = load()", "", False),
+    ],
+)
+def test_a_cut_or_garbled_log_is_read_unless_it_is_about_something_else(cli, code, ending, is_read):
+    lay_out({"main.py": BROKEN})
+    log = f'Traceback (most recent call last):\n  File "main.py", line 9, in <module>\n    {code}\n{ending}'
+    assert cli("check", "--traceback", "-", stdin=log).status == (1 if is_read else 2)
+
+
 def test_ddp_goes_on_copying_buffers_that_are_no_statistics(cli):
-    made = "net = nn.Sequential(nn.BatchNorm1d(3))\nnet.register_buffer('k', torch.ones(3))\n"
+    made = "net = nn.Sequential(nn.BatchNorm1d(3))\nnet.register_buffer('k', torch.rand(3))\n"
     used = "(net(torch.ones(2, 3)) + net(torch.ones(2, 3))).sum().backward()\n"
     lay_out({"main.py": f"{HEAD}{made}net = nn.parallel.DistributedDataParallel(net)\n{used}"})
     message = "modified by an inplace operation: [torch.FloatTensor [3]] is at version 4; expected version 3"
