@@ -106,6 +106,7 @@ class _Stages:
         self._perform([Task("script", path) for path in scripts])
         self._perform([Task("training", path, self._lines(path), own) for path, own in trainers])
         self._perform_more(self._scripts_with_new_writes())
+        self._reopen_unjudged()
         self._perform([Task("rest", path, self._lines(path), (), path in scripts) for path in paths])
         self._ask_callers()
         if project.symptom:
@@ -124,6 +125,14 @@ class _Stages:
         reached = {line for _, outcome in self._outcomes() for line in outcome.reached}
         idle = ((task.path, result.script.writers) for task, result in self.done)
         return [Task("writing script", path) for path, writers in idle if not reached.issuperset(writers)]
+
+    def _reopen_unjudged(self) -> None:
+        """A forward that ran only for inference, or whose graph was lost, may be trained out of sight."""
+        outcomes = [outcome for _, outcome in self._outcomes()]
+        if self._project.symptom or any(outcome.loses_a_network for outcome in outcomes):
+            judged = {line for outcome in outcomes for line in outcome.covered - outcome.unjudged}
+            for path, line in {line for outcome in outcomes for line in outcome.unjudged} - judged:
+                self._covered.get(path, set()).discard(line)
 
     def _ask_callers(self) -> None:
         outcomes = self._outcomes()

@@ -79,6 +79,9 @@ class Outcome(NamedTuple):
     presumed: frozenset[Place] = frozenset()
     # It trains, and a steered run of it could tell more about the traceback.
     is_steerable: bool = False
+    # The covered functions that need an entry after all, if some run trains a network that it cannot see.
+    unjudged: frozenset[Line] = frozenset()
+    loses_a_network: bool = False
 
 
 class Result(NamedTuple):
@@ -185,6 +188,7 @@ class Examiner:
         from ..record.training import training_of
         from ..rules.diagnosis import Diagnosis
         from .unexamined import unexamined
+        from .unjudged import loses_a_network, unjudged_forwards
 
         with self.project.watching() as questions:
             for quick in (not entry.trains, False):
@@ -228,6 +232,8 @@ class Examiner:
             frozenset(record.unfinished if self.project.migration else ()),
             frozenset(diagnosis.presumed),
             steerable,
+            unjudged_forwards(study),
+            loses_a_network(study),
         )
 
     def _run_for_legacy_rules(self, entry: Entry) -> Outcome:

@@ -98,6 +98,7 @@ class _Moves:
         return old._replace(
             reached=self._functions(old.reached),
             covered=self._functions(old.covered),
+            unjudged=self._functions(old.unjudged),
             unfinished=self._functions(old.unfinished),
             passed_over=frozenset(map(self._range, old.passed_over)),
             summarised=frozenset(map(self._range, old.summarised)),

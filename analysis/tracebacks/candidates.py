@@ -13,6 +13,7 @@ from .. import conventions, limits
 from ..entrypoints.entries import routines
 from ..entrypoints.write_scan import write_scan
 from ..findings import Candidate
+from ..project.imports import import_closure
 from ..project.source import Definition, Source, dotted, inner_statements, root_of, walk
 from ..project.symptom import statements_in
 from ..record import wording
@@ -24,9 +25,11 @@ from ..record.values import in_forward
 from . import node_names
 from .frames import Statement, Traceback, agreement
 
-UPDATES_WEIGHTS = re.compile(r"\.(step|load_state_dict)\(")
+# A checkpoint is loaded before any forward.
+UPDATES_WEIGHTS = re.compile(r"\.(step\(|load_state_dict\((?!torch\.load|checkpoint|ckpt))")
 LEAVES_THE_GRAPH = re.compile(r"\.(detach|item|numpy|tolist)\(|\.data\b|\bnp\.")
 MOVES_OR_COUNTS = re.compile(r"\.(to|cuda|type_as)\(|\blen\(| % ")
+LOADS_DATA = re.compile(r"__getitem__|collate")
 RUNS_A_NETWORK = ("forward", "__call__")
 
 
@@ -40,7 +43,9 @@ def candidates_in(study: Study, tb: Traceback) -> tuple[Candidate, ...]:
     failing = [backward for backward in study.passes.real if tb.is_failing(backward)]
     reached = {node for backward in failing for node in study.passes.nodes(backward)}
     writes = (write for write in study.record.writes if write.kind != "weights")
-    found = [one for write in writes if (one := _write(tb, write, reached))]
+    framed = {line.source.path for line in tb.failing if study.record.writes}
+    imported = {file for path in framed for file in import_closure(tb.project, path)}
+    found = [one for write in writes if (one := _write(tb, write, reached, imported))]
     found += [one for backward in failing for one in _updates(study, tb, backward)]
     found += _unseen_writers(study, tb, failing or study.passes.real * (not tb.failing))
     for replica in study.record.replicas if tb.message.may_be_buffer else ():
@@ -52,7 +57,8 @@ def candidates_in(study: Study, tb: Traceback) -> tuple[Candidate, ...]:
 
 def _updates(study: Study, tb: Traceback, backward: Backward) -> Iterator[Candidate]:
     """Whose weights a step writes may be out of sight."""
-    made = [node.time for node in study.passes.nodes(backward) if node.edges]
+    forward = (node for node in study.passes.nodes(backward) if node.saves and node.takes_data)
+    made = [node.time for node in forward if not is_constructing(node.run)]
     if not made or not (tb.suggests_weights or not tb.is_detailed):
         return
     steps = (step for step in between(study.record.steps, min(made), backward.time) if not step.clears)
@@ -74,17 +80,59 @@ def _unseen_writers(study: Study, tb: Traceback, backwards: list[Backward]) -> I
                 yield Candidate(7, wording.place(gap.run, gap.site), reason, is_rival=True)
 
 
-def _write(tb: Traceback, write: Write, reached: set[Node]) -> Candidate | None:
+def _write(tb: Traceback, write: Write, reached: set[Node], imported: set[str]) -> Candidate | None:
+    """`imported` are the files of the traceback's frames, and all that those import."""
     tensor = write.handle.tensor
     nodes = history_of(tensor.node)
     if is_constructing(write.run) or tensor.is_clone or not (tensor.array_like or nodes):
         return None
+    is_reached = not reached.isdisjoint(nodes)
+    if _goes_through_data(write) or (not is_reached and (_loads_data(write) or _is_counter(write))):
+        return None
     signs = list(_signs(tb, write, nodes))
-    if not reached.isdisjoint(nodes):
+    if is_reached:
         signs.append((2, "the tensor is in the graph of the backward that failed"))
     score, words = sum(points for points, _ in signs), [words for _, words in signs if words]
+    may_be_array = not (tensor.from_network or tensor.is_torch(write.condition))
+    is_apart = bool(imported) and write.run.frame.source.path not in imported
+    if (may_be_array or is_apart) and not (is_reached or in_forward(write.run)):
+        score = min(score, 1)
     reason = f"It writes in place{': ' * bool(words)}{'; '.join(words)}."
     return Candidate(score, wording.write_place(write), reason) if score > 0 else None
+
+
+def _goes_through_data(write: Write) -> bool:
+    """`.data` has a version counter of its own."""
+    target = getattr(write.site, "func", None) or getattr(write.site, "target", write.site)
+    while isinstance(target, ast.Attribute | ast.Subscript | ast.Call):
+        if getattr(target, "attr", "") == "data":
+            return True
+        target = target.func if isinstance(target, ast.Call) else target.value
+    return False
+
+
+def _loads_data(write: Write) -> bool:
+    """A sample is made before any op can save it."""
+    functions = (run.frame.function for run in write.run.stack())
+    return any(function and LOADS_DATA.search(function.name) for function in functions)
+
+
+def _is_counter(write: Write) -> bool:
+    """A sum that starts from a number, outside any forward."""
+    frame = write.run.frame
+    target = write.run.node.target if isinstance(write.run.node, ast.AugAssign) else None
+    if not isinstance(target, ast.Name) or in_forward(write.run):
+        return False
+    scope = frame.function.node if frame.function else frame.source.tree
+    starts = [
+        node.value
+        for node in walk(scope)
+        if isinstance(node, ast.Assign)
+        and node.lineno < target.lineno
+        and any(dotted(part) == target.id for one in node.targets for part in getattr(one, "elts", [one]))
+    ]
+    parts = [part for value in starts for part in getattr(value, "elts", [value])]
+    return bool(parts) and all(isinstance(part, ast.Constant) for part in parts)
 
 
 def _signs(tb: Traceback, write: Write, nodes: list[Node]) -> Iterator[Sign]:
@@ -217,6 +265,8 @@ def _states(source: Source, function: Definition) -> Iterator[Candidate]:
         targets = {dotted(part) for target in statement.targets for part in getattr(target, "elts", [target])}
         fed_back = targets & {dotted(part) for part in parts if isinstance(part, ast.Attribute)} - {None}
         takes_data = any(isinstance(part, ast.Name) and part.id != "self" for part in parts)
+        if function.name not in RUNS_A_NETWORK and "torch" not in source.code(function):
+            fed_back = {name for name in fed_back if str(name).startswith("self.")}
         if fed_back and takes_data and not LEAVES_THE_GRAPH.search(code) and not MOVES_OR_COUNTS.search(code):
             reason = f"`{min(map(str, fed_back))}` may carry its graph into the next update."
             yield Candidate(7 if function.name in RUNS_A_NETWORK else 2, source.place(statement), reason)

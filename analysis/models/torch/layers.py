@@ -7,7 +7,7 @@ import re
 
 from ...engine.api import Engine
 from ...record.graph import Handle, NetworkCall, Save, tensors_in
-from ...record.values import NONE, Args, Const, Instance, Value, constant, options_of
+from ...record.values import NONE, Args, Const, Instance, Seq, Value, constant, options_of
 from . import autograd, inference, tensor_members, tensors, writes
 from .autograd import Bound
 from .ops import table
@@ -17,6 +17,8 @@ from .ops.schema import Layer, Op
 RARE_DTYPE = re.compile(r"\.(half|double)\(\)|float16|torch\.(half|double|float64)|(Half|Double)Tensor")
 # On the CPU these save no weights unless an input needs a gradient.
 FUSED_CELLS = {"GRUCell", "LSTMCell"}
+PACKS = re.compile(r"pack_(padded_)?sequence|PackedSequence|if .*\n.*pad_packed_sequence")
+RECURRENT = {"RNN", "GRU", "LSTM"}
 
 
 STATISTICS = ("running_mean", "running_var")
@@ -95,6 +97,9 @@ def forward(m: Engine, module: Instance, row: Layer, args: Args, site: ast.AST) 
     result = tensors.apply(m, op, bound, site, settings=_settings(m, module, row))
     if row.statistics:
         _note_forward(m, module, result)
+    elif module.native in RECURRENT and isinstance(result, Seq) and "input" in bound:
+        output, is_packed = result.entries[0][1], _is_unpacked_later(m, site)
+        result.entries[0] = 0, m.fork(bound["input"], lambda given: _packed_like(m, given, output, is_packed))
     elif module.native in FUSED_CELLS:
         for _, output in tensors_in(result):
             if (node := output.tensor.node) and all(edge.node.leaf for edge in node.edges):
@@ -103,6 +108,25 @@ def forward(m: Engine, module: Instance, row: Layer, args: Args, site: ast.AST) 
     if isinstance(result, Handle) and row.weights and result.tensor.dtype not in kept:
         result.tensor.dtype = "float"
     return result
+
+
+def _is_unpacked_later(m: Engine, site: ast.AST) -> bool:
+    """The function unpacks the layer's output and packs nothing, so its input was packed out of sight."""
+    match m.run.node:
+        case ast.Assign([ast.Tuple([ast.Name(name), _])], call) if call is site and m.frame.function:
+            code = m.frame.source.code(m.frame.function.node)
+            return bool(re.search(rf"pad_packed_sequence\(\s*{name}\s*[,)]", code)) and not PACKS.search(code)
+    return False
+
+
+def _packed_like(m: Engine, given: Value, output: Value, is_packed: bool) -> Value:
+    """A recurrent layer that is given a `PackedSequence` returns one."""
+    if not (is_packed or (isinstance(given, Seq) and given.fields)):
+        return output
+    fields = table.row("torch.nn.utils.rnn.pack_sequence").fields
+    packed = m.sequence([output, *(m.fresh(None, False) for _ in fields[1:])], "tuple")
+    packed.fields = fields
+    return packed
 
 
 def _settle_dtypes(m: Engine, op: Op, bound: Bound) -> None:

@@ -59,6 +59,8 @@ def apply(
                     handle.tensor.array_like |= handle.tensor.is_torch(m.condition)
     if op.result == "python":
         return Plain("array" if op.name == "numpy" else "other" if op.name == "tolist" else "number")
+    if destination is not None and not any(is_none(option) for _, option in options_of(destination)):
+        op = op._replace(saves=())  # Torch refuses `out=` if an operand needs a gradient.
     result = _fresh_result(m, op, bound, operands, site, kind == "function")
     if destination is not None and not is_none(destination):
         return writes.mutate(m, writes.OVERWRITE, {"input": destination, "other": result}, site, "function")

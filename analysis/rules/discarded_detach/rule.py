@@ -54,9 +54,10 @@ class DiscardedDetach:
 
     def finding(self, evidence: Evidence) -> Finding | None:
         tensors = [discard.handle.tensor for discard in self.discards]
-        if not self.cases and not any(
+        has_graph = any(
             t.node and (t.array_like or t.from_network or self._is_named_like_state()) for t in tensors
-        ):
+        )
+        if not self.cases and (not has_graph or self._may_be_own_method()):
             return None
         here = wording.place(self.run)
         name = wording.quote(self.run, self.discards[0].handle.site)
@@ -98,7 +99,15 @@ class DiscardedDetach:
         remarks = wording.assumptions([Convention.KEPT_DETACH] * is_state)
         return replace(finding, at_cause=True, timeline=events, remarks=remarks)
 
+    def _may_be_own_method(self) -> bool:
+        """The object comes from out of sight, and a class of the project detaches in place."""
+        nodes = (discard.handle.tensor.node for discard in self.discards)
+        is_unknown = all(not node or node.unseen or node.op == "input" for node in nodes)
+        return is_unknown and self.study.once(_defines_detach_in_place)
+
     def _edit(self) -> Edit | None:
+        if self._may_be_own_method():
+            return None
         source, first = self.run.frame.source, self.statements[0]
         operand = self.discards[0].handle.site
         if not isinstance(operand, ast.expr) or not is_pure(operand) or _is_loop_variable(source, operand):
@@ -138,6 +147,17 @@ class DiscardedDetach:
     def _is_named_like_state(self) -> bool:
         site = self.discards[0].handle.site
         return bool(site and conventions.STATE_NAME.search(self.run.frame.source.code(site).lower()))
+
+
+def _defines_detach_in_place(study: Study) -> bool:
+    project = study.record.project
+    sources = (project.source(path) for path, text in project.texts.items() if "def detach(self" in text)
+    nodes = (node for source in sources if source for node in ast.walk(source.tree))
+    return any(
+        not any(isinstance(inner, ast.Return) and inner.value for inner in ast.walk(node))
+        for node in nodes
+        if isinstance(node, ast.FunctionDef) and node.name == "detach"
+    )
 
 
 def _passes_on(statement: ast.AST, name: str | None) -> bool:

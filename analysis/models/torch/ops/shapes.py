@@ -114,6 +114,8 @@ bool | input memory_format | | maybe-view same-rank ->i bool
 pad_sequence | sequences batch_first padding_value padding_side
 pack_padded_sequence | input ~lengths batch_first enforce_sorted
     | result1 result2 | ->(tiii):data,batch_sizes,sorted_indices,unsorted_indices
+pack_sequence | sequences enforce_sorted
+    | result1 result2 | ->(tiii):data,batch_sizes,sorted_indices,unsorted_indices
 pad_packed_sequence | sequence batch_first padding_value total_length | | ->(ti)
 
 [torch.nn.utils]

@@ -178,6 +178,7 @@ cartesian_prod | tensors=[x(2), x(3)]
 atleast_1d atleast_2d atleast_3d | tensors=[x(3)]
 parameters_to_vector | parameters=[x(2), x(3, 3)]
 pack_padded_sequence | input=image(1), lengths=full(2, 3), batch_first=True, enforce_sorted=False
+pack_sequence | sequences=[x(3, 2), x(2, 2)], enforce_sorted=False
 pad_packed_sequence | sequence=torch.nn.utils.rnn.pack_sequence([x(3, 2), x(2, 2)])
 pad_sequence | sequences=[x(3, 2), x(2, 2)]
 cpu | ; input=image(2), memory_format=torch.channels_last
