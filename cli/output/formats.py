@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from enum import Enum
+from itertools import pairwise
 from typing import Any, TextIO
 
 from ...analysis.messages import Help
@@ -44,14 +45,14 @@ def print_findings(report: Report, output_format: Format, stream: TextIO, *, abs
 
 def _without_repeated_help(findings: Sequence[Diagnostic]) -> Iterator[Diagnostic]:
     """Several steps before one backward have a finding each, and one fix between them."""
-    above = None
-    for finding in findings:
-        own = finding.help, dict(finding.related).get("backward")
-        if own == above and len(finding.help) > 1 and own[1]:
-            yield finding._replace(help=(Help(finding.help[0].label, "the same as for the finding above."),))
-        else:
-            yield finding
-        above = own
+    yield from findings[:1]
+    for above, finding in pairwise(findings):
+        one, other = (dict(each.related).get("backward") for each in (above, finding))
+        has_same_risk = len(finding.help) > 1 and finding.help[1:] == above.help[1:]
+        if one and one == other and has_same_risk and finding.help[0].text.endswith(above.help[0].text):
+            pointer = Help(finding.help[0].label, "see the finding above, whose fix covers this one too.")
+            finding = finding._replace(help=(pointer,))
+        yield finding
 
 
 def version() -> str:

@@ -16,6 +16,20 @@ from inplacefix.workspace.settings import Settings
 from tests.helpers.fixture_cases import FIXTURES
 from tests.helpers.sample_programs import BROKEN, lay_out
 
+TWO_STEPS = """import torch
+from torch import nn
+a, b = nn.Linear(3, 3), nn.Linear(3, 1)
+first, second = (torch.optim.SGD(net.parameters(), lr=0.1) for net in (a, b))
+import unseen
+out = b(a(torch.ones(3))) * unseen.scale()
+out.sum().backward(retain_graph=True)
+first.step()
+second.step()
+out.pow(2).sum().backward()
+first.step()
+second.step()
+"""
+
 
 def fixture(name):
     return (FIXTURES / name / "before.py").read_text(encoding="utf-8")
@@ -118,3 +132,26 @@ def test_a_run_that_read_no_file_says_so(cli, command, files):
     lay_out(files)
     said = cli(command).errors
     assert "othing was checked" in said and "no findings" not in said
+
+
+def test_the_two_layers_of_one_call_are_told_apart(folder):
+    layers = "net = nn.Sequential(\n    nn.Linear(3, 3),\n    nn.Sigmoid(),\n    nn.ReLU(inplace=True),\n)\n"
+    text = shown(f"import torch\nfrom torch import nn\n{layers}net(torch.ones(3)).sum().backward()\n")
+    assert "`Sigmoid` saves its output" in text
+    assert "overwrites it in the layer from line 6" in text
+
+
+def test_a_write_that_only_its_next_call_reads_is_said_to_stay(folder):
+    text = shown(
+        "import torch\nLINES, w = torch.ones(3), torch.ones(3, requires_grad=True)\n"
+        "def estimate(closed):\n    links = LINES.to(w.device)\n    links[closed] = 0\n    return links @ w\n"
+        "(estimate(0) + estimate(1)).backward()\n",
+        width=400,
+    )
+    assert "what is written stays in `LINES` for all later calls" in text
+
+
+def test_one_fix_for_two_steps_is_spelled_out_once(cli, folder):
+    lay_out({"main.py": TWO_STEPS})
+    output = cli("check", "main.py").output.decode()
+    assert (output.count("[step-before-backward]"), output.count("see the finding above")) == (2, 1)
