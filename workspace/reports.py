@@ -116,6 +116,7 @@ class Answer(NamedTuple):
     # No finding matches, but some fit the message; and all those that fit it best were repaired.
     has_leads: bool = False
     are_leads_repaired: bool = False
+    is_from_cpp: bool = False
 
 
 # runs: it ends without an update, and has no optimizer's step in sight.  no-updates: it has one.

@@ -68,6 +68,7 @@ def answer(
         by_message = (Candidate(FITS_THE_MESSAGE, finding.place, _lead(symptom)) for finding in leads)
         candidates = [*by_message, *candidates, *candidates_by_text(Traceback(project, symptom))]
     lines = [] if matched else _best(list(candidates), others)
+    is_from_cpp = bool(workspace.error and workspace.error.is_from_cpp) and not fitting
     meaning = meaning_of(symptom.message)
     report.traceback = Answer(
         symptom.message.kind,
@@ -79,11 +80,12 @@ def answer(
             (workspace.locate(place, edited.get(place.path)), workspace.name_lines(reason, edited))
             for _, place, reason, _ in lines
         ),
-        _trace_command(symptom, project, fitting),
+        None if is_from_cpp else _trace_command(symptom, project, fitting),
         len(symptom.attribution.unrelated) if symptom.attribution else 0,
         bool(workspace.error and (workspace.error.failing or workspace.error.forward)),
         not matched and any(finding.fit and finding.fit.is_possible for finding in fitting),
         bool(fitting) and not matched and unproven <= {one.location for one in report.repaired},
+        is_from_cpp=is_from_cpp,
     )
     return [*standing, *leads, *others]
 

@@ -11,7 +11,7 @@ from copy import copy
 from dataclasses import replace
 
 from ..edits import Enclose
-from ..findings import Finding
+from ..findings import Advice, Finding
 from ..models.torch.ops.releases import FIRST, SAVED_BY_TORCH_1, SAVED_EARLIER, Earlier
 from ..record.faults import Fault, spoiled_saves
 from ..record.graph import Handle, Node, Save, Write, tensors_in
@@ -26,6 +26,10 @@ from .frames import Traceback
 NUMBERED = 1, 10
 # Keeps these faults apart from others at the same write.
 ASSUMED_KEY = "assumed "
+READS_ITS_TARGET = Advice(
+    "the statement itself saves what it overwrites, so a clone before it would not help",
+    "compute a new tensor, as in `x = torch.where(mask, x + 1, x)` for `x[mask] += 1`.",
+)
 
 
 def assumed_faults(study: Study, tb: Traceback) -> list[Fault]:
@@ -105,6 +109,8 @@ def assumed_findings(study: Study, faults: list[Fault]) -> Iterator[tuple[Findin
         keys = frozenset(ASSUMED_KEY + key for key in finding.faults)
         # An old torch has no `saved_tensors_hooks`.
         repairs = tuple(r for r in finding.repairs if not any(isinstance(e, Enclose) for e in r.edits))
+        if any(fault.node.site is writer and isinstance(writer, ast.Subscript) for fault in own):
+            finding, repairs = replace(finding, advice=READS_ITS_TARGET), ()
         yield replace(finding, severity="warning", needs_traceback=True, faults=keys, repairs=repairs), own
 
 

@@ -52,7 +52,12 @@ def _unmatched(answer: Answer) -> Styled:
 
 
 def _real_run(answer: Answer, promise: str) -> Styled:
-    if answer.command:
+    if answer.is_from_cpp:
+        yield (
+            "This error comes from C++, and inplacefix reads only Python. Search by hand.\n\n",
+            "bold",
+        )
+    elif answer.command:
         yield f"{promise}. Add your program's own arguments to:\n", "bold"
         yield f"  {printable(answer.command)}\n\n", ""
     else:

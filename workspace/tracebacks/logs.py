@@ -86,6 +86,8 @@ class LoggedError(NamedTuple):
     # Outermost first.
     failing: tuple[Frame, ...]
     forward: tuple[Frame, ...]
+    # It has no Python frames, and was thrown as libtorch's exception.
+    is_from_cpp: bool = False
 
 
 def error_in(log: str) -> LoggedError | None:
@@ -100,7 +102,8 @@ def error_in(log: str) -> LoggedError | None:
     same = [error for error in errors if _is_same(error.message, last.message)]
     first = next((error for error in same if error.failing), last)
     traced = next((error for error in same if error.forward), first)
-    return LoggedError(traced.message, first.failing, traced.forward)
+    is_from_cpp = "c10::Error" in text and not (first.failing or traced.forward)
+    return LoggedError(traced.message, first.failing, traced.forward, is_from_cpp)
 
 
 def _legibility(text: str) -> tuple[int, ...]:

@@ -59,6 +59,7 @@ def test_an_update_through_a_mask_is_not_repaired_by_a_clone(folder):
     program = MASKED.replace("= y[y < 0] * 2", "+= 1")
     report, lines = fixed(program, message("SubBackward0"))
     assert ([(f.location.line, f.matches) for f in report.findings], lines) == ([(6, True)], [])
+    assert "torch.where" in str(report.findings[0])
 
 
 def test_the_versions_choose_between_two_networks(folder):

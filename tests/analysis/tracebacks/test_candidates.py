@@ -26,7 +26,6 @@ def candidates(code, log=BARE):
     ("code", "is_listed"),
     [
         ("def f(x, step):\n    x.add_(step)", True),
-        ("def f(groups, step):\n    for p in groups:\n        p.data[:, 0] += step", False),
         ("def f(sizes, offset):\n    for size in sizes:\n        offset += size.sum()", True),
         ("def f(sizes):\n    offset = 0\n    for size in sizes:\n        offset += size.sum()", False),
         ("class A:\n    def flip(self, y):\n        y[:, 1] = 1 - y[:, 1]", True),
@@ -35,6 +34,20 @@ def candidates(code, log=BARE):
 )
 def test_a_write_that_no_gradient_passes_is_left_out(folder, code, is_listed):
     assert candidates(code) == [code.splitlines()[-1].strip()] * is_listed
+
+
+def test_an_update_through_data_is_left_out(folder):
+    code = """class Descent(torch.optim.Optimizer):
+    def __init__(self, params):
+        super().__init__(params, {})
+
+    def step(self):
+        for group in self.param_groups:
+            for p in group["params"]:
+                size = torch.full_like(p.grad.data, 0.1)
+                size.mul_(p.grad.data)
+                p.data.add_(-size)"""
+    assert candidates(code) == []
 
 
 @pytest.mark.parametrize(("owner", "is_listed"), [("self", True), ("spec", False)])
@@ -59,3 +72,10 @@ net.load_state_dict(torch.load("net.pt"))
 net(torch.ones(2)).sum().backward()"""
     frame = f'File "main.py", line 13, in <module>\n    {code.splitlines()[-1]}'
     assert candidates(code, f"{frame}\n{BARE}") == []
+
+
+@pytest.mark.parametrize("header", ["", "terminate called after throwing an instance of 'c10::Error'\n"])
+def test_an_error_from_cpp_is_not_sent_to_trace(cli, header):
+    lay_out({"format.py": "if __name__ == '__main__':\n    pass\n"})
+    text = cli("check", "--traceback", "-", stdin=header + BARE).text
+    assert ("reads only Python" in text, "format.py" in text) == (bool(header), not header)
