@@ -19,6 +19,7 @@ from .files.paths import display_path, is_package
 from .files.sources import SourceFile, is_notebook
 from .loading import Workspace
 from .reports import Answer, Report
+from .tracebacks.locating import names_a_file
 from .tracebacks.meanings import meaning_of
 
 MOST_CANDIDATES = 6
@@ -82,7 +83,7 @@ def answer(
         ),
         None if is_from_cpp else _trace_command(symptom, project, fitting),
         len(symptom.attribution.unrelated) if symptom.attribution else 0,
-        bool(workspace.error and (workspace.error.failing or workspace.error.forward)),
+        bool(workspace.error and names_a_file(workspace.error)),
         not matched and any(finding.fit and finding.fit.is_possible for finding in fitting),
         bool(fitting) and not matched and unproven <= {one.location for one in report.repaired},
         is_from_cpp=is_from_cpp,

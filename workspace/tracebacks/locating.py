@@ -89,6 +89,12 @@ def _marks(
     return tuple(marks), all(_TORCH.search(_slashed(frame.path)) for frame in between)
 
 
+def names_a_file(error: LoggedError) -> bool:
+    """Whether a frame lies in a file of the user's, and not in a library or a notebook's cell."""
+    paths = (frame.path for frame in (*error.failing, *error.forward) if not frame.cell)
+    return not all(path == QUOTED or _is_installed(path) or _CELL.search(path) for path in paths)
+
+
 def _is_installed(path: str) -> bool:
     return bool(_INSTALLED.search(_slashed(path)) or _TORCH.search(_slashed(path))) or "<frozen " in path
 
