@@ -24,7 +24,7 @@ MODELS: dict[str, Collection[str]] = {
     "reporting": {"tqdm", "tensorboardX", "matplotlib", "seaborn", "wandb", "visdom"},
     "transformers": {"transformers"},
     "transformers_trainer": {"transformers"},
-    "python": sys.stdlib_module_names,
+    "python": {*sys.stdlib_module_names, "munch"},
     "pytorch": {"torch"},
 }
 # A parameter that is annotated with one of these classes is given a new object of it.

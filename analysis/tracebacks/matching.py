@@ -185,7 +185,8 @@ def _fits(study: Study, tb: Traceback) -> Iterator[tuple[tuple[Place | None, Pla
         if fit := fit_of_shared(tb, shared):
             yield (None, wording.place(shared.later.run, shared.later.site)), fit
     for replica in study.record.replicas:
-        for fit in filter(None, (fit_of_broadcast(tb, backward) for backward in study.passes.real)):
+        fits = [fit_of_broadcast(tb, backward) for backward in study.passes.real]
+        for fit in filter(None, fits or [_fit_of_unfinished_broadcast(study, tb)]):
             yield (wording.place(replica.run, replica.site), None), fit
     for freed in study.assumed:
         if fit := fit_of(study, tb, freed):
@@ -282,6 +283,17 @@ def fit_of_broadcast(tb: Traceback, backward: Backward) -> Fit | None:
     like = "position ids" if tb.is_integer else "the statistics of a batch norm"
     buffer = (2, f"the {'shape' if tb.is_detailed else 'type'} (like {like})")
     return _fit(tb, _support(tb, backward, None, None), list(_backward(tb, backward)), [buffer])
+
+
+def _fit_of_unfinished_broadcast(study: Study, tb: Traceback) -> Fit | None:
+    """The work ran out on the way to the backward. A step may lie between, but none writes whole numbers."""
+    calls = study.record.network_calls
+    is_table = tb.message.may_be_buffer and tb.is_integer
+    votes = agreement(tb.failing, calls[-1].run) if study.record.spent and calls and is_table else []
+    if not (votes and votes[0][0] is tb.failing[-1] and all(agrees for _, agrees in votes[1:])):
+        return None
+    by_frames = [(SAME_BACKWARD, f"the function of the backward at {tb.name(tb.failing[-1])}")]
+    return _fit(tb, Support.FULL, by_frames, [(TELLING, "the type (like position ids)")])
 
 
 def _fit(

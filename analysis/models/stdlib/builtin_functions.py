@@ -155,6 +155,7 @@ FUNCTIONS: dict[str, Builtin] = {
     "typing.cast": lambda m, args, site: args.get(1) or NONE,
     "collections.OrderedDict": lambda m, args, site: api.new_dict(m, args),
     "collections.defaultdict": _default_dict,
+    "munch.Munch": lambda m, args, site: api.new_dict(m, args),
     "types.SimpleNamespace": _namespace,
     "argparse.Namespace": _namespace,
     "contextlib.nullcontext": lambda m, args, site: Context(),

@@ -75,6 +75,8 @@ def _spelled(key: Value) -> str:
 def set_member(m: Engine, owner: Handle, name: str, value: Value, site: ast.AST) -> None:
     if owner.tensor.members is None:
         owner.tensor.members = Holder(owner.tensor.storage.born)
+    if m.condition and isinstance(value, Const) and name not in owner.tensor.members.slots:
+        member(m, owner, name)  # In the other branches it keeps its own value, so no test on it is decided.
     m.store(owner.tensor.members, name, value, site)
     m.gap("outside", site, value)
 

@@ -36,7 +36,8 @@ UNWRAPPED = re.compile(r"\.module\b|unwrap")
 class _Clash(NamedTuple):
     first: NetworkCall
     second: NetworkCall
-    backward: Backward
+    # None where the work ran out before it, and only the traceback shows it.
+    backward: Backward | None
 
 
 def _is_buffer(write: Write, faults: Sequence[Fault]) -> bool:
@@ -72,12 +73,12 @@ def _broadcasts(study: Study, evidence: Evidence) -> Iterator[Finding]:
             wording.Moment(
                 second.time, "write", second.run, second.site, again or "makes DDP overwrite them"
             ),
-            wording.needing(backward, "needs the old values"),
+            *([wording.needing(backward, "needs the old values")] if backward else []),
         )
         related = (
             wording.related("saved", clash.first.run, clash.first.site),
             wording.related("written", clash.second.run, clash.second.site),
-            wording.related("backward", clash.backward.run, clash.backward.site),
+            *([wording.related("backward", backward.run, backward.site)] if backward else []),
         )
         edit = SetKeyword(source.path, source.span(replica.site), "broadcast_buffers", "False")
         is_editable = not replica.by_framework and len(getattr(replica.site, "args", ())) < 5
@@ -137,6 +138,11 @@ def _clash(study: Study, replica: Replica) -> _Clash | None:
         if any("no_sync" in run.frame.source.code(run.node).partition("\n")[0] for run in blocks):
             continue
         end = min(first.run.end, second.time)
+        if record.spent and not study.passes.real and record.project.has_old_ddp():
+            made = (handle.tensor.node for handle in between(record.handles, first.time, end))
+            follows = second.run.node in second.run.frame.source.block_of(first.run.node)
+            if follows and any(node and any(e.node.leaf in weights for e in node.edges) for node in made):
+                return _Clash(first, second, None)
         for backward in between(study.passes.real, second.time, record.end):
             for node, conditions in study.passes.nodes(backward).items():
                 is_of_first = first.time < node.time <= end and any(

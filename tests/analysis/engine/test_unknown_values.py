@@ -486,3 +486,33 @@ block({})(torch.ones(2)).sum().backward()
 )
 def test_a_part_of_a_known_string_is_known(mode, count):
     assert len(verdicts(SPELLED_LAYERS.format(mode))) == count
+
+
+@pytest.mark.parametrize(("test", "is_found"), [("args.segments", True), ("True", False)])
+def test_a_setting_that_one_branch_overrides_stays_open_in_the_other(test, is_found):
+    text = f"""
+    def f(args, x):
+        if {test}:
+            args.masks = True
+        y = torch.sigmoid(nn.Linear(3, 3)(x))
+        if not args.masks:
+            y += 1
+        y.sum().backward()
+    """
+    assert ("error" in dict(verdicts(text))) == is_found
+
+
+@pytest.mark.parametrize(("key", "is_found"), [("critic", True), ("other", False)])
+def test_a_step_by_key_is_followed_to_a_network_in_a_munch(key, is_found):
+    text = f"""
+    from munch import Munch
+
+    nets = Munch(maker=nn.Linear(3, 3), critic=nn.Linear(3, 1), other=nn.Linear(3, 1))
+    optimizers = {{key: torch.optim.SGD(nets[key].parameters(), lr=0.1) for key in nets}}
+    x = torch.ones(2, 3)
+    loss = nets.critic(nets.maker(x)).sum()
+    nets.{key}(x).sum().backward()
+    optimizers["{key}"].step()
+    loss.backward()
+    """
+    assert bool(verdicts(text)) == is_found

@@ -8,6 +8,7 @@ import pytest
 from inplacefix.workspace.files.limits import MAX_LOG_BYTES
 
 from tests.helpers.fixture_runs import run_program
+from tests.helpers.limit_values import limits_set
 from tests.helpers.obligations import switched_off
 from tests.helpers.real_tracebacks import log_of
 from tests.helpers.sample_programs import BROKEN, HARMLESS, REPAIRED, lay_out, notebook
@@ -301,6 +302,23 @@ def test_a_message_that_ends_in_the_type_may_be_about_position_ids(cli, start, m
     lay_out({"main.py": HEAD + WITH_BUFFER.format(made="torch.ones(3)", used="pass")})
     message = f"modified by an inplace operation: [torch.cuda.{start}"
     assert report(cli, "--traceback", "-", stdin=message)["traceback"]["matches"] == matches
+
+
+@pytest.mark.parametrize(("tensor", "matches"), [("LongTensor [1, 9]", 1), ("FloatTensor [3]", 0)])
+def test_two_forwards_through_ddp_match_where_the_work_ends_before_the_backward(cli, tensor, matches):
+    program = """import zoo
+
+net = nn.parallel.DistributedDataParallel(zoo.load("name"))
+first = net(torch.ones(2, 3))
+loss = first + net(torch.ones(2, 3))
+"""
+    lay_out({"main.py": HEAD + program + "loss = loss * 2\n" * 200 + "loss.sum().backward()\n"})
+    log = (
+        'File "main.py", line 209, in <module>\n    loss.sum().backward()\n'
+        f"modified by an inplace operation: [torch.{tensor}] is at version 3; expected version 2"
+    )
+    with limits_set(SCRIPT_BUDGET=50, BUDGET_PER_LINE=0, EXTENDED_SIZE=0):
+        assert report(cli, "--traceback", "-", stdin=log)["traceback"]["matches"] == matches
 
 
 @pytest.mark.parametrize(("between", "is_repaired"), [("pass", True), ("optimizer.step()", False)])
