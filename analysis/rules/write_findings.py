@@ -15,6 +15,7 @@ from ..record.study import Study
 from ..safety import gate
 from ..safety.obligations import Evidence, Proposal
 from .registry import all_rules, rewrites
+from .writes.local_aliases import piling_up
 from .writes.planner import Planner
 
 OPERATORS = {"Mult": "*", "Div": "/", "Pow": "**", "MatMult": "@", "Mod": "%"}
@@ -61,6 +62,8 @@ def write_finding(study: Study, evidence: Evidence, writes: list[Write], faults:
     advice: Advice | None = OLD_GRAPH if is_old else WAITS
     if not (planner.waits or is_old):
         proposals, advice = rule.plan(planner) if rule.plan else (planner.proposals(), None)
+    if faults and not forbidden and (doubt := piling_up(write.run.frame.source, write.run.node)):
+        proposals = (proposal.owing(*doubt) for proposal in proposals)
     repairs, refusal = gate.judge(proposals, evidence)
     if severity == "note":
         # A write that breaks nothing is worth no risk.

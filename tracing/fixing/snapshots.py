@@ -9,6 +9,7 @@ from itertools import groupby
 from ...analysis import messages
 from ...analysis.edits import Span, joined
 from ...analysis.findings import Repair
+from ...analysis.rules.writes.local_aliases import piling_up
 from ...analysis.rules.writes.saved_copies import under_hooks
 from ...analysis.safety import gate
 from ..recording import Recording, TracedFault
@@ -23,6 +24,9 @@ def snapshot(
     run: Recording, faults: Sequence[TracedFault], files: Files, user_code: UserCode
 ) -> Repair | None:
     if run.untraced or (any(fault.on_weights for fault in faults) and may_step_on_old_graphs(run)):
+        return None
+    writers = filter(None, (user_code.nearest(fault.written) for fault in faults))
+    if any(piling_up(files[frame.path], files[frame.path].statement(frame)) for frame in writers):
         return None
     enclosed: dict[ast.stmt, File] = {}
     for fault in faults:

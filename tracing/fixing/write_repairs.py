@@ -11,6 +11,7 @@ from ...analysis.findings import Claim, Repair
 from ...analysis.models.torch.ops import table
 from ...analysis.rules.leaf_write.rule import under_no_grad
 from ...analysis.rules.registry import rewrites
+from ...analysis.rules.writes.local_aliases import piling_up
 from ...analysis.rules.writes.write_site import WriteSite, clone_expression, combined
 from ...analysis.safety import gate
 from ...analysis.safety.evidence import TracedEvidence
@@ -64,6 +65,9 @@ def options_for(faults: Sequence[TracedFault], files: Files, user_code: UserCode
                     aliased[claim] = fault.kind != "view" and (is_view or may_be_aliased(target, file))
     if fault.kind != "leaf":
         proposals += _clones_at_saves(faults, files, user_code)
+    if fault.kind == "overwritten":
+        doubt = piling_up(file, file.statement(frame))
+        proposals = [(proposal.owing(*doubt), certain) for proposal, certain in proposals]
     evidence = TracedEvidence(
         frozenset(filter(aliased.get, aliased)), site is not None and sets_parameter(site, fault, user_code)
     )
