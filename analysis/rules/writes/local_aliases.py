@@ -36,7 +36,7 @@ def piling_up(source: Source, statement: ast.AST | None) -> Owed:
     is_used = any(one.lineno > (statement.end_lineno or 0) for one in mentions)
     # An index into a plain alias is the usual way to fill a cache or a memory bank.
     looks_local = variable is target or held is not value
-    if not (is_lasting and is_used and looks_local) or _is_state(source, last_name(held)):
+    if not (is_lasting and is_used and looks_local) or _is_state(source, held):
         return ()
     return (Unmet(f"what is written would stay in `{name}` for all later calls, which may not be meant"),)
 
@@ -49,10 +49,12 @@ def _without_conversions(value: ast.expr) -> ast.expr:
     return value
 
 
-def _is_state(source: Source, name: str) -> bool:
+def _is_state(source: Source, held: ast.expr) -> bool:
     """The file also changes it under its own name, as a reset does."""
-    stores = [node for node in walk(source.tree) if last_name(node) == name and _is_stored(source, node)]
-    return len(stores) > 1 or bool(re.search(rf"\b{name}\.(zero|fill|copy)_\(", source.text))
+    name = last_name(held)
+    alike = (node for node in walk(source.tree) if type(node) is type(held) and last_name(node) == name)
+    stores = sum(_is_stored(source, node) for node in alike)
+    return stores > 1 or bool(re.search(rf"\b{name}\.(zero|fill|copy)_\(", source.text))
 
 
 def _is_stored(source: Source, node: ast.AST) -> bool:

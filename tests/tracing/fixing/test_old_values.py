@@ -333,3 +333,28 @@ def test_two_losses_of_one_forward_keep_its_graph_and_its_weights(fix):
     text = CALLBACKS.format(see=see, calls="learner.see, learner.learn")
     copying = "with torch.autograd.graph.saved_tensors_hooks(torch.clone, lambda t: t):\n            score ="
     assert fix(text) == text.replace("score =", copying).replace("backward()", "backward(retain_graph=True)")
+
+
+NOISY = """\
+import torch
+
+class Noisy(torch.nn.Linear):
+    def read(self, x):
+        weight = self.weight
+        with torch.no_grad():
+            {name} += 0.1 * torch.randn_like(weight)
+        return x @ weight
+
+front, layer = torch.nn.Linear(3, 3), Noisy(3, 3)
+optimizer = torch.optim.SGD([*front.parameters(), *layer.parameters()], lr=0.1)
+for _ in range(3):
+    x = front(torch.randn(4, 3))
+    optimizer.zero_grad()
+    sum([layer.read(x).square().mean() for _ in range(2)]).backward()
+    optimizer.step()
+"""
+
+
+@pytest.mark.parametrize(("name", "is_copied"), [("weight", False), ("self.weight", True)])
+def test_no_copies_are_saved_for_a_write_that_looks_local_and_piles_up(fix, name, is_copied):
+    assert ("saved_tensors_hooks" in fix(NOISY.format(name=name))) is is_copied
