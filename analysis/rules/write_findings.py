@@ -62,7 +62,9 @@ def write_finding(study: Study, evidence: Evidence, writes: list[Write], faults:
     advice: Advice | None = OLD_GRAPH if is_old else WAITS
     if not (planner.waits or is_old):
         proposals, advice = rule.plan(planner) if rule.plan else (planner.proposals(), None)
-    if faults and not forbidden and (doubt := piling_up(write.run.frame.source, write.run.node)):
+    calls = {one.run.frame for one in writes if one.handle.tensor.storage is write.handle.tensor.storage}
+    if faults and not forbidden and len(calls) > 1:
+        doubt = piling_up(write.run.frame.source, write.run.node)
         proposals = (proposal.owing(*doubt) for proposal in proposals)
     repairs, refusal = gate.judge(proposals, evidence)
     if severity == "note":

@@ -38,7 +38,16 @@ class CopiesLittle(Obligation):
         is_unseen = any(isinstance(call.network, Handle) for calls in made for call in calls)
         if is_unseen or any(limits.COPIED_LAYERS.is_exceeded(len(calls)) for calls in made):
             return Objection("copies for a whole network cost real memory")
-        return None
+        return _too_old(self.statements[0], self.record)
+
+
+def _too_old(run: StatementRun, record: Record) -> Objection | None:
+    symptom = record.project.symptom
+    if symptom and symptom.takes_inputs is False:
+        return Objection("the hooks need torch 1.10, and the traceback is from an older one")
+    if pin := torch_before(record.project, (1, 10), run.frame.source.path):
+        return Objection(f"the hooks need torch 1.10, and {os.path.basename(pin)} asks for an older one")
+    return None
 
 
 @dataclass(eq=False, repr=False)
@@ -64,11 +73,9 @@ class CopiesServeOneRound(Obligation):
             times = [node.time for node in made if any(run.covers(node.time) for run in runs)]
             if times and self._is_stale(backward, min(times)):
                 return Objection(OLD_GRADIENT)
-        if pin := torch_before(record.project, (1, 10), self.statements[0].frame.source.path):
-            return Objection(f"the hooks need torch 1.10, and {os.path.basename(pin)} asks for an older one")
         if any(re.search(r"\bDataParallel\b|\bdata_parallel\(", source.text) for source in record.sources):
             return Objection("the hooks do not reach the threads of `DataParallel`")
-        return None
+        return _too_old(self.statements[0], record)
 
     def _is_left_over(self, forward: StatementRun) -> bool:
         """Whether a loop has begun another round between the forward and the backward."""

@@ -33,6 +33,7 @@ NO_WALKS = {
     "record/wording.py LONGEST_QUOTE",
     "migrate/rules/gym_interface/report.py MOST_TOLD",
     "rules/carried_state/rule.py MOST_NAMES",
+    "rules/second_backward/rule.py MOST_NAMED",
     "rules/step_before_backward/rule.py MOST_NAMED",
 }
 

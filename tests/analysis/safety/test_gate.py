@@ -19,7 +19,7 @@ from inplacefix.analysis.safety.evidence import RecordEvidence
 from inplacefix.analysis.safety.obligations import Objection, Proposal
 from inplacefix.workspace.fixing.repair_loop import repair
 
-from tests.helpers.sample_programs import CHECKOUT
+from tests.helpers.sample_programs import CHECKOUT, lay_out
 
 SPAN = Span(1, 0, 1, 6)
 CLAIMS = tuple(Claim(kind, "write", "f.py", SPAN) for kind in ("tensor", "unread", "dtype"))
@@ -150,3 +150,10 @@ def test_the_manual_lists_exactly_the_conventions_for_dropping_terms():
     table = page.partition("| Convention | It shows in |\n|---|---|\n")[2].partition("\n\n")[0]
     listed = [row.split(" | ")[0].removeprefix("| ") for row in table.splitlines()]
     assert [words[0].lower() + words[1:] for words in listed] == list(CONVENTIONS.values())
+
+
+@pytest.mark.parametrize(("pin", "is_copied"), [("1.7.1", False), ("1.13.0", True)])
+def test_copies_are_saved_only_where_torch_has_the_hooks(cli, pin, is_copied):
+    fixture = CHECKOUT / "tests/fixtures/buffer-write/positive-weights-rescaled/before.py"
+    lay_out({"main.py": fixture.read_text(encoding="utf-8"), "requirements.txt": f"torch=={pin}\n"})
+    assert ("saved_tensors_hooks" in cli("apply", "--diff").text) is is_copied
