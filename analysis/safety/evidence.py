@@ -161,9 +161,12 @@ class RecordEvidence:
                 below = (one.gap for one in self.study.escapes.of(cut.memory) if cut.is_below(one.handle))
                 for gap in skipped_use(self.study, {"grad"}, below):
                     doubt = Objection(f"{self.study.tell(gap)}, and may read the gradient of the leaf")
-            for write in between(handle.tensor.storage.writes, handle.time, handle.run.end):
-                if write.run is handle.run and cut.is_below(write.handle):
-                    doubt = doubt or unfollowed_callers(self.record, write)
+            frame, storage = handle.run.frame, handle.tensor.storage
+            if not doubt and frame.caller and storage.born < frame.born:
+                # No write below the cut reaches the caller's tensor, whichever statement makes it.
+                later = between(storage.writes, handle.time, max(frame.caller.end, handle.run.end))
+                if any(write.kind != "flag" and cut.is_below(write.handle) for write in later):
+                    doubt = unfollowed_callers(self.record, frame)
         return doubt
 
     def keeps_dtype(self, claim: Claim) -> Objection | None:

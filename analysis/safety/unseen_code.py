@@ -11,19 +11,19 @@ from .. import messages
 from ..project.forward_hooks import ANY_LAYER, layer_of
 from ..project.source import last_name
 from ..record.gaps import Gap
-from ..record.graph import Backward, Edge, Handle, Node, Tensor, Write, items_of, tensors_in
+from ..record.graph import Backward, Edge, Handle, Node, Tensor, items_of, tensors_in
 from ..record.record import Record
 from ..record.study import Study
-from ..record.values import Dict, Holder, Instance, Seq, Value
+from ..record.values import Dict, Frame, Holder, Instance, Seq, Value
 from ..record.weights import optimized_leaves
 from .obligations import Objection
 from .skipped_code import skipped_reads
 
 
-def unfollowed_callers(record: Record, write: Write) -> Objection | None:
+def unfollowed_callers(record: Record, frame: Frame) -> Objection | None:
     """For a tensor that the function was handed: each call that the project spells out must be seen."""
-    function = write.run.frame.function
-    if not (function and write.is_borrowed) or function.name in ("forward", "__call__"):
+    function = frame.function
+    if not function or function.name in ("forward", "__call__"):
         return None
     name = function.name
     pattern = re.compile(rf"(?<!def )\b{re.escape(name)}\(")

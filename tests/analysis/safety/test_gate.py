@@ -157,3 +157,20 @@ def test_copies_are_saved_only_where_torch_has_the_hooks(cli, pin, is_copied):
     fixture = CHECKOUT / "tests/fixtures/buffer-write/positive-weights-rescaled/before.py"
     lay_out({"main.py": fixture.read_text(encoding="utf-8"), "requirements.txt": f"torch=={pin}\n"})
     assert ("saved_tensors_hooks" in cli("apply", "--diff").text) is is_copied
+
+
+@pytest.mark.parametrize(("other", "is_doubted"), [("pass", False), ("zeroed(batch.labels)", True)])
+def test_a_clone_of_a_parameter_must_allow_for_calls_that_were_not_run(other, is_doubted):
+    text = f"""import torch
+def zeroed(labels):
+    labels[labels < 0.3] = 0
+    return labels.sum()
+def evaluate(batch):
+    {other}
+zeroed(torch.ones(3, requires_grad=True).sigmoid()).backward()
+"""
+    project = Project("/p", {"/p/main.py": text})
+    source = project.parse("/p/main.py")
+    claim = source.claim("unread", "expression", source.tree.body[1].args.args[0])
+    objection = RecordEvidence(Study(run_entry(project, Entry("/p/main.py"))[0])).objection(claim)
+    assert (objection and objection.reason.startswith("not every call of `zeroed`")) == (is_doubted or None)
