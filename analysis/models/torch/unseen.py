@@ -20,6 +20,9 @@ from .ops.schema import Op
 RETURNS_ITSELF = {"to", "cuda", "cpu", "train", "eval", "float", "double", "half", "apply", "share_memory"}
 UNKNOWN_OP = Op("call", ())
 
+# Their tensors are not torch's, so their ops save nothing for its backward.
+OTHER_FRAMEWORKS = ("tensorflow.", "jax.", "mxnet.", "paddle.")
+
 
 def data(m: Engine, label: str = "") -> Handle:
     """A value from out of sight, which may be a tensor of any dtype."""
@@ -270,7 +273,7 @@ def call_by_name(m: Engine, qualified: str, args: Args, site: ast.AST) -> Value:
     name = qualified.rpartition(".")[2]
     if "transforms" in qualified.split(".") and name[:1].isupper():
         return m.unknown("transform")
-    return call_function(m, name, args, site)
+    return call_function(m, name, args, site, "library" if qualified.startswith(OTHER_FRAMEWORKS) else "call")
 
 
 def report(m: Engine, qualified: str, args: Args, site: ast.AST) -> Value:

@@ -174,3 +174,16 @@ zeroed(torch.ones(3, requires_grad=True).sigmoid()).backward()
     claim = source.claim("unread", "expression", source.tree.body[1].args.args[0])
     objection = RecordEvidence(Study(run_entry(project, Entry("/p/main.py"))[0])).objection(claim)
     assert (objection and objection.reason.startswith("not every call of `zeroed`")) == (is_doubted or None)
+
+
+@pytest.mark.parametrize(("library", "is_reported"), [("tensorflow", False), ("kernels", True)])
+def test_an_op_of_another_framework_saves_nothing(library, is_reported):
+    text = f"""import torch
+import {library} as ops
+class Head(torch.nn.Module):
+    def forward(self, x):
+        y = ops.pow(x, 2)
+        y *= 3
+        return y
+"""
+    assert bool(repair(Project("/p", {"/p/head.py": text})).first) is is_reported
