@@ -19,7 +19,8 @@ KEEPS_LAZINESS = {"zip", "enumerate", "iter", "chain", "islice", "tqdm"}
 
 
 def skip(m: Machine, kind: GapKind, block: Sequence[ast.stmt | ast.expr]) -> None:
-    if not block:
+    # In the code that stands for a library, an expression only chooses between that library's variants.
+    if not block or (m.frame.source.is_framework and isinstance(block[0], ast.expr)):
         return
     # A branch matters only once there is a write to read, a layer that writes, or weights to train.
     matters = kind == "handler" or m.record.writes or m.record.flags or m.record.optimizers
